@@ -14,7 +14,7 @@ from .common import CACHE, CONTROLLER, PACKAGE_PORT, USER, LabError, public_key,
 SUITES = {"debian12": "bookworm", "debian13": "trixie"}
 INSTALLED = [
     *("systemd", "systemd-sysv", "dbus", "udev", "kmod", "procps", "iproute2", "iptables"),
-    *("openssh-server", "sudo", "python3", "python3-apt", "busybox-static", "docker.io"),
+    *("openssh-server", "openssl", "sudo", "python3", "python3-apt", "busybox-static", "docker.io"),
     *("linux-image-amd64", "initramfs-tools", "zstd", "nvidia-modprobe", "apparmor"),
 ]
 INSTALLED_ON = {"debian12": [], "debian13": ["docker-cli"]}
