@@ -28,7 +28,13 @@
               register: __gpusec_lockout
               tags: [gpu_access, ssh_mfa]
 
-            # First, so that a fault in the site's daemon.json stops the host before any change.
+            - name: Give the host its certificate, or renew it
+              gpusec.hardening.host_certificate:
+              when: __gpusec_preflight.policy.gpusec_tls_ca_file | length > 0
+              register: __gpusec_certificate
+              tags: [gpusec_tls]
+
+            # Early, so that a fault in the site's daemon.json stops the host before any service changes.
             - name: Harden Docker
               ansible.builtin.import_role:
                 name: gpusec.hardening.docker_hardening

@@ -17,6 +17,7 @@ from . import (
     platform,
     ssh,
     stacks,
+    tls,
     upgrade,
 )
 from .base import Check
@@ -31,6 +32,7 @@ AREAS = (
     firmware,
     platform,
     luks,
+    tls,
     ssh,
     access,
     auditd,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, roles, roster, stacks, upgrade, volumes, waivers
+from . import advisories, firmware, limits, roles, roster, stacks, tls, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -26,6 +26,7 @@ OVERRIDES = "__gpusec_overrides"
 # Each may normalise the values in place, and gives what is wrong. Variables that were refused or not read are absent.
 RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     limits.problems,
+    tls.problems,
     upgrade.problems,
     stacks.problems,
     advisories.problems,

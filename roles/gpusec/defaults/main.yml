@@ -35,6 +35,13 @@ gpusec_verify_bundle: ""
 gpusec_advisories_file: ""
 gpusec_advisories_max_age_days: 45
 
+gpusec_tls_ca_file: ""
+gpusec_tls_issuer_file: ""
+gpusec_tls_issuer_passphrase: ""
+gpusec_tls_sign_command: []
+gpusec_tls_names: []
+gpusec_tls_days: 90
+
 gpusec_tool_timeout: 15
 gpusec_host_timeout: 120
 

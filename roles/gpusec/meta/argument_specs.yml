@@ -132,6 +132,30 @@ argument_specs:
       gpusec_advisories_max_age_days:
         type: int
         description: Past this age the table of advisories can still fail a version, but passes none.
+      gpusec_tls_ca_file:
+        type: path
+        description: The site's root certificates, on the controller. With it, `harden` gives each host a certificate.
+      gpusec_tls_issuer_file:
+        type: path
+        description: An issuing CA's key and certificate in one PEM file, with which the controller signs.
+      gpusec_tls_issuer_passphrase:
+        type: str
+        no_log: true
+        description: The passphrase of that key.
+      gpusec_tls_sign_command:
+        type: list
+        elements: str
+        no_log: true
+        description: >-
+          Instead of an issuer, a program and its arguments. It runs on the controller, reads a signing request, and
+          prints the certificate and its intermediates.
+      gpusec_tls_names:
+        type: list
+        elements: str
+        description: The host's names and addresses. If empty, its name in the inventory and `ansible_host`.
+      gpusec_tls_days:
+        type: int
+        description: A certificate's life. It is renewed when a third is left.
       gpusec_tool_timeout:
         type: int
         description: >-

@@ -1,0 +1,37 @@
+"""Ties between the variables of the hosts' certificates."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+MOST_NAMES = 50
+LONGEST_DAYS = 825
+
+
+def is_host_name(name: str) -> bool:
+    """A DNS name or an address, as a certificate can hold it."""
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return len(name) <= 253 and bool(re.fullmatch(rf"(?![0-9.]+$){LABEL}(\.{LABEL})*", name))
+    return "%" not in name
+
+
+def problems(policy: Mapping[str, Any]) -> Iterator[str]:
+    signers = [name for name in ("gpusec_tls_issuer_file", "gpusec_tls_sign_command") if policy.get(name)]
+    if signers[1:]:
+        yield f"Set only one of {' and '.join(signers)}."
+    if signers and not policy.get("gpusec_tls_ca_file", True):
+        yield f"{signers[0]} needs gpusec_tls_ca_file, the roots that hosts and their peers trust."
+    names = policy.get("gpusec_tls_names", [])
+    if len(names) > MOST_NAMES:
+        yield f"gpusec_tls_names has more than {MOST_NAMES} names."
+    for name in names[:MOST_NAMES]:
+        if not is_host_name(name):
+            yield f"gpusec_tls_names has {name[:80]!r}, which must be a DNS name with no wildcard, or an address."
+    if not 1 <= policy.get("gpusec_tls_days", 1) <= LONGEST_DAYS:
+        yield f"gpusec_tls_days must be from 1 to {LONGEST_DAYS}, not {policy['gpusec_tls_days']}."
