@@ -39,7 +39,6 @@ def kept(request, monkeypatch):
     """The well-kept host's record: not shared, and not exposed. It is observed once, since that takes a while."""
     if not _RECORDS:
         _RECORDS.append(json.loads(json.dumps(request.getfixturevalue("site").record())))
-        _RECORDS[0]["probes"]["listeners"] = {"tcp_ports": [22]}
         monkeypatch.undo()
     return copy.deepcopy(_RECORDS[0])
 

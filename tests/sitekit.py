@@ -24,6 +24,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.probes.platform i
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge, observation
 from kit import AMD_DEVICE, REPOSITORY, capture, made_up_key, policy
+from netkit import Servers
 
 # Each file in tests/areas has VARIABLES for the policy, `add(site)` to make its checks pass, and CASES that spoil them.
 AREAS = [importlib.import_module(f"areas.{path.stem}") for path in sorted(REPOSITORY.glob("tests/areas/*.py"))]
@@ -247,6 +248,7 @@ def site(host, monkeypatch):
     os.chmod(host.path("/etc/docker"), 0o755)
     server.answers = built.answers
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    yield built
+    with Servers(host.bin.parent) as built.servers:
+        yield built
     server.shutdown()
     server.server_close()

@@ -1,4 +1,4 @@
-"""The host's TCP sockets, from /proc."""
+"""The host's sockets, from /proc."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from .host import Host, Unreadable
 
-LISTENING = "0A"
+# The state in which a socket takes packets from anyone. For UDP that is "not connected".
+LISTENING = {"tcp": "0A", "udp": "07"}
 
 
 class Socket(NamedTuple):
@@ -17,6 +18,8 @@ class Socket(NamedTuple):
     peer: str
     is_listening: bool
     inode: str
+    peer_port: int
+    protocol: str
 
 
 def _address(text: str) -> str:
@@ -25,13 +28,28 @@ def _address(text: str) -> str:
     return str(ipaddress.ip_address(struct.pack(f"={len(words)}I", *words)))
 
 
-def tcp_sockets(host: Host) -> list[Socket]:
-    over_ipv4 = host.read("/proc/net/tcp")
-    if over_ipv4 is None:
-        raise Unreadable("/proc/net/tcp is missing")
+def _sockets(host: Host, protocol: str, folder: str) -> list[Socket]:
     found = []
-    for table in (over_ipv4, host.read("/proc/net/tcp6") or ""):
-        for row in map(str.split, table.splitlines()[1:]):
-            (address, port), peer = row[1].split(":"), row[2].partition(":")[0]
-            found.append(Socket(_address(address), int(port, 16), _address(peer), row[3] == LISTENING, row[9]))
+    for table in (protocol, f"{protocol}6"):
+        for row in map(str.split, (host.read(f"{folder}/{table}") or "").splitlines()[1:]):
+            (address, port), (peer, peer_port) = row[1].split(":"), row[2].split(":")
+            is_listening = row[3] == LISTENING[protocol]
+            found.append(
+                Socket(
+                    _address(address), int(port, 16), _address(peer), is_listening, row[9], int(peer_port, 16), protocol
+                )
+            )
     return found
+
+
+def tcp_sockets(host: Host) -> list[Socket]:
+    if not host.exists("/proc/net/tcp"):
+        raise Unreadable("/proc/net/tcp is missing")
+    return _sockets(host, "tcp", "/proc/net")
+
+
+def listening_sockets(host: Host, seen_by: int | None = None) -> list[Socket]:
+    """TCP and UDP: the host's, or those in the network namespace of a process."""
+    folder = f"/proc/{seen_by}/net" if seen_by else "/proc/net"
+    over_tcp = _sockets(host, "tcp", folder) if seen_by else tcp_sockets(host)
+    return [each for each in over_tcp + _sockets(host, "udp", folder) if each.is_listening]

@@ -134,4 +134,4 @@ def test_listeners_are_the_ports_open_beyond_loopback(host):
     for name, rows in tables.items():
         lines = (f"0: {local} {local} {state} 0:0 00:0 0 0 0 77\n" for local, state in rows)
         host.put(f"/proc/net/{name}", head + "".join(lines))
-    assert listeners(host, {}) == {"tcp_ports": [22, 8888]}
+    assert listeners(host, {"areas": {"network": {"named": []}}})["tcp_ports"] == [22, 8888]

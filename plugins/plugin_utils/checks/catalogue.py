@@ -13,6 +13,7 @@ from . import (
     gpu,
     host,
     luks,
+    network,
     nvidia,
     platform,
     ssh,
@@ -38,6 +39,7 @@ AREAS = (
     auditd,
     docker,
     container,
+    network,
     advisories,
 )
 _DEFINED = [each for area in AREAS for each in vars(area).values() if isinstance(each, Check)]
