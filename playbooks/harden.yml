@@ -54,6 +54,12 @@
                 rolespec_validate: false
               tags: [ssh_mfa]
 
+            - name: Close the network
+              ansible.builtin.import_role:
+                name: gpusec.hardening.host_firewall
+                rolespec_validate: false
+              tags: [host_firewall]
+
             - name: Pin NVIDIA's driver
               ansible.builtin.import_role:
                 name: gpusec.hardening.nvidia_stack

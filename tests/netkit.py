@@ -119,9 +119,12 @@ class Servers(contextlib.ExitStack):
             with contextlib.suppress(OSError):
                 while connection := server.accept()[0]:
                     self.connections[port] += 1
-                    with contextlib.suppress(OSError), connection:
-                        with context.wrap_socket(connection, True) if context else connection as stream:
-                            stream.sendall(answer(stream.recv(4096)))
+                    with (
+                        contextlib.suppress(OSError),
+                        connection,
+                        context.wrap_socket(connection, True) if context else connection as stream,
+                    ):
+                        stream.sendall(answer(stream.recv(4096)))
 
         threading.Thread(target=serve, daemon=True).start()
         return port

@@ -9,7 +9,21 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, software, ssh, stacks, tls
+from .probes import (
+    access,
+    auditd,
+    docker,
+    firewall,
+    firmware,
+    gpu,
+    listeners,
+    luks,
+    platform,
+    software,
+    ssh,
+    stacks,
+    tls,
+)
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -33,6 +47,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **firmware.PROBES,
     **software.PROBES,
     **listeners.PROBES,
+    "firewall": firewall.firewall,
     **luks.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),

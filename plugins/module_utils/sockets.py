@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .host import Host, Unreadable
 
+LOOPBACK = ["127.0.0.0/8", "::1/128"]
 # The state in which a socket takes packets from anyone. For UDP that is "not connected".
 LISTENING = {"tcp": "0A", "udp": "07"}
 

@@ -40,12 +40,14 @@ def drop_ins(host: Host, folders: list[str], suffix: str = ".conf") -> list[str]
     return [by_name[name] for name in sorted(by_name) if name.endswith(suffix)]
 
 
-def _settings(host: Host, unit: str) -> list[tuple[str, str, str]]:
+def _settings(host: Host, unit: str, without: str) -> list[tuple[str, str, str]]:
     main = next((f"{folder}/{unit}" for folder in UNIT_FOLDERS if host.exists(f"{folder}/{unit}")), None)
     if not main:
         return []
     settings = []
     for path in [main, *drop_ins(host, [f"{folder}/{unit}.d" for folder in UNIT_FOLDERS])]:
+        if path == without:
+            continue
         text = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", (host.read(path) or "").replace("\r\n", "\n")).replace("\\\n", " ")
         for name, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)$", text):
             settings.append((name, value.strip(), path))
@@ -79,9 +81,9 @@ def _environment(host: Host, settings: list[tuple[str, str, str]]) -> dict[str, 
     return environment
 
 
-def start_command(host: Host, unit: str) -> Command | None:
-    """What the next start would run. It is read from disk, since the manager's copy may be older."""
-    settings = _settings(host, unit)
+def start_command(host: Host, unit: str, without: str = "") -> Command | None:
+    """What the next start would run, or would `without` a drop-in. It is read from disk, since the manager's copy may be older."""
+    settings = _settings(host, unit, without)
     commands = _values(settings, "ExecStart")
     if not commands:
         return None

@@ -24,6 +24,7 @@ options:
   default_ulimits: {description: See C(docker_hardening_default_ulimits)., type: list, elements: dict, required: true}
   log_driver: {description: See C(docker_hardening_log_driver)., type: str, required: true}
   log_opts: {description: See C(docker_hardening_log_options)., type: dict, required: true}
+  remote_api: {description: The remote API's C(address) and its C(clients)' CA. Empty if it is off., type: dict, required: true}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -62,6 +63,7 @@ ARGUMENTS = {
     "default_ulimits": {"type": "list", "elements": "dict", "required": True},
     "log_driver": {"type": "str", "required": True},
     "log_opts": {"type": "dict", "required": True, "no_log": True},
+    "remote_api": {"type": "dict", "required": True},
 }
 
 

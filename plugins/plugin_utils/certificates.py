@@ -53,6 +53,16 @@ def authorities(name: str, variable: str) -> str:
     return _pem(_certificates(read_text(path, variable), f"{variable} {path}"))
 
 
+def can_vouch_for(authorities_pem: str, others_pem: str) -> bool:
+    """Whether one of these authorities is among the others, or issued one of them."""
+    ours, others = (_certificates(text, "The file") for text in (authorities_pem, others_pem))
+    return any(
+        each.subject == other.issuer or _key_id(each.public_key()) == _key_id(other.public_key())
+        for each in ours
+        for other in others
+    )
+
+
 def _subject(names: list[str]) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name(names))])
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import systemd
 from ..enforcement import Enforcement
-from . import breakage, plan, restart, toolkit
+from . import breakage, plan, remote, restart, toolkit
 from .daemon import Daemon, parse_config
 from .flags import open_tcp_hosts, verifies_clients
 
@@ -112,10 +112,12 @@ def _protect_config(run: Enforcement, path: str) -> None:
         os.chmod(run.host.path(path), stat.S_IMODE(info.st_mode) & ~0o022)
 
 
-def _may_restart(run: Enforcement, daemon: Daemon, merged: dict[str, Any], is_cleared: bool, checks: list[str]) -> bool:
-    """Whether dockerd needs a restart to run with `merged`, and may have one now."""
+def _may_restart(
+    run: Enforcement, daemon: Daemon, merged: dict[str, Any], is_cleared: bool, checks: list[str], is_due: bool
+) -> bool:
+    """Whether dockerd needs a restart to run with `merged`, or `is_due` one anyway, and may have it now."""
     options = {**merged, **daemon.next_flags}
-    is_loaded = daemon.loaded() == options
+    is_loaded = daemon.loaded() == options and not is_due
     # A daemon that starts while containers run leaves its bridge as it was.
     has_old_bridge = options.get("icc") is False and daemon.in_force["icc"]
     if is_loaded and not has_old_bridge:
@@ -139,28 +141,33 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     site = parse_config(daemon.config_text, path)
     unit_file = daemon.command.source if daemon.command else "the service"
     plan.refuse_existing_clashes(site, flags, path, unit_file)
+    api = remote.RemoteApi(daemon, site, params["remote_api"])
+    if api.withdraw(run):
+        daemon = Daemon(run.host)
+        flags = daemon.next_flags
     wanted = _wanted(run, daemon, params)
-    base = plan.without_open_tcp(site, flags) if params["close_tcp"] else site
+    base = plan.without_open_tcp(api.site, flags) if params["close_tcp"] else api.site
     drop_in = _tcp_drop_in(run, daemon) if params["close_tcp"] else None
-    merged = plan.merge(base, flags, wanted, unit_file)
+    merged = api.laid_over(plan.merge(base, flags, wanted, unit_file))
     if merged != site:
         restart.validate(daemon, merged)
     loaded_text = daemon.loaded_text()
     # A running daemon gets the risky keys only together with a restart that is watched.
-    early = {key: value for key, value in wanted.items() if key not in ONLY_WITH_RESTART or not daemon.process}
-    staged = plan.merge(base, flags, early, unit_file)
+    early = {key: value for key, value in wanted.items() if key not in ONLY_WITH_RESTART}
+    staged = plan.merge(base, flags, early, unit_file) if daemon.process else merged
 
     if merged != site and loaded_text is not None:
         restart.remember_loaded(run, daemon, loaded_text)
         is_unedited = loaded_text == (daemon.config_text or "")
         if staged.get("live-restore") and not site.get("live-restore") and is_unedited:
             restart.reload_live_restore(run, daemon, loaded_text)
+    api.write_clients(run)
     _write_config(run, path, site, staged)
     _protect_config(run, path)
     if drop_in:
         run.write(restart.DROP_IN, drop_in, 0o644, show=False)
     if not daemon.process:
-        if merged != site or drop_in:
+        if api.write_command(run) or merged != site or drop_in:
             run.defer(
                 "bring Docker's new settings into force", "Docker is not running, and reads them at its next start"
             )
@@ -168,8 +175,11 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     fallback = (daemon.config_text or "") if loaded_text is None else loaded_text
     waiting = [check for key, check in ONLY_WITH_RESTART.items() if merged.get(key) != staged.get(key)]
     daemon = daemon if run.check_mode else Daemon(run.host)
-    if _may_restart(run, daemon, merged, "userns-remap" in wanted, waiting):
+    waiting += [remote.CHECK] * bool(params["remote_api"])
+    if _may_restart(run, daemon, merged, "userns-remap" in wanted, waiting, api.needs_restart()):
         _write_config(run, path, staged, merged)
+        if api.write_command(run):
+            daemon = Daemon(run.host)
         restart.restart(run, daemon, fallback)
         if not run.check_mode and merged.get("icc") is False and Daemon(run.host).in_force["icc"]:
             run.defer(RESTART, "icc cannot change under the running containers: stop them first", ["docker.icc"])

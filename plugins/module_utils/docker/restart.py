@@ -12,6 +12,7 @@ from typing import Any
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..text import version_key
+from . import remote
 from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
 
 DROP_IN = f"/etc/systemd/system/{UNIT}.d/zz-gpusec.conf"
@@ -94,7 +95,7 @@ def restart(run: Enforcement, daemon: Daemon, fallback: str) -> None:
         run.write(daemon.config_path, fallback, show=False)
     else:
         run.remove(daemon.config_path)
-    if flags_change and run.remove(DROP_IN):
+    if flags_change and any([run.remove(DROP_IN), run.remove(remote.DROP_IN)]):
         run.run(["systemctl", "daemon-reload"])
     still = _start_again(host)
     outcome = f"Docker does not start with that either: {still}" if still else "Docker is running again."

@@ -12,11 +12,10 @@ from ..docker.daemon import Daemon
 from ..docker.flags import is_tcp
 from ..host import Host, Unreadable
 from ..processes import GPU_DEVICE, Process
-from ..sockets import Socket, listening_sockets
+from ..sockets import LOOPBACK, Socket, listening_sockets
 from ..text import is_within
 from . import services
 
-LOOPBACK = ["127.0.0.0/8", "::1/128"]
 # They hold a published port only to forward or to reserve it.
 PORT_HOLDERS = ("dockerd", "docker-proxy")
 # The chains in which the CNI's portmap and kube-proxy publish ports, for which no socket listens.

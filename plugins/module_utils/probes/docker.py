@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..docker import toolkit
+from ..docker import remote, toolkit
 from ..docker.containers import list_containers
 from ..docker.daemon import Daemon
 from ..docker.flags import open_tcp_hosts
@@ -58,6 +58,7 @@ def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "loaded": attempt(lambda: _kept(daemon.loaded())),
         "configured": attempt(lambda: _kept(daemon.configured())),
         "files": attempt(_files, daemon),
+        "remote": attempt(remote.loaded_clients, daemon),
     }
 
 

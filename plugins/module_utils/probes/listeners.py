@@ -6,12 +6,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..host import UNREADABLE, Host, Unreadable
+from ..host import UNREADABLE, Host, Unreadable, attempt
 from ..network import handshake
 from ..network.inventory import Inventory, Listener
 from ..network.ports import includes
 from ..parallel import side_by_side
 from ..processes import NAME_LENGTH, user_name
+from ..tls import paths
 
 MOST_LISTENERS = 5000
 MOST_EXAMINED = 64
@@ -29,7 +30,13 @@ def _examine(found: Inventory, listener: Listener) -> dict[str, Any]:
         raise Unreadable("a connection would make systemd start its service")
     if found.shares_its_port(listener):
         raise Unreadable("another process has the same port, and might get the connection")
-    return handshake.examine(handshake.own_address(listener.addresses), listener.port)
+    address = handshake.own_address(listener.addresses)
+    told = handshake.examine(address, listener.port)
+    if listener.service == "docker" and told["encrypted"]:
+        host, ping = found.host, functools.partial(handshake.serves, address, listener.port, "/_ping")
+        own = (host.path(paths.CERTIFICATE), host.path(paths.KEY))
+        told.update(serves_anyone=attempt(ping), serves_hosts=host.exists(paths.CERTIFICATE) and attempt(ping, own))
+    return told
 
 
 def _encryption(found: Inventory, settings: dict[str, Any]) -> dict[str, Any]:

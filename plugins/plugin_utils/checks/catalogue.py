@@ -9,6 +9,8 @@ from . import (
     auditd,
     container,
     docker,
+    docker_remote,
+    firewall,
     firmware,
     gpu,
     host,
@@ -38,8 +40,10 @@ AREAS = (
     access,
     auditd,
     docker,
+    docker_remote,
     container,
     network,
+    firewall,
     advisories,
 )
 _DEFINED = [each for area in AREAS for each in vars(area).values() if isinstance(each, Check)]

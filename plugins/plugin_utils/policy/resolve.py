@@ -8,7 +8,20 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, network, roles, roster, stacks, tls, upgrade, volumes, waivers
+from . import (
+    advisories,
+    docker_remote,
+    firmware,
+    limits,
+    network,
+    roles,
+    roster,
+    stacks,
+    tls,
+    upgrade,
+    volumes,
+    waivers,
+)
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -32,6 +45,7 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     advisories.problems,
     firmware.problems,
     network.problems,
+    docker_remote.problems,
     waivers.problems,
     volumes.problems,
 )

@@ -15,3 +15,8 @@ docker_hardening_authorization_plugins: []
 docker_hardening_default_ulimits: []
 docker_hardening_log_driver: ""
 docker_hardening_log_options: {}
+
+docker_hardening_remote_api: false
+docker_hardening_remote_api_address: 0.0.0.0
+docker_hardening_remote_api_port: 2376
+docker_hardening_remote_api_client_ca_file: ""

@@ -88,3 +88,19 @@ argument_specs:
         type: dict
         no_log: true
         description: That driver's options. They are treated as a secret, and make `daemon.json` readable by root alone.
+      docker_hardening_remote_api:
+        type: bool
+        description: >-
+          Serve the API over TCP with mutual TLS, in place of any other TCP address. It needs `gpusec_tls_ca_file` and a
+          client CA. Turning it off closes the port at dockerd's next restart. See [the network](../../docs/network.md).
+      docker_hardening_remote_api_address:
+        type: str
+        description: The address that it listens on.
+      docker_hardening_remote_api_port:
+        type: int
+        description: Its port, which `host_firewall` opens to the admin networks.
+      docker_hardening_remote_api_client_ca_file:
+        type: str
+        description: >-
+          A file on the controller with the CA of the API's clients, each of whom is root on the host. It must not be the
+          CA of the hosts' certificates, or one above that.

@@ -5,6 +5,11 @@
     programs: [docker]
   register: __docker_hardening_host
 
+- name: Give the host its certificate, for the remote API
+  gpusec.hardening.host_certificate:
+  when: __docker_hardening_policy.docker_hardening_remote_api
+  register: __gpusec_certificate
+
 - name: Merge the settings, and restart dockerd if the host is idle
   gpusec.hardening.docker_daemon:
     restrict_icc: "{{ __docker_hardening_policy.docker_hardening_restrict_icc }}"
@@ -22,6 +27,7 @@
     log_driver: "{{ __docker_hardening_policy.docker_hardening_log_driver }}"
     # A secret, so the validated policy does not carry it.
     log_opts: "{{ docker_hardening_log_options or {} }}"
+    remote_api: "{{ __docker_hardening_policy.docker_remote_api | default({}) }}"
     disruption: "{{ __docker_hardening_policy.gpusec_disruption }}"
     busy_ignore: "{{ __docker_hardening_policy.gpusec_busy_ignore }}"
   register: __docker_hardening_applied

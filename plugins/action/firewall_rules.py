@@ -1,0 +1,36 @@
+"""Load the firewall, under the guard."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ..plugin_utils import firewall
+from ..plugin_utils.guard import GuardedAction
+
+STEP = "load the firewall"
+
+
+class ActionModule(GuardedAction):
+    def _source_and_port(self) -> tuple[str, int] | None:
+        """As the host sees them, so past any jump host or NAT. sudo would drop the variable."""
+        said = self._low_level_execute_command('echo "from=${SSH_CLIENT:-}"', sudoable=False)  # type: ignore[no-untyped-call]
+        match = re.search(r"from=([0-9a-f.:]+)\S* [0-9]+ ([0-9]+)", said["stdout"])
+        return (match[1], int(match[2])) if match else None
+
+    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        policy = self.policy(task_vars)
+        plan = firewall.plan_of(policy)
+        if not plan and not policy["host_firewall_remove"]:
+            note = {"kind": "left_out", "step": "turn the firewall on", "reason": "set host_firewall_cluster_networks"}
+            return {"gpusec_notes": [note]}
+        request = {
+            "step": STEP,
+            "is_required": True,
+            "plan": plan,
+            "login": self._source_and_port() if plan and self.is_ssh else None,
+            "servers": firewall.needed_servers(policy) if policy["host_firewall_limit_outbound"] else [],
+            "disruption": policy["gpusec_disruption"],
+            "busy_ignore": policy["gpusec_busy_ignore"],
+        }
+        return self.apply_guarded(request, policy, task_vars)

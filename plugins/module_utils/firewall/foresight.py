@@ -1,0 +1,79 @@
+"""What a plan would cut that the proof of a login cannot show."""
+
+from __future__ import annotations
+
+import functools
+import ipaddress
+import re
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from .. import systemd
+from ..busy import KUBELETS
+from ..host import Host
+from ..parallel import failure, side_by_side
+from ..processes import list_processes
+from ..sockets import tcp_sockets
+from ..text import some
+from .plan import Plan, admits, is_inside, lets_out
+
+RESOLVER_FILES = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
+OTHER_FIREWALLS = ("firewalld.service", "ufw.service")
+LOOK_UP_SECONDS = 10
+
+
+def is_reached_inside(host: Host, plan: Plan, address: str) -> bool:
+    """Whether the route to it stays on the host, or takes an interface that the plan lets through."""
+    route = host.run(["ip", "-o", "route", "get", address]).stdout if host.which("ip") else ""
+    device = re.search(r" dev (\S+)", route)
+    return bool(device and (device[1] == "lo" or is_inside(plan, device[1])))
+
+
+def _cut_peers(host: Host, plan: Plan) -> Iterator[str]:
+    sockets = tcp_sockets(host)
+    served = {each.port for each in sockets if each.is_listening}
+    cut: dict[str, str] = {}
+    for each in (each for each in sockets if each.peer_port):
+        peer = str(getattr(ipaddress.ip_address(each.peer), "ipv4_mapped", None) or each.peer)
+        if each.port in served and not admits(plan, peer, each.port):
+            cut[peer] = f"{peer} to port {each.port}"
+        elif each.port not in served and not lets_out(plan, peer, each.peer_port):
+            cut[peer] = f"to {peer} port {each.peer_port}"
+    outside = [cut[peer] for peer in sorted(cut)[:100] if not is_reached_inside(host, plan, peer)]
+    if outside:
+        yield f"these recent connections could not be made again: {some(outside, 8)}"
+
+
+def _addresses(name: str) -> list[str]:
+    return sorted({str(each[4][0]) for each in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)})
+
+
+def unreachable(host: Host, plan: Plan, servers: list[dict[str, Any]]) -> list[str]:
+    """Those of the `servers`, each a `what`, `name` and `port`, that the outbound limit would cut off."""
+    if plan["outbound"] is None:
+        return []
+    readers = {each["name"]: functools.partial(_addresses, each["name"]) for each in servers}
+    found = side_by_side(readers, LOOK_UP_SECONDS)
+    return [
+        f"{each['what']} {each['name']} port {each['port']}"
+        for each in servers
+        if not failure(found[each["name"]])
+        and not any(
+            lets_out(plan, address, each["port"], each.get("protocol", "tcp")) or is_reached_inside(host, plan, address)
+            for address in found[each["name"]]
+        )
+    ]
+
+
+def warnings(host: Host, plan: Plan) -> Iterator[str]:
+    yield from _cut_peers(host, plan)
+    names = {name for path in RESOLVER_FILES for name in re.findall(r"(?m)^nameserver\s+(\S+)", host.read(path) or "")}
+    resolvers = [{"what": "name server", "name": name, "port": 53, "protocol": "udp"} for name in sorted(names)]
+    if cut := unreachable(host, plan, resolvers):
+        yield f"host_firewall_outbound leaves out {some(cut)}"
+    if any(each.name in KUBELETS for each in list_processes(host)):
+        yield "a kubelet runs here: the control plane's and the pods' networks must be among the cluster's"
+    for unit in OTHER_FIREWALLS:
+        if systemd.is_active(host, unit):
+            yield f"{unit} is active, and a packet must pass its rules as well as these"

@@ -1,0 +1,38 @@
+"""Evidence on the collection's firewall."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..firewall import ruleset, state
+from ..host import Host, attempt
+
+
+def _table(host: Host, record: dict[str, Any] | None) -> str:
+    listed = state.listing(host)
+    if listed is None:
+        return "absent"
+    if record and state.digest(listed) == record["listing"]:
+        return "as loaded"
+    # Another version of nft may word the same rules otherwise.
+    return "changed" if record and state.nft_version(host) == record["nft"] else "not comparable"
+
+
+def _boot_faults(host: Host, record: dict[str, Any] | None) -> list[str]:
+    wanted = {state.UNIT_FILE: state.UNIT_TEXT, state.NFTABLES_DROP_IN: state.NFTABLES_DROP_IN_TEXT}
+    wanted.update({state.RULES: ruleset.render(record["plan"])} if record else {})
+    faults = [f"{path} is missing or changed" for path, text in wanted.items() if host.read(path) != text]
+    return faults + [f"{state.UNIT} is not enabled"] * (not host.exists(state.UNIT_LINK))
+
+
+def firewall(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+    record = state.read_record(host)
+    if not record and not host.exists(state.RULES):
+        return {"is_set_up": False}
+    return {
+        "is_set_up": True,
+        "plan": record and record["plan"],
+        "table": attempt(_table, host, record),
+        "site_bridges": attempt(state.site_bridges, host),
+        "boot_faults": attempt(_boot_faults, host, record),
+    }

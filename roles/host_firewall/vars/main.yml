@@ -1,0 +1,2 @@
+---
+__host_firewall_policy: "{{ __host_firewall_host.policy }}"
