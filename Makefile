@@ -56,7 +56,7 @@ live-%: images evidence-tools
 molecule: molecule-default molecule-strict
 
 molecule-default: images
-	@$(LAB) run -- molecule test --scenario-name default
+	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- molecule test --scenario-name default
 
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
@@ -68,13 +68,13 @@ demo: images
 	@$(LAB) run -- python -m tools.demo
 
 bench-audit: images
-	@$(LAB) run -- python -m tools.bench
+	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- python -m tools.bench
 
 docs: tools
 	@$(RUN) python -m tools.reference
 
 lab: images
-	@$(LAB) run -- bash
+	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- bash
 
 images: packages tools
 	@$(LAB) build $(RELEASES)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from . import addons, images, namespace
-from .common import BRIDGE, LabError, run, spawn
+from . import addons, images, namespace, shortcuts
+from .common import BRIDGE, LabError, run, spawn, state_dir
 
 # Docker inside the container mounts a new /proc and /sys, which the kernel allows only while an
 # uncovered mount of each is in view.
@@ -37,12 +37,14 @@ def boot(folder: Path) -> list[int]:
     group = namespace.cgroup() / folder.name
     namespace.remove_cgroup(group)
     group.mkdir(parents=True, exist_ok=True)
+    (state_dir() / "bytecode").mkdir(exist_ok=True)
     argv = [
         *("sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', str(group)),
         *("systemd-nspawn", "--boot", "--quiet", "--register=no", "--keep-unit", "--console=pipe"),
         *(f"--directory={folder}/root", f"--machine={folder.name}", "--resolv-conf=off", "--link-journal=no"),
         f"--network-namespace-path=/run/netns/{folder.name}",
         f"--bind={folder}/docker:/var/lib/docker",
+        f"--bind={state_dir()}/bytecode:{shortcuts.BYTECODE_ON_HOST}",
         "--capability=CAP_NET_ADMIN,CAP_IPC_LOCK",
         "--system-call-filter=@keyring bpf",
     ]

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from . import shortcuts
 from .common import CACHE, CONTROLLER, PACKAGE_PORT, USER, LabError, public_key, run, say
 
 SUITES = {"debian12": "bookworm", "debian13": "trixie"}
@@ -125,6 +126,7 @@ def _lab_files(layers: Sequence[Path]) -> dict[str, str]:
         "etc/resolv.conf": "",
         "etc/hostname": "lab-host\n",
         "etc/hosts": "127.0.0.1 localhost lab-host\n",
+        **shortcuts.host_files(),
     }
     for layer in layers:
         if (layer / "packages").exists():

@@ -18,6 +18,7 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from . import shortcuts
 from .common import BRIDGE, CACHE, CONTROLLER, PACKAGE_PORT, LabError, run, state_dir
 
 CGROUPS = Path("/sys/fs/cgroup")
@@ -34,7 +35,9 @@ def run_in_new_lab(command: list[str]) -> int:
         own = {"GPUSEC_LAB": str(state), "ANSIBLE_SSH_CONTROL_PATH_DIR": str(state / "ssh")}
         # Molecule would otherwise remember the hosts of a lab that was interrupted.
         own["MOLECULE_EPHEMERAL_DIRECTORY"] = str(state / "molecule")
-        return subprocess.run(argv, env={**os.environ, **own}, check=False).returncode
+        return subprocess.run(
+            argv, env={**os.environ, **own, **shortcuts.controller_environment()}, check=False
+        ).returncode
     finally:
         shutil.rmtree(state, ignore_errors=True)
 

@@ -10,6 +10,8 @@ provisioner:
     converge: ../shared/converge.yml
     destroy: ../shared/destroy.yml
   config_options:
+    defaults:
+      internal_poll_interval: 0.005
     ssh_connection:
       pipelining: true
   inventory:
