@@ -15,7 +15,11 @@
       block:
         # A host that is down stays in the play, so that there is a report even when all are.
         - name: Reach the host
-          ansible.builtin.ping:
+          gpusec.hardening.survey:
+            role: gpusec
+            # What the roles will ask for, so that this answers for them too.
+            programs: [docker, setfacl, auditd, auditctl]
+          timeout: "{{ __gpusec_preflight.policy.gpusec_host_timeout }}"
           ignore_unreachable: true
           register: __gpusec_contact
           tags: [always]

@@ -10,9 +10,11 @@ from typing import Any
 from ..module_utils.enforcement import Enforcement, Refused
 from ..module_utils.firmware.update import Outcome
 from ..module_utils.host import Host, Unreadable
+from ..module_utils.text import some
 from ..plugin_utils.action import PolicyAction, cause_of
 from ..plugin_utils.firmware.bmc_update import BmcUpdate
 from ..plugin_utils.firmware.signed import verified
+from ..plugin_utils.policy import volumes
 from ..plugin_utils.policy.values import Invalid, convert
 
 # All that a host is told of an update.
@@ -20,7 +22,7 @@ FOR_THE_HOST = ("name", "sha256", "allow_downgrade", "reflash", "timeout", "afte
 
 
 class ActionModule(PolicyAction):
-    _VALID_ARGS = frozenset(("vet",))
+    _VALID_ARGS = frozenset(("vet", "confirm"))
 
     def _on_host(self, settings: dict[str, Any], step: str, **more: Any) -> dict[str, Any]:
         request = {"step": step, "settings": {key: settings[key] for key in FOR_THE_HOST}, **more}
@@ -40,8 +42,23 @@ class ActionModule(PolicyAction):
         self._fixup_perms2((folder, remote), execute=False)  # type: ignore[no-untyped-call]
         return Outcome(**self._on_host(settings, "fwupd", cabinet=remote, only_vet=only_vet)["outcome"])
 
+    def _comes_first(self, policy: dict[str, Any]) -> str:
+        """Why this run may look at the firmware, but flash none."""
+        if convert("confirm", self._task.args.get("confirm", False), {"type": "bool"}):
+            return "another run of upgrade, with its own reboot,"
+        if policy["gpu_firmware_updates"] and "__gpusec_upgrade_node" not in self.task_vars:
+            at_risk = volumes.opened_by_measurements_alone(
+                self.policy(self.task_vars, only_role="luks", with_secrets=True)
+            )
+            if at_risk:
+                return (
+                    f"new firmware could leave {some(at_risk)} closed, so the upgrade playbook, which allows for that,"
+                )
+        return ""
+
     def _converge(self, policy: dict[str, Any], only_vet: bool, outcomes: list[Outcome]) -> None:
-        shared = {"reflash": policy["gpu_firmware_reflash"], "timeout": policy["gpu_firmware_timeout"], "after": ""}
+        shared = {"reflash": policy["gpu_firmware_reflash"], "timeout": policy["gpu_firmware_timeout"]}
+        shared["after"] = self._comes_first(policy)
         with contextlib.ExitStack() as copies:
             # All are verified before any is flashed.
             bundles = [(update, copies.enter_context(verified(update))) for update in policy["gpu_firmware_updates"]]

@@ -51,8 +51,26 @@ def _unasked(policy: dict[str, Any]) -> list[dict[str, str]]:
     return [{"kind": "left_out", "step": step, "reason": reason} for step, reason in notes]
 
 
+def _refusal(cause: str) -> dict[str, Any]:
+    return {"error": f"its evidence was refused: {cause}", "refused": True}
+
+
 class ActionModule(PolicyAction):
     _VALID_ARGS = frozenset(("with_notes",))
+
+    def _ask(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        try:
+            result = self._execute_module(module_args=observation.arguments(policy), task_vars=task_vars)
+        except AnsibleError as error:
+            result = {"failed": True, "msg": str(error)}
+        except RecursionError:
+            return _refusal(evidence.TOO_DEEP)
+        if result.get("failed") or result.get("unreachable"):
+            return {"error": cause_of(result)}
+        try:
+            return {"probes": evidence.parse_probes(result.get("probes")), "error": None}
+        except ValueError as error:
+            return _refusal(str(error))
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         policy = self.policy(task_vars)
@@ -63,16 +81,6 @@ class ActionModule(PolicyAction):
         record["notes"] = _harden_notes(task_vars) + _unasked(policy) if self._task.args.get("with_notes") else []
         evidence.save(run.folder, record)
 
-        try:
-            result = self._execute_module(module_args=observation.arguments(policy), task_vars=task_vars)
-        except AnsibleError as error:
-            result = {"failed": True, "msg": str(error)}
-        if result.get("failed") or result.get("unreachable"):
-            record["error"] = cause_of(result)
-        else:
-            try:
-                record.update(probes=evidence.parse_probes(result.get("probes")), error=None)
-            except ValueError as error:
-                record.update(error=f"its evidence was refused: {error}", refused=True)
+        record.update(self._ask(policy, task_vars))
         evidence.save(run.folder, record)
         return {"answered": not record["error"], "evidence": str(evidence.path_for(run.folder, record["host"]))}

@@ -9,13 +9,14 @@ module: firmware_update
 short_description: Vet or apply the firmware updates of the policy
 description:
   - Its action plugin verifies the bundles and talks to the BMC. This half keeps the gate and the record, and runs fwupd.
-  - A task gives only O(vet). The action plugin fills the rest in.
+  - A task gives only O(vet) or O(confirm). The action plugin fills the rest in.
 extends_documentation_fragment:
   - gpusec.hardening.common.internal
   - gpusec.hardening.common.gate
   - gpusec.hardening.common.guarded
 options:
   vet: {description: "Verify and plan, and change nothing.", type: bool}
+  confirm: {description: "Record what has become active, and flash nothing.", type: bool}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -45,7 +46,11 @@ from ..module_utils.firmware.steps import take
 
 
 def main() -> None:
-    arguments: dict[str, Any] = {"request": {"type": "str", "required": True}, "vet": {"type": "bool"}}
+    arguments: dict[str, Any] = {
+        "request": {"type": "str", "required": True},
+        "vet": {"type": "bool"},
+        "confirm": {"type": "bool"},
+    }
     module = AnsibleModule(argument_spec={**arguments, **GATE_ARGUMENTS}, supports_check_mode=True)
     enforce(module, lambda run, params: take(run, json.loads(params["request"])))
 

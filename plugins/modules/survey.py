@@ -7,7 +7,9 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: survey
 short_description: Validate a role's policy and learn the basics of a host
-description: A role's first task. It stands in for fact gathering, which a role then does not need.
+description:
+  - A role's first task. It stands in for fact gathering, which a role then does not need.
+  - While nothing has changed on a host, the survey that began the C(harden) playbook answers for it.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
   role: {description: The role whose variables are validated., type: str, required: true}
@@ -47,6 +49,8 @@ from ..module_utils.host import Host, attempt
 from ..module_utils.probes.platform import system
 from ..module_utils.ssh.console import has_module
 
+WRITTEN_FOLDERS = ("/etc", "/var/lib")
+LEAST_FREE_MIB = 16
 FAMILIES = {"debian": "debian", "ubuntu": "debian", "rhel": "redhat", "fedora": "redhat"}
 
 
@@ -65,7 +69,13 @@ def main() -> None:
     if not family:
         module.fail_json(msg=f"{about['os']} is not supported: the roles know the Debian and Red Hat families.")
     if os.geteuid():
-        module.fail_json(msg=f"The role {module.params['role']} needs root. Run it with `become: true`.")
+        module.fail_json(msg="The roles need root. Run them with `become: true`.")
+    for folder in WRITTEN_FOLDERS:
+        room = os.statvfs(folder)
+        if room.f_bfree * room.f_frsize < LEAST_FREE_MIB << 20 or (room.f_files and not room.f_ffree):
+            module.fail_json(
+                msg=f"The disk is full: {folder} needs {LEAST_FREE_MIB} MiB free, or a change could stop half-way."
+            )
     on_bus = attempt(pci.list_gpus, host)
     module.exit_json(
         changed=False,

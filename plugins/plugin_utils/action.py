@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,23 @@ from .policy.values import Invalid
 from .run import Run, join
 
 MOST_PROBLEMS = 30
+# What Ansible's own words come down to.
+PLAIN_CAUSES = {
+    r"No space left on device|No usable temporary directory|Disk quota exceeded": "its disk is full",
+    r"sudo: (command )?not found": "sudo is not installed",
+    r"(Missing|Incorrect) sudo password|not in the sudoers|sudo: a password is required": "sudo refuses this account",
+    r"module interpreter .* was not found|python[\d.]*: (not found|No such file)": "Python is not installed",
+    r"requires (a minimum of )?Python|SyntaxError": "its Python is too old",
+}
 
 
 def cause_of(result: dict[str, Any]) -> str:
     """Why a module did not run, in one line."""
     said = [str(result.get(key) or "").strip() for key in ("msg", "module_stderr", "module_stdout")]
-    return " ".join(" ".join([said[0][:200], said[1][-200:], said[2][-200:]]).split())
+    words = " ".join(" ".join([said[0][:200], said[1][-200:], said[2][-200:]]).split())
+    whole = " ".join(part[-4000:] for part in said)
+    plain = next((cause for pattern, cause in PLAIN_CAUSES.items() if re.search(pattern, whole)), None)
+    return f"{plain} ({words})" if plain else words
 
 
 class PolicyAction(ActionBase):

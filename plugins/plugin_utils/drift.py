@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from .access_review import Grant
-from .selection import CVE, REACHABLE
+from .policy.waivers import REACHABLE
+from .selection import CVE
 
 SUBJECTS = ("findings", "hosts", "gpus", "firmware", "people")
 CHANGES = ("new", "changed", "mended", "gone")

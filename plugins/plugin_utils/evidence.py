@@ -19,6 +19,7 @@ from . import collection
 SCHEMA_VERSION = 1
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32
+TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 MAX_NAME = 200
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 # What evidence of the wrong shape can raise.
@@ -89,7 +90,7 @@ def parse_probes(text: object) -> dict[str, Any]:
     try:
         probes = json.loads(text)
     except RecursionError:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
+        raise ValueError(TOO_DEEP) from None
     if not isinstance(probes, dict):
         raise ValueError("it is not a JSON object")
     level: list[Any] = [probes]
@@ -97,7 +98,7 @@ def parse_probes(text: object) -> dict[str, Any]:
         children = (child for parent in level for child in (parent.values() if isinstance(parent, dict) else parent))
         level = [child for child in children if isinstance(child, (dict, list))]
     if level:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+        raise ValueError(TOO_DEEP)
     return probes
 
 

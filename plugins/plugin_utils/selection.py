@@ -11,6 +11,7 @@ from typing import Any
 from .checks.base import NEEDS_ATTENTION, Check
 from .checks.catalogue import CHECKS
 from .policy.values import Invalid, nearest
+from .policy.waivers import REACHABLE
 
 # Each topic is a list of other terms.
 TOPICS = {
@@ -20,7 +21,6 @@ TOPICS = {
 }
 CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,}", re.IGNORECASE)
 CUT_SHORT = re.compile(r" and [0-9]+ more\b")
-REACHABLE = "host.reachable"
 
 
 def _names(check: Check) -> list[str]:

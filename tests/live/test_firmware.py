@@ -26,6 +26,9 @@ ROLE = """
       changed_when: false
       check_mode: false
 """
+CONFIRM = (
+    "[{hosts: firmware, gather_facts: false, become: true, tasks: [gpusec.hardening.firmware_update: {confirm: true}]}]"
+)
 
 
 class Rig:
@@ -83,6 +86,16 @@ def test_fwupd_updates_its_test_device_once_the_host_is_idle(rig):
     assert (rig.version(), rig.node.can(f"kill -0 {job}")) == ("1.2.2", True)
 
     rig.node.sh("docker rm --force job")
+    sealed = {
+        "luks_volumes": [{"name": "models", "device": "/dev/sdb", "mount": "/srv/models", "unlock": "tpm2"}],
+        "luks_escrow_recipients": ["age1" + "q" * 58],
+        "luks_escrow_dir": str(rig.folder),
+    }
+    assert "new firmware could leave models closed" in said(rig.role(update, **sealed))
+    (rig.folder / "confirm.yml").write_text(CONFIRM)
+    assert "another run of upgrade" in said(
+        rig.node.run(str(rig.folder / "confirm.yml"), gpu_firmware_updates=[update])
+    )
     assert (rig.role(update, options=["--check"]).true, rig.version()) == ({"changed", "change_due"}, "1.2.2")
     assert (rig.role(update).true, rig.version()) == ({"changed", "flashed"}, "1.2.4")
     done = rig.role(update)

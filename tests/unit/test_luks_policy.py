@@ -166,3 +166,11 @@ def test_with_no_volume_no_host_is_contacted(tmp_path):
     done = ansible(tmp_path, "-i", "node,", "-e", "ansible_ssh_executable=/bin/false", "play.yml")
     assert done.returncode == 0, done.stdout
     assert "No key was rotated" in done.said
+
+
+@pytest.mark.parametrize(
+    ("unlock", "pcrs", "at_risk"), [("tpm2", [7], ["models"]), ("tpm2,tang", [7], []), ("tpm2", [], []), ([], [7], [])]
+)
+def test_which_volumes_new_firmware_could_leave_closed(unlock, pcrs, at_risk):
+    variables = site({"luks_tang_servers": [TANG], "luks_tpm2_pcrs": pcrs}, unlock=unlock)
+    assert volumes.opened_by_measurements_alone(policy(**variables).with_secrets) == at_risk

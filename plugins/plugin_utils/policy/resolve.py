@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
+from ...module_utils.text import some
 from . import advisories, firmware, limits, roles, roster, stacks, tls, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
@@ -63,8 +64,23 @@ def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> 
     ]
 
 
+def _refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
+    """Any module can return facts, and Ansible ranks them above the inventory. So a host could set its own policy."""
+    ours = tuple(f"{start}{role}_" for role in roles.names() for start in ("", "__"))
+    facts = [name for name in task_vars.get("ansible_facts") or () if str(name).startswith(ours)]
+    if facts:
+        settable = {name for role in roles.names() for name in roles.defaults(role)}
+        planted = sorted(name[:80] for name in facts if name in settable or name.startswith("__"))
+        if planted:
+            raise Invalid(
+                f"{some(planted)} came as a fact, which a host can forge. Set it in the inventory, or with set_fact and no "
+                "`cacheable`. If you did not set it, clear the fact cache and treat the host as compromised."
+            )
+
+
 def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None) -> Policy:
     """Raises Invalid with everything that is wrong. `only_role` leaves the roster and the other roles' variables unread."""
+    _refuse_planted_facts(task_vars)
     chosen = [roles.FLEET_ROLE, only_role] if only_role else roles.names()
     by_role = {role: roles.specification(role)["options"] for role in chosen}
     options = {name: spec for each in by_role.values() for name, spec in each.items()}

@@ -17,6 +17,7 @@ def _load(role: str, path: str) -> Any:
     return load_yaml(ROOT / "roles" / role / path)
 
 
+@functools.cache
 def names() -> list[str]:
     """The fleet-wide role comes first, since the others' defaults refer to its variables."""
     found = [path.parents[1].name for path in ROOT.glob("roles/*/meta/argument_specs.yml")]

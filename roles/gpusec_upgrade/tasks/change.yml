@@ -21,9 +21,9 @@
       ansible.builtin.import_tasks: reboot.yml
 
     - name: Learn whether staged firmware is now active
-      ansible.builtin.import_role:
-        name: gpusec.hardening.gpu_firmware
-        rolespec_validate: false
+      gpusec.hardening.firmware_update:
+        confirm: true
+      register: __gpu_firmware_applied
   rescue:
     - name: Stop the roll-out
       gpusec.hardening.upgrade_step:
