@@ -39,8 +39,8 @@ def _matches(entry: Mapping[str, Any], listener: Listener) -> bool:
     }
     return (
         entry.get("protocol", "tcp") in ("any", listener["protocol"])
-        and includes(entry.get("ports"), listener["port"])
         and all(listener[field] == value for field, value in wanted.items() if value)
+        and includes(entry.get("ports"), listener["port"])
     )
 
 

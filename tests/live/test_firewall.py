@@ -1,6 +1,8 @@
 """The firewall and the remote Docker API, as other lab hosts meet them. The tests share one host, and go in order."""
 
 import json
+import signal
+import subprocess
 
 import pytest
 from keykit import ELSEWHERE
@@ -9,6 +11,7 @@ from tlskit import Authority
 
 from lab import hosts
 from lab.common import CONTROLLER, run, wait_for
+from lab.plays import command
 
 FIREWALL, DOCKER = "--tags=host_firewall", "--tags=docker_hardening"
 TABLE = "nft --stateless list table inet gpusec"
@@ -163,7 +166,20 @@ def test_networks_without_the_controller_are_refused_before_any_change(node):
     assert done.statuses(node.name)["firewall.in_force"] == "fail"
 
 
-def test_the_rules_survive_a_docker_restart_the_nftables_service_and_a_reboot(node, peer, outsider):
+def die_before_the_proof(node, tmp_path, **changes):
+    """Asked for a fresh login, the run's ssh kills the run and its worker."""
+    ssh = tmp_path / "ssh"
+    kill = f"kill -KILL -$(cat {tmp_path}/group) $PPID $$"
+    ssh.write_text(f'#!/bin/sh\ncase "$*" in *ControlPath=none*) {kill};; esac\nexec ssh "$@"\n')
+    ssh.chmod(0o755)
+    variables = {**node.variables, **changes, "ansible_ssh_executable": str(ssh), "gpusec_report_dir": str(tmp_path)}
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    controller = subprocess.Popen(command("harden", node.name, variables, FIREWALL), start_new_session=True, **quiet)
+    (tmp_path / "group").write_text(str(controller.pid))
+    assert controller.wait() == -signal.SIGKILL
+
+
+def test_proved_rules_survive_a_docker_restart_and_a_reboot_and_unproved_ones_do_not(node, peer, outsider, tmp_path):
     loaded = node.sh(TABLE)
     for verb in ("start", "reload", "stop"):
         node.sh(f"systemctl {verb} nftables")
@@ -171,8 +187,13 @@ def test_the_rules_survive_a_docker_restart_the_nftables_service_and_a_reboot(no
     node.sh("docker stop --time 0 web; systemctl restart docker; docker start web")
     assert_closed_to_the_outsider_alone(node, peer, outsider)
 
-    node.sh("systemctl enable nftables; docker kill web; nft flush ruleset")
-    node.lab.reboot()
+    node.sh("systemctl enable nftables")
+    die_before_the_proof(node, tmp_path, host_firewall_inbound=[])
+    assert "8081" not in node.sh(TABLE)
+    node.lab.cut_power()
+    # A container's network namespace outlives it, and a real kernel's rules do not.
+    run("nsenter", f"--net=/run/netns/{node.name}", "chroot", node.lab.folder / "root", "nft", "flush", "ruleset")
+    node.lab.boot()
     node.sh("docker start web")
     listen(node, 45678)
     assert node.sh(TABLE) == loaded
@@ -189,6 +210,9 @@ def test_the_outbound_limit_holds_for_the_host_and_its_containers(node, peer, ou
     assert reach(node, *places, (v6(peer), 5000), (v6(outsider), 5000)) == [True, True, False, True, False]
     inside = [node.can(f"docker exec web /bin/busybox nc -w 2 {address} {port} </dev/null") for address, port in places]
     assert inside == [True, True, False]
+    node.sh("docker network create --opt com.docker.network.bridge.name=own0 own")
+    unlisted = [node.container(f"nc -w 2 {host} {port}", "--rm --network own").succeeded for host, port in places[1:]]
+    assert unlisted == [True, False]
     assert_closed_to_the_outsider_alone(node, peer, outsider)
 
 

@@ -74,8 +74,7 @@ def command_without_tcp(command: Command, added: Sequence[str] = ()) -> str | No
         return None
     kept = [word for (_name, _value, words), dropped in zip(flags, is_dropped) if not dropped for word in words]
     line = " ".join(word if word.startswith("$") else shlex.quote(word) for word in [command.written[0], *kept, *added])
-    change = "with the remote API" if added else "without its open TCP socket"
-    return (
-        f"# Written by gpusec.hardening: the command of {command.source}, {change}.\n"
-        f"[Service]\nExecStart=\nExecStart={line}\n"
+    about = (
+        "the command with the remote API" if added else f"the command of {command.source}, without its open TCP socket"
     )
+    return f"# Written by gpusec.hardening: {about}.\n[Service]\nExecStart=\nExecStart={line}\n"

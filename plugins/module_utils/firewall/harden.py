@@ -61,15 +61,16 @@ def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
         return
     # Only in check mode can nft still be missing.
     listed, record = state.listing(host) if host.which("nft") else None, state.read_record(host)
-    is_as_loaded = bool(record and listed and state.digest(listed) == record["listing"])
-    is_current = bool(is_as_loaded and record and record["plan"] == plan and host.read(state.RULES) == rules)
+    standing = state.standing(host, listed, record)
+    loaded = record["plan"] if record and standing in ("as loaded", "not comparable") else None
+    is_current = standing == "as loaded" and loaded == plan and host.read(state.RULES) == rules
     if not is_current:
         _refuse_foreseen(guard, plan, request)
         for warning in foresight.warnings(host, plan):
             run.note("warning", request["step"], warning)
         # Jobs that began under other rules than ours, or none, may rely on what those let through.
-        if not is_as_loaded or (record and takes_from_jobs(record["plan"], plan)):
-            step = "narrow the firewall" if is_as_loaded else "turn the firewall on"
+        if not loaded or takes_from_jobs(loaded, plan):
+            step = "narrow the firewall" if loaded else "turn the firewall on"
             if not run.may_disrupt(step, CHECKS + ["firewall.outbound"] * (plan["outbound"] is not None)):
                 return
     _prepare_undo(guard, listed)

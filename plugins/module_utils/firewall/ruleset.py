@@ -66,6 +66,10 @@ def _inbound_chains(plan: Plan) -> dict[str, list[str]]:
         "published": ["jump from_inside", *_by_rules(rules, "saddr", "ct original proto-dst"), "goto refuse"],
         # Before Docker 28, a neighbour could route to a container's own address.
         "to_docker": ["jump from_inside", "goto refuse"],
+        "routed": [
+            *_by_interface("oifname", plan["site_bridges"], "return"),
+            *_by_interface("oifname", bridges, "goto to_docker"),
+        ],
         "input": [
             "type filter hook input priority filter; policy drop;",
             KNOWN,
@@ -84,8 +88,9 @@ def _inbound_chains(plan: Plan) -> dict[str, list[str]]:
             KNOWN,
             *["jump from_containers"] * (plan["outbound"] is not None),
             "ct status dnat goto published",
-            *_by_interface("oifname", plan["site_bridges"]),
-            *_by_interface("oifname", bridges, "goto to_docker"),
+            "jump routed",
+            # Also from an interface that the policy does not know, such as a Docker bridge with a name of its own.
+            *["goto outbound"] * (plan["outbound"] is not None),
         ],
     }
 

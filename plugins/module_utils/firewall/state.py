@@ -84,6 +84,15 @@ def read_record(host: Host) -> dict[str, Any] | None:
     raise Unreadable(f"{RECORD} is damaged, or a newer release wrote it. Delete it, and run harden.")
 
 
+def standing(host: Host, listed: str | None, record: dict[str, Any] | None) -> str:
+    """absent, as loaded, changed, or not comparable: another version of nft may word the same rules otherwise."""
+    if listed is None:
+        return "absent"
+    if record and digest(listed) == record["listing"]:
+        return "as loaded"
+    return "changed" if record and nft_version(host) == record["nft"] else "not comparable"
+
+
 def site_bridges(host: Host) -> list[str]:
     """Interfaces that begin like Docker's bridges and are not. One such as br-ex leads outside."""
     names = host.required_names("/sys/class/net")

@@ -8,16 +8,6 @@ from ..firewall import ruleset, state
 from ..host import Host, attempt
 
 
-def _table(host: Host, record: dict[str, Any] | None) -> str:
-    listed = state.listing(host)
-    if listed is None:
-        return "absent"
-    if record and state.digest(listed) == record["listing"]:
-        return "as loaded"
-    # Another version of nft may word the same rules otherwise.
-    return "changed" if record and state.nft_version(host) == record["nft"] else "not comparable"
-
-
 def _boot_faults(host: Host, record: dict[str, Any] | None) -> list[str]:
     wanted = {state.UNIT_FILE: state.UNIT_TEXT, state.NFTABLES_DROP_IN: state.NFTABLES_DROP_IN_TEXT}
     wanted.update({state.RULES: ruleset.render(record["plan"])} if record else {})
@@ -32,7 +22,7 @@ def firewall(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
     return {
         "is_set_up": True,
         "plan": record and record["plan"],
-        "table": attempt(_table, host, record),
+        "table": attempt(lambda: state.standing(host, state.listing(host), record)),
         "site_bridges": attempt(state.site_bridges, host),
         "boot_faults": attempt(_boot_faults, host, record),
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...module_utils.docker.remote import CHECK, digest
 from ...module_utils.text import some
 from ..allow_list import Listener
-from ..policy.docker_remote import SETTLED, SWITCH
+from ..policy.docker_remote import SWITCH
 from .base import REMOTE_API, NotApplicable, Policy, Probes, Verdict, check, failed, passed, pending, unknown, worst
 
 
@@ -24,7 +24,7 @@ def _against_policy(probes: Probes, policy: Policy, ports: list[int]) -> list[Ve
         return [failed(f"the remote API is still on, and {SWITCH} is off")] if loaded else []
     if not loaded or policy[f"{SWITCH}_port"] not in ports:
         return [failed(f"dockerd does not serve the remote API on port {policy[f'{SWITCH}_port']}")]
-    if loaded["digest"] != digest(policy[SETTLED]["clients"]):
+    if loaded["digest"] != digest(policy[SWITCH]["clients"]):
         return [failed("its clients' CA is not the policy's")]
     return [pending(f"{some(loaded['unread'])} changed after dockerd started")] if loaded["unread"] else []
 

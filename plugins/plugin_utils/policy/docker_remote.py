@@ -11,8 +11,6 @@ from .values import Invalid
 
 SWITCH = "docker_hardening_remote_api"
 CLIENTS = f"{SWITCH}_client_ca_file"
-# Added to the policy: the API's `address`, and the certificates of its `clients`' CA.
-SETTLED = "docker_remote_api"
 
 
 def _address(policy: Mapping[str, Any]) -> str:
@@ -44,6 +42,7 @@ def _clients(policy: Mapping[str, Any]) -> str:
 
 
 def problems(policy: dict[str, Any]) -> Iterator[str]:
+    """If the switch is on, it becomes the API's `address` and the certificates of its `clients`' CA."""
     needed = (f"{SWITCH}_address", f"{SWITCH}_port", CLIENTS, "gpusec_tls_ca_file", "gpusec_tls_issuer_file")
     if not policy.get(SWITCH) or not all(name in policy for name in needed):
         return
@@ -55,4 +54,4 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
             settled[key] = read(policy)
         except Invalid as error:
             yield from error.problems
-    policy[SETTLED] = settled
+    policy[SWITCH] = settled

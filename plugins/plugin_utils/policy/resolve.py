@@ -8,7 +8,21 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, docker_remote, firmware, limits, module_utils, network, roles, roster, some, stacks, text, tls, upgrade, volumes, waivers
+from ...module_utils.text import some
+from . import (
+    advisories,
+    docker_remote,
+    firmware,
+    limits,
+    network,
+    roles,
+    roster,
+    stacks,
+    tls,
+    upgrade,
+    volumes,
+    waivers,
+)
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.

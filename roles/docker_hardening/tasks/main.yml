@@ -7,7 +7,7 @@
 
 - name: Give the host its certificate, for the remote API
   gpusec.hardening.host_certificate:
-  when: __docker_hardening_policy.docker_hardening_remote_api
+  when: __docker_hardening_policy.docker_hardening_remote_api is mapping
   register: __gpusec_certificate
 
 - name: Merge the settings, and restart dockerd if the host is idle
@@ -27,7 +27,7 @@
     log_driver: "{{ __docker_hardening_policy.docker_hardening_log_driver }}"
     # A secret, so the validated policy does not carry it.
     log_opts: "{{ docker_hardening_log_options or {} }}"
-    remote_api: "{{ __docker_hardening_policy.docker_remote_api | default({}) }}"
+    remote_api: "{{ __docker_hardening_policy.docker_hardening_remote_api or {} }}"
     disruption: "{{ __docker_hardening_policy.gpusec_disruption }}"
     busy_ignore: "{{ __docker_hardening_policy.gpusec_busy_ignore }}"
   register: __docker_hardening_applied
