@@ -43,7 +43,7 @@ FRAMEWORKS = {
             "164.308(b)": "Contracts with business associates",
             "164.310": "The building, workstations, and the disposal of media",
             "164.312(b)": "Who read which patient's record: reads of data are not audited",
-            "164.312(e)": "Traffic other than SSH, such as that between GPUs and to shared storage",
+            "164.312(e)": "Traffic to shared storage, and any encryption by the network itself",
             "164.316": "Written policies, and their keeping for six years",
         },
     ),

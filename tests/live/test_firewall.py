@@ -236,7 +236,7 @@ def can_use_docker(client, node, site, identity=None):
 def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_path, place):
     server, client = (peer, outsider) if place == "flag" else (outsider, peer)
     if place == "file":
-        server.write("/etc/docker/daemon.json", '{"hosts": ["fd://", "tcp://0.0.0.0:2375"]}')
+        server.write("/etc/docker/daemon.json", '{"hosts": ["fd://", "tcp://127.0.0.1:2375"]}')
         server.write("/etc/systemd/system/docker.service.d/site.conf", "[Service]\nExecStart=\nExecStart=dockerd\n")
         server.sh("systemctl daemon-reload; systemctl restart docker")
     site, clients = Authority(tmp_path), Authority(tmp_path, "docker-clients")
@@ -251,7 +251,7 @@ def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_p
     assert {statuses[each] for each in (*checks, "network.tls_version", "network.certificate_expiry")} == {"pass"}
     identities = (admin, None, site.issue("another-host"))
     assert [can_use_docker(client, server, site, each) for each in identities] == [True, False, False]
-    assert reach(client, (server.lab.address, 2375)) == [False]
+    assert reach(server, ("127.0.0.1", 2375)) == [False]
 
     if place == "flag":
         assert changed(server.run("harden", DOCKER)) == 0

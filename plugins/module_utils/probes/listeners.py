@@ -35,7 +35,8 @@ def _examine(found: Inventory, listener: Listener) -> dict[str, Any]:
     if listener.service == "docker" and told["encrypted"]:
         host, ping = found.host, functools.partial(handshake.serves, address, listener.port, "/_ping")
         own = (host.path(paths.CERTIFICATE), host.path(paths.KEY))
-        told.update(serves_anyone=attempt(ping), serves_hosts=host.exists(paths.CERTIFICATE) and attempt(ping, own))
+        told["serves_anyone"] = attempt(ping)
+        told["serves_hosts"] = attempt(ping, own) if host.exists(paths.CERTIFICATE) else None
     return told
 
 

@@ -15,7 +15,8 @@ def _admission(listener: Listener) -> Verdict:
         return failed(f"{port} serves a client with no certificate")
     if tls["serves_hosts"]:
         return failed(f"{port} accepts a host's own certificate, so each host is root on the others")
-    return passed(f"{port} refuses a client with no certificate, and one with a host's")
+    tried = ", and one with a host's" if tls["serves_hosts"] is False else ""
+    return passed(f"{port} refuses a client with no certificate{tried}")
 
 
 def _against_policy(probes: Probes, policy: Policy, ports: list[int]) -> list[Verdict]:
