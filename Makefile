@@ -1,9 +1,10 @@
 # See docs/testing.md. Whatever is built or downloaded goes under GPUSEC_CACHE, outside the checkout.
 GPUSEC_CACHE ?= $(HOME)/.cache/gpusec
 PYTHON ?= python3
+ANSIBLE_CORE ?= 2.19
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env)
 
-VENV := $(GPUSEC_CACHE)/venv-$(shell ($(PYTHON) -V; cat requirements-dev.txt) | cksum | cut -d' ' -f1)
+VENV := $(GPUSEC_CACHE)/venv-$(shell ($(PYTHON) -V; echo $(ANSIBLE_CORE); cat requirements-dev.txt) | cksum | cut -d' ' -f1)
 # Ansible finds a collection by its path, so this folder holds a link to the checkout.
 COLLECTIONS := $(GPUSEC_CACHE)/collections-$(shell pwd | cksum | cut -d' ' -f1)
 LINK := $(COLLECTIONS)/ansible_collections/gpusec/hardening
@@ -16,7 +17,7 @@ LAB := $(SUDO) $(RUN) python -m lab
 RELEASES ?= debian12 debian13
 UNIT_WORKERS ?= 0
 
-.PHONY: test machines bench-audit check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
+.PHONY: test machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
 
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
@@ -25,7 +26,7 @@ include $(wildcard tools/make/*.mk)
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(wildcard tests/live/test_*.py))
 
 test: images evidence-tools
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target --assume-old=images machines lint unit sanity molecule-default $(LIVE_JOBS)
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target --assume-old=images machines lint workflows unit sanity molecule-default $(LIVE_JOBS)
 
 # One release each, since a scenario takes up to 20 minutes with no KVM.
 machines:
@@ -40,6 +41,7 @@ lint: tools
 	@$(RUN) ruff format --check .
 	@cd $(COLLECTIONS) && $(RUN) env -u PYTHONPATH mypy --config-file $(CURDIR)/pyproject.toml -p ansible_collections.gpusec.hardening.plugins -p lab -p tools
 	@$(RUN) ansible-lint --offline </dev/null
+	@$(RUN) antsibull-changelog lint
 
 unit: tools
 	@$(RUN) pytest -q --numprocesses=$(UNIT_WORKERS) $(or $(ARGS),tests/unit)
@@ -61,14 +63,11 @@ molecule-default: images
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
 
-bench: bench-audit bench-report bench-luks
+bench: bench-audit bench-fleet bench-auditd bench-report bench-luks
 
-demo bench-audit: RELEASES = debian12
+demo: RELEASES = debian12
 demo: images
 	@$(LAB) run -- python -m tools.demo
-
-bench-audit: images
-	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- python -m tools.bench
 
 docs: tools
 	@$(RUN) python -m tools.reference
@@ -89,5 +88,5 @@ tools: $(VENV)/installed
 $(VENV)/installed:
 	@echo "Installing the Python tools"
 	@$(PYTHON) -m venv $(VENV)
-	@$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt
+	@$(VENV)/bin/pip install --quiet --requirement requirements-dev.txt 'ansible-core==$(ANSIBLE_CORE).*'
 	@touch $@

@@ -16,6 +16,7 @@ build_ignore:
   - "*.tar.gz"
   - "*__pycache__*"
   - Makefile
+  - changelogs/fragments
   - gpusec-reports
   - lab
   - molecule

@@ -28,7 +28,7 @@ from kit import AMD_DEVICE, REPOSITORY, capture, made_up_key, policy
 # Each file in tests/areas has VARIABLES for the policy, `add(site)` to make its checks pass, and CASES that spoil them.
 AREAS = [importlib.import_module(f"areas.{path.stem}") for path in sorted(REPOSITORY.glob("tests/areas/*.py"))]
 TOKEN, SERVICE_KEY = made_up_key(1), made_up_key(2, "ssh-ed25519")
-POLICY = policy(
+VARIABLES = dict(
     gpusec_profile="strict",
     gpu_isolation_compute_mode="default",
     auditd_policy_model_dirs=["/srv/models"],
@@ -44,7 +44,8 @@ POLICY = policy(
         }
     ],
     **{name: value for area in AREAS for name, value in area.VARIABLES.items()},
-).values
+)
+POLICY = policy(**VARIABLES).values
 POLICY["gpusec_people"][0]["ssh_keys"][0]["attested_by"] = "CN=Maker"
 SSHD = {
     **dict.fromkeys(("passwordauthentication", "kbdinteractiveauthentication", "permitrootlogin"), "no"),

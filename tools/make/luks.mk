@@ -8,4 +8,4 @@ luks-all: luks
 
 bench-luks: RELEASES = debian12
 bench-luks: images
-	@$(LAB) run -- python -m tools.bench_luks
+	@$(LAB) run -- python -m tools.bench.luks

@@ -1,0 +1,20 @@
+---
+title: gpusec.hardening
+changes_file: changelog.yaml
+changes_format: combined
+keep_fragments: false
+notesdir: fragments
+prelude_section_name: release_summary
+prelude_section_title: Release summary
+trivial_section_name: trivial
+output:
+  - {file: CHANGELOG.md, format: md}
+sections:
+  - [major_changes, Major changes]
+  - [minor_changes, Minor changes]
+  - [breaking_changes, Breaking changes]
+  - [deprecated_features, Deprecated features]
+  - [removed_features, Removed features]
+  - [security_fixes, Security fixes]
+  - [bugfixes, Bugfixes]
+  - [known_issues, Known issues]

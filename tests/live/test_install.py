@@ -1,0 +1,92 @@
+"""The collection as a user gets it: installed outside the checkout, on the oldest and the newest of what it supports."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from keykit import automation
+from kit import REPOSITORY
+
+from lab import hosts
+from lab.common import run
+
+CORES = os.environ.get("GPUSEC_CORES")
+needs_cores = pytest.mark.skipif(not CORES, reason="micromamba, which installs the other Pythons, is not on PATH")
+
+
+class User:
+    """Someone in an empty folder, with nothing of the checkout or the lab's shortcuts in their environment."""
+
+    def __init__(self, folder, core):
+        self.folder = folder
+        own = {"PATH": f"{CORES}/{core}/bin:/usr/bin:/bin", "HOME": str(folder), "LC_ALL": "C.UTF-8"}
+        self.environment = {**own, "ANSIBLE_SSH_CONTROL_PATH_DIR": os.environ["ANSIBLE_SSH_CONTROL_PATH_DIR"]}
+
+    def run(self, *argv):
+        done = subprocess.run(
+            [*map(str, argv)],
+            cwd=self.folder,
+            env=self.environment,
+            input="",
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout + done.stderr
+
+    def play(self, playbook):
+        said = self.run(
+            "ansible-playbook", "-i", hosts.inventory_path(), "-e@policy.json", f"gpusec.hardening.{playbook}"
+        )
+        assert "DEPRECATION" not in said
+        newest = max(self.folder.glob("gpusec-reports/*/findings.json"), key=os.path.getmtime)
+        return {each["check"]: each for each in json.loads(newest.read_text())["findings"]}
+
+
+def from_a_tarball(user):
+    user.run("ansible-galaxy", "collection", "build", REPOSITORY)
+    return next(user.folder.glob("*.tar.gz"))
+
+
+def from_git(user):
+    """A repository of the files as they are now, committed or not."""
+    listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY).splitlines()
+    origin = user.folder / "origin"
+    origin.mkdir()
+    run("cp", "--parents", "-t", origin, *(name for name in listed if (REPOSITORY / name).exists()), cwd=REPOSITORY)
+    git = ("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for command in (["init"], ["add", "."], ["commit", "--message=test"]):
+        user.run(*git, *command)
+    return f"git+file://{origin}"
+
+
+def as_strings(value):
+    """As a survey or an INI inventory sends it."""
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+@needs_cores
+@pytest.mark.parametrize(
+    ("core", "source", "python"), [("oldest-core", from_a_tarball, "3.9"), ("newest-core", from_git, "3.13")]
+)
+def test_install_audit_and_harden(new_node, keys, tmp_path, core, source, python):
+    user, node = User(tmp_path, core), new_node("debian13", gpu="h100")
+    user.run("ansible-galaxy", "collection", "install", source(user))
+    policy = {
+        "gpusec_profile": "strict",
+        "gpusec_people": [{"name": "ann", "role": "admin", "ssh_keys": [keys.token("ann")]}],
+        "gpusec_service_accounts": [automation()],
+    }
+    if python == "3.9":
+        run("cp", "-a", Path(CORES, "oldest-python"), node.lab.folder / "root/opt/python")
+        policy["ansible_python_interpreter"] = "/opt/python/bin/python"
+    (tmp_path / "policy.json").write_text(json.dumps({name: as_strings(value) for name, value in policy.items()}))
+
+    before, after = user.play("audit"), user.play("harden")
+    mended = ("ssh.token_required", "docker.no_new_privileges")
+    assert [(before[check]["status"], after[check]["status"]) for check in mended] == [("fail", "pass")] * len(mended)
+    assert [each for each in after.values() if "Error" in each["observed"]] == []
+    assert node.sh(f"{policy.get('ansible_python_interpreter', 'python3')} -V").startswith(f"Python {python}.")

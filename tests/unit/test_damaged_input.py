@@ -1,0 +1,110 @@
+"""Seeded damage to all that the probes read, to what a host sends, and to the files that the controller reads."""
+
+import json
+import os
+import random
+import zlib
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.module_utils.host import Host, Unreadable, attempt
+from ansible_collections.gpusec.hardening.plugins.module_utils.observe import PROBES
+from ansible_collections.gpusec.hardening.plugins.module_utils.parallel import side_by_side
+from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, observation, publish
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.advisories import table
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.firmware import baseline
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import roles
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid
+from damagekit import ODD_VALUES, damaged, places, with_value
+from evidencekit import assess, by_check, like
+from kit import REPOSITORY, policy
+from sitekit import VARIABLES, findings_of
+
+pytest_plugins = ["evidencekit"]
+# More rounds search further: GPUSEC_DAMAGE_ROUNDS=50 make unit ARGS=tests/unit/test_damaged_input.py
+ROUNDS = int(os.environ.get("GPUSEC_DAMAGE_ROUNDS", "1"))
+
+
+def seeded(name):
+    return random.Random(zlib.crc32(name.encode()))
+
+
+class Replay(Host):
+    """It runs each program once, notes each source that is read, and damages the chosen one."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.outputs, self.sources, self.chosen, self.chance = {}, {}, None, None
+
+    def _seen(self, source, text):
+        self.sources[source] = None
+        return damaged(text, self.chance) if source == self.chosen else text
+
+    def read_bytes(self, path):
+        content = super().read_bytes(path)
+        text = content and self._seen(path, content.decode(errors="surrogateescape"))
+        return content and text.encode(errors="replace" if path == self.chosen else "surrogateescape")
+
+    def run(self, argv, *more, **named):
+        if (*argv,) not in self.outputs:
+            if self.chosen:
+                raise Unreadable("it was not recorded")
+            self.outputs[(*argv,)] = super().run(argv, *more, **named)
+        output = self.outputs[(*argv,)]
+        return output._replace(stdout=self._seen((*argv,), output.stdout))
+
+
+def test_whatever_a_probe_reads_its_evidence_can_be_stored_and_judged(site):
+    record, arguments, tried = site.record(), observation.arguments(site.policy), 0
+    for name, probe in PROBES.items():
+        replay, results = Replay(site.root), {}
+        attempt(probe, replay, arguments)
+        replay.chance = seeded(name)
+        for replay.chosen in list(replay.sources) * 3 * ROUNDS:
+            result = side_by_side({name: lambda: probe(replay, arguments)}, 60)  # noqa: B023
+            assert "took over" not in str(result), replay.chosen
+            results[json.dumps(result, allow_nan=False)] = replay.chosen
+            tried += 1
+        for sent, source in list(results.items())[: 6 * ROUNDS]:
+            findings = findings_of({**record, "probes": {**record["probes"], **evidence.parse_probes(sent)}})
+            assert findings["host.reachable"]["status"] == "pass", source
+    assert tried > 300
+
+
+@pytest.mark.parametrize("probe", PROBES)
+def test_whatever_one_host_sends_every_report_is_written_and_the_others_stand(kept, probe, tmp_path):
+    chance, sent = seeded(probe), {probe: kept["probes"][probe]}
+    ways = list(places(sent))
+    odd = [with_value(sent, chance.choice(ways), chance.choice(ODD_VALUES)) for _each in range(6 * ROUNDS)]
+    hostile = [{**kept, "host": f"odd{n}", "probes": {**kept["probes"], **each}} for n, each in enumerate(odd)]
+    report = assess([like(kept, "sound"), *hostile])
+    assert len(publish.write_reports(report, tmp_path, list(publish.FORMATS))) == 6
+    assert by_check(report, "sound")["ssh.password_auth"]["status"] == "pass"
+
+
+def test_whatever_a_variable_holds_it_is_accepted_or_refused_in_words():
+    chance, refused = seeded("policy"), 0
+    given = {**{name: value for role in roles.names() for name, value in roles.defaults(role).items()}, **VARIABLES}
+    ways = list(places(json.loads(json.dumps(given))))
+    for _round in range(8 * ROUNDS):
+        # A variable of the wrong type keeps the later rules from running, so the damage is to one at a time.
+        path = chance.choice(ways)
+        try:
+            policy(**{**VARIABLES, path[0]: with_value(given, path, chance.choice(ODD_VALUES))[path[0]]})
+        except Invalid as error:
+            refused += bool(error.problems)
+    assert refused
+
+
+def test_a_damaged_baseline_or_table_is_read_or_refused_in_words(tmp_path):
+    chance, refused = seeded("files"), 0
+    readers = {
+        REPOSITORY / "tests/areas/firmware-baseline.yml": baseline.load,
+        REPOSITORY / "tests/areas/advisories.json": table.load,
+    }
+    for number, (source, read) in enumerate([*readers.items()] * 100 * ROUNDS):
+        (tmp_path / str(number)).write_text(damaged(source.read_text(), chance))
+        try:
+            read(tmp_path / str(number))
+        except Invalid:
+            refused += 1
+    assert refused > 50
