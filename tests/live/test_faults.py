@@ -10,7 +10,10 @@ from lab.plays import play
 
 ANSWER = "rm /usr/bin/python3; cat > /usr/bin/python3 <<'END'\n#!/bin/sh\n{}\nEND\nchmod +x /usr/bin/python3"
 FILL = "for at in {}; do mount -t tmpfs -o size=4k,mode=1777 full $at; cat /dev/zero > $at/all || true; done"
-NO_ROOM = "cp -a /home/lab/.ssh /run; mount -t tmpfs -o size=8k,mode=755,uid=1000 full /home/lab; cp -a /run/.ssh /home/lab; cat /dev/zero > /home/lab/all || true; "
+NO_ROOM = (
+    "cp -a /home/lab/.ssh /run; mount -t tmpfs -o size=8k,mode=755,uid=1000 full /home/lab; "
+    "cp -a /run/.ssh /home/lab; cat /dev/zero > /home/lab/all || true; "
+)
 BRACKETS = "$(printf %05000d 0 | tr 0 [)$(printf %05000d 0 | tr 0 ])"
 # Each host's name, what is done to it, its status, and what the report says.
 FAULTS = [

@@ -1,5 +1,6 @@
 """Seeded damage to all that the probes read, to what a host sends, and to the files that the controller reads."""
 
+import functools
 import json
 import os
 import random
@@ -59,8 +60,9 @@ def test_whatever_a_probe_reads_its_evidence_can_be_stored_and_judged(site):
         replay, results = Replay(site.root), {}
         attempt(probe, replay, arguments)
         replay.chance = seeded(name)
-        for replay.chosen in list(replay.sources) * 3 * ROUNDS:
-            result = side_by_side({name: lambda: probe(replay, arguments)}, 60)  # noqa: B023
+        for source in list(replay.sources) * 3 * ROUNDS:
+            replay.chosen = source
+            result = side_by_side({name: functools.partial(probe, replay, arguments)}, 60)
             assert "took over" not in str(result), replay.chosen
             results[json.dumps(result, allow_nan=False)] = replay.chosen
             tried += 1
