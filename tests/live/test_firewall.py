@@ -10,7 +10,7 @@ from labkit import Node, changed, said
 from tlskit import Authority
 
 from lab import hosts
-from lab.common import CONTROLLER, run, wait_for
+from lab.common import CONTROLLER, run, state_dir, wait_for
 from lab.plays import command
 
 FIREWALL, DOCKER = "--tags=host_firewall", "--tags=docker_hardening"
@@ -56,6 +56,14 @@ def listen(node, port, program="listener"):
 def reach(client, *places):
     """From the client's network namespace."""
     return json.loads(run("ip", "netns", "exec", client.name, "python3", "-c", CONNECT, json.dumps(places)))
+
+
+def alone(role):
+    """A playbook of one role, which spares the run its audit."""
+    path = state_dir() / f"{role}.yml"
+    play = {"hosts": "{{ gpusec_hosts }}", "become": True, "gather_facts": False, "roles": [f"gpusec.hardening.{role}"]}
+    path.write_text(json.dumps([play]))
+    return str(path)
 
 
 def others_rules(node):
@@ -130,14 +138,18 @@ def test_the_first_activation_waits_for_an_idle_host(node, outsider):
     assert all(reach(outsider, (node.lab.address, 8080), (v6(node), 8080), (v6(node), 45678)))
 
 
-def test_rules_that_cut_off_the_controller_undo_themselves(node, keys, tmp_path):
-    """The controller's next connection leaves from another address, as behind a pool of NAT addresses."""
+def cut_off_the_controller(node, tmp_path, **changes):
+    """Its next connection leaves from another address, as behind a pool of NAT addresses."""
     ssh = tmp_path / "ssh"
     ssh.write_text(f'#!/bin/sh\ncase "$*" in *ControlPath=none*) exec ssh -b {ELSEWHERE} "$@";; esac\nexec ssh "$@"\n')
     ssh.chmod(0o755)
-    done = node.try_to("harden", FIREWALL, ansible_ssh_executable=str(ssh), gpusec_guard_timeout=5)
+    done = node.try_to(alone("host_firewall"), ansible_ssh_executable=str(ssh), gpusec_guard_timeout=5, **changes)
     assert done.status == 2
     assert "so the host undid it" in said(done)
+
+
+def test_first_rules_that_cut_off_the_controller_undo_themselves(node, keys, tmp_path):
+    cut_off_the_controller(node, tmp_path)
     assert node.sh("nft list tables; find /etc /var/lib/gpusec -name '*firewall*'").count("gpusec") == 0
     assert not node.can("systemctl is-active gpusec-firewall")
 
@@ -155,15 +167,22 @@ def test_a_published_port_is_closed_to_an_outsider_and_any_port_is_open_to_a_pee
     for client in (peer, outsider):
         client.sh(f"ip route add {inner} via {node.lab.address}")
     assert reach(peer, (inner, 80)) + reach(outsider, (inner, 80)) == [True, False]
-    assert changed(node.run("harden", FIREWALL)) == 0
+    assert changed(node.run(alone("host_firewall"))) == 0
 
 
 def test_networks_without_the_controller_are_refused_before_any_change(node):
     before = node.sh(TABLE), node.sh("cat /etc/gpusec/firewall.nft")
-    done = node.try_to("harden", FIREWALL, host_firewall_admin_networks=["10.99.0.0/16"])
+    done = node.try_to(alone("host_firewall"), host_firewall_admin_networks=["10.99.0.0/16"])
     assert f"Ansible connects from {CONTROLLER} to port 22, which the rules would shut out" in said(done)
     assert (node.sh(TABLE), node.sh("cat /etc/gpusec/firewall.nft")) == before
-    assert done.statuses(node.name)["firewall.in_force"] == "fail"
+
+
+def test_a_change_that_cuts_off_the_controller_brings_the_earlier_rules_back(node, keys, tmp_path):
+    node.sh(f"nft add element inet gpusec admin4 '{{ {ELSEWHERE} }}'")
+    before = node.sh(f"{TABLE}; cat /etc/gpusec/firewall.nft")
+    cut_off_the_controller(node, tmp_path, host_firewall_inbound=[])
+    assert node.sh(f"{TABLE}; cat /etc/gpusec/firewall.nft") == before
+    node.sh("systemctl reload gpusec-firewall")
 
 
 def die_before_the_proof(node, tmp_path, **changes):
@@ -219,7 +238,7 @@ def test_the_outbound_limit_holds_for_the_host_and_its_containers(node, peer, ou
 def test_a_change_by_hand_is_found_and_the_firewall_can_be_removed(node, outsider):
     node.sh("nft insert rule inet gpusec input accept")
     assert "was changed after" in node.run("audit").findings(node.name)["firewall.in_force"]["observed"]
-    node.run("harden", FIREWALL, host_firewall_remove=True, gpusec_busy_ignore=[])
+    node.run(alone("host_firewall"), host_firewall_remove=True, gpusec_busy_ignore=[])
     assert node.sh("nft list tables; find /etc /var/lib/gpusec -name '*firewall*'").count("gpusec") == 0
     assert all(reach(outsider, (node.lab.address, 8080), (node.lab.address, 45678)))
 
@@ -254,14 +273,14 @@ def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_p
     assert reach(server, ("127.0.0.1", 2375)) == [False]
 
     if place == "flag":
-        assert changed(server.run("harden", DOCKER)) == 0
+        assert changed(server.run(alone("docker_hardening"))) == 0
         successor = Authority(tmp_path, "new-clients")
         server.variables["docker_hardening_remote_api_client_ca_file"] = str(successor.cert)
         waiting = server.run("harden", DOCKER, gpusec_disruption="never")
         assert waiting.statuses(server.name)["docker.remote_api"] == "pending"
-        assert server.run("harden", DOCKER).statuses(server.name)["docker.remote_api"] == "pass"
+        server.run(alone("docker_hardening"))
         assert [can_use_docker(client, server, site, each) for each in (admin, successor.issue("ann"))] == [False, True]
 
-    server.run("harden", DOCKER, docker_hardening_remote_api=False)
+    server.run(alone("docker_hardening"), docker_hardening_remote_api=False)
     assert reach(client, (server.lab.address, 2376)) == [False]
     assert server.can("docker ps")

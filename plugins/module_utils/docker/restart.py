@@ -33,7 +33,10 @@ def validate(daemon: Daemon, options: dict[str, Any]) -> None:
         return
     with tempfile.NamedTemporaryFile("w", prefix="gpusec-daemon-", suffix=".json") as draft:
         # Merely validating this option creates the dockremap account.
-        draft.write(render({key: value for key, value in options.items() if key != "userns-remap"}))
+        left_out = ["userns-remap"]
+        # And these name files that are not written yet.
+        left_out += remote.TLS if options.get("tlscacert") == remote.CLIENTS else ()
+        draft.write(render({key: value for key, value in options.items() if key not in left_out}))
         draft.flush()
         done = daemon.host.run(["dockerd", "--validate", "--config-file", draft.name])
     if done.status:

@@ -20,7 +20,9 @@ def _prepare_undo(guard: Guarded, listed: str | None) -> None:
     """The revert puts back what the kernel had, which need not be what the old file said."""
     if not systemd.is_active(guard.host, state.UNIT):
         guard.after_undoing(f"systemctl stop {state.UNIT}; systemctl reset-failed {state.UNIT}")
-    guard.after_undoing(f"printf %s {shlex.quote(ruleset.CLEAR + (listed or ''))} | nft --file - || failed=1")
+    snapshot, clear = (f"printf %s {shlex.quote(ruleset.CLEAR + text)} | nft --file -" for text in (listed or "", ""))
+    # nft cannot always load what it has listed, and the rules that failed their proof must go in any case.
+    guard.after_undoing(f"{snapshot} || nft --file {state.RULES} || {clear} || failed=1")
 
 
 def _refuse_foreseen(guard: Guarded, plan: Plan, request: dict[str, Any]) -> None:

@@ -33,7 +33,8 @@ def _by_rules(rules: Iterable[Mapping[str, Any]], side: str, port: str) -> Itera
     for rule in rules:
         protocols = ["tcp", "udp"] if rule["protocol"] == "any" else [rule["protocol"]]
         if rule["ports"]:
-            matches = [f"meta l4proto {each} {port} {_braced(rule['ports'])} " for each in protocols]
+            # One rule each: nft 1.0 lists a set of original ports in a form that it cannot load again.
+            matches = [f"meta l4proto {each} {port} {ports} " for each in protocols for ports in rule["ports"]]
         else:
             matches = ["" if rule["protocol"] == "any" else f"meta l4proto {rule['protocol']} "]
         for version, family in FAMILIES.items():
