@@ -178,7 +178,7 @@ def test_networks_without_the_controller_are_refused_before_any_change(node):
 
 
 def test_a_change_that_cuts_off_the_controller_brings_the_earlier_rules_back(node, keys, tmp_path):
-    node.sh(f"nft add element inet gpusec admin4 '{{ {ELSEWHERE} }}'")
+    node.sh(f"nft insert rule inet gpusec input ip saddr {ELSEWHERE} accept")
     before = node.sh(f"{TABLE}; cat /etc/gpusec/firewall.nft")
     cut_off_the_controller(node, tmp_path, host_firewall_inbound=[])
     assert node.sh(f"{TABLE}; cat /etc/gpusec/firewall.nft") == before

@@ -59,7 +59,7 @@ def test_a_service_is_told_by_its_program_and_not_by_a_word_in_its_command(comma
 
 
 def share_the_port(host, port):
-    listen(host, port, ["ollama", "--port", "PORT"], address="::")
+    listen(host, port, ["ollama", "--port", "PORT"])
     listen(host, port, ["python", "train.py"], address="127.0.0.1")
 
 
