@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
+from .policy import roles
 from .policy.resolve import resolve
 from .policy.values import Invalid
 from .run import Run, join
@@ -22,6 +24,9 @@ PLAIN_CAUSES = {
     r"module interpreter .* was not found|python[\d.]*: (not found|No such file)": "Python is not installed",
     r"requires (a minimum of )?Python|SyntaxError": "its Python is too old",
 }
+
+# Ansible imports an action before it forks, so this is done once and not for each task of each host.
+roles.preload()
 
 
 def cause_of(result: dict[str, Any]) -> str:
@@ -43,6 +48,8 @@ class PolicyAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        # This is a short-lived fork. Looking for garbage in what it inherited would copy all of that.
+        gc.freeze()
         try:
             return {"changed": False, **self.act(task_vars or {})}
         except Invalid as error:

@@ -50,6 +50,17 @@ def _trusted(default: Any) -> Any:
     return trust(default) if trust and isinstance(default, str) else default
 
 
+def _evaluated(value: Any, default: Any, templar: Any, known: dict[str, Any]) -> Any:
+    """Templating is most of what a policy costs, and most variables are at their defaults, of which many are alike."""
+    if type(value) in (bool, int) or (isinstance(value, (str, list, dict)) and not value):
+        return value
+    if not isinstance(value, str) or value != default:
+        return templar.template(value)
+    if value not in known:
+        known[value] = templar.template(value) if "{" in value else value
+    return known[value]
+
+
 def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> list[str]:
     suspects = [
         name for name in variables if isinstance(name, str) and name.startswith(f"{role}_") and name not in valid
@@ -92,6 +103,7 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
     values: dict[str, Any] = {}
     problems: list[str] = []
     warnings: list[str] = []
+    known: dict[str, Any] = {}
     for role, role_options in by_role.items():
         misspelt = _misspellings(task_vars, role, [*options, *OTHER_NAMES])
         # A site may have its own variables under a role's prefix, but `gpusec_` is ours alone.
@@ -100,12 +112,13 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
             if only_role and name in roster.VARIABLES:
                 continue
             try:
-                values[name] = convert(name, templar.template(variables[name]), spec)
+                values[name] = convert(name, _evaluated(variables[name], defaults[name], templar, known), spec)
             except Invalid as error:
                 problems += error.problems
             except AnsibleError as error:
                 problems.append(f"{name} cannot be evaluated" + ("." if spec.get("no_log") else f": {error}"))
-        if "gpusec_profile" in values:
+        if role == roles.FLEET_ROLE and "gpusec_profile" in values:
+            known.clear()
             templar.available_variables = {**variables, "gpusec_profile": values["gpusec_profile"]}
     # The roster can be read only once every variable has its type.
     if not problems and not only_role:

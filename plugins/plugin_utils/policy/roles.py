@@ -30,3 +30,9 @@ def specification(role: str) -> dict[str, Any]:
 
 def defaults(role: str) -> dict[str, Any]:
     return dict(copy.deepcopy(_load(role, "defaults/main.yml")))
+
+
+def preload() -> None:
+    for role in names():
+        specification(role)
+        defaults(role)
