@@ -102,7 +102,7 @@ def test_the_filters(browser):
     assert "docker.icc" in shown(browser)
     Select(browser.find_element(By.NAME, "area")).select_by_visible_text("docker")
     Select(browser.find_element(By.NAME, "severity")).select_by_visible_text("critical")
-    assert shown(browser) == ["docker.tcp_socket"]
+    assert shown(browser) == ["docker.tcp_socket", "docker.remote_api"]
     browser.find_element(By.NAME, "text").send_keys("no such thing")
     assert browser.find_element(By.ID, "nothing").is_displayed()
 

@@ -9,6 +9,9 @@ LAST_PORT = 65535
 
 def port_ranges(written: object) -> list[tuple[int, int]]:
     """In order, with overlaps joined. Raises ValueError with the item that is not a port."""
+    # A survey or an INI inventory sends a list as text.
+    if isinstance(written, str) and written.startswith("[") and written.endswith("]"):
+        written = re.sub("[\"']", "", written[1:-1])
     items = written if isinstance(written, (list, tuple)) else [] if written is None else [written]
     ranges = []
     for word in (word.strip() for item in items for word in re.split(r"[,\n]", str(item)) if word.strip()):

@@ -1,7 +1,7 @@
 ---
 host_firewall_admin_networks: []
 host_firewall_cluster_networks: []
-host_firewall_admin_ports: [22]
+host_firewall_admin_ports: ["22"]
 host_firewall_inbound: []
 host_firewall_trusted_interfaces: []
 host_firewall_container_interfaces:
