@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..module_utils.tls.enrolment import common_name, is_address
+from ..module_utils.tls.pem import CERTIFICATE
 from .policy.values import Invalid
 from .user_files import located, read_text
 
@@ -23,7 +24,6 @@ with contextlib.suppress(ImportError):
     from cryptography.hazmat.primitives.asymmetric import ec, rsa
     from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 PRIVATE_KEY = re.compile(r"(?s)-----BEGIN ([A-Z ]*PRIVATE KEY)-----.*?-----END \1-----")
 LONGEST_REQUEST = 32 * 1024
 SIGN_SECONDS = 120

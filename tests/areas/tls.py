@@ -9,6 +9,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.tls import paths
 from tlskit import Authority
 
 VARIABLES = {"gpusec_tls_ca_file": "ca.pem"}
+SITES_CA = "/controller/ca.pem"
 
 
 def _made():
@@ -29,6 +30,8 @@ def hold(site, name, key_of=None, mode=0o640):
 
 def add(site):
     site.put(paths.CA, MADE["ca"][0])
+    site.policy["gpusec_tls_ca_file"] = site.path(SITES_CA)
+    site.put(SITES_CA, MADE["ca"][0].replace("\n", "\r\n"))
     hold(site, "node")
 
 
@@ -46,5 +49,12 @@ CASES = [
     ("tls.host_certificate", "fail", functools.partial(hold, name="node", key_of="web")),
     ("tls.host_certificate", "fail", functools.partial(hold, name="node", mode=0o644)),
     ("tls.host_certificate", "fail", overdue),
+    (
+        "tls.host_certificate",
+        "fail",
+        lambda s: s.policy.update(gpusec_tls_issuer_file="ending.pem", gpusec_tls_days=365),
+    ),
+    ("tls.host_certificate", "fail", lambda s: s.put(SITES_CA, MADE["other-ca"][0])),
+    ("tls.host_certificate", "unknown", lambda s: s.delete(SITES_CA)),
     ("tls.host_certificate", "unknown", lambda s: s.spoil(paths.KEY)),
 ]

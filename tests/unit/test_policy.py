@@ -97,7 +97,9 @@ def test_a_secret_is_dropped_at_any_depth():
     assert without_secrets(value, spec) == [{"unlock": [{"uri": "u"}]}]
 
 
-@pytest.mark.parametrize("name", ["gpusec_tls_sign_command", "luks_escrow_recipients", "__gpusec_overrides"])
+@pytest.mark.parametrize(
+    "name", ["gpusec_tls_sign_command", "luks_escrow_recipients", "__gpusec_overrides", "inventory_hostname"]
+)
 def test_a_host_cannot_set_its_own_policy_by_returning_a_fact(name):
     assert f"{name} came as a fact" in problems(ansible_facts={name: []})[0]
     assert policy(ansible_facts={"gpusec_gpus": [], "luks_of_the_site": 1}).values

@@ -6,10 +6,10 @@ import time
 from typing import Any
 
 from ..host import Host
-from ..tls import paths
+from ..tls import paths, pem
 
 
-def host_certificate(host: Host, _policy: dict[str, Any]) -> dict[str, Any] | None:
+def host_certificate(host: Host, policy: dict[str, Any]) -> dict[str, Any] | None:
     authorities = host.read(paths.CA)
     if authorities is None:
         return None
@@ -23,6 +23,7 @@ def host_certificate(host: Host, _policy: dict[str, Any]) -> dict[str, Any] | No
     key = host.stat(paths.KEY)
     return {
         "fault": None,
+        "trusts_the_site": policy["areas"]["tls"] and policy["areas"]["tls"] == pem.digest(authorities),
         "names": found.names[:20],
         "life": found.ends - found.starts,
         "left": found.ends - time.time(),

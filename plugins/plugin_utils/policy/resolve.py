@@ -22,6 +22,8 @@ OTHER_NAMES = (
     "gpusec_offboard_owner",
     "gpusec_offboard_undo",
 )
+# Ansible lets a fact override even these, which choose a host's certificate, evidence, escrow and waivers.
+IDENTITY = ("inventory_hostname", "inventory_hostname_short", "inventory_dir", "inventory_file", "group_names")
 # How `upgrade` sets a variable for the roles that it runs, whatever precedence the site gave it.
 OVERRIDES = "__gpusec_overrides"
 # Each may normalise the values in place, and gives what is wrong. Variables that were refused or not read are absent.
@@ -77,16 +79,17 @@ def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> 
 
 def _refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
     """Any module can return facts, and Ansible ranks them above the inventory. So a host could set its own policy."""
-    ours = tuple(f"{start}{role}_" for role in roles.names() for start in ("", "__"))
-    facts = [name for name in task_vars.get("ansible_facts") or () if str(name).startswith(ours)]
-    if facts:
-        settable = {name for role in roles.names() for name in roles.defaults(role)}
-        planted = sorted(name[:80] for name in facts if name in settable or name.startswith("__"))
-        if planted:
-            raise Invalid(
-                f"{some(planted)} came as a fact, which a host can forge. Set it in the inventory, or with set_fact and no "
-                "`cacheable`. If you did not set it, clear the fact cache and treat the host as compromised."
-            )
+    facts = list(map(str, task_vars.get("ansible_facts") or ()))
+    if not facts:
+        return
+    guarded = {*IDENTITY, *(name for role in roles.names() for name in roles.defaults(role))}
+    private = tuple(f"__{role}_" for role in roles.names())
+    planted = sorted(name[:80] for name in facts if name in guarded or name.startswith(private))
+    if planted:
+        raise Invalid(
+            f"{some(planted)} came as a fact, which a host can forge. Set it in the inventory, or with set_fact and no "
+            "`cacheable`. If you did not set it, clear the fact cache and treat the host as compromised."
+        )
 
 
 def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None) -> Policy:
