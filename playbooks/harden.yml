@@ -72,6 +72,12 @@
                 rolespec_validate: false
               tags: [luks]
 
+            - name: Scan the container images
+              ansible.builtin.import_role:
+                name: gpusec.hardening.image_scan
+                rolespec_validate: false
+              tags: [image_scan]
+
             - name: Isolate the GPUs
               ansible.builtin.import_role:
                 name: gpusec.hardening.gpu_isolation

@@ -221,7 +221,8 @@ class Site:
             self.process(pid, "python", uid=pid, holds=["/dev/nvidia0"])
 
     def record(self):
-        probes = observe(self.host, observation.arguments(self.policy))
+        inquiry = observation.Inquiry(self.policy)
+        probes = inquiry.completed(observe(self.host, inquiry.arguments))
         return {**evidence.new_record("node", "run", self.policy, None), "probes": probes, "collected_at": self.now}
 
     def findings(self):

@@ -14,6 +14,7 @@ from ..plugin_utils.render.groups import NOTE_TITLES
 
 OPT_IN = {
     "pin and lock the GPU driver": ("nvidia_stack_version", "rocm_stack_version"),
+    "scan container images": ("image_scan_source",),
     "encrypt data at rest": ("luks_volumes",),
 }
 
@@ -63,15 +64,16 @@ class ActionModule(PolicyAction):
         record["notes"] = _harden_notes(task_vars) + _unasked(policy) if self._task.args.get("with_notes") else []
         evidence.save(run.folder, record)
 
+        inquiry = observation.Inquiry(policy)
         try:
-            result = self._execute_module(module_args=observation.arguments(policy), task_vars=task_vars)
+            result = self._execute_module(module_args=inquiry.arguments, task_vars=task_vars)
         except AnsibleError as error:
             result = {"failed": True, "msg": str(error)}
         if result.get("failed") or result.get("unreachable"):
             record["error"] = cause_of(result)
         else:
             try:
-                record.update(probes=evidence.parse_probes(result.get("probes")), error=None)
+                record.update(probes=inquiry.completed(evidence.parse_probes(result.get("probes"))), error=None)
             except ValueError as error:
                 record.update(error=f"its evidence was refused: {error}", refused=True)
         evidence.save(run.folder, record)

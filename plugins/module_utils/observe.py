@@ -9,7 +9,7 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, software, ssh, stacks
+from .probes import access, auditd, confidential, docker, firmware, gpu, images, kubernetes, listeners, luks, platform, software, ssh, stacks
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -31,6 +31,9 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     "upgrade": lambda host, _policy: upgrade_state.summary(host),
     **stacks.PROBES,
     **firmware.PROBES,
+    **confidential.PROBES,
+    **images.PROBES,
+    **kubernetes.PROBES,
     **software.PROBES,
     **listeners.PROBES,
     **luks.PROBES,

@@ -69,11 +69,24 @@ ansible_facts:
         compute_mode: {description: "V(default), V(exclusive_process) or V(prohibited).", type: str}
         virtualization: {description: "Such as V(none), V(pass_through), V(vgpu) or V(virtual_function).", type: str}
         confidential_mode: {description: "V(off), V(on), V(devtools) or V(protected_pcie).", type: str}
+        confidential_capable: {description: Whether the GPUs have a confidential mode., type: bool}
+        confidential_ready: {description: Whether GPUs in that mode accept work., type: bool}
+        confidential_multi_gpu: {description: "V(none), V(protected_pcie) or V(nvle).", type: str}
+        confidential_cpu: {description: "What the driver sees of the CPU: V(none), V(sev), V(sev_snp), V(sev_snp_vtom) or V(tdx).", type: str}
         process_isolation: {description: AMD's enforce_isolation for each partition., type: list, elements: int}
         missing:
           description: For each field that is null because it could not be read, the reason.
           type: dict
           sample: {"ecc": "nvidia-smi did not answer within 15 s"}
+    gpusec_machine:
+      description: The machine under the GPUs, by its own files. They can be forged, and prove nothing.
+      type: dict
+      contains:
+        confidential_guest: {description: "V(sev_snp) or V(tdx), if it is such a virtual machine.", type: str}
+        confidential_host: {description: "V(sev_snp) or V(tdx), if its KVM can run such virtual machines.", type: str}
+        provider: {description: "V(azure) or V(runpod), if one is recognised.", type: str}
+        container: {description: Whether it is a container., type: bool}
+        missing: {description: "For each field that is null because it could not be read, the reason.", type: dict}
 gaps:
   description: Why the host may have more GPUs than are listed. Each is also a warning.
   returned: always
@@ -85,6 +98,7 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.confidential import machine
 from ..module_utils.gpu.facts import collect
 from ..module_utils.host import Host
 
@@ -99,10 +113,12 @@ def main() -> None:
         module.fail_json(msg=f"root is {root}, which is not a folder. Name the one that holds proc and sys.")
     if timeout < 1:
         module.fail_json(msg=f"timeout must be at least 1 second, not {timeout}.")
-    inventory = collect(Host(root, timeout))
+    host = Host(root, timeout)
+    inventory = collect(host)
     for gap in inventory.gaps:
         module.warn(f"The list of GPUs may be incomplete: {gap}")
-    module.exit_json(changed=False, ansible_facts={"gpusec_gpus": inventory.gpus}, gaps=inventory.gaps)
+    facts = {"gpusec_gpus": inventory.gpus, "gpusec_machine": machine.facts(host, inventory.gpus)}
+    module.exit_json(changed=False, ansible_facts=facts, gaps=inventory.gaps)
 
 
 if __name__ == "__main__":

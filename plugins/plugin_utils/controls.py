@@ -101,6 +101,7 @@ TITLES = {
     "NIST IA-5(2)": "Public Key-based Authentication",
     "NIST MP-7": "Media Use",
     "NIST RA-5": "Vulnerability Monitoring and Scanning",
+    "NIST SA-9": "External System Services",
     "NIST SA-22": "Unsupported System Components",
     "NIST SC-4": "Information in Shared System Resources",
     "NIST SC-7": "Boundary Protection",

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from ..module_utils.host import Unreadable
-from . import access_review, collection, controls, evidence, hindsight, risk
+from . import access_review, collection, controls, evidence, hindsight, providers, risk
 from .checks.base import NEEDS_ATTENTION, SEVERITIES, Check, NotApplicable, Policy, Probes, Verdict, pending, unknown
 from .checks.catalogue import CHECKS
 from .checks.host import reachable
@@ -109,6 +109,7 @@ def findings_for(record: Record) -> list[dict[str, Any]]:
     probes = hindsight.StoredProbes(record["probes"] or {})
     exposure, unasked = risk.exposure(probes, policy), hindsight.unasked(record)
     waived = waivers.covering(policy, record["host"], record.get("groups", ()))
+    provider = providers.of(probes)
     for check in CHECKS.values() if record["probes"] is not None else [reachable]:
         verdict = verdict_of(check, record if check is reachable else probes, policy)
         # What was wrong with a host that missed the audit is still worth showing, but nothing speaks for it.
@@ -116,6 +117,7 @@ def findings_for(record: Record) -> list[dict[str, Any]]:
             continue
         if check.id in unasked and verdict.status in ("pass", "not_applicable"):
             verdict = unknown(hindsight.ASKED_OTHERWISE)
+        verdict = providers.attributed(verdict, check, provider)
         finding = {
             **_blank_finding(check),
             "host": record["host"],

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils.host import attempt
 from ..module_utils.text import is_within
+from . import clair
 from .checks.catalogue import AREAS
 from .policy import roster
 
@@ -32,3 +35,18 @@ def arguments(policy: Mapping[str, Any]) -> dict[str, Any]:
             if hasattr(area, "probe_settings")
         },
     }
+
+
+class Inquiry:
+    """One audit of one host, with the controller's own part in the evidence."""
+
+    def __init__(self, policy: Mapping[str, Any]) -> None:
+        self.policy = policy
+        self.arguments = arguments(policy)
+        # 32 bytes, as NVIDIA's GPUs take it. It is not in `arguments()`, which must give the same for the same policy.
+        self.nonce = secrets.token_hex(32) if policy["gpusec_attestation"] else None
+        self.arguments["areas"]["confidential"]["nonce"] = self.nonce
+
+    def completed(self, probes: Mapping[str, Any]) -> dict[str, Any]:
+        """What the host sent under these names is replaced, so it cannot choose the nonce that it is judged by."""
+        return {**probes, "challenge": {"nonce": self.nonce}, "clair": attempt(clair.for_host, probes, self.policy)}

@@ -1,5 +1,6 @@
 import pytest
 from keykit import ELSEWHERE, PEER, Keys
+from kubekit import cluster  # noqa: F401
 from labkit import new_node  # noqa: F401
 
 from lab.common import BRIDGE, run, state_dir

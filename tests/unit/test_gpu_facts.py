@@ -36,6 +36,10 @@ def test_a_real_h200_in_full(host):
         "compute_mode": "default",
         "virtualization": "pass_through",
         "confidential_mode": "off",
+        "confidential_capable": True,
+        "confidential_ready": False,
+        "confidential_multi_gpu": "none",
+        "confidential_cpu": "none",
         "firmware": {
             "vbios": "96.00.A5.00.1A",
             "gsp": "580.178.04",

@@ -31,7 +31,7 @@ TEXT = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=25).map(
 QUERY = capture("h100")["cmd"]["query.xml"]
 PARSERS = {
     nvidia_smi.parse_query: list,
-    nvidia_smi.parse_confidential_mode: str,
+    nvidia_smi.parse_confidential: dict,
     nvidia.parse_information: dict,
     amd_smi.parse_static: list,
     amd_smi.parse_firmware: list,

@@ -1,5 +1,5 @@
-# A real API server for the tests of upgrade. Debian packages none, so it comes from conda-forge where micromamba is at hand.
-KUBERNETES_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16
+# A real API server and kubelet. Debian packages neither, so they come from conda-forge where micromamba is at hand.
+KUBERNETES_PACKAGES := kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-node=1.34.3 etcd=3.4.16
 KUBERNETES := $(GPUSEC_CACHE)/kubernetes-$(shell echo $(KUBERNETES_PACKAGES) | cksum | cut -d' ' -f1)
 
 ifneq ($(shell command -v micromamba),)

@@ -24,12 +24,12 @@ def is_installed(host: Host) -> bool:
     return host.exists(CONFIG) or any(map(host.which, PROGRAMS))
 
 
-def _assignments(lines: list[str]) -> Iterator[tuple[int, str, re.Match[str]]]:
+def assignments(lines: list[str], path: str = CONFIG) -> Iterator[tuple[int, str, re.Match[str]]]:
     table = ""
     for index, line in enumerate(lines):
         if '"""' in line or "'''" in line or re.match(r"\s*features\s*=", line):
             raise Unreadable(
-                f"{CONFIG} line {index + 1} uses a TOML form that is not read here: write one setting to a line"
+                f"{path} line {index + 1} uses a TOML form that is not read here: write one setting to a line"
             )
         if header := TABLE.fullmatch(line.rstrip()):
             table = f"{header[1]}."
@@ -37,12 +37,12 @@ def _assignments(lines: list[str]) -> Iterator[tuple[int, str, re.Match[str]]]:
             yield index, re.sub(r"[\s\"']", "", table + assignment[2]), assignment
 
 
-def parse(text: str) -> dict[str, bool]:
+def parse(text: str, path: str = CONFIG) -> dict[str, bool]:
     settings = dict(DEFAULTS)
-    for index, key, assignment in _assignments(text.removeprefix("\ufeff").split("\n")):
+    for index, key, assignment in assignments(text.removeprefix("\ufeff").split("\n"), path):
         if key in settings:
             if assignment[3].strip() not in ("true", "false"):
-                raise Unreadable(f"{CONFIG} line {index + 1}: {key} must be true or false")
+                raise Unreadable(f"{path} line {index + 1}: {key} must be true or false")
             settings[key] = assignment[3].strip() == "true"
     return settings
 
@@ -51,7 +51,7 @@ def switch_off(text: str, keys: list[str]) -> str:
     """The same file with these settings false, and every other line as it was."""
     lines = text.removeprefix("\ufeff").split("\n")
     unset = set(keys)
-    for index, key, assignment in list(_assignments(lines)):
+    for index, key, assignment in list(assignments(lines)):
         if key in keys:
             unset.discard(key)
             lines[index] = assignment[1] + lines[index][assignment.end(1) :].replace(

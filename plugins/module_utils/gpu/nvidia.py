@@ -53,14 +53,20 @@ def query(host: Host) -> list[Reading]:
     return nvidia_smi.parse_query(done.stdout)
 
 
+def confidential_state(host: Host) -> Reading:
+    """The driver has one state for all its GPUs."""
+    return nvidia_smi.parse_confidential(host.output(["nvidia-smi", "conf-compute", "-q"]))
+
+
 def _confidential_mode(host: Host) -> Reading:
     try:
-        mode = nvidia_smi.parse_confidential_mode(host.output(["nvidia-smi", "conf-compute", "-q"]))
-        if mode == "on" and pairs(host.output(["nvidia-smi", "conf-compute", "-d"])).get("DevTools Mode") == "ON":
-            mode = "devtools"
+        reading = confidential_state(host)
+        is_on = reading["confidential_mode"] != "off"
+        if is_on and nvidia_smi.parse_devtools(host.output(["nvidia-smi", "conf-compute", "-d"])):
+            reading["confidential_mode"] = "devtools"
     except Unreadable as error:
         return {"missing": {"confidential_mode": str(error)}}
-    return {"confidential_mode": mode}
+    return reading
 
 
 def _ask_tools(host: Host) -> list[Reading]:

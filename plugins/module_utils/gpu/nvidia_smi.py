@@ -29,6 +29,10 @@ MODES = {
     "compute_mode": "compute_mode",
     "virtualization": "gpu_virtualization_mode/virtualization_mode",
 }
+# The first that is found counts: vTOM's row names SEV-SNP too.
+CPU_KINDS = {"vtom": "sev_snp_vtom", "sev-snp": "sev_snp", "sev": "sev", "tdx": "tdx"}
+CAPABLE = {"cc capable": True, "none": False, "not capable": False, "not cc capable": False}
+READY = {"ready": True, "not ready": False}
 ABSENT = ("", "n/a", "not supported")
 # nvidia-smi prints these in place of a value.
 ERROR = re.compile(r"\berror\b|^err!|is lost|insufficient|requires reset|corrupted|unknown|timeout", re.IGNORECASE)
@@ -94,10 +98,27 @@ def parse_fabric(text: str) -> dict[str, str]:
     return found
 
 
-def parse_confidential_mode(text: str) -> str:
-    """`nvidia-smi conf-compute -q`: off, on or protected_pcie."""
-    rows = pairs(text)
-    state = rows.get("CC State", "").lower()
+def parse_confidential(text: str) -> Reading:
+    """`nvidia-smi conf-compute -q`. It does not tell `devtools` from `on`."""
+    rows = {name: value.lower() for name, value in pairs(text).items()}
+    state = rows.get("CC State")
     if state not in ("on", "off"):
         raise Unreadable("nvidia-smi conf-compute gave no CC State")
-    return "protected_pcie" if rows.get("Multi-GPU Mode") == "Protected PCIe" else state
+    multi_gpu = re.sub("[ -]", "_", rows.get("Multi-GPU Mode", "")) or None
+    cpu = rows.get("CPU CC Capabilities", "")
+    return {
+        # Protected PCIe shows with a CC State of OFF.
+        "confidential_mode": multi_gpu if multi_gpu == "protected_pcie" else state,
+        "confidential_multi_gpu": multi_gpu,
+        "confidential_cpu": next((kind for word, kind in CPU_KINDS.items() if word in cpu), cpu or None),
+        "confidential_capable": CAPABLE.get(rows.get("GPU CC Capabilities", "")),
+        "confidential_ready": READY.get(rows.get("CC GPUs Ready State", "")),
+    }
+
+
+def parse_devtools(text: str) -> bool:
+    """`nvidia-smi conf-compute -d`."""
+    state = pairs(text).get("DevTools Mode", "").lower()
+    if state not in ("on", "off"):
+        raise Unreadable("nvidia-smi conf-compute gave no DevTools Mode")
+    return state == "on"

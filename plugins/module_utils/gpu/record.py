@@ -12,6 +12,7 @@ FIELDS = (
     *("pci_address", "pci_id", "name", "uuid", "serial", "architecture", "driver", "driver_version", "rocm_version"),
     *("device_minor", "ecc", "ecc_pending", "mig", "mig_pending", "compute_partition", "memory_partition"),
     *("compute_mode", "virtualization", "confidential_mode", "process_isolation"),
+    *("confidential_capable", "confidential_ready", "confidential_multi_gpu", "confidential_cpu"),
 )
 FIRMWARE_FIELDS = ("vbios", "gsp", "inforom", "inforom_oem", "inforom_ecc", "inforom_power", "inforom_valid")
 # What a healthy GPU's sources all speak of, so that silence needs a reason.

@@ -31,10 +31,15 @@ RANGES = {
 }
 
 
+def is_plain_url(url: str) -> bool:
+    """It is https, and has no password or query."""
+    return bool(re.fullmatch(r"https://[\w.:\[\]-]+(/[\w.~%/+=:,-]*)?", url, re.ASCII))
+
+
 def _bundle_problems(policy: Mapping[str, Any]) -> Iterator[str]:
     url = policy.get("gpusec_bundle_url")
     # The value is not shown, since what is wrong with it may be a password.
-    if url and not re.fullmatch(r"https://[\w.:\[\]-]+(/[\w.~%/+=:,-]*)?", url, re.ASCII):
+    if url and not is_plain_url(url):
         yield "gpusec_bundle_url must be https://HOST/PATH, with no password or query: it is stored in the evidence. Use gpusec_bundle_token."
     if not re.fullmatch(r"[!-~]*", policy.get("gpusec_bundle_token", "")):
         yield "gpusec_bundle_token must be the token alone, in ASCII, without the word Bearer."

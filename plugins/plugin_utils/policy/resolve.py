@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, roles, roster, stacks, upgrade, volumes, waivers
+from . import advisories, confidential, firmware, images, limits, network_policies, roles, roster, stacks, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
 OTHER_NAMES = (
     "gpusec_hosts",
     "gpusec_gpus",
+    "gpusec_machine",
     "gpusec_upgrade_batch",
     "gpusec_offboard_person",
     "gpusec_offboard_key",
@@ -29,6 +30,9 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     upgrade.problems,
     stacks.problems,
     advisories.problems,
+    confidential.problems,
+    images.problems,
+    network_policies.problems,
     firmware.problems,
     waivers.problems,
     volumes.problems,

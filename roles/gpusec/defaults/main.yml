@@ -35,6 +35,14 @@ gpusec_verify_bundle: ""
 gpusec_advisories_file: ""
 gpusec_advisories_max_age_days: 45
 
+gpusec_confidential_role: ""
+gpusec_attestation: ""
+gpusec_attestation_rim_dir: ""
+gpusec_attestation_rim_url: ""
+gpusec_attestation_ocsp_url: ""
+gpusec_attestation_nras_url: ""
+gpusec_attestation_key_file: ""
+
 gpusec_tool_timeout: 15
 gpusec_host_timeout: 120
 

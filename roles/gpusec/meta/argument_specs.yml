@@ -132,6 +132,31 @@ argument_specs:
       gpusec_advisories_max_age_days:
         type: int
         description: Past this age the table of advisories can still fail a version, but passes none.
+      gpusec_confidential_role:
+        type: str
+        choices: ["", guest, host]
+        description: >-
+          What the machine must be: a confidential virtual machine with confidential GPUs, or a hypervisor for such.
+          While it is empty, the checks of [confidential computing](../../docs/confidential.md) are advice.
+      gpusec_attestation:
+        type: str
+        choices: ["", local, remote]
+        description: Have each audit of a guest run NVIDIA's `nvattest` with this verifier, and a fresh nonce.
+      gpusec_attestation_rim_dir:
+        type: path
+        description: A folder of reference measurements on the host, for `local` in place of NVIDIA's RIM service.
+      gpusec_attestation_rim_url:
+        type: str
+        description: A site's mirror of that service.
+      gpusec_attestation_ocsp_url:
+        type: str
+        description: A site's mirror of NVIDIA's OCSP responder, for `local`.
+      gpusec_attestation_nras_url:
+        type: str
+        description: Another address for NVIDIA's remote attestation service, for `remote`.
+      gpusec_attestation_key_file:
+        type: path
+        description: A file on the host that holds the key for NVIDIA's services.
       gpusec_tool_timeout:
         type: int
         description: >-

@@ -1,0 +1,9 @@
+---
+gpusec_kubernetes_namespaces: []
+gpusec_kubernetes_dns:
+  - namespace: kube-system
+    labels: {k8s-app: kube-dns}
+    ports: [53/udp, 53/tcp]
+
+gpusec_kubernetes_policy_kinds: [kubernetes, calico, cilium]
+gpusec_kubernetes_policy_dir: network-policies
