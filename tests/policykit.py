@@ -12,6 +12,10 @@ NAMESPACES = [
     {
         "name": "serving",
         "allow_from": [{"namespace": "gateway", "labels": {"app": "envoy"}, "ports": [8000, "8100-8199"]}],
-        "allow_to": [{"cidr": "10.20.0.0/24", "ports": [443, "123/udp"]}, {"cidr": "fd00:20::/64"}, {"namespace": "logs"}],
+        "allow_to": [
+            {"cidr": "10.20.0.0/24", "ports": [443, "123/udp"]},
+            {"cidr": "fd00:20::/64"},
+            {"namespace": "logs"},
+        ],
     },
 ]

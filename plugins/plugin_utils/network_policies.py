@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import yaml
 
-
-
 NOTICE = "# Written by gpusec.hardening.network_policies. Change gpusec_kubernetes_namespaces instead.\n"
 LABELS = {"app.kubernetes.io/managed-by": "gpusec"}
 
@@ -44,7 +42,9 @@ def port_range(text: str) -> tuple[str, int, int] | None:
 
 
 def _peer(given: Mapping[str, Any]) -> Peer:
-    return Peer(given["cidr"], given["namespace"], given["labels"], tuple(filter(None, map(port_range, given["ports"]))))
+    return Peer(
+        given["cidr"], given["namespace"], given["labels"], tuple(filter(None, map(port_range, given["ports"])))
+    )
 
 
 def _rules(policy: Mapping[str, Any]) -> Iterator[Rules]:
@@ -97,7 +97,9 @@ def _calico(rules: Rules) -> dict[str, Any]:
             yield {"action": "Allow", side: who}
         # A rule has one protocol, and its ports are the destination's in either direction.
         for protocol in dict.fromkeys(each[0] for each in peer.ports):
-            ports = [first if first == last else f"{first}:{last}" for kind, first, last in peer.ports if kind == protocol]
+            ports = [
+                first if first == last else f"{first}:{last}" for kind, first, last in peer.ports if kind == protocol
+            ]
             rule: dict[str, Any] = {"action": "Allow", "protocol": protocol, side: who}
             yield {**rule, "destination": {**rule.get("destination", {}), "ports": ports}}
 

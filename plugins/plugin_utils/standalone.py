@@ -22,7 +22,10 @@ def _imported(path: Path, text: str) -> Iterator[Path]:
 
 def program(module: str) -> dict[str, str]:
     """The files of a folder that Python can run. It calls `main` of that module, such as `images.scanner`."""
-    files = {"__main__.py": f"import sys\n\nfrom {PACKAGE}.{module} import main\n\nsys.exit(main())\n", f"{PACKAGE}/__init__.py": ""}
+    files = {
+        "__main__.py": f"import sys\n\nfrom {PACKAGE}.{module} import main\n\nsys.exit(main())\n",
+        f"{PACKAGE}/__init__.py": "",
+    }
     waiting = [SOURCES.joinpath(*module.split(".")).with_suffix(".py")]
     while waiting:
         path = waiting.pop()

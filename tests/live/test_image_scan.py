@@ -166,7 +166,7 @@ def test_a_damaged_database_a_full_disk_and_an_altered_trivy_give_no_result(node
     database = f"{state.CACHE}/db/trivy.db"
     node.sh(f"cp -a {state.CACHE}/db /tmp/db")
     assert scanned_anew(f"truncate --size=12288 {database}", f"cp -a /tmp/db {state.CACHE}/")
-    keep = "sed -i 's/\"keep_free_percent\": [0-9]*/\"keep_free_percent\": {}/' " + state.SETTINGS
+    keep = 'sed -i \'s/"keep_free_percent": [0-9]*/"keep_free_percent": {}/\' ' + state.SETTINGS
     assert "would leave less than 100% free" in scanned_anew(keep.format(100), keep.format(0))
     assert "was not run" in scanned_anew(f"echo >> {state.TRIVY}", "true")
     assert findings(node.run("audit"), node)["scanning"] == ("fail", "Trivy was altered after it was installed")

@@ -110,7 +110,12 @@ def lay_out(node, files):
 def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
     lay_out(node, files)
     script = f"kubelet {WAITING} {flags} 2>/tmp/log & until grep -q 'file lock' /tmp/log; do kill -0 $! || break; sleep 0.05; done; kill -9 $!; cat /tmp/log"
-    log = subprocess.run(node.lab.ssh(f"sudo sh -c {shlex.quote('rm -f /tmp/log; ' + script)}"), capture_output=True, text=True, check=False).stdout
+    log = subprocess.run(
+        node.lab.ssh(f"sudo sh -c {shlex.quote('rm -f /tmp/log; ' + script)}"),
+        capture_output=True,
+        text=True,
+        check=False,
+    ).stdout
     dump = re.search(r'"KubeletConfiguration" configuration=(\{.*)', log)
     assert dump, log[-2000:]
     real = json.loads(dump[1])

@@ -61,7 +61,9 @@ def confidential_guest(host: Host) -> str | None:
 
 def confidential_host(host: Host) -> str | None:
     host.required_names("/sys/module")
-    return next((kind for kind, name in HOST_PARAMETERS.items() if host.value(f"/sys/module/{name}") in ("Y", "1")), None)
+    return next(
+        (kind for kind, name in HOST_PARAMETERS.items() if host.value(f"/sys/module/{name}") in ("Y", "1")), None
+    )
 
 
 def guest_by_driver(gpus: Sequence[Mapping[str, Any]]) -> str | None:

@@ -21,7 +21,9 @@ def utc(moment: object) -> str:
     """A date, or a time as Go writes it, in the form of the evidence."""
     match = MOMENT.fullmatch(str(moment).strip())
     try:
-        read = datetime.datetime.fromisoformat(f"{match[1]}T{match[2] or '00:00:00'}{match[3] or '+00:00'}" if match else "")
+        read = datetime.datetime.fromisoformat(
+            f"{match[1]}T{match[2] or '00:00:00'}{match[3] or '+00:00'}" if match else ""
+        )
         if read.year < 2000:
             raise ValueError("Go's zero time")
         return read.astimezone(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -17,7 +17,9 @@ UNSET = object()
 QUOTED = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\n]|'')*'"""
 KEY = re.compile(rf"""({QUOTED}|[^\s"'\[{{?&*!|>-][^:]*?)[ \t]*:(?:[ \t]+|$)(.*)""")
 COMMENT = re.compile(rf"((?<![^\s\[{{,:])(?:{QUOTED}))|(?<!\S)#.*")
-FLOW_TOKEN = re.compile(rf"""{QUOTED}|[{{}}\[\],:]|(?:[^\s{{}}\[\],:"']|:(?![\s{{}}\[\],]))(?:[^\n{{}}\[\],:]|:(?![\s{{}}\[\],]))*""")
+FLOW_TOKEN = re.compile(
+    rf"""{QUOTED}|[{{}}\[\],:]|(?:[^\s{{}}\[\],:"']|:(?![\s{{}}\[\],]))(?:[^\n{{}}\[\],:]|:(?![\s{{}}\[\],]))*"""
+)
 # The kubelet reads YAML 1.1.
 WORDS = {
     **dict.fromkeys(("true", "yes", "on", "y"), True),

@@ -13,14 +13,15 @@ from ..kubernetes import containerd, kubelet
 from ..processes import Process, list_processes
 
 
-
 def _running(host: Host, found: list[Process]) -> dict[str, Any] | None:
     if not found:
         return None
     own = [each for each in found if each.name == "kubelet" and not each.container()]
     if len(own) != 1:
         where = "inside a container" if found[0].container() else f"as part of {found[0].name}"
-        raise Unreadable(f"{len(own)} kubelets run" if own else f"the kubelet runs {where}, whose settings are not read")
+        raise Unreadable(
+            f"{len(own)} kubelets run" if own else f"the kubelet runs {where}, whose settings are not read"
+        )
     cwd = host.link(f"/proc/{own[0].pid}/cwd") or "/"
     return kubelet.settings(host, own[0].arguments(), cwd, own[0].started())
 

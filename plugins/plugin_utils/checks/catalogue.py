@@ -20,6 +20,7 @@ from . import (
     platform,
     ssh,
     stacks,
+    tls,
     upgrade,
 )
 from .base import Check
@@ -35,6 +36,7 @@ AREAS = (
     platform,
     confidential,
     luks,
+    tls,
     ssh,
     access,
     auditd,

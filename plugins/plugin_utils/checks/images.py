@@ -174,10 +174,14 @@ def vulnerabilities(probes: Probes, policy: Policy) -> Verdict:
         except Unreadable as error:
             doubts.append(f"{name}: {error}")
     if offences:
-        return failed(some([text for _rank, text in sorted(offences)], 8) + f"; unknown: {some(doubts, 3)}" * bool(doubts))
+        return failed(
+            some([text for _rank, text in sorted(offences)], 8) + f"; unknown: {some(doubts, 3)}" * bool(doubts)
+        )
     if doubts:
         return unknown(some(doubts))
     if not results:
         raise NotApplicable("the host has no image" + ", apart from ignored ones" * bool(found["ignored"]))
     oldest = min(result["database"] for result in results)[:10]
-    return passed(f"none in {len(results)} images, by advisories of {oldest}{_left_aside(results, found['ignored'], policy)}")
+    return passed(
+        f"none in {len(results)} images, by advisories of {oldest}{_left_aside(results, found['ignored'], policy)}"
+    )

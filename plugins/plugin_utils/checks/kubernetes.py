@@ -105,7 +105,9 @@ def _each_gpu_runtime(probes: Probes, judge: Callable[[Probes], Verdict | None],
     if not node["containerd"]:
         settings = node["running"] or node["next_start"]
         endpoint = settings and settings["runtime_endpoint"]["value"]
-        return unknown(f"no containerd serves pods here, and the kubelet's runtime is at {endpoint or 'no known place'}")
+        return unknown(
+            f"no containerd serves pods here, and the kubelet's runtime is at {endpoint or 'no known place'}"
+        )
 
     def verdicts() -> Iterator[Verdict]:
         for daemon in node["containerd"]:
@@ -160,6 +162,8 @@ def gpu_runtime_escapes(probes: Probes, _policy: Policy) -> Verdict:
         if not toolkit:
             return None
         on = [name for name in ESCAPES if toolkit["settings"][name]]
-        return failed(f"{toolkit['path']} turns on {', '.join(on)}") if on else passed(f"none is on in {toolkit['path']}")
+        return (
+            failed(f"{toolkit['path']} turns on {', '.join(on)}") if on else passed(f"none is on in {toolkit['path']}")
+        )
 
     return _each_gpu_runtime(probes, judge, "containerd has no NVIDIA runtime")

@@ -59,7 +59,9 @@ def _source_problems(given: dict[str, Any]) -> Iterator[str]:
 
 
 def problems(policy: dict[str, Any]) -> Iterator[str]:
-    given = {name.removeprefix("image_scan_"): value for name, value in policy.items() if name.startswith("image_scan_")}
+    given = {
+        name.removeprefix("image_scan_"): value for name, value in policy.items() if name.startswith("image_scan_")
+    }
     yield from _trivy_problems(given)
     yield from _source_problems(given)
     for name, (least, most) in RANGES.items():

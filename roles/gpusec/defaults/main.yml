@@ -43,6 +43,13 @@ gpusec_attestation_ocsp_url: ""
 gpusec_attestation_nras_url: ""
 gpusec_attestation_key_file: ""
 
+gpusec_tls_ca_file: ""
+gpusec_tls_issuer_file: ""
+gpusec_tls_issuer_passphrase: ""
+gpusec_tls_sign_command: []
+gpusec_tls_names: []
+gpusec_tls_days: 90
+
 gpusec_tool_timeout: 15
 gpusec_host_timeout: 120
 
