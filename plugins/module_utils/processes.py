@@ -48,6 +48,13 @@ class Process(NamedTuple):
         own = CONTAINER_ID.findall(self.host.read("/proc/1/cgroup") or "")
         return next(("".join(found) for found in inside if found not in own), None)
 
+    def is_the_hosts_own(self) -> bool:
+        """Whether its program may be run as root: it must not come from a container, even one that no runtime names."""
+        if self.uid() != 0 or self.container():
+            return False
+        root = self.host.stat(f"/proc/{self.pid}/root")
+        return not root or os.path.samestat(root, os.stat(self.host.root))
+
     def gpu_devices(self) -> list[str]:
         folder = f"/proc/{self.pid}/fd"
         targets = (self.host.link(f"{folder}/{number}") or "" for number in self.host.names(folder) or ())

@@ -165,7 +165,7 @@ def test_a_damaged_database_a_full_disk_and_an_altered_trivy_give_no_result(node
 
     database = f"{state.CACHE}/db/trivy.db"
     node.sh(f"cp -a {state.CACHE}/db /tmp/db")
-    assert scanned_anew(f"truncate --size=12288 {database}", f"cp -a /tmp/db {state.CACHE}/")
+    assert "Trivy exited" in scanned_anew(f"truncate --size=12288 {database}", f"cp -a /tmp/db {state.CACHE}/")
     keep = 'sed -i \'s/"keep_free_percent": [0-9]*/"keep_free_percent": {}/\' ' + state.SETTINGS
     assert "would leave less than 100% free" in scanned_anew(keep.format(100), keep.format(0))
     assert "was not run" in scanned_anew(f"echo >> {state.TRIVY}", "true")
@@ -211,6 +211,7 @@ def test_a_sites_server_is_asked_over_tls_with_its_token(node, folder, authority
 
 
 def test_the_timer_survives_a_reboot_and_all_can_be_removed(node):
+    node.sh("docker rm --force job")
     node.lab.reboot()
     node.wait_until(f"systemctl is-active {state.UNIT}.timer")
     harden(node, image_scan_source="", image_scan_remove=True)

@@ -56,6 +56,7 @@ options = {BinaryName = "/usr/local/nvidia/toolkit/nvidia-container-runtime"}
 [plugins."io.containerd.grpc.v1.cri".registry.configs."registry.example".auth]
 password = "PLANTED"
 """
+RUNC = '[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]\nruntime_type = "io.containerd.runc.v2"\n'
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +117,7 @@ def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
         text=True,
         check=False,
     ).stdout
-    dump = re.search(r'"KubeletConfiguration" configuration=(\{.*)', log)
+    dump = re.search(r'(?s)"KubeletConfiguration" configuration=<(.*?)\n >', log)
     assert dump, log[-2000:]
     real = json.loads(dump[1])
     read = kubelet.settings(Host(str(node.lab.folder / "root")), flags.split())
@@ -138,7 +139,7 @@ def test_a_node_fails_then_is_pending_until_its_daemons_restart(node):
         return [found[f"kubernetes.{name}"]["status"] for name in names], found["kubernetes.gpu_runtime"]["observed"]
 
     lay_out(node, {"main": HEAD + OPEN})
-    unit = f"[Service]\nExecStart=/usr/local/bin/kubelet {WAITING} --config=/etc/kubelet/main\n"
+    unit = f"[Service]\nKillSignal=SIGKILL\nExecStart=/usr/local/bin/kubelet {WAITING} --config=/etc/kubelet/main\n"
     node.write("/etc/systemd/system/kubelet.service", unit)
     node.write("/etc/containerd/config.toml", 'version = 2\nimports = ["conf.d/*.toml"]\n')
     node.write("/etc/containerd/conf.d/99-nvidia.toml", NVIDIA_RUNTIME)
@@ -148,7 +149,9 @@ def test_a_node_fails_then_is_pending_until_its_daemons_restart(node):
     assert "runtime nvidia gives any pod, as the default," in observed
 
     lay_out(node, {"main": HEAD})
-    node.write("/etc/containerd/conf.d/99-nvidia.toml", NVIDIA_RUNTIME.replace('name = "nvidia"', 'name = "nvidia" '))
+    node.write(
+        "/etc/containerd/conf.d/99-nvidia.toml", NVIDIA_RUNTIME.replace('name = "nvidia"', 'name = "runc"') + RUNC
+    )
     node.write(
         "/usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml",
         "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n",

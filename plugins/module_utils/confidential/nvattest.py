@@ -11,7 +11,9 @@ from ..host import Host, Unreadable
 
 PLACES = {"rim_url": "--rim-url", "rim_dir": "--rim-dir", "ocsp_url": "--ocsp-url", "nras_url": "--nras-url"}
 # The key goes from its file into the verifier's environment, and is on no command line.
-WITH_KEY = 'NV_ATTESTATION_SERVICE_KEY=$(tr -cd "!-~" < "$0") && export NV_ATTESTATION_SERVICE_KEY && exec "$@"'
+WITH_KEY = (
+    'NV_ATTESTATION_SERVICE_KEY=$(command -p tr -cd "!-~" < "$0") && export NV_ATTESTATION_SERVICE_KEY && exec "$@"'
+)
 # The signed token is left out: until it expires, a relying party may take it as proof.
 KEPT_CLAIMS = re.compile(r"eat_nonce|measres|secboot|dbgstat|ueid|hwmodel|x-nvidia-.*")
 

@@ -108,7 +108,7 @@ def _put_in_force(run: Enforcement, is_due: bool) -> None:
     # A timer that does not run is not loaded, and has no old copy. In check mode the files are still as they were.
     will_change = run.check_mode and any(change.startswith(f"write {UNITS}/") for change in run.changes)
     is_stale = is_active and (will_change or "NeedDaemonReload=yes" in shown)
-    if is_stale and run.may_reload_systemd(step, ["image.scanning"]):
+    if is_stale and run.may_reload_systemd(step):
         run.run(["systemctl", "daemon-reload"])
     if not is_active:
         run.run(["systemctl", "start", TIMER])
@@ -166,7 +166,6 @@ def converge(run: Enforcement, request: dict[str, Any], token: str, download: Op
     run.write(f"{UNITS}/{TIMER}", request["timer"].replace("@SCHEDULE@", schedule), 0o644)
     run.link(WANTED_BY, f"../{TIMER}")
     _put_in_force(run, is_due)
-    run.record_deferred("image_scan")
     return {}
 
 
@@ -179,4 +178,3 @@ def remove(run: Enforcement) -> None:
     for folder in (state.PROGRAMS, state.CACHE, state.RECORDS):
         if run.host.exists(folder) and run.change(f"remove {folder}"):
             shutil.rmtree(run.host.path(folder))
-    run.record_deferred("image_scan")

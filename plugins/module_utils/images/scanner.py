@@ -52,6 +52,7 @@ class Scanner:
     def __init__(self, host: Host, settings: dict[str, Any]) -> None:
         self.host = host
         self.settings = settings
+        self.offline_database: tuple[str, int] | None = None
 
     def _store(self, path: str, content: bytes) -> None:
         replace_file(self.host.path(path), content, 0o600)
@@ -66,7 +67,7 @@ class Scanner:
             offered = database.identity(self.host, folder, kind)
             if offered and offered != database.cached(self.host, kind):
                 database.take(self.host, folder, kind)
-        own = database.cached(self.host, "db")
+        own = self.offline_database = database.cached(self.host, "db")
         if not server and not own:
             raise Unreadable(f"there is no vulnerability database in {folder or state.CACHE}")
         layers = self.host.stat(f"{LAYER_CACHE}/fanal.db")
@@ -99,13 +100,13 @@ class Scanner:
             raise Unreadable("the images of Podman and CRI-O are not scanned")
         self._check_room(image)
         os.environ.update(CONTAINERD_ADDRESS=self.host.path(image.socket), CONTAINERD_NAMESPACE=image.namespace)
-        output, had = self.host.path(f"{SCRATCH}/report.json"), database.cached(self.host, "db")
+        output = self.host.path(f"{SCRATCH}/report.json")
         done = self.host.run(self._command(image, basis, output), self.settings["timeout"] + 60)
         if done.status:
             said = " ".join(done.stderr.split())
             said = said.replace(self.settings["token"], "TOKEN") if self.settings["token"] else said
             raise Unreadable(f"Trivy exited {done.status}: {said[-300:]}")
-        if had != database.cached(self.host, "db"):
+        if self.offline_database != database.cached(self.host, "db"):
             raise Unreadable("the database changed during the scan")
         if os.path.getsize(output) > MAX_REPORT_BYTES:
             raise Unreadable(f"its report is larger than {MAX_REPORT_BYTES >> 20} MiB")

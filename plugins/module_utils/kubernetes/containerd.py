@@ -13,8 +13,6 @@ from ..host import Host, Unreadable, attempt
 from ..processes import Process
 
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
-# RKE2 and MicroK8s keep theirs off PATH.
-PROGRAMS = ("containerd", "/var/lib/rancher/rke2/bin/containerd", "/snap/microk8s/current/bin/containerd")
 # The plugin's name differs between versions 2 and 3 of the file, and a dump may show both.
 DEFAULT_RUNTIME = re.compile(r"plugins\..+\.containerd\.default_runtime_name")
 RUNTIME_PROGRAM = re.compile(r"plugins\..+\.containerd\.runtimes\.(.+)\.options\.BinaryName")
@@ -49,7 +47,8 @@ def _changed_since(host: Host, path: str, imports: list[str], moment: float) -> 
     patterns = [posixpath.join(posixpath.dirname(path), each) for each in imports]
     files = [host.path(path), *(file for each in patterns for file in glob.glob(host.path(each)))]
     # A drop-in that was deleted shows only in its folder. The main file's folder also changes for other reasons.
-    folders = {posixpath.dirname(each) for each in patterns if glob.has_magic(each)} - {posixpath.dirname(path)}
+    # containerd 1 lists the files that it found and not the patterns, so the usual folder is looked at in any case.
+    folders = {*map(posixpath.dirname, patterns), f"{posixpath.dirname(path)}/conf.d"} - {posixpath.dirname(path)}
     return any(os.path.exists(each) and os.stat(each).st_ctime >= moment for each in [*files, *map(host.path, folders)])
 
 
@@ -59,11 +58,17 @@ def _toolkit(host: Host, program: str) -> dict[str, Any]:
     return {"path": path, "settings": toolkit.parse(host.read(path) or "", path)}
 
 
+def _program(host: Host, process: Process) -> str:
+    """The one that runs: RKE2 and MicroK8s have their own, off PATH."""
+    program = host.link(f"/proc/{process.pid}/exe") or ""
+    if not program.endswith(("/containerd", "/containerd (deleted)")):
+        raise Unreadable("containerd is part of another program, which is not asked how it is configured")
+    return host.path(program.removesuffix(" (deleted)"))
+
+
 def gpu_runtimes(host: Host, process: Process) -> dict[str, Any] | None:
     """None for a containerd that serves no pods, as Docker's may not."""
-    program = next(filter(None, (host.which(host.path(each) if "/" in each else each) for each in PROGRAMS)), None)
-    if not program:
-        raise Unreadable("containerd runs, but is not on PATH to say how it is configured")
+    program = _program(host, process)
     path = config_path(process)
     if path != DEFAULT_CONFIG and not host.exists(path):
         raise Unreadable(f"{path}, which containerd was started with, is absent")

@@ -35,7 +35,7 @@ def _next_start(host: Host) -> dict[str, Any] | None:
 
 
 def _containerds(host: Host, processes: list[Process]) -> list[dict[str, Any]]:
-    daemons = [each for each in processes if each.name == "containerd" and each.uid() == 0 and not each.container()]
+    daemons = [each for each in processes if each.name == "containerd" and each.is_the_hosts_own()]
     return [found for found in (containerd.gpu_runtimes(host, each) for each in daemons) if found]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gzip
-import os
 import re
 import threading
 import zlib
@@ -16,7 +15,7 @@ from ..gpu import nvidia
 from ..host import Host, Unreadable, attempt
 from ..packages.installed import Package, database, installed_packages, upstream_version
 from ..parallel import side_by_side
-from ..processes import Process, list_processes
+from ..processes import list_processes
 from ..text import version_key
 
 BANNERS = {
@@ -107,16 +106,9 @@ class _Software:
         path = self.host.which(name)
         return [self.program(name, path, subject)] if path else []
 
-    def _is_the_hosts_own(self, process: Process) -> bool:
-        """Its program will be run as root, so it must not come from a container, even one that no runtime names."""
-        if process.uid() != 0 or process.container():
-            return False
-        root = self.host.stat(f"/proc/{process.pid}/root")
-        return not root or os.path.samestat(root, os.stat(self.host.root))
-
     def daemon(self, name: str) -> list[dict[str, Any]]:
         """What runs, which is not what is on disk between an upgrade and a restart."""
-        running = [each for each in self._processes() if each.name == name and self._is_the_hosts_own(each)]
+        running = [each for each in self._processes() if each.name == name and each.is_the_hosts_own()]
         links = {self.host.link(f"/proc/{each.pid}/exe"): f"/proc/{each.pid}/exe" for each in running}
         copies = []
         for target, link in links.items():

@@ -1,0 +1,67 @@
+VARIABLES = {}
+CONFIG = "/var/lib/kubelet/config.yaml"
+HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+TOOLKIT = "/usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml"
+DUMP = """version = 3
+imports = ['/etc/containerd/conf.d/*.toml']
+[plugins]
+  [plugins.'io.containerd.cri.v1.runtime'.containerd]
+    default_runtime_name = 'runc'
+      [plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.gpu.options]
+        BinaryName = '/usr/local/nvidia/toolkit/nvidia-container-runtime.cdi'
+  [plugins.'io.containerd.cri.v1.images'.registry.configs.'registry.example'.auth]
+    password = 'PLANTED'
+"""
+KUBELET = [f"kubernetes.kubelet_{name}" for name in ("anonymous", "authorization", "read_only_port")]
+RUNTIME = ["kubernetes.gpu_runtime", "kubernetes.gpu_runtime_escapes"]
+
+
+def containerd(dump):
+    banner = "containerd github.com/containerd/containerd/v2 v2.3.7 6f589cf"
+    return lambda s: s.put(
+        "/var/lib/rancher/rke2/bin/containerd",
+        f'#!/bin/sh\n[ $1 = --version ] && echo {banner} || echo "{dump}"',
+        0o755,
+    )
+
+
+def add(site):
+    site.process(80, "kubelet", arguments=[f"--config={CONFIG}"])
+    site.put(CONFIG, HEAD + "staticPodURLHeader:\n  Authorization: [PLANTED]\n")
+    site.process(81, "containerd")
+    site.at("/proc/81/exe").symlink_to("/var/lib/rancher/rke2/bin/containerd")
+    containerd(DUMP)(site)
+    site.put(TOOLKIT, "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n")
+
+
+def flags(*arguments):
+    return lambda s: s.process(80, "kubelet", arguments=arguments)
+
+
+def unit(arguments):
+    return lambda s: s.put("/etc/systemd/system/kubelet.service", f"[Service]\nExecStart=/bin/kubelet {arguments}\n")
+
+
+def edited_since_start(site):
+    site.put("/etc/containerd/conf.d/99-nvidia.toml")
+    site.daemons_started = 1000
+
+
+CASES = [
+    *[(name, "fail", flags()) for name in KUBELET],
+    *[(name, "unknown", lambda s: s.spoil(CONFIG)) for name in KUBELET],
+    (KUBELET[0], "fail", lambda s: s.put(CONFIG, HEAD + "authentication:\n  anonymous:\n    enabled: true\n")),
+    (KUBELET[0], "pending", edited_since_start),
+    (KUBELET[0], "pass", lambda s: (flags(f"--config={CONFIG}", "--anonymous-auth=false")(s), edited_since_start(s))),
+    (KUBELET[0], "pending", lambda s: (flags()(s), unit(f"--config={CONFIG}")(s))),
+    (KUBELET[0], "pending", lambda s: (s.delete("/proc/80"), unit(f"--config={CONFIG}")(s))),
+    (KUBELET[0], "unknown", lambda s: s.process(80, "k3s-agent")),
+    (KUBELET[0], "not_applicable", lambda s: s.delete("/proc/80")),
+    *[(name, "unknown", lambda s: s.spoil(TOOLKIT)) for name in RUNTIME],
+    (RUNTIME[0], "fail", lambda s: s.put(TOOLKIT)),
+    (RUNTIME[0], "fail", containerd(DUMP.replace("nvidia-container-runtime.cdi", "amd-container-runtime"))),
+    (RUNTIME[0], "not_applicable", containerd(DUMP.replace("nvidia-container-runtime.cdi", "runc"))),
+    (RUNTIME[0], "unknown", lambda s: s.delete("/proc/81")),
+    (RUNTIME[0], "pending", edited_since_start),
+    (RUNTIME[1], "fail", lambda s: s.put(TOOLKIT, "[features]\nallow-ldconfig-from-container = true\n")),
+]
