@@ -74,6 +74,6 @@ CASES = [
     ("image.vulnerabilities", "unknown", scanned(age=8)),
     ("image.vulnerabilities", "unknown", scanned(blind_spot="nothing")),
     ("image.vulnerabilities", "unknown", lambda s: s.delete(state.result_path(IMAGE))),
-    ("image.vulnerabilities", "unknown", lambda s: s.delete("/proc/20")),
+    ("image.vulnerabilities", "unknown", lambda s: (s.delete("/proc/20"), s.script("dockerd", ""))),
     ("image.vulnerabilities", "unknown", podman),
 ]

@@ -17,12 +17,9 @@ RUNTIME = ["kubernetes.gpu_runtime", "kubernetes.gpu_runtime_escapes"]
 
 
 def containerd(dump):
-    banner = "containerd github.com/containerd/containerd/v2 v2.3.7 6f589cf"
-    return lambda s: s.put(
-        "/var/lib/rancher/rke2/bin/containerd",
-        f'#!/bin/sh\n[ $1 = --version ] && echo {banner} || echo "{dump}"',
-        0o755,
-    )
+    """Its version is that of the one on PATH, which the advisories' cases change."""
+    script = '#!/bin/sh\n[ $1 = --version ] && exec {} $1\necho "{}"'
+    return lambda s: s.put("/var/lib/rancher/rke2/bin/containerd", script.format(s.path("/usr/bin/containerd"), dump), 0o755)
 
 
 def add(site):

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tarfile
+from collections import Counter
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
@@ -37,14 +38,11 @@ def test_trivys_recorded_reports():
 def test_clairs_recorded_report_joins_the_audit(site, tmp_path):
     text = (SCANNERS / "clair-v4-vulnerability-report.json").read_text()
     recorded, parsed = json.loads(text), reports.parse_clair(text)
-    # Clair has an entry for each package and repository that a vulnerability touches, and may rate them differently.
-    ratings = {}
-    for each in recorded["vulnerabilities"].values():
-        ratings.setdefault(each["name"].split(": ")[0], []).append(each["normalized_severity"])
-    worst = {name: max(each, key=["Unknown", "Low", "Medium", "High"].index) for name, each in ratings.items()}
-    assert {name: severity for name, severity, _has_fix in parsed["findings"]} == {
-        name: severity.lower().replace("unknown", "unrated") for name, severity in worst.items()
-    }
+    # Clair has an entry for each package and repository that a vulnerability touches, and some have only a title.
+    distinct = {(each["name"], each["normalized_severity"]) for each in recorded["vulnerabilities"].values()}
+    expected = Counter(severity.lower().replace("unknown", "unrated") for _name, severity in distinct)
+    assert Counter(severity for _name, severity, _has_fix in parsed["findings"]) == expected
+    assert [name for name, _severity, _has_fix in parsed["findings"] if not name.startswith(("CVE-", "RHSA-"))] == []
     site.answers["/images/json"][0]["RepoDigests"] = [f"trainer@{recorded['manifest_hash']}"]
     found = by_clair(site, tmp_path, {recorded["manifest_hash"]: text})
     assert found["vulnerabilities"] == ("fail", "trainer:1 has 1 high (RHSA-2023:5837)")

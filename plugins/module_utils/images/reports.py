@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -51,14 +52,17 @@ def _of_trivy(report: Mapping[str, Any]) -> dict[str, Any]:
     return {"findings": _findings(rows), "blind_spot": blind_spot}
 
 
+def _clair_name(vulnerability: Mapping[str, Any]) -> str:
+    """Some sources put a title after the id, and some give only a title, with the id in a link."""
+    name, linked = vulnerability["name"], set(re.findall(r"CVE-[0-9]{4}-[0-9]+", vulnerability.get("links") or ""))
+    identifier = re.match(r"[A-Z]{2,10}-[\w:-]*\w", name)
+    return identifier[0] if identifier else linked.pop() if len(linked) == 1 else name[:200]
+
+
 def _of_clair(report: Mapping[str, Any]) -> dict[str, Any]:
     listed = report["vulnerabilities"] or {}
     found = (listed[key] for keys in (report["package_vulnerabilities"] or {}).values() for key in keys)
-    # Some sources put a title after the name.
-    rows = (
-        (each["name"].split()[0].rstrip(":"), each["normalized_severity"], bool(each.get("fixed_in_version")))
-        for each in found
-    )
+    rows = ((_clair_name(each), each["normalized_severity"], bool(each.get("fixed_in_version"))) for each in found)
     blind_spot = None if report["packages"] else NOTHING_KNOWN
     return {"findings": _findings(rows), "blind_spot": blind_spot, "manifest": report["manifest_hash"]}
 

@@ -25,7 +25,7 @@ def attestation(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
     # NVML would load the module, and that would be a change.
     if not nvidia.loaded_version(host):
         raise Unreadable("the NVIDIA driver is not loaded")
-    readers = {
+    readers: dict[str, Callable[[], Any]] = {
         "gpus": functools.partial(nvattest.attest, host, "gpu", settings),
         "switches": functools.partial(_switches, host, settings),
     }

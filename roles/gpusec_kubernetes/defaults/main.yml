@@ -2,6 +2,7 @@
 gpusec_kubernetes_namespaces: []
 gpusec_kubernetes_dns:
   - namespace: kube-system
+    cidr: ""
     labels: {k8s-app: kube-dns}
     ports: [53/udp, 53/tcp]
 
