@@ -59,7 +59,7 @@ CASES = [
     ("image.scanning", "fail", lambda s: s.script("systemctl", "exit 3")),
     ("image.scanning", "fail", last_scan(error="no database")),
     ("image.scanning", "fail", last_scan(8)),
-    ("image.scanning", "pending", lambda s: s.delete(state.LAST_SCAN)),
+    ("image.scanning", "unknown", lambda s: s.delete(state.LAST_SCAN)),
     ("image.scanning", "unknown", lambda s: s.put(state.LAST_SCAN, "{")),
     ("image.database", "fail", database(8)),
     ("image.database", "pass", database(7)),

@@ -53,7 +53,7 @@ CASES = [
     (KUBELET[0], "pending", edited_since_start),
     (KUBELET[0], "pass", lambda s: (flags(f"--config={CONFIG}", "--anonymous-auth=false")(s), edited_since_start(s))),
     (KUBELET[0], "pending", lambda s: (flags()(s), unit(f"--config={CONFIG}")(s))),
-    (KUBELET[0], "pending", lambda s: (s.delete("/proc/80"), unit(f"--config={CONFIG}")(s))),
+    (KUBELET[0], "unknown", lambda s: (s.delete("/proc/80"), unit(f"--config={CONFIG}")(s))),
     (KUBELET[0], "unknown", lambda s: s.process(80, "k3s-agent")),
     (KUBELET[0], "not_applicable", lambda s: s.delete("/proc/80")),
     *[(name, "unknown", lambda s: s.spoil(TOOLKIT)) for name in RUNTIME],

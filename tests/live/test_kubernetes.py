@@ -16,7 +16,7 @@ from labkit import Node, changed
 from policykit import NAMESPACES
 
 from lab import hosts
-from lab.common import LabError
+from lab.common import LabError, wait_for
 from lab.plays import play
 
 pytestmark = needs_kubernetes
@@ -76,7 +76,10 @@ def test_the_api_server_stores_each_kind_of_policy_whole(cluster, rendered, kind
     if kind in DEFINITIONS:
         definition = f"--filename={PUBLIC / 'kubernetes' / DEFINITIONS[kind]}"
         cluster.kubectl("create", definition)
-        cluster.kubectl("wait --for=condition=Established --timeout=120s", definition)
+        # `kubectl wait` fails outright on a definition that has no conditions yet.
+        established = '--output=jsonpath={.status.conditions[?(@.type=="Established")].status}'
+        wait_for(lambda: '"Established"' in cluster.kubectl("get --output=json", definition), "the definition", 120)
+        wait_for(lambda: cluster.kubectl("get", definition, established) == "True", "the definition", 120)
     text = (rendered / f"{kind}.yaml").read_text()
     stored = json.loads(cluster.kubectl("apply --validate=strict --output=json --filename=-", stdin=text))["items"]
     for sent, kept in zip(yaml.safe_load_all(text), stored, strict=True):

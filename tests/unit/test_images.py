@@ -12,9 +12,9 @@ from collections import Counter
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils.images import database, install, reports, state
+from ansible_collections.gpusec.hardening.plugins.module_utils.images import database, install, reports, scanner, state
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import standalone
-from areas.images import MANIFEST
+from areas.images import IMAGE, MANIFEST
 from kit import PUBLIC, needs_public_data, policy, problems
 from trivykit import days_ago, write_database
 
@@ -42,7 +42,9 @@ def test_clairs_recorded_report_joins_the_audit(site, tmp_path):
     distinct = {(each["name"], each["normalized_severity"]) for each in recorded["vulnerabilities"].values()}
     expected = Counter(severity.lower().replace("unknown", "unrated") for _name, severity in distinct)
     assert Counter(severity for _name, severity, _has_fix in parsed["findings"]) == expected
-    assert [name for name, _severity, _has_fix in parsed["findings"] if not name.startswith(("CVE-", "RHSA-"))] == []
+    assert [
+        name for name, _severity, _has_fix in parsed["findings"] if not name.startswith(("CVE-", "RHSA-", "GHSA-"))
+    ] == []
     site.answers["/images/json"][0]["RepoDigests"] = [f"trainer@{recorded['manifest_hash']}"]
     found = by_clair(site, tmp_path, {recorded["manifest_hash"]: text})
     assert found["vulnerabilities"] == ("fail", "trainer:1 has 1 high (RHSA-2023:5837)")
@@ -188,6 +190,23 @@ def test_systemd_is_not_reloaded_under_a_gpu_container(host, converge):
     assert "daemon-reload" not in host.calls("systemctl")
     host.delete("/proc/50")
     assert converge(GOOD).changes[0] == "systemctl daemon-reload"
+
+
+@pytest.mark.parametrize(
+    ("is_altered", "keep", "said"),
+    [(True, 0, "was not run"), (False, 100, "less than 100% free"), (False, 0, "exited 3")],
+)
+def test_an_altered_trivy_or_one_without_room_is_not_run(site, monkeypatch, tmp_path, is_altered, keep, said):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    site.put(state.TRIVY, "#!/bin/sh\n> $0.ran; echo PLANTED >&2; exit 3", 0o755)
+    site.put(
+        state.INSTALLED, state.render({"program": "other" if is_altered else state.digest_of(site.at(state.TRIVY))})
+    )
+    settings = {"server": "", "host_database": "", "ignore_images": [], "timeout": 9, "token": "PLANTED"}
+    stopped = scanner.Scanner(site.host, {**settings, "keep_free_percent": keep}).run()
+    error = stopped or state.load(site.host, state.result_path(IMAGE))["error"]
+    assert (said in error, "PLANTED" in error, site.exists(f"{state.TRIVY}.ran")) == (True, False, said == "exited 3")
 
 
 def test_the_scanner_runs_without_ansible(tmp_path):

@@ -10,7 +10,7 @@ from ...module_utils.images.reports import SEVERITIES
 from ...module_utils.images.state import UNIT, is_pinned
 from ...module_utils.text import some
 from ..evidence import moment
-from .base import DRIVER, NotApplicable, Policy, Probes, Verdict, check, failed, passed, passed_if, pending, unknown
+from .base import DRIVER, NotApplicable, Policy, Probes, Verdict, check, failed, passed, passed_if, unknown
 
 SOURCE = "image_scan_source"
 SCANNING = ("NIST RA-5", "HIPAA 164.308(a)(8)", "GDPR 32(1)(d)")
@@ -75,7 +75,8 @@ def scanning(probes: Probes, policy: Policy) -> Verdict:
         return failed("; ".join(fault for fault, is_so in faults.items() if is_so))
     last = scanner["last_scan"]
     if not last:
-        return pending("the first scan has not ended")
+        # Not pending: `upgrade` would drain and reboot the node for it.
+        return unknown("the first scan has not ended")
     ended = moment(last["finished"])
     if last["error"]:
         return failed(f"the scan of {ended[:10]} failed: {last['error']}")

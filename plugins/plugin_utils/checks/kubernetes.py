@@ -50,8 +50,9 @@ def _setting(probes: Probes, name: str, label: str, good: Any, needs_server: boo
     if setting["value"] == good:
         if setting["in_force"]:
             return passed(seen(setting))
-        cause = "its files have changed since it started" if node["running"] else "it does not run"
-        return pending(f"{seen(setting)}, at the kubelet's next start: {cause}")
+        if not node["running"]:
+            return unknown(f"the kubelet does not run; if it did, {seen(setting)}")
+        return pending(f"{seen(setting)}, at the kubelet's next start: its files have changed since the last")
     with contextlib.suppress(Unreadable):
         if node["next_start"] and node["next_start"][name]["value"] == good:
             return pending(f"{seen(setting)}; after a restart, {seen(node['next_start'][name])}")
