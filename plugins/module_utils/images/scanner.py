@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import ssl
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -142,7 +143,7 @@ class Scanner:
             # What an earlier scan found stays, under its own database's date.
             result["error"] = str(error)
         outcome = result.get("error") or f"{len(result['findings'])} vulnerabilities"
-        print(f"{', '.join(image.names) or image.id}: {outcome}", flush=True)
+        sys.stderr.write(f"{', '.join(image.names) or image.id}: {outcome}\n")
         self._store(path, state.render(result).encode())
 
     def _scan_all(self, basis: dict[str, Any]) -> None:
