@@ -37,7 +37,7 @@ def host_certificate(probes: Probes, policy: Policy) -> Verdict:
     if not policy["gpusec_tls_ca_file"]:
         raise NotApplicable("gpusec_tls_ca_file is not set, so no service of the collection uses a certificate")
     found = probes["host_certificate"]
-    if not found:
+    if found is None:
         return failed("the host has none")
     if found["fault"]:
         return failed(f"a peer would refuse it: {found['fault']}")
