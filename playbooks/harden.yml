@@ -84,12 +84,19 @@
                 rolespec_validate: false
               tags: [gpu_isolation]
 
-            # Last, so that its rules cover what the others made before they are locked.
+            # After the others, so that its rules cover what they made before they are locked.
             - name: Apply the audit policy
               ansible.builtin.import_role:
                 name: gpusec.hardening.auditd_policy
                 rolespec_validate: false
               tags: [auditd_policy]
+
+            # Last, so that the first baseline is of the hardened host.
+            - name: Detect intrusions
+              ansible.builtin.import_role:
+                name: gpusec.hardening.intrusion_detection
+                rolespec_validate: false
+              tags: [intrusion_detection]
       always:
         - name: Audit the hosts
           ansible.builtin.import_role:

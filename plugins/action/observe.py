@@ -14,6 +14,7 @@ from ..plugin_utils.render.groups import NOTE_TITLES
 
 OPT_IN = {
     "pin and lock the GPU driver": ("nvidia_stack_version", "rocm_stack_version"),
+    "watch the management interface with Suricata": ("intrusion_detection_suricata",),
     "encrypt data at rest": ("luks_volumes",),
 }
 

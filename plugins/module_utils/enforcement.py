@@ -14,6 +14,7 @@ from . import deferred
 from .busy import running_work
 from .files import make_folder, replace_file
 from .host import Host, Unreadable
+from .integrity import ledger
 from .text import some
 
 GATE_ARGUMENTS: dict[str, Any] = {
@@ -59,7 +60,9 @@ class Enforcement:
         if show:
             self.show(path, before or "", content)
         if self.change(f"write {path}"):
-            replace_file(self.host.path(path), content.encode(errors="surrogateescape"), mode, owner)
+            encoded = content.encode(errors="surrogateescape")
+            with ledger.writing(self.host, path, encoded, mode, owner):
+                replace_file(self.host.path(path), encoded, mode, owner)
         return True
 
     def link(self, path: str, target: str) -> bool:
@@ -69,19 +72,22 @@ class Enforcement:
         self.remove(path)
         if self.change(f"link {path}"):
             make_folder(os.path.dirname(real))
-            os.symlink(target, real)
+            with ledger.linking(self.host, path, target):
+                os.symlink(target, real)
         return True
 
     def remove(self, path: str) -> bool:
         if not os.path.lexists(self.host.path(path)):
             return False
         if self.change(f"remove {path}"):
-            os.unlink(self.host.path(path))
+            with ledger.removing(self.host, path):
+                os.unlink(self.host.path(path))
         return True
 
     def run(self, argv: Sequence[str], timeout: float = 120) -> None:
         if self.change(" ".join(argv)):
-            done = self.host.run(argv, timeout)
+            with ledger.running(self.host, argv):
+                done = self.host.run(argv, timeout)
             if done.status:
                 raise Refused(f"`{' '.join(argv)}` exited {done.status}: {done.complaint}")
 

@@ -9,7 +9,21 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, software, ssh, stacks, tls
+from .probes import (
+    access,
+    auditd,
+    detection,
+    docker,
+    firmware,
+    gpu,
+    listeners,
+    luks,
+    platform,
+    software,
+    ssh,
+    stacks,
+    tls,
+)
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -30,6 +44,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     "sudo": access.sudo,
     "upgrade": lambda host, _policy: upgrade_state.summary(host),
     **stacks.PROBES,
+    **detection.PROBES,
     **firmware.PROBES,
     **software.PROBES,
     **listeners.PROBES,

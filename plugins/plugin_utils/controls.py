@@ -114,6 +114,8 @@ TITLES = {
     "NIST SC-39": "Process Isolation",
     "NIST SC-41": "Port and I/O Device Access",
     "NIST SI-2": "Flaw Remediation",
+    "NIST SI-4": "System Monitoring",
+    "NIST SI-4(4)": "Inbound and Outbound Communications Traffic",
     "NIST SI-5": "Security Alerts, Advisories, and Directives",
     "NIST SI-7": "Software, Firmware, and Information Integrity",
     "NIST SI-7(1)": "Integrity Checks",

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import systemd
 from ..enforcement import Enforcement
+from ..integrity import ledger
 from . import breakage, plan, restart, toolkit
 from .daemon import Daemon, parse_config
 from .flags import open_tcp_hosts, verifies_clients
@@ -108,8 +109,9 @@ def _write_config(run: Enforcement, path: str, before: dict[str, Any], after: di
 def _protect_config(run: Enforcement, path: str) -> None:
     info = run.host.stat(path)
     if info and (info.st_uid or info.st_mode & 0o022) and run.change(f"let only root write {path}"):
-        os.chown(run.host.path(path), 0, -1)
-        os.chmod(run.host.path(path), stat.S_IMODE(info.st_mode) & ~0o022)
+        with ledger.touching(run.host, [run.host.real_path(path)]):
+            os.chown(run.host.path(path), 0, -1)
+            os.chmod(run.host.path(path), stat.S_IMODE(info.st_mode) & ~0o022)
 
 
 def _may_restart(run: Enforcement, daemon: Daemon, merged: dict[str, Any], is_cleared: bool, checks: list[str]) -> bool:

@@ -26,6 +26,10 @@ is_ours() { [ -d "$1" ] && { [ "$when" = boot ] || [ "$(cat "$1/id")" = "$id" ];
 restore() {
     cp -a "saved/$1" "$2.gpusec~" && mv -f "$2.gpusec~" "$2"
 }
+# So that AIDE knows the revert for the collection's own. It goes ahead whatever becomes of this.
+tell_aide() {
+    [ ! -x /usr/local/sbin/gpusec-integrity ] || timeout -s KILL 10 /usr/local/sbin/gpusec-integrity "$@"
+}
 
 if [ "$when" = after ]; then
     # The change holds the lock until it is applied, and its time starts then.
@@ -49,7 +53,9 @@ is_ours reverting || exit 0
     cd reverting || exit
     tac undo > undo.reversed || exit
     failed=0
+    tell_aide before-revert "$PWD/undo"
     . ./undo.reversed
+    tell_aide after-revert
     sync -f .
     [ "$when" = boot ] || . ./reload
     exit "$failed"

@@ -20,6 +20,7 @@ from .. import systemd
 from ..enforcement import Enforcement, Refused, enforce
 from ..files import make_folder, replace_file, sync_folder
 from ..host import Host
+from ..integrity import ledger
 from . import scripts
 
 # One JSON string, so that a roster of thousands is neither validated item by item nor written to the journal.
@@ -176,7 +177,8 @@ class Guarded:
         if self._begin(change):
             self._journal(undo)
         if self.run.change(change):
-            done = self.host.run(argv, stdin=stdin)
+            with ledger.running(self.host, argv):
+                done = self.host.run(argv, stdin=stdin)
             if done.status:
                 raise Refused(f"Could not {change}: {done.complaint}")
 

@@ -12,7 +12,8 @@ from urllib.parse import unquote
 from ..enforcement import Refused
 from ..files import replace_file
 from ..host import Output
-from .installed import Package
+from ..integrity import ledger
+from .installed import Package, installed_packages
 from .manager import Manager, Transaction
 from .offers import Offer, Order
 from .sources import Source, apt_sources, location
@@ -159,7 +160,9 @@ class Apt(Manager):
     def repair(self) -> None:
         # It fails on a package that is half unpacked, but clears the journal that makes apt refuse to run.
         if self.host.names("/var/lib/dpkg/updates") and self.run.change("finish the interrupted run of dpkg"):
-            self._when_unlocked("dpkg", *KEEP_CONFIGURATION, "--configure", "--pending")
+            unfinished = [each.name for each in installed_packages(self.host) if each.state != "installed"]
+            with ledger.installing(self.host, unfinished):
+                self._when_unlocked("dpkg", *KEEP_CONFIGURATION, "--configure", "--pending")
 
     def lock(self, packages: Sequence[Package], released: Sequence[str] = ()) -> None:
         loose = [f"{each.name}:{each.architecture}" for each in packages if not each.held]

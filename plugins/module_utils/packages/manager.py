@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ..enforcement import Enforcement, Refused
 from ..host import Output
+from ..integrity import ledger
 from ..text import some
 from ..trust import pinned_keys
 from .installed import Package
@@ -153,7 +154,8 @@ class Manager:
         """Install a package with no service, from those of the host's own repositories that check signatures."""
         self.open((), (), ())
         try:
-            self.install_tool(name)
+            with ledger.installing(self.host, [name]):
+                self.install_tool(name)
         except Refused as refusal:
             raise Refused(f"{refusal}{unused_note(self.ignored)}") from None
         finally:

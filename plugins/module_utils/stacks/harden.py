@@ -13,6 +13,7 @@ from typing import Any
 from .. import systemd
 from ..enforcement import Enforcement, Refused
 from ..host import Unreadable
+from ..integrity import ledger
 from ..packages.apt import Apt
 from ..packages.dnf import Dnf
 from ..packages.installed import installed_packages, upstream_version
@@ -37,6 +38,8 @@ class Stack:
         self.vendor = vendor
         self.settings = settings
         self.reboot_follows = reboot_follows
+        # The names of all that the change installs or removes.
+        self.moving: list[str] = []
         self.look()
         self.manager = (Apt if self.state["database"] == "dpkg" else Dnf)(run, f"{CACHE}/{ROLES[vendor]}")
         self.signing_key = signing.signing_key(run.host, self.state["platform"])
@@ -145,6 +148,7 @@ class Stack:
             check_outcome(self.due, order, transaction, self._held_by_others())
             manager.download(order, transaction)
             self._warn_of_losses(order, transaction)
+            self.moving = [each[0] for each in (*order.install, *transaction.installs, *transaction.removes)]
         return order
 
     def _warn_of_losses(self, order: Order, transaction: Transaction) -> None:
@@ -273,7 +277,8 @@ def _change(stack: Stack) -> None:
     order = stack.prepare()
     # The download can take long enough for a job to start.
     if run.may_disrupt(stack.step, stack.checks()) and run.change(stack.step):
-        stack.install(order)
+        with ledger.installing(run.host, stack.moving):
+            stack.install(order)
         if stack.driver and not stack.reboot_follows and not stack.driver.is_module(stack.state["loaded"]):
             run.note("deferred", f"load {stack.driver}", "that needs a reboot")
         elif not stack.reboot_follows:

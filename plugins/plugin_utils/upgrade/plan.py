@@ -20,7 +20,7 @@ VERSION_VARIABLES = (
 )
 DRIVER_CHECKS = ("gpu.driver_loaded", "nvidia.driver_pin", "amd.driver_pin", "gpu.driver_set", "gpu.next_kernel")
 # Those that `upgrade` runs only where they have deferred a step, in the order of `harden`.
-DEFERRING_ROLES = ("docker_hardening", "luks", "gpu_isolation", "auditd_policy")
+DEFERRING_ROLES = ("docker_hardening", "luks", "gpu_isolation", "auditd_policy", "intrusion_detection")
 
 
 def stacks(task_vars: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:

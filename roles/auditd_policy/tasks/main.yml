@@ -20,7 +20,7 @@
   register: __auditd_policy_gate
 
 - name: Install auditd
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: "{{ __auditd_policy_packages[__auditd_policy_host.family] }}"
     update_cache: true
   environment:

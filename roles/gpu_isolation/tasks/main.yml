@@ -6,14 +6,13 @@
   register: __gpu_isolation_host
 
 - name: Make the group that may use the GPUs
-  ansible.builtin.group:
+  gpusec.hardening.system_group:
     name: "{{ __gpu_isolation_policy.gpu_isolation_device_group }}"
-    system: true
   when: __gpu_isolation_restricts
   register: __gpu_isolation_group
 
 - name: Install setfacl
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: acl
     update_cache: true
   environment:

@@ -19,7 +19,7 @@
   register: __luks_gate
 
 - name: Install what the volumes need
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: "{{ __luks_missing }}"
     update_cache: true
     # Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.

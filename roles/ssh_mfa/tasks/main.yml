@@ -5,7 +5,7 @@
   register: __ssh_mfa_host
 
 - name: Install pam_u2f
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: "{{ __ssh_mfa_console_packages[__ssh_mfa_host.family] }}"
     update_cache: true
   environment:

@@ -1,0 +1,28 @@
+"""Sum a drill up for all its hosts."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..module_utils.files import replace_file
+from ..plugin_utils import drill, evidence
+from ..plugin_utils.action import PolicyAction, cause_of
+
+
+class ActionModule(PolicyAction):
+    _requires_connection = False
+
+    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        hosts = []
+        for name in task_vars["ansible_play_hosts_all"]:
+            result = task_vars["hostvars"][name].get("__gpusec_drill_done", {})
+            silent = {"mark": "", "events": {}, "error": cause_of(result) or "no answer", "is_cleaned_up": False}
+            hosts.append(drill.conclude(name, result.get("outcome", silent)))
+        path = self.join_run(self.policy(task_vars)).folder / "drill.json"
+        report = {"schema_version": 1, "ended_at": evidence.now(), "hosts": hosts}
+        replace_file(str(path), json.dumps(report, indent=1).encode() + b"\n", 0o640)
+        self._display.display(f"\n{drill.render(hosts)}")
+        failed = sum(bool(host["problems"]) for host in hosts)
+        message = f"The drill failed on {failed} of {len(hosts)} hosts. See {path}."
+        return {"file": str(path), **({"failed": True, "msg": message} if failed else {})}

@@ -1,0 +1,54 @@
+"""Leaving some of module_utils on a host as a program, for a unit to run when no controller is there."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from .enforcement import Enforcement
+from .files import replace_file
+
+LIBRARY = "/usr/local/lib/gpusec"
+
+
+def _prefix(program: str) -> str:
+    return os.path.basename(program).replace("-", "_") + "_"
+
+
+def _remove_packages(run: Enforcement, program: str, kept: str = "") -> None:
+    for old in run.host.names(LIBRARY) or ():
+        if old.startswith(_prefix(program)) and old != kept and run.change(f"remove {LIBRARY}/{old}"):
+            shutil.rmtree(run.host.path(f"{LIBRARY}/{old}"))
+
+
+def install_program(run: Enforcement, program: str, modules: Sequence[ModuleType]) -> None:
+    """The last module has `main`. Each version has a folder, so the switch is one rename."""
+    names = [module.__name__.partition(".module_utils.")[2] for module in modules]
+    sources = {os.path.join(os.path.dirname(name.replace(".", "/")), "__init__.py"): "" for name in ("", *names)}
+    for name, module in zip(names, modules):
+        loader: Any = module.__loader__
+        sources[f"{name.replace('.', '/')}.py"] = loader.get_source(module.__name__)
+    package = _prefix(program) + hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+    stale = {path: source for path, source in sources.items() if run.host.read(f"{LIBRARY}/{package}/{path}") != source}
+    if stale and run.change(f"write {LIBRARY}/{package}"):
+        for path, source in stale.items():
+            replace_file(run.host.path(f"{LIBRARY}/{package}/{path}"), source.encode(), 0o644)
+    # The name without a version outlives an upgrade of the distribution.
+    is_system_python = run.host.real_path("/usr/bin/python3") == os.path.realpath(sys.executable)
+    lines = [
+        f"#!{'/usr/bin/python3' if is_system_python else sys.executable} -IS",
+        "# Written by gpusec.hardening.",
+        *("import sys", f"sys.path.append({LIBRARY!r})", f"from {package}.{names[-1]} import main", "main()", ""),
+    ]
+    run.write(program, "\n".join(lines), 0o755)
+    _remove_packages(run, program, package)
+
+
+def remove_program(run: Enforcement, program: str) -> None:
+    run.remove(program)
+    _remove_packages(run, program)

@@ -1,0 +1,101 @@
+"""Which files are watched. A pattern is a path, with all below it, and may have a * in its last part."""
+
+from __future__ import annotations
+
+import functools
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from ..host import Host
+
+LIBRARY_FOLDERS = ("/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
+PROGRAM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
+ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/subuid", "/etc/subgid")
+
+
+def _within(folders: Sequence[str], *names: str) -> list[str]:
+    return [f"{folder}/{name}" for folder in folders for name in names]
+
+
+DRIVERS = [
+    *("/usr/lib/modules", "/etc/modprobe.d", "/usr/lib/modprobe.d", "/etc/modules-load.d", "/etc/udev/rules.d"),
+    *("/etc/dkms", "/usr/src/nvidia*", "/usr/src/amdgpu*", "/opt/amdgpu"),
+    *_within(LIBRARY_FOLDERS, "libcuda.so*", "libnvidia-*", "nvidia", "libdrm_amdgpu*"),
+    *_within(PROGRAM_FOLDERS, "nvidia-*", "nv-*"),
+]
+FIRMWARE = ["/usr/lib/firmware", "/etc/fwupd"]
+CONTAINER_RUNTIMES = [
+    *_within(["/etc"], "docker", "containerd", "containers", "crio", "cdi", "nvidia-container-runtime"),
+    *_within(PROGRAM_FOLDERS, "docker*", "containerd*", "runc", "crun", "crio", "podman"),
+    *_within(["/usr/lib/systemd/system"], "docker.*", "containerd.*", "nvidia-*"),
+    "/usr/share/containers/oci",
+]
+ACCESS = [
+    *ACCOUNT_FILES,
+    *_within(["/etc"], "ssh", "sudoers", "sudoers.d", "pam.d", "security", "nsswitch.conf", "ld.so.preload"),
+    *_within(["/etc"], "crypttab", "gpusec/luks", "gpusec/integrity", "audit", "systemd/system"),
+    *_within(LIBRARY_FOLDERS, "security"),
+    *("/root/.ssh/authorized_keys*", "/usr/sbin/sshd", "/usr/bin/sudo", "/usr/local/sbin/gpusec-*"),
+    *("/usr/lib/openssh/sshd-*", "/usr/libexec/openssh/sshd-*"),
+]
+BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
+
+
+def expression(pattern: str) -> str:
+    """For Python and for AIDE alike."""
+    return re.sub(r"([.+])", r"\\\1", pattern).replace("*", "[^/]*") + "(/.*)?$"
+
+
+def _matcher(patterns: Sequence[str]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{expression(each)})" for each in patterns) or "(?!)", re.DOTALL)
+
+
+class Scope:
+    def __init__(self, watched: Sequence[str], excluded: Sequence[str] = ()) -> None:
+        self.watched = list(watched)
+        self.excluded = list(excluded)
+
+    @functools.cached_property
+    def _matchers(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        return _matcher(self.watched), _matcher(self.excluded)
+
+    def __contains__(self, path: str) -> bool:
+        watched, excluded = self._matchers
+        return bool(watched.match(path) and not excluded.match(path))
+
+    def stored(self) -> dict[str, list[str]]:
+        return {"watched": self.watched, "excluded": self.excluded}
+
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.stored()).encode()).hexdigest()
+
+    def walk(self, host: Host, patterns: Sequence[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:
+        """What is watched and exists, of `patterns` or of all. Like AIDE, it follows no link."""
+        start = len(host.root.rstrip("/"))
+        roots = (found for each in patterns or self.watched for found in glob.glob(host.path(each)))
+        left = [root[start:] for root in roots if real_place(host, root[start:]) == root[start:]]
+        while left:
+            path = left.pop()
+            try:
+                if path in self:
+                    yield path, os.lstat(host.path(path))
+                    if not os.path.islink(host.path(path)):
+                        left += [f"{path}/{name}" for name in os.listdir(host.path(path))]
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+
+
+def real_place(host: Host, path: str) -> str:
+    """The name under which AIDE knows a file: /lib is /usr/lib, but a link is itself."""
+    folder, name = os.path.split(path)
+    return os.path.join(host.real_path(folder), name)
+
+
+def wanted_scope(host: Host, settings: Mapping[str, Any]) -> Scope:
+    """A site's path stands for what it leads to, and the link is watched as well."""
+    extra = [each for path in settings["paths"] for each in (real_place(host, path), host.real_path(path))]
+    return Scope(sorted({*BUILT_IN, *extra}), sorted({real_place(host, path) for path in settings["exclude"]}))

@@ -1,0 +1,60 @@
+"""The collection's own Suricata, which runs beside any that the site has."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..host import Host, Unreadable
+from ..processes import Process, list_processes
+
+ACCOUNT = "gpusec-suricata"
+UNIT = "gpusec-suricata.service"
+UNIT_FILE = f"/etc/systemd/system/{UNIT}"
+FOLDER = "/etc/gpusec/suricata"
+CONFIG = f"{FOLDER}/suricata.yaml"
+# For each feed, the digest of the site's file and when that last changed.
+RECORD = f"{FOLDER}/feeds.json"
+RUN_FOLDER = "/run/gpusec-suricata"
+SOCKET = f"{RUN_FOLDER}/command.socket"
+
+
+def record(host: Host) -> dict[str, Any] | None:
+    text = host.read(RECORD)
+    try:
+        return None if text is None else dict(json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise Unreadable(f"{RECORD} is damaged") from error
+
+
+def daemon(host: Host) -> Process | None:
+    """Any user can give a process that name and those arguments, but not that control group."""
+    found = (each for each in list_processes(host) if each.name == "Suricata-Main")
+    return next(
+        (each for each in found if f"/system.slice/{UNIT}" in (host.read(f"/proc/{each.pid}/cgroup") or "")), None
+    )
+
+
+def newer_files(host: Host, process: Process) -> list[str]:
+    files = {name: host.stat(f"{FOLDER}/{name}") for name in host.names(FOLDER) or ()}
+    return [name for name, info in files.items() if info and info.st_ctime > process.started()]
+
+
+def ask(host: Host, command: str) -> Any:
+    said = host.output(["suricatasc", "-c", command, host.path(SOCKET)])
+    try:
+        answer = json.loads(said)
+        if answer["return"] == "OK":
+            return answer["message"]
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise Unreadable(f"Suricata answered `{command}` with {said.strip()[:200]!r}")
+
+
+def in_force(host: Host) -> dict[str, Any]:
+    rules = ask(host, "ruleset-stats")[0]
+    return {
+        "interfaces": ask(host, "iface-list")["ifaces"],
+        "rules_loaded": rules["rules_loaded"],
+        "rules_failed": rules["rules_failed"],
+    }
