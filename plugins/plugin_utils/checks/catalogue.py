@@ -14,6 +14,7 @@ from . import (
     gpu,
     host,
     luks,
+    network,
     nvidia,
     platform,
     ssh,
@@ -40,6 +41,7 @@ AREAS = (
     detection,
     docker,
     container,
+    network,
     advisories,
 )
 _DEFINED = [each for area in AREAS for each in vars(area).values() if isinstance(each, Check)]
