@@ -153,7 +153,7 @@ def index_dnf(folder, signer):
     (folder / "repodata/repomd.xml.asc").write_bytes(signer.detached(folder / "repodata/repomd.xml"))
 
 
-def publish_dnf(folder, packages, signer):
+def build_rpms(folder, packages):
     folder.mkdir(parents=True, exist_ok=True)
     batches = []
     for package in packages:
@@ -169,5 +169,9 @@ def publish_dnf(folder, packages, signer):
             run(
                 "rpmbuild", "-bb", "--nodeps", *(f"--define={k} {v}" for k, v in defines.items()), f"{scratch}/lab.spec"
             )
+
+
+def publish_dnf(folder, packages, signer):
+    build_rpms(folder, packages)
     sign_rpms(folder.glob("*.rpm"), signer)
     index_dnf(folder, signer)

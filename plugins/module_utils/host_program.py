@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from ansible.module_utils.common.text.converters import to_text
+
 from .enforcement import Enforcement
 from .files import replace_file
 
@@ -32,7 +34,8 @@ def install_program(run: Enforcement, program: str, modules: Sequence[ModuleType
     sources = {os.path.join(os.path.dirname(name.replace(".", "/")), "__init__.py"): "" for name in ("", *names)}
     for name, module in zip(names, modules):
         loader: Any = module.__loader__
-        sources[f"{name.replace('.', '/')}.py"] = loader.get_source(module.__name__)
+        # On the controller, Ansible's loader gives bytes.
+        sources[f"{name.replace('.', '/')}.py"] = to_text(loader.get_source(module.__name__))
     package = _prefix(program) + hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
     stale = {path: source for path, source in sources.items() if run.host.read(f"{LIBRARY}/{package}/{path}") != source}
     if stale and run.change(f"write {LIBRARY}/{package}"):

@@ -11,6 +11,7 @@ import pytest
 from keykit import ELSEWHERE, PEER, automation
 from labkit import Node, changed, said
 from stackkit import LOAD_AT_BOOT, NEW, OLD, Direct, Mirror, equip, kernel_of
+from upgradekit import powered
 
 from lab import hosts
 from lab.common import wait_for
@@ -152,7 +153,8 @@ def test_a_power_cut_in_a_driver_install_and_the_upgrade_that_finishes_it(node):
     assert alarms(node) == {"/usr/lib/firmware/slipped-in": "added"}
 
     node.variables["nvidia_stack_version"] = NEW
-    node.run("upgrade")
+    with powered(node):
+        node.run("upgrade")
     assert node.sh(f"modinfo -F version {DRIVER}") == NEW
     assert alarms(node) == {"/usr/lib/firmware/slipped-in": "added"}
     node.sh("rm /usr/lib/firmware/slipped-in")

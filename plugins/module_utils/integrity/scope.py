@@ -47,11 +47,11 @@ BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
 
 def expression(pattern: str) -> str:
     """For Python and for AIDE alike."""
-    return re.sub(r"([.+])", r"\\\1", pattern).replace("*", "[^/]*") + "(/.*)?$"
+    return re.sub(r"([.+])", r"\\\1", pattern).replace("*", "[^/]*") + "(/|$)"
 
 
 def _matcher(patterns: Sequence[str]) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{expression(each)})" for each in patterns) or "(?!)", re.DOTALL)
+    return re.compile("|".join(f"(?:{expression(each)})" for each in patterns) or "(?!)")
 
 
 class Scope:

@@ -1,0 +1,134 @@
+"""The variables of intrusion_detection, its feeds, and the drill's summary."""
+
+import time
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.module_utils.drill import detectors
+from ansible_collections.gpusec.hardening.plugins.module_utils.drill.detectors import sighting
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.suricata.harden import vet_interface
+from ansible_collections.gpusec.hardening.plugins.plugin_utils import drill, feeds
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import detection
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid
+from kit import default_policy, problems
+
+FEED = {"name": "pools", "type": "domains", "file": "pools.txt"}
+
+
+def refusals(**variables):
+    named = {f"intrusion_detection_{name}": value for name, value in variables.items()}
+    data = {"auditd_policy_model_dirs": ["/opt/models/"], "luks_volumes": [{"mount": "/local"}]}
+    return " ".join(detection.problems(default_policy(**data, **named)))
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        *(({"paths": [path]}, "never for data") for path in ("/home", "/var", "/h*", "/opt", "/opt/models/a", "/local/*")),
+        *(({"paths": [path]}, "absolute path") for path in ("/", "etc", "/a b", "/a/*/b", "/etc/../home", "/@@x", "/a$")),
+        ({"exclude": ["/etc/(ssh|x)"]}, "absolute path"),
+        ({"interval_hours": 0}, "from 1 to 168"),
+        ({"accept": ["all"]}, "the id that the check"),
+        ({"suricata": True, "feeds": [FEED]}, "needs intrusion_detection_interface"),
+        ({"suricata": True, "interface": "eno1"}, "needs intrusion_detection_feeds"),
+        ({"interface": "../lo"}, "not an interface's name"),
+        ({"feeds": [FEED, FEED]}, "a name of its own"),
+        ({"feeds": [{**FEED, "name": 'a";'}]}, "at most 40 letters"),
+        ({"home_networks": ["10.0.0.1/8"]}, "must be a network"),
+    ],
+)
+def test_a_bad_variable_is_refused_with_its_cause(variables, cause):
+    assert cause in refusals(**variables)
+
+
+def test_settings_beside_data_may_be_watched_and_the_preflight_has_the_rule():
+    assert refusals(paths=["/etc/slurm/", "/home/svc/.ssh", "/opt/models-tool/bin", "/usr/lib64/libnccl*"]) == ""
+    assert "never for data" in problems(intrusion_detection_paths="/scratch")[0]
+
+
+def read(tmp_path, kind, content):
+    (tmp_path / "feed").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return feeds.read({"name": "site", "type": kind, "file": str(tmp_path / "feed")}, with_entries=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "entries"),
+    [
+        ("addresses", "; a list\n192.0.2.7/24 ; SBL1\n192[.]0[.]2[.]9,c2\n2001:DB8::1\n", ["192.0.2.0/24", "192.0.2.9", "2001:db8::1"]),
+        ("domains", "0.0.0.0 A.example\n*.a.example.\n\nbücher[.]example # why\n", ["a.example", "xn--bcher-kva.example"]),
+        ("rules", "# alert off \\\nalert ip any any -> \\\n any any (sid:1;)\n", ["alert ip any any ->  any any (sid:1;)"]),
+    ],
+)
+def test_a_feed_reads_the_same_however_it_was_saved(tmp_path, kind, text, entries):
+    clean = read(tmp_path, kind, text)
+    assert clean["entries"] == entries
+    for encoding in ("utf-8-sig", "utf-16"):
+        assert read(tmp_path, kind, text.replace("\n", "\r\n").encode(encoding)) == clean
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "cause"),
+    [
+        ("addresses", "192.0.2.1\n<html>\n", "Line 2 .* not an address"),
+        ("addresses", "0.0.0.0/0\n", "no one place"),
+        ("domains", 'a.example"x\n', "not a domain name"),
+        ("domains", "com\n", "not a domain name"),
+        ("rules", "reject tcp any any -> any any (sid:1;)\n", "does not begin with"),
+        ("rules", "# nothing\n", "has no entry"),
+        ("domains", "".join(f"{number}.example\n" for number in range(20_001)), "more than 20000"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_feed_is_refused_with_its_line(tmp_path, kind, text, cause):
+    with pytest.raises(Invalid, match=cause):
+        read(tmp_path, kind, text)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("ib0", "not Ethernet"), ("eno1", "no interface eno1.* one of ib0")])
+def test_only_an_ethernet_interface_is_watched(host, name, cause):
+    host.put("/sys/class/net/ib0/type", "32\n")
+    with pytest.raises(Refused, match=cause):
+        vet_interface(host, name)
+
+
+def test_the_audit_log_is_followed_through_a_rotation_and_only_a_watched_path_counts(host):
+    path, record = "/var/log/audit/audit.log", 'type=PATH msg=audit(1.0:2): item=1 name="/usr/lib/firmware/{}"\n'
+    host.put(path, record.format("old"))
+    log = detectors.AuditLog(host)
+    with host.at(path).open("a") as file:
+        file.write(record.format("new") + 'type=EXECVE msg=audit(1.0:3): a1="argument"\n')
+    host.at(path).rename(host.at(f"{path}.1"))
+    host.put(path, record.format("newer"))
+    assert [log.has(f'{name}"') for name in ("old", "new", "newer", "argument")] == [False, True, True, False]
+
+
+def outcome(*sightings, not_made="", **changes):
+    event = {"mark": "m", "sightings": list(sightings), "not_made": not_made, "made": time.monotonic()}
+    return {"mark": "m", "events": {"login": event}, "error": "", "is_cleaned_up": True, **changes}
+
+
+SEEN, ABSENT = sighting("log", "detected", seconds=1), sighting("SIEM", "not set up")
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        (outcome(SEEN, ABSENT), ""),
+        (outcome(ABSENT), "nothing is set up"),
+        (outcome(SEEN, sighting("SIEM", "missed")), "SIEM: missed"),
+        (outcome(SEEN, sighting("SIEM", "unknown")), "SIEM: unknown"),
+        (outcome(not_made="no ssh"), "could not be made: no ssh"),
+        (outcome(SEEN, is_cleaned_up=False), "clean-up was not confirmed"),
+        (outcome(events={}, mark="", error="no \x1b[2Janswer"), "no ?[2Janswer"),
+    ],
+)
+def test_a_drill_passes_only_if_each_event_was_seen_by_all_that_is_set_up(given, problem):
+    host = drill.conclude("node", given)
+    assert len(host["problems"]) == bool(problem)
+    assert problem in drill.render([host])
+
+
+def test_a_siem_command_that_breaks_is_unknown_and_shows_no_secret():
+    events = outcome()["events"]
+    drill.ask_siem(events, "node", {"gpusec_drill_siem_command": "echo PLANTED; exit 7", "gpusec_drill_timeout": 5})
+    assert events["login"]["sightings"] == [sighting("SIEM", "unknown", "gpusec_drill_siem_command exited 7")]
