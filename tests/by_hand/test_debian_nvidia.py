@@ -10,6 +10,7 @@ def test_debians_driver_is_installed_built_signed_and_locked(new_node):  # noqa:
     # A GPU with no driver yet.
     node.sh("rm -r /usr/bin/nvidia-smi /run/replay/root/sys/module/nvidia* /run/replay/root/proc/driver/nvidia")
     node.sh("apt-get update")
+    node.run("harden", "--tags=intrusion_detection")
     version = node.sh("apt-cache madison nvidia-kernel-dkms").split()[2].partition("-")[0]
     # Debian's security archive has only these modules at the libraries' version.
     node.variables = {
@@ -31,4 +32,5 @@ def test_debians_driver_is_installed_built_signed_and_locked(new_node):  # noqa:
     held = node.sh("apt-mark showhold").split()
     print("held:", *held)
     assert {"nvidia-kernel-dkms", "firmware-nvidia-gsp", "libcuda1", "libnvidia-ml1", "nvidia-smi"} <= set(held)
+    assert node.host.run("gpusec-integrity check").stdout == "no change but the collection's own\n"
     assert changed(node.run("harden", "--tags=nvidia_stack")) == 0

@@ -58,6 +58,7 @@ def node():
         loading = LOAD_AT_BOOT.format(kernel=KERNEL, versions=f"{OLD}|{NEW}")
         node.write("/etc/systemd/system/lab-replay.service.d/installed.conf", loading)
         node.sh("systemctl daemon-reload")
+        node.direct = Direct(node)
         yield node
         lab.remove()
 
@@ -123,7 +124,6 @@ def test_the_guards_revert_is_the_collections_own(node):
     request = {"step": "offboard", "is_required": True, "person": "leo", "fingerprint": "", "undo": False}
     request.update(is_in_roster=True, roster_keys=[], admins={})
     request["guard"] = {"change_id": "dead", "seconds": 1, "is_provable": True}
-    node.direct = Direct(node)
     script = (
         "import json, sys\n"
         "from ansible_collections.gpusec.hardening.plugins.module_utils import enforcement, host\n"
@@ -239,7 +239,7 @@ def test_a_drill_says_what_detected_each_event(node):
 
 def test_a_drill_fails_where_detectors_are_blind_and_cleans_up(node):
     node.sh("systemctl stop gpusec-integrity.timer")
-    blind = {"host_firewall_allowed_listeners": [{"user": "nobody"}], "gpusec_drill_siem_command": "false"}
+    blind = {"host_firewall_allowed_listeners": [{"process": "python3", "ports": ["1-65535"]}], "gpusec_drill_siem_command": "false"}
     done = node.try_to("drill", gpusec_drill_timeout=2, **blind)
     assert done.status == 2, done.output
     assert {key for key, outcome in outcomes(done).items() if outcome == "detected"} == {("login", "sshd's log")}

@@ -86,7 +86,7 @@ def test_a_bad_feed_is_refused_with_its_line(tmp_path, kind, text, cause):
 
 @pytest.mark.parametrize(("name", "cause"), [("ib0", "not Ethernet"), ("eno1", "no interface eno1.* one of ib0")])
 def test_only_an_ethernet_interface_is_watched(host, name, cause):
-    host.put("/sys/class/net/ib0/type", "32\n")
+    host.tool("ip", {"-json link show": '[{"ifname": "ib0", "link_type": "infiniband"}]'})
     with pytest.raises(Refused, match=cause):
         vet_interface(host, name)
 

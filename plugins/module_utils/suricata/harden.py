@@ -24,17 +24,16 @@ from . import config, state
 
 BOOT_LINK = f"/etc/systemd/system/multi-user.target.wants/{state.UNIT}"
 PACKAGED_UNIT = "/etc/systemd/system/suricata.service"
-ETHERNET = "1"
 LOAD_SECONDS = 600
 Feeds = Sequence[Mapping[str, Any]]
 
 
 def vet_interface(host: Host, name: str) -> None:
-    kind = host.value(f"/sys/class/net/{name}/type")
-    if kind is None:
-        present = some(host.names("/sys/class/net") or [], 10)
+    kinds = {link["ifname"]: link.get("link_type") for link in json.loads(host.output(["ip", "-json", "link", "show"]))}
+    if name not in kinds:
+        present = some(list(kinds), 10)
         raise Refused(f"This host has no interface {name}. Set intrusion_detection_interface to one of {present}.")
-    if kind != ETHERNET:
+    if kinds[name] != "ether":
         raise Refused(f"{name} is not Ethernet. Set intrusion_detection_interface to the management interface.")
 
 

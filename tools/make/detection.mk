@@ -1,0 +1,5 @@
+# Outside `make test`: it takes a virtual machine of its own.
+.PHONY: detection-vm
+detection-vm: packages tools
+	@$(LAB) build debian13 --addon detection-vm
+	@$(LAB) run -- pytest -q -s tests/by_hand/test_detection_vm.py
