@@ -36,7 +36,7 @@ class ActionModule(PolicyAction):
         return dict(events)
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy, host = self.policy(task_vars, with_secrets=True), task_vars["inventory_hostname"]
+        policy, host = self.policy(task_vars), task_vars["inventory_hostname"]
         if self._task.check_mode:
             return {"changed": True, "msg": "It would add a firmware file, be refused a login, and open a port."}
         mark = f"gpusec-drill-{secrets.token_hex(4)}"
@@ -51,5 +51,5 @@ class ActionModule(PolicyAction):
                 outcome["is_cleaned_up"] = True
             except AnsibleError as error:
                 outcome["error"] = outcome["error"] or cause_of({"msg": str(error)})
-        drill.ask_siem(outcome["events"], host, policy)
+        drill.ask_siem(outcome["events"], host, self.policy(task_vars, "gpusec_drill", with_secrets=True))
         return {"changed": bool(outcome["events"]), "outcome": outcome}

@@ -21,7 +21,10 @@ def checked(site, hours_ago=1, **changes):
 
 
 def suricata_has(site, interface="eno1", loaded=3, failed=0):
-    answers = {"ruleset-stats": [{"rules_loaded": loaded, "rules_failed": failed}], "iface-list": {"ifaces": [interface]}}
+    answers = {
+        "ruleset-stats": [{"rules_loaded": loaded, "rules_failed": failed}],
+        "iface-list": {"ifaces": [interface]},
+    }
     socket = site.path(state.SOCKET)
     site.tool(
         "suricatasc",

@@ -13,7 +13,9 @@ NO_ALARM = "no change but the collection's own\n"
 
 
 def test_auditd_volumes_and_new_keys_raise_no_alarm_and_auditd_sees_a_drill(tmp_path):
-    lab = hosts.start("vm", "vm", "debian13", addon="detection-vm", disks=[DISK], kernel_options=f"{QUICK_BOOT} {ONLY_SSH}")
+    lab = hosts.start(
+        "vm", "vm", "debian13", addon="detection-vm", disks=[DISK], kernel_options=f"{QUICK_BOOT} {ONLY_SSH}"
+    )
     node = Node(
         lab,
         **Site(tmp_path).variables,

@@ -14,13 +14,14 @@ from stackkit import LOAD_AT_BOOT, NEW, OLD, Direct, Mirror, equip, kernel_of
 from upgradekit import powered
 
 from lab import hosts
-from lab.common import wait_for
+from lab.common import BRIDGE, SUBNET, run, wait_for
 
 ROLE = "--tags=intrusion_detection"
 KERNEL = kernel_of("debian13")
 DRIVER = f"/usr/lib/modules/{KERNEL}/updates/dkms/nvidia.ko"
 FIRMWARE = "/usr/lib/firmware/nvidia/gsp.bin"
 STATE = "/var/lib/gpusec/integrity"
+IN_A_NETWORK = f"{SUBNET}.5"
 # Hashing these again at each of the many checks would take most of the tests' time.
 LARGE = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
 
@@ -90,8 +91,8 @@ def test_other_roles_raise_no_alarm_and_bless_no_one(node, keys):
     )
     with altered(node, FIRMWARE):
         tags = "--tags=docker_hardening,gpu_access,ssh_mfa,gpu_isolation,nvidia_stack"
-        node.run("harden", tags, gpu_isolation_restrict_devices=True, gpu_isolation_device_group="gpus")
-        node.sh(f"test -e {DRIVER}")
+        node.run("harden", tags, gpusec_profile="strict", gpu_isolation_device_group="gpus")
+        node.sh(f"test -e {DRIVER} && id dockremap && command -v setfacl")
         node.run("offboard", gpusec_offboard_person="leo", gpu_isolation_device_group="gpus")
         assert alarms(node) == {FIRMWARE: "changed"}
     assert alarms(node) == {}
@@ -173,7 +174,7 @@ def send(node, source, port, payload):
 
 def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tmp_path):
     feeds = {
-        "addresses": f"\ufeff# hosts\r\n{ELSEWHERE} ; a comment\r\n198.51.100.0/24\r\n",
+        "addresses": f"\ufeff# hosts\r\n{ELSEWHERE} ; a comment\r\n{SUBNET}.4/30\r\n",
         "domains": "pool.invalid\n",
         "rules": 'alert udp any any -> $HOME_NET 9 (msg:"a miner"; content:"mining.subscribe"; classtype:coin-mining; sid:1;)\n',
     }
@@ -199,14 +200,17 @@ def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tm
     send(node, PEER, 9, b"ordinary")
     send(node, PEER, 53, dns_query("eu.Pool.invalid"))
     send(node, PEER, 9, b"mining.subscribe")
-    send(node, ELSEWHERE, 9, b"ordinary")
-    wait_for(lambda: len(logged(node, "gpusec-suricata")) >= 3, "three alerts", 30)
+    run("ip", "address", "replace", f"{IN_A_NETWORK}/24", "dev", BRIDGE)
+    for listed in (ELSEWHERE, IN_A_NETWORK):
+        send(node, listed, 9, b"ordinary")
+    wait_for(lambda: len(logged(node, "gpusec-suricata")) >= 4, "four alerts", 30)
     assert {(each["src_ip"], each["alert"]["signature"]) for each in logged(node, "gpusec-suricata")} == {
         (PEER, "feed domains lists pool.invalid"),
         (PEER, "a miner"),
         (ELSEWHERE, "feed addresses lists the address"),
+        (IN_A_NETWORK, "feed addresses lists the address"),
     }
-    assert len(logged(node, "gpusec-suricata")) == 3
+    assert len(logged(node, "gpusec-suricata")) == 4
 
 
 def leftovers(node):
@@ -239,7 +243,10 @@ def test_a_drill_says_what_detected_each_event(node):
 
 def test_a_drill_fails_where_detectors_are_blind_and_cleans_up(node):
     node.sh("systemctl stop gpusec-integrity.timer")
-    blind = {"host_firewall_allowed_listeners": [{"process": "python3", "ports": ["1-65535"]}], "gpusec_drill_siem_command": "false"}
+    blind = {
+        "host_firewall_allowed_listeners": [{"process": "python3", "ports": ["1-65535"]}],
+        "gpusec_drill_siem_command": "false",
+    }
     done = node.try_to("drill", gpusec_drill_timeout=2, **blind)
     assert done.status == 2, done.output
     assert {key for key, outcome in outcomes(done).items() if outcome == "detected"} == {("login", "sshd's log")}

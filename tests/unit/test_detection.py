@@ -24,8 +24,14 @@ def refusals(**variables):
 @pytest.mark.parametrize(
     ("variables", "cause"),
     [
-        *(({"paths": [path]}, "never for data") for path in ("/home", "/var", "/h*", "/opt", "/opt/models/a", "/local/*")),
-        *(({"paths": [path]}, "absolute path") for path in ("/", "etc", "/a b", "/a/*/b", "/etc/../home", "/@@x", "/a$")),
+        *(
+            ({"paths": [path]}, "never for data")
+            for path in ("/home", "/var", "/h*", "/opt", "/opt/models/a", "/local/*")
+        ),
+        *(
+            ({"paths": [path]}, "absolute path")
+            for path in ("/", "etc", "/a b", "/a/*/b", "/etc/../home", "/@@x", "/a$")
+        ),
         ({"exclude": ["/etc/(ssh|x)"]}, "absolute path"),
         ({"interval_hours": 0}, "from 1 to 168"),
         ({"accept": ["all"]}, "the id that the check"),
@@ -54,9 +60,21 @@ def read(tmp_path, kind, content):
 @pytest.mark.parametrize(
     ("kind", "text", "entries"),
     [
-        ("addresses", "; a list\n192.0.2.7/24 ; SBL1\n192[.]0[.]2[.]9,c2\n2001:DB8::1\n", ["192.0.2.0/24", "192.0.2.9", "2001:db8::1"]),
-        ("domains", "0.0.0.0 A.example\n*.a.example.\n\nbücher[.]example # why\n", ["a.example", "xn--bcher-kva.example"]),
-        ("rules", "# alert off \\\nalert ip any any -> \\\n any any (sid:1;)\n", ["alert ip any any ->  any any (sid:1;)"]),
+        (
+            "addresses",
+            "; a list\n192.0.2.7/24 ; SBL1\n192[.]0[.]2[.]9,c2\n2001:DB8::1\n",
+            ["192.0.2.0/24", "192.0.2.9", "2001:db8::1"],
+        ),
+        (
+            "domains",
+            "0.0.0.0 A.example\n*.a.example.\n\nbücher[.]example # why\n",
+            ["a.example", "xn--bcher-kva.example"],
+        ),
+        (
+            "rules",
+            "# alert off \\\nalert ip any any -> \\\n any any (sid:1;)\n",
+            ["alert ip any any ->  any any (sid:1;)"],
+        ),
     ],
 )
 def test_a_feed_reads_the_same_however_it_was_saved(tmp_path, kind, text, entries):

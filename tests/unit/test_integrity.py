@@ -30,7 +30,13 @@ def driver(version):
     return Tiny("driver", f"{version}-1", ["firmware"], files={LIBRARY.format(version): f"library {version}"})
 
 
-PACKAGES = [driver(1), driver(2), Tiny("firmware", "1-1", files={GSP: "firmware"}), Tiny("runc", "1-1", files={"/usr/bin/runc": "x"})]
+PACKAGES = [
+    driver(1),
+    driver(2),
+    Tiny("plain", "1-1"),
+    Tiny("firmware", "1-1", files={GSP: "firmware"}),
+    Tiny("runc", "1-1", files={"/usr/bin/runc": "x"}),
+]
 
 
 class Watched:
@@ -248,7 +254,12 @@ def test_an_install_blesses_nothing_else_that_happens_meanwhile(watched, install
         with pytest.raises(check.Postponed):
             watched.alarms()
     added = ["/usr/bin/runc", LIBRARY.format(1), MODULE, "/etc/modprobe.d/nvidia.conf", link]
-    assert watched.alarms() == {**dict.fromkeys(added, "added"), KEYS: "changed", "/etc/passwd": "changed", GSP: OVERWRITTEN}
+    assert watched.alarms() == {
+        **dict.fromkeys(added, "added"),
+        KEYS: "changed",
+        "/etc/passwd": "changed",
+        GSP: OVERWRITTEN,
+    }
 
 
 @needs_programs
@@ -268,6 +279,14 @@ def test_an_install_whose_run_died_is_settled_later_and_within_its_time(watched,
     assert ledger.names(host, ledger.INSTALLING) == []
 
 
+@needs_programs
+def test_a_dead_install_that_touched_nothing_watched_is_closed_before_our_next_change(watched, install):
+    ledger.begin_install(watched.host, ["plain"])
+    install("plain")
+    watched.run.write("/etc/group", watched.host.read("/etc/group") + "gpus:x:990:\n")
+    assert watched.alarms() == {}
+
+
 def tasks_in(items):
     for task in items or ():
         yield task
@@ -276,7 +295,9 @@ def tasks_in(items):
 
 
 def test_no_role_changes_a_host_behind_the_ledgers_back():
-    unrecorded = {f"ansible.builtin.{name}" for name in "package apt dnf user group systemd systemd_service service".split()}
+    unrecorded = {
+        f"ansible.builtin.{name}" for name in "package apt dnf user group systemd systemd_service service".split()
+    }
     unrecorded |= {f"ansible.builtin.{name}" for name in "copy template file lineinfile blockinfile replace".split()}
     found = [
         f"{path.relative_to(REPOSITORY)}: {task['name']}"

@@ -11,6 +11,8 @@ from typing import Any
 
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
+from ..integrity import ledger
+from ..integrity.scope import ACCOUNT_FILES
 from ..text import version_key
 from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
 
@@ -67,7 +69,10 @@ def _start_again(host: Host) -> str | None:
     since = f"@{int(time.time())}"
     try:
         host.run(["systemctl", "reset-failed", UNIT, "docker.socket"])
-        if host.run(["systemctl", "restart", UNIT], START_SECONDS).status == 0:
+        # With userns-remap, dockerd makes an account for itself.
+        with ledger.touching(host, ACCOUNT_FILES):
+            done = host.run(["systemctl", "restart", UNIT], START_SECONDS)
+        if done.status == 0:
             Daemon(host).api.get("/info")
             return None
         log = host.run(["journalctl", "--unit", UNIT, "--identifier=dockerd", "--since", since, "--output=cat"]).stdout

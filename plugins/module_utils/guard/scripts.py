@@ -54,8 +54,9 @@ is_ours reverting || exit 0
     tac undo > undo.reversed || exit
     failed=0
     tell_aide before-revert "$PWD/undo"
+    untold=$?
     . ./undo.reversed
-    tell_aide after-revert
+    [ "$untold" != 0 ] || tell_aide after-revert
     sync -f .
     [ "$when" = boot ] || . ./reload
     exit "$failed"

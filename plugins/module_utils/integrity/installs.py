@@ -108,6 +108,10 @@ def _own_packages(window: Mapping[str, Any], now: Mapping[str, ownership.Install
     return ours
 
 
+def has_begun(host: Host, window: Mapping[str, Any]) -> bool:
+    return bool(_own_packages(window, ownership.packages(host)))
+
+
 class Install:
     def __init__(self, host: Host, scope: Scope, window: Mapping[str, Any], has_ended: bool) -> None:
         self.host = host

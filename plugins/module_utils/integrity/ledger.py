@@ -24,12 +24,7 @@ from .scope import ACCOUNT_FILES, Scope, real_place
 TROUBLE = (OSError, ValueError, KeyError, TypeError, Unreadable)
 # A record's state is the end of its name. An intended change may or may not have been made.
 INTENDED, DONE, INSTALLING = ".intended", ".done", ".installing"
-# What the programs that the collection runs may change.
-TOUCHED_BY = {
-    **dict.fromkeys(("useradd", "usermod", "userdel", "groupadd", "groupdel"), ACCOUNT_FILES),
-    **dict.fromkeys(("gpasswd", "chpasswd", "chage"), ACCOUNT_FILES),
-    "augenrules": ("/etc/audit/audit.rules*",),
-}
+ACCOUNT_TOOLS = ("useradd", "usermod", "userdel", "groupadd", "groupdel", "gpasswd", "chpasswd", "chage")
 # How long an install that has changed nothing yet is waited for.
 INSTALL_START_SECONDS = 3600
 Changes = Mapping[str, Sequence[str]]
@@ -76,8 +71,8 @@ def locked(host: Host, kind: int) -> Iterator[None]:
 
 def settle_install(host: Host, scope: Scope, name: str, has_ended: bool) -> None:
     window = load(host, name)
-    changes = installs.own_changes(host, scope, window, has_ended)
-    if changes or has_ended or time.time() - window["began"] > INSTALL_START_SECONDS:
+    if has_ended or installs.has_begun(host, window) or time.time() - window["began"] > INSTALL_START_SECONDS:
+        changes = installs.own_changes(host, scope, window, has_ended)
         store(host, name.removesuffix(INSTALLING) + DONE, {"changes": changes})
         os.unlink(host.path(name))
 
@@ -174,9 +169,7 @@ def running(host: Host, argv: Sequence[str]) -> contextlib.AbstractContextManage
     program = os.path.basename(argv[0])
     if program == "systemctl" and {"enable", "disable", "reenable", "mask", "unmask"} & set(argv):
         return touching(host, ["/etc/systemd/system"], only_links=True)
-    # Its unit runs augenrules.
-    is_auditd = program == "systemctl" and "auditd.service" in argv
-    return touching(host, TOUCHED_BY.get("augenrules" if is_auditd else program, ()))
+    return touching(host, ACCOUNT_FILES if program in ACCOUNT_TOOLS else ())
 
 
 def begin_install(host: Host, packages: Sequence[str]) -> str:

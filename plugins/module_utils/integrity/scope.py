@@ -37,12 +37,18 @@ CONTAINER_RUNTIMES = [
 ACCESS = [
     *ACCOUNT_FILES,
     *_within(["/etc"], "ssh", "sudoers", "sudoers.d", "pam.d", "security", "nsswitch.conf", "ld.so.preload"),
-    *_within(["/etc"], "crypttab", "gpusec/luks", "gpusec/integrity", "audit", "systemd/system"),
+    *_within(["/etc"], "authselect", "sssd", "crypttab", "gpusec/luks", "gpusec/integrity", "audit", "systemd/system"),
     *_within(LIBRARY_FOLDERS, "security"),
     *("/root/.ssh/authorized_keys*", "/usr/sbin/sshd", "/usr/bin/sudo", "/usr/local/sbin/gpusec-*"),
     *("/usr/lib/openssh/sshd-*", "/usr/libexec/openssh/sshd-*"),
 ]
 BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
+# What the host rewrites by itself: auditd at each start, from rules.d, and snapd at each refresh.
+SELF_CHANGING = [
+    "/etc/audit/audit.rules*",
+    *_within(["/etc/systemd/system", "/etc/systemd/system/multi-user.target.wants"], "snap-*.mount", "snap.*"),
+    "/etc/systemd/system/snapd.mounts.target.wants",
+]
 
 
 def expression(pattern: str) -> str:
@@ -98,4 +104,5 @@ def real_place(host: Host, path: str) -> str:
 def wanted_scope(host: Host, settings: Mapping[str, Any]) -> Scope:
     """A site's path stands for what it leads to, and the link is watched as well."""
     extra = [each for path in settings["paths"] for each in (real_place(host, path), host.real_path(path))]
-    return Scope(sorted({*BUILT_IN, *extra}), sorted({real_place(host, path) for path in settings["exclude"]}))
+    excluded = [real_place(host, path) for path in settings["exclude"]]
+    return Scope(sorted({*BUILT_IN, *extra}), sorted({*SELF_CHANGING, *excluded}))

@@ -15,9 +15,18 @@ PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")
 # Published rule sets take these for granted.
 SERVER_GROUPS = ("HTTP", "SMTP", "SQL", "DNS", "TELNET", "DC")
 PORT_GROUPS = {
-    "HTTP_PORTS": "80", "SHELLCODE_PORTS": "!80", "ORACLE_PORTS": "1521", "SSH_PORTS": "22", "FTP_PORTS": "21",
-    "DNP3_PORTS": "20000", "MODBUS_PORTS": "502", "FILE_DATA_PORTS": "[80,110,143]", "GENEVE_PORTS": "6081",
-    "VXLAN_PORTS": "4789", "TEREDO_PORTS": "3544", "SIP_PORTS": "[5060,5061]",
+    "HTTP_PORTS": "80",
+    "SHELLCODE_PORTS": "!80",
+    "ORACLE_PORTS": "1521",
+    "SSH_PORTS": "22",
+    "FTP_PORTS": "21",
+    "DNP3_PORTS": "20000",
+    "MODBUS_PORTS": "502",
+    "FILE_DATA_PORTS": "[80,110,143]",
+    "GENEVE_PORTS": "6081",
+    "VXLAN_PORTS": "4789",
+    "TEREDO_PORTS": "3544",
+    "SIP_PORTS": "[5060,5061]",
 }
 NAME_FIELDS = {"dns": "dns.query", "tls": "tls.sni", "http": "http.host"}
 # It does not depend on the policy, since a changed unit would need a daemon-reload.
@@ -61,12 +70,16 @@ def _settings(settings: Mapping[str, Any], rule_files: list[str], folder: str, r
     capture = {"interface": settings["interface"], "threads": 1, "cluster-type": "cluster_flow", "cluster-id": 4117}
     # A card that fills checksums in shows its own packets with wrong ones.
     capture.update({"disable-promisc": "yes", "checksum-checks": "no", "use-mmap": "yes", "tpacket-v3": "yes"})
+    # With offloads on, one packet can have 64 KiB.
+    capture.update({"defrag": "yes", "block-size": 131072})
     events = {"enabled": "yes", "filetype": "syslog", "identity": SYSLOG_TAG, "facility": "auth", "level": "Warning"}
     document = {
         "vars": {"address-groups": addresses, "port-groups": PORT_GROUPS},
         "af-packet": [capture],
         # By default Suricata turns the card's offloads off, which would slow every transfer.
         "capture": {"disable-offloading": "no"},
+        # Each listed address takes a place here, and those that find none are dropped.
+        "host": {"memcap": "1gb", "hash-size": 262144},
         "stream": {"checksum-validation": "no", "midstream": "yes", "reassembly": {"depth": "1mb"}},
         "app-layer": {"protocols": {"tls": {"enabled": "yes", "ja3-fingerprints": "auto"}}},
         # No payload and no URL: they can hold tokens or patients' data.
