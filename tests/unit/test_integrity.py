@@ -295,10 +295,9 @@ def tasks_in(items):
 
 
 def test_no_role_changes_a_host_behind_the_ledgers_back():
-    unrecorded = {
-        f"ansible.builtin.{name}" for name in "package apt dnf user group systemd systemd_service service".split()
-    }
-    unrecorded |= {f"ansible.builtin.{name}" for name in "copy template file lineinfile blockinfile replace".split()}
+    names = ("package", "apt", "dnf", "user", "group", "systemd", "systemd_service", "service")
+    names += ("copy", "template", "file", "lineinfile", "blockinfile", "replace")
+    unrecorded = {f"ansible.builtin.{name}" for name in names}
     found = [
         f"{path.relative_to(REPOSITORY)}: {task['name']}"
         for path in REPOSITORY.glob("roles/*/tasks/*.yml")
