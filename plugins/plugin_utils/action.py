@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
+import gc
+import re
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
+from .policy import roles
 from .policy.resolve import resolve
 from .policy.values import Invalid
 from .run import Run, join
 
 MOST_PROBLEMS = 30
+# What Ansible's own words come down to.
+PLAIN_CAUSES = {
+    r"No space left on device|No usable temporary directory|Disk quota exceeded": "its disk is full",
+    r"sudo: (command )?not found": "sudo is not installed",
+    r"(Missing|Incorrect) sudo password|not in the sudoers|sudo: a password is required": "sudo refuses this account",
+    r"module interpreter .* was not found|python[\d.]*: (not found|No such file)": "Python is not installed",
+    r"requires (a minimum of )?Python|SyntaxError": "its Python is too old",
+}
+
+# Ansible imports an action before it forks, so this is done once and not for each task of each host.
+roles.preload()
 
 
 def cause_of(result: dict[str, Any]) -> str:
     """Why a module did not run, in one line."""
     said = [str(result.get(key) or "").strip() for key in ("msg", "module_stderr", "module_stdout")]
-    return " ".join(" ".join([said[0][:200], said[1][-200:], said[2][-200:]]).split())
+    words = " ".join(" ".join([said[0][:200], said[1][-200:], said[2][-200:]]).split())
+    whole = " ".join(part[-4000:] for part in said)
+    plain = next((cause for pattern, cause in PLAIN_CAUSES.items() if re.search(pattern, whole)), None)
+    return f"{plain} ({words})" if plain else words
 
 
 class PolicyAction(ActionBase):
@@ -31,6 +48,8 @@ class PolicyAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        # This is a short-lived fork. Looking for garbage in what it inherited would copy all of that.
+        gc.freeze()
         try:
             return {"changed": False, **self.act(task_vars or {})}
         except Invalid as error:

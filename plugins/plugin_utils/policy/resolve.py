@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
+from ...module_utils.text import some
 from . import advisories, detection, firmware, limits, network, roles, roster, stacks, tls, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
@@ -51,6 +52,17 @@ def _trusted(default: Any) -> Any:
     return trust(default) if trust and isinstance(default, str) else default
 
 
+def _evaluated(value: Any, default: Any, templar: Any, known: dict[str, Any]) -> Any:
+    """Templating is most of what a policy costs, and most variables are at their defaults, of which many are alike."""
+    if type(value) in (bool, int) or (isinstance(value, (str, list, dict)) and not value):
+        return value
+    if not isinstance(value, str) or value != default:
+        return templar.template(value)
+    if value not in known:
+        known[value] = templar.template(value) if "{" in value else value
+    return known[value]
+
+
 def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> list[str]:
     suspects = [
         name for name in variables if isinstance(name, str) and name.startswith(f"{role}_") and name not in valid
@@ -65,8 +77,23 @@ def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> 
     ]
 
 
+def _refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
+    """Any module can return facts, and Ansible ranks them above the inventory. So a host could set its own policy."""
+    ours = tuple(f"{start}{role}_" for role in roles.names() for start in ("", "__"))
+    facts = [name for name in task_vars.get("ansible_facts") or () if str(name).startswith(ours)]
+    if facts:
+        settable = {name for role in roles.names() for name in roles.defaults(role)}
+        planted = sorted(name[:80] for name in facts if name in settable or name.startswith("__"))
+        if planted:
+            raise Invalid(
+                f"{some(planted)} came as a fact, which a host can forge. Set it in the inventory, or with set_fact and no "
+                "`cacheable`. If you did not set it, clear the fact cache and treat the host as compromised."
+            )
+
+
 def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None) -> Policy:
     """Raises Invalid with everything that is wrong. `only_role` leaves the roster and the other roles' variables unread."""
+    _refuse_planted_facts(task_vars)
     chosen = [roles.FLEET_ROLE, only_role] if only_role else roles.names()
     by_role = {role: roles.specification(role)["options"] for role in chosen}
     options = {name: spec for each in by_role.values() for name, spec in each.items()}
@@ -78,6 +105,7 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
     values: dict[str, Any] = {}
     problems: list[str] = []
     warnings: list[str] = []
+    known: dict[str, Any] = {}
     for role, role_options in by_role.items():
         misspelt = _misspellings(task_vars, role, [*options, *OTHER_NAMES])
         # A site may have its own variables under a role's prefix, but `gpusec_` is ours alone.
@@ -86,12 +114,13 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
             if only_role and name in roster.VARIABLES:
                 continue
             try:
-                values[name] = convert(name, templar.template(variables[name]), spec)
+                values[name] = convert(name, _evaluated(variables[name], defaults[name], templar, known), spec)
             except Invalid as error:
                 problems += error.problems
             except AnsibleError as error:
                 problems.append(f"{name} cannot be evaluated" + ("." if spec.get("no_log") else f": {error}"))
-        if "gpusec_profile" in values:
+        if role == roles.FLEET_ROLE and "gpusec_profile" in values:
+            known.clear()
             templar.available_variables = {**variables, "gpusec_profile": values["gpusec_profile"]}
     # The roster can be read only once every variable has its type.
     if not problems and not only_role:
