@@ -26,4 +26,4 @@ class ActionModule(ActionBase):
                 self._execute_module("gpusec.hardening.package", {**arguments, "record": record}, task_vars=task_vars)
             return result
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]

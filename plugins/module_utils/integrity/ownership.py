@@ -45,8 +45,8 @@ def _named(relations: str) -> set[str]:
 def packages(host: Host) -> dict[str, Installed]:
     found = {}
     if database(host) == "rpm":
-        for label, when, transaction in _rows(host, "rpm", "--query", "--all", "--queryformat", RPM_FORMAT):
-            found[label] = Installed(transaction, float(when), {transaction}, {transaction})
+        for label, second, transaction in _rows(host, "rpm", "--query", "--all", "--queryformat", RPM_FORMAT):
+            found[label] = Installed(transaction, float(second), {transaction}, {transaction})
         return found
     for label, version, provides, relations in _rows(host, "dpkg-query", "--show", f"--showformat={DPKG_FORMAT}"):
         listing = host.stat(f"{DPKG_INFO}/{label}.list")
