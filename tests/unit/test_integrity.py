@@ -117,10 +117,9 @@ def test_a_write_during_a_check_and_a_check_that_dies_raise_no_alarm(watched, mo
     real, writes = check.aide.run, ["during"]
 
     def run_aide(*arguments):
-        done = real(*arguments)
         while writes:
             ours(watched, writes.pop())
-        return done
+        return real(*arguments)
 
     monkeypatch.setattr(check.aide, "run", run_aide)
     assert watched.alarms() == {}
