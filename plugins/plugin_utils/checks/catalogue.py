@@ -10,6 +10,8 @@ from . import (
     container,
     detection,
     docker,
+    docker_remote,
+    firewall,
     firmware,
     gpu,
     host,
@@ -40,8 +42,10 @@ AREAS = (
     auditd,
     detection,
     docker,
+    docker_remote,
     container,
     network,
+    firewall,
     advisories,
 )
 _DEFINED = [each for area in AREAS for each in vars(area).values() if isinstance(each, Check)]

@@ -9,7 +9,21 @@ from ansible import template
 from ansible.errors import AnsibleError
 
 from ...module_utils.text import some
-from . import advisories, detection, firmware, limits, network, roles, roster, stacks, tls, upgrade, volumes, waivers
+from . import (
+    advisories,
+    detection,
+    docker_remote,
+    firmware,
+    limits,
+    network,
+    roles,
+    roster,
+    stacks,
+    tls,
+    upgrade,
+    volumes,
+    waivers,
+)
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -34,6 +48,7 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     detection.problems,
     firmware.problems,
     network.problems,
+    docker_remote.problems,
     waivers.problems,
     volumes.problems,
 )
