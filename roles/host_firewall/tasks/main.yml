@@ -24,7 +24,7 @@
 
 # Neither family enables the package's own service, which would flush every table.
 - name: Install nftables
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: nftables
     update_cache: true
   environment:
