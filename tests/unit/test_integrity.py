@@ -90,6 +90,10 @@ def ours_cut_off(watched, text, is_written):
 STORIES = {
     "ours twice": (lambda w: (ours(w, "a"), ours(w, "b")), None),
     "ours, and a new folder": (lambda w: (w.run.remove(KEYS), w.run.link("/etc/docker/a b/é", "0%\udcff")), None),
+    "our link, by a command": (
+        lambda w: w.run.run([shutil.which("ln", path=os.defpath), "-s", "../a", w.host.path(f"{KEYS}.link")]),
+        None,
+    ),
     "theirs": (lambda w: theirs(w, "evil"), "changed"),
     "their mode": (lambda w: w.host.at(KEYS).chmod(0o666), "changed"),
     "their removal": (lambda w: w.host.delete(KEYS), "removed"),

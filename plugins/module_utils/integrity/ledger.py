@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import glob
 import json
 import os
 import stat
@@ -169,6 +170,10 @@ def running(host: Host, argv: Sequence[str]) -> contextlib.AbstractContextManage
     program = os.path.basename(argv[0])
     if program == "systemctl" and {"enable", "disable", "reenable", "mask", "unmask"} & set(argv):
         return touching(host, ["/etc/systemd/system"], only_links=True)
+    if program in ("ln", "sh"):
+        # Under the guard, a unit is enabled by a command, whose last word is the link.
+        link = os.path.normpath("/" + os.path.relpath(argv[-1], host.root))
+        return touching(host, [glob.escape(link)] * os.path.isabs(argv[-1]), only_links=True)
     return touching(host, ACCOUNT_FILES if program in ACCOUNT_TOOLS else ())
 
 
