@@ -11,7 +11,10 @@ from typing import Any
 
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
+from ..integrity import ledger
+from ..integrity.scope import ACCOUNT_FILES
 from ..text import version_key
+from . import remote
 from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
 
 DROP_IN = f"/etc/systemd/system/{UNIT}.d/zz-gpusec.conf"
@@ -32,7 +35,10 @@ def validate(daemon: Daemon, options: dict[str, Any]) -> None:
         return
     with tempfile.NamedTemporaryFile("w", prefix="gpusec-daemon-", suffix=".json") as draft:
         # Merely validating this option creates the dockremap account.
-        draft.write(render({key: value for key, value in options.items() if key != "userns-remap"}))
+        left_out = ["userns-remap"]
+        # And these name files that are not written yet.
+        left_out += remote.TLS if options.get("tlscacert") == remote.CLIENTS else ()
+        draft.write(render({key: value for key, value in options.items() if key not in left_out}))
         draft.flush()
         done = daemon.host.run(["dockerd", "--validate", "--config-file", draft.name])
     if done.status:
@@ -67,7 +73,10 @@ def _start_again(host: Host) -> str | None:
     since = f"@{int(time.time())}"
     try:
         host.run(["systemctl", "reset-failed", UNIT, "docker.socket"])
-        if host.run(["systemctl", "restart", UNIT], START_SECONDS).status == 0:
+        # With userns-remap, dockerd makes an account for itself.
+        with ledger.touching(host, ACCOUNT_FILES):
+            done = host.run(["systemctl", "restart", UNIT], START_SECONDS)
+        if done.status == 0:
             Daemon(host).api.get("/info")
             return None
         log = host.run(["journalctl", "--unit", UNIT, "--identifier=dockerd", "--since", since, "--output=cat"]).stdout
@@ -94,7 +103,7 @@ def restart(run: Enforcement, daemon: Daemon, fallback: str) -> None:
         run.write(daemon.config_path, fallback, show=False)
     else:
         run.remove(daemon.config_path)
-    if flags_change and run.remove(DROP_IN):
+    if flags_change and any([run.remove(DROP_IN), run.remove(remote.DROP_IN)]):
         run.run(["systemctl", "daemon-reload"])
     still = _start_again(host)
     outcome = f"Docker does not start with that either: {still}" if still else "Docker is running again."

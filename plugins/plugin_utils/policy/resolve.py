@@ -12,9 +12,12 @@ from ...module_utils.text import some
 from . import (
     advisories,
     confidential,
+    detection,
+    docker_remote,
     firmware,
     images,
     limits,
+    network,
     network_policies,
     roles,
     roster,
@@ -51,7 +54,10 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     confidential.problems,
     images.problems,
     network_policies.problems,
+    detection.problems,
     firmware.problems,
+    network.problems,
+    docker_remote.problems,
     waivers.problems,
     volumes.problems,
 )
