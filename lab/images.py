@@ -20,7 +20,7 @@ INSTALLED = [
 ]
 INSTALLED_ON = {"debian12": [], "debian13": ["docker-cli"]}
 # Absent from a fresh host, so that a role or a test has to install them from the lab's repository.
-OFFERED = ["auditd", "acl", "slurmd", "slurmctld", "slurm-client", "munge", "cron", "libpam-u2f", "pamtester"]
+OFFERED = ["aide", "auditd", "acl", "slurmd", "slurmctld", "slurm-client", "munge", "cron", "libpam-u2f", "pamtester"]
 INITRAMFS_MODULES = ["virtio_pci", "virtio_blk", "ext4", "crc32c_generic"]
 
 NETWORK_UNIT = """\
