@@ -108,6 +108,11 @@ class FakeHost(Host):
         (self.bin / name).write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{body}\n")
         (self.bin / name).chmod(0o755)
 
+    def also_answer(self, name, arguments, command):
+        """Add a case to a program that several areas ask."""
+        others = (self.bin / name).read_text() if (self.bin / name).exists() else "exit 1"
+        self.script(name, f'[ "$*" = {shlex.quote(arguments)} ] && {{ {command}; exit; }}\n{others}')
+
     def tool(self, name, answers, status=0):
         """A program that prints the answer for its arguments, and fails for any others."""
         cases = []

@@ -37,7 +37,7 @@ def feed_changed(site, days_ago):
 
 
 def timer_is(site, activity):
-    site.script("systemctl", f'[ "$*" = "is-active {paths.TIMER}" ] && echo {activity}')
+    site.also_answer("systemctl", f"is-active {paths.TIMER}", f"echo {activity}")
 
 
 def add(site):

@@ -34,8 +34,7 @@ def add(site):
     site.put(state.SETTINGS, state.render({"server": "", "token": "PLANTED"}))
     site.put(f"{state.CACHE}/db/trivy.db", "advisories")
     site.mkdir("/run/systemd/system")
-    if not (site.bin / "systemctl").exists():
-        site.script("systemctl", f'[ "$3" = {state.UNIT}.timer ]')
+    site.also_answer("systemctl", f"is-active --quiet {state.UNIT}.timer", "true")
     for change in (database(0), last_scan(), scanned(UNFIXED, ["CVE-3", "medium", True])):
         change(site)
 
