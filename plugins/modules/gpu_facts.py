@@ -86,6 +86,7 @@ ansible_facts:
         confidential_host: {description: "V(sev_snp) or V(tdx), if its KVM can run such virtual machines.", type: str}
         provider: {description: "V(azure) or V(runpod), if one is recognised.", type: str}
         container: {description: Whether it is a container., type: bool}
+        virtual: {description: Whether it shows a hypervisor., type: bool}
         missing: {description: "For each field that is null because it could not be read, the reason.", type: dict}
 gaps:
   description: Why the host may have more GPUs than are listed. Each is also a warning.

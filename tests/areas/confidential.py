@@ -57,6 +57,17 @@ def container(environment):
     return lambda s: (s.put("/.dockerenv"), s.put("/proc/1/environ", environment))
 
 
+def unconfidential(flags, detected=None):
+    def change(site):
+        site.delete(GUEST)
+        site.put("/proc/cpuinfo", flags)
+        state(cpu="None")(site)
+        if detected:
+            site.tool("systemd-detect-virt", {"--vm": detected})
+
+    return change
+
+
 def second_gpu(site):
     for name in ("vendor", "class", "uevent"):
         site.put(f"{NVIDIA_DEVICE[:-1]}1/{name}", site.read(f"{NVIDIA_DEVICE}/{name}"))
@@ -88,6 +99,10 @@ CASES = [
     ("confidential.attestation", "pass", protected_pcie(result([good_claims("switch")]))),
     ("confidential.attestation", "fail", protected_pcie(result([{**good_claims("switch"), "measres": "fail"}]))),
     ("confidential.attestation", "not_applicable", ordinary),
+    ("confidential.provider", "unknown", unconfidential("flags : fpu hypervisor\n")),
+    ("confidential.provider", "not_applicable", unconfidential("flags : fpu\n")),
+    ("confidential.provider", "unknown", unconfidential("Features : fp\n", "amazon\n")),
+    ("confidential.provider", "unknown", lambda s: s.put("/proc/1/environ", "KUBERNETES_SERVICE_HOST=10.96.0.1\0")),
     ("confidential.provider", "pass", azure(detected="sev-snp\n")),
     ("confidential.provider", "fail", azure(detected="none\n")),
     ("confidential.provider", "fail", container("A=1\0RUNPOD_POD_ID=abc\0")),

@@ -20,9 +20,9 @@ def database(age):
     return lambda s: s.put(METADATA, json.dumps({"Version": 2, "UpdatedAt": days_ago(age)}))
 
 
-def last_scan(age=0, error=None):
+def last_scan(age=0, error=None, gaps=()):
     record = {"started": 1000, "finished": time.time() - age * 86400, "database": None, "error": error}
-    return lambda s: s.put(state.LAST_SCAN, state.render(record))
+    return lambda s: s.put(state.LAST_SCAN, state.render({**record, "images": 1, "failed": 0, "gaps": gaps}))
 
 
 def add(site):
@@ -33,6 +33,8 @@ def add(site):
     site.put(state.INSTALLED, state.render({"version": "0.70.0", "archive": pin, "program": program}))
     site.put(state.SETTINGS, state.render({"server": "", "token": "PLANTED"}))
     site.put(f"{state.CACHE}/db/trivy.db", "advisories")
+    site.put("/run/containerd/containerd.sock")
+    site.script("ctr", "")
     site.mkdir("/run/systemd/system")
     if not (site.bin / "systemctl").exists():
         site.script("systemctl", f'[ "$3" = {state.UNIT}.timer ]')
@@ -61,6 +63,7 @@ CASES = [
     ("image.scanning", "fail", last_scan(8)),
     ("image.scanning", "unknown", lambda s: s.delete(state.LAST_SCAN)),
     ("image.scanning", "unknown", lambda s: s.put(state.LAST_SCAN, "{")),
+    ("image.scanning", "unknown", last_scan(gaps=["containerd does not run"])),
     ("image.database", "fail", database(8)),
     ("image.database", "pass", database(7)),
     ("image.database", "unknown", database(-3)),
@@ -76,4 +79,7 @@ CASES = [
     ("image.vulnerabilities", "unknown", lambda s: s.delete(state.result_path(IMAGE))),
     ("image.vulnerabilities", "unknown", lambda s: (s.delete("/proc/20"), s.script("dockerd", ""))),
     ("image.vulnerabilities", "unknown", podman),
+    ("image.vulnerabilities", "unknown", scanned(error="invalid token")),
+    ("image.vulnerabilities", "unknown", scanned(["CVE-4", "unrated", True])),
+    ("image.vulnerabilities", "pass", scanned(["CVE-4", "unrated", False])),
 ]

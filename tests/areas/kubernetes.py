@@ -41,6 +41,10 @@ def unit(arguments):
     return lambda s: s.put("/etc/systemd/system/kubelet.service", f"[Service]\nExecStart=/bin/kubelet {arguments}\n")
 
 
+def endpoint(socket):
+    return flags(f"--config={CONFIG}", f"--container-runtime-endpoint=unix://{socket}")
+
+
 def edited_since_start(site):
     site.put("/etc/containerd/conf.d/99-nvidia.toml")
     site.daemons_started = 1000
@@ -61,6 +65,10 @@ CASES = [
     (RUNTIME[0], "fail", containerd(DUMP.replace("nvidia-container-runtime.cdi", "amd-container-runtime"))),
     (RUNTIME[0], "not_applicable", containerd(DUMP.replace("nvidia-container-runtime.cdi", "runc"))),
     (RUNTIME[0], "unknown", lambda s: s.delete("/proc/81")),
+    (RUNTIME[0], "unknown", endpoint("/run/crio/crio.sock")),
+    (RUNTIME[0], "pass", endpoint("/var/run/containerd/containerd.sock")),
+    (RUNTIME[0], "unknown", containerd(DUMP + "[grpc]\n  address = '/run/other.sock'\n")),
+    (RUNTIME[0], "pass", lambda s: (endpoint("/k.sock")(s), s.process(81, "containerd", arguments=["-a", "/k.sock"]))),
     (RUNTIME[0], "pending", edited_since_start),
     (RUNTIME[1], "fail", lambda s: s.put(TOOLKIT, "[features]\nallow-ldconfig-from-container = true\n")),
 ]

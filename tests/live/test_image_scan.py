@@ -38,6 +38,15 @@ printf 'Name: torch\\nVersion: 2.5.1\\n' > /tmp/trainer/lib/torch.dist-info/META
 printf 'Name: torch\\nVersion: 2.6.0\\n' > /tmp/patched/lib/torch.dist-info/METADATA
 for name in trainer patched; do tar -C /tmp/$name -c . | docker import --change 'ENV KEY=PLANTED' - $name; done
 """
+# Each has a clean Python package too. The files that give its system, and why that cannot be judged.
+PACKAGES = {"var/lib/dpkg/status": "Package: openssl\nStatus: install ok installed\nVersion: 1.0-1\n\n"}
+UNJUDGED = {
+    "emptied": ({"etc/debian_version": "13.1\n"}, "list of packages was removed"),
+    "nameless": (PACKAGES, "does not know their distribution"),
+    "sid": ({**PACKAGES, "etc/debian_version": "forky/sid\n"}, "no advisories for debian forky/sid"),
+    "ended": ({**PACKAGES, "etc/debian_version": "9.1\n"}, "debian 9.1 has ended"),
+    "fedora": ({"etc/os-release": "ID=fedora\nVERSION_ID=42\n"}, "no advisories for fedora"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +155,23 @@ def test_trivy_finds_what_an_image_holds_on_a_busy_host_and_a_second_run_changes
     assert node.sh(f"journalctl --output=cat --unit={SERVICE} | grep -c trainer:latest") == "1"
 
 
+def import_image(node, name, files):
+    files = {**files, "lib/torch.dist-info/METADATA": "Name: torch\nVersion: 2.6.0\n"}
+    writes = (f"printf %s '{text}' | install -D /dev/stdin /tmp/{name}/{path}" for path, text in files.items())
+    node.sh(" && ".join([*writes, f"tar -C /tmp/{name} -c . | docker import - {name}"]))
+
+
+def test_a_system_that_trivy_did_not_judge_is_a_blind_spot(node):
+    for name, (files, _reason) in UNJUDGED.items():
+        import_image(node, name, files)
+    scan(node)
+    found = {name: result(node, name) for name in (*UNJUDGED, "trainer", "patched")}
+    node.sh(f"docker rmi {' '.join(UNJUDGED)}")
+    assert all(reason in str(found[name].get("blind_spot")) for name, (_files, reason) in UNJUDGED.items()), found
+    judged = [(found[name]["blind_spot"], found[name]["no_system"]) for name in ("trainer", "patched")]
+    assert judged == [(None, False), (None, True)]
+
+
 def test_containerds_images_are_scanned_and_a_new_image_is_unknown_until_then(node):
     node.sh("docker save trainer | ctr --namespace k8s.io images import --no-unpack - && docker rmi trainer")
     waiting = findings(node.run("audit"), node)["vulnerabilities"]
@@ -159,7 +185,7 @@ def test_containerds_images_are_scanned_and_a_new_image_is_unknown_until_then(no
 def test_a_damaged_database_a_full_disk_and_an_altered_trivy_give_no_result(node, folder):
     def scanned_anew(spoil, mend):
         node.sh(f"rm -f {state.RESULTS}/* && {spoil}")
-        error = scan(node)["error"] or result(node, "patched")["error"]
+        error = scan(node)["error"]
         node.sh(mend)
         return error
 
@@ -196,13 +222,16 @@ def test_a_sites_server_is_asked_over_tls_with_its_token(node, folder, authority
         node.variables.pop("image_scan_source")
         done = harden(node, "--diff", "-vvv", f"--extra-vars=@{folder}/vault.json")
         assert "PLANTED" not in done.output
+        # It passes only if the server gives the list of its packages back.
+        fixed = {path: text.replace("1.0-1", "99:1-1") for path, text in PACKAGES.items()}
+        import_image(node, "fixed", {**fixed, "etc/debian_version": "13.1\n"})
         assert scan(node)["error"] is None
         found = findings(node.run("audit", **variables), node)
         assert [found[name][0] for name in ("scanning", "database", "vulnerabilities")] == ["pass"] * 3, found
         assert "3 days old" in found["database"][1]
         node.sh(f"rm {state.RESULTS}/* && sed -i s/PLANTED/wrong/ {state.SETTINGS}")
-        scan(node)
-        assert "invalid token" in result(node, "patched")["error"]
+        assert "invalid token" in scan(node)["error"]
+        assert node.can(f"systemctl is-failed {SERVICE}")
         node.write(f"{state.PROGRAMS}/server-ca.pem", Authority(folder / "other").cert.read_text())
         assert "certificate verify failed" in scan(node)["error"]
     finally:

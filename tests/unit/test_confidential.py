@@ -112,6 +112,7 @@ def test_the_providers_checks_exist():
 
 def test_the_machines_facts_say_what_could_not_be_read(host):
     host.put(area.ASSET_TAG, machine.AZURE_ASSET_TAG)
+    host.put("/proc/cpuinfo", "flags : hypervisor\n")
     facts = machine.facts(host, [])
     assert (facts["provider"], facts["confidential_guest"], list(facts["missing"])) == (
         "azure",

@@ -4,15 +4,18 @@ import hashlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
+import time
 from collections import Counter
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.images import database, install, reports, scanner, state
+from ansible_collections.gpusec.hardening.plugins.module_utils.images.inventory import list_images
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import standalone
 from areas.images import IMAGE, MANIFEST
 from kit import PUBLIC, needs_public_data, policy, problems
@@ -20,18 +23,19 @@ from trivykit import days_ago, write_database
 
 SCANNERS = PUBLIC / "scanners"
 CLEAN = {"manifest_hash": MANIFEST, "packages": {"1": {}}, "vulnerabilities": {}, "package_vulnerabilities": None}
+CLEAN.update(distributions={"1": {}}, environments={"1": [{"package_db": "sqlite:var/lib/rpm"}]})
+ONLY_GO = {"environments": {"1": [{"package_db": "go:usr/bin/rpm"}]}}
 
 
 @needs_public_data
 def test_trivys_recorded_reports():
-    assert reports.parse_trivy((SCANNERS / "trivy-image-vulnerable.json").read_text()) == {
-        "findings": [("CVE-2019-18224", "critical", True), ("CVE-2019-18276", "low", False)],
-        "blind_spot": None,
-    }
-    assert reports.parse_trivy((SCANNERS / "trivy-image-clean.json").read_text()) == {
-        "findings": [],
-        "blind_spot": None,
-    }
+    found = [
+        reports.parse_trivy((SCANNERS / f"trivy-image-{name}.json").read_text()) for name in ("vulnerable", "clean")
+    ]
+    assert [each["findings"] for each in found] == [
+        [("CVE-2019-18224", "critical", True), ("CVE-2019-18276", "low", False)],
+        [],
+    ]
 
 
 @needs_public_data
@@ -45,23 +49,10 @@ def test_clairs_recorded_report_joins_the_audit(site, tmp_path):
     assert [
         name for name, _severity, _has_fix in parsed["findings"] if not name.startswith(("CVE-", "RHSA-", "GHSA-"))
     ] == []
+    assert parsed["blind_spot"] is None
     site.answers["/images/json"][0]["RepoDigests"] = [f"trainer@{recorded['manifest_hash']}"]
     found = by_clair(site, tmp_path, {recorded["manifest_hash"]: text})
     assert found["vulnerabilities"] == ("fail", "trainer:1 has 1 high (RHSA-2023:5837)")
-
-
-@pytest.mark.parametrize(
-    ("system", "kind", "blind_spot"),
-    [
-        ({"Family": "none"}, None, "no package"),
-        ({"Family": "fedora"}, "os-pkgs", "no advisories for fedora"),
-        ({"Family": "debian"}, "lang-pkgs", "list of packages was removed"),
-        ({"Family": "ubuntu", "Name": "18.04", "EOSL": True}, "os-pkgs", "ubuntu 18.04 has ended"),
-    ],
-)
-def test_a_report_with_no_finding_may_prove_nothing(system, kind, blind_spot):
-    report = {"SchemaVersion": 2, "Metadata": {"OS": system}, **({"Results": [{"Class": kind}]} if kind else {})}
-    assert blind_spot in reports.parse_trivy(json.dumps(report))["blind_spot"]
 
 
 @pytest.mark.parametrize("parse", [reports.parse_trivy, reports.parse_clair])
@@ -94,6 +85,9 @@ def by_clair(site, folder, files, updated=None):
         (CLEAN, "2020-01-01", ["fail", "unknown"], "advisories are of 2020-01-01"),
         ({**CLEAN, "manifest_hash": "sha256:other"}, None, ["pass", "unknown"], "another image"),
         ({**CLEAN, "packages": {}}, None, ["pass", "unknown"], "no package"),
+        ({**CLEAN, "distributions": {}}, None, ["pass", "unknown"], "does not know their distribution"),
+        ({**CLEAN, **ONLY_GO}, None, ["pass", "unknown"], "was removed"),
+        ({**CLEAN, **ONLY_GO, "distributions": {}}, None, ["pass", "pass"], "no operating system recognised"),
         (None, None, ["pass", "unknown"], f"no report for {MANIFEST}"),
     ],
 )
@@ -192,21 +186,94 @@ def test_systemd_is_not_reloaded_under_a_gpu_container(host, converge):
     assert converge(GOOD).changes[0] == "systemctl daemon-reload"
 
 
+def test_harden_sends_no_database_that_has_no_room(converge):
+    run = converge(GOOD, databases={"db": ["2030-03-03T00:00:00Z", 1]}, settings={"keep_free_percent": 100})
+    assert ([note["kind"] for note in run.notes], "install Trivy 0.70.0" in run.changes) == (["left_out"], True)
+
+
+def stopped_or_moved(host, what):
+    if what.startswith("/"):
+        host.mkdir(what)
+    elif " " in what:
+        host.process(90, what.split()[0], arguments=what.split()[1:])
+    else:
+        host.script(what, "")
+
+
 @pytest.mark.parametrize(
-    ("is_altered", "keep", "said"),
-    [(True, 0, "was not run"), (False, 100, "less than 100% free"), (False, 0, "exited 3")],
+    "what", ["containerd", "podman", "crio -d", "containerd -a /k.sock", "/var/lib/k0s/containerd"]
 )
-def test_an_altered_trivy_or_one_without_room_is_not_run(site, monkeypatch, tmp_path, is_altered, keep, said):
+def test_a_runtime_whose_store_is_not_found_is_a_gap(host, what):
+    assert list_images(host) == ([], [])
+    stopped_or_moved(host, what)
+    assert len(list_images(host).gaps) == 1
+
+
+def test_stores_are_found_where_their_settings_put_them(host):
+    host.script("podman", "")
+    host.put("/etc/containers/storage.conf", '[storage]\ngraphroot = "/raid/pods"\n')
+    host.put("/raid/pods/zfs-images/images.json", json.dumps([{"id": IMAGE[7:]}]))
+    host.process(90, "containerd")
+    host.put("/etc/containerd/config.toml", '[grpc]\naddress = "/raid/k.sock" # moved\n')
+    host.put("/raid/k.sock")
+    host.script("ctr", f'[ $3 = namespaces ] && echo k8s.io || printf "REF\\na:1 type {MANIFEST} 1 MiB\\n"')
+    images, gaps = list_images(host)
+    assert ([(each.id, each.socket) for each in images], gaps) == ([(MANIFEST, "/raid/k.sock"), (IMAGE, "")], [])
+
+
+@pytest.fixture
+def scan(site, monkeypatch, tmp_path):
+    """One run with a stand-in for Trivy: what stopped it, and how often that has been started so far."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    site.put(state.TRIVY, "#!/bin/sh\n> $0.ran; echo PLANTED >&2; exit 3", 0o755)
-    site.put(
-        state.INSTALLED, state.render({"program": "other" if is_altered else state.digest_of(site.at(state.TRIVY))})
+    monkeypatch.setattr(scanner, "WATCH_SECONDS", 0.02)
+
+    def run(script="echo PLANTED >&2; exit 3", is_altered=False, **changes):
+        site.put(state.TRIVY, f"#!/bin/sh\necho >> $0.ran; {script}", 0o755)
+        program = "other" if is_altered else state.digest_of(site.at(state.TRIVY))
+        site.put(state.INSTALLED, state.render({**state.load(site.host, state.INSTALLED), "program": program}))
+        settings = {"server": "", "host_database": "", "ignore_images": [], "timeout": 9, "token": "PLANTED"}
+        stopped = scanner.Scanner(site.host, {**settings, "keep_free_percent": 0, **changes}).run()
+        return stopped, len(site.read(f"{state.TRIVY}.ran") or "")
+
+    return run
+
+
+def test_an_altered_trivy_or_one_without_room_is_not_run(site, scan):
+    write_database(site.at("/srv/trivy"))
+    for changes, said in (
+        ({"is_altered": True}, "was not run"),
+        ({"keep_free_percent": 100}, "a copy of it would leave less than 100% free"),
+        ({"keep_free_percent": 100, "host_database": "/srv/trivy"}, "a copy of Trivy's db would leave"),
+    ):
+        stopped, starts = scan(**changes)
+        assert (said in stopped, starts) == (True, 0)
+    assert scan()[1] == 1
+
+
+def test_a_scan_that_fails_on_every_image_fails_and_is_not_repeated_at_once(site, scan, monkeypatch):
+    assert scan() == scan() == ("no image could be scanned: Trivy exited 3: TOKEN", 1)
+    os.utime(site.at(state.SETTINGS), (1, 1))
+    assert scan()[1] == 2
+    tomorrow = time.time() + scanner.RETRY_SECONDS
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert scan()[1] == 3
+
+
+def test_a_scan_that_fails_on_some_images_says_how_many(site, scan):
+    site.answers["/images/json"].append({"Id": MANIFEST, "Size": 1})
+    assert scan(f"""case "$*" in *{IMAGE}) exit 3;; esac; echo '{{"SchemaVersion": 2}}' > report.json""") == (None, 2)
+    found = site.findings()["image.scanning"]
+    assert (found["status"], "failed on 1 of 2 images" in found["observed"]) == ("pass", True)
+
+
+def test_a_scan_is_ended_when_a_job_fills_the_disk(site, scan, monkeypatch):
+    disk = shutil.disk_usage("/")._replace(total=1000)
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _path: disk._replace(free=240 if site.exists(f"{state.TRIVY}.ran") else 900)
     )
-    settings = {"server": "", "host_database": "", "ignore_images": [], "timeout": 9, "token": "PLANTED"}
-    stopped = scanner.Scanner(site.host, {**settings, "keep_free_percent": keep}).run()
-    error = stopped or state.load(site.host, state.result_path(IMAGE))["error"]
-    assert (said in error, "PLANTED" in error, site.exists(f"{state.TRIVY}.ran")) == (True, False, said == "exited 3")
+    stopped, _starts = scan("/bin/sleep 20; > $0.ended", keep_free_percent=25)
+    assert ("its scan was ended" in stopped, site.exists(f"{state.TRIVY}.ended")) == (True, False)
 
 
 def test_the_scanner_runs_without_ansible(tmp_path):

@@ -30,6 +30,14 @@ def _is_runpod(host: Host) -> bool:
     return any(RUNPOD_MARK.search(host.read(path) or "") for path in ("/etc/rp_environment", "/proc/1/environ"))
 
 
+def is_container(host: Host) -> bool:
+    """containerd leaves no marker in a pod, but the kubelet sets this variable in each."""
+    if host.is_container():
+        return True
+    is_machine = host.value("/proc/2/comm") == "kthreadd"
+    return not is_machine and "\0KUBERNETES_SERVICE_HOST=" in "\0" + (host.read("/proc/1/environ") or "")
+
+
 def provider(host: Host) -> str | None:
     if host.is_container() and _is_runpod(host):
         return "runpod"
@@ -40,15 +48,25 @@ def _is_azure(host: Host) -> bool:
     return host.value("/sys/class/dmi/id/chassis_asset_tag") == AZURE_ASSET_TAG
 
 
-def _has_cpu_flag(host: Host, flag: str) -> bool:
+def _cpu_flags(host: Host) -> list[str]:
     flags = re.search(r"(?m)^flags\s*:(.*)", host.read("/proc/cpuinfo") or "")
-    return bool(flags and flag in flags[1].split())
+    return flags[1].split() if flags else []
+
+
+def is_virtual(host: Host) -> bool:
+    if flags := _cpu_flags(host):
+        return "hypervisor" in flags
+    # Only x86 has that flag.
+    said = host.run(["systemd-detect-virt", "--vm"]).stdout.strip()
+    if not said:
+        raise Unreadable("neither the CPU nor systemd-detect-virt tells whether it is a virtual machine")
+    return said != "none"
 
 
 def confidential_guest(host: Host) -> str | None:
     host.required_names("/sys/class")
     found = next((kind for kind, paths in GUEST_SIGNS.items() if any(map(host.exists, paths))), None)
-    if found or _has_cpu_flag(host, "tdx_guest"):
+    if found or "tdx_guest" in _cpu_flags(host):
         return found or "tdx"
     if not _is_azure(host):
         return None
@@ -75,7 +93,8 @@ READERS: dict[str, Callable[[Host], Any]] = {
     "confidential_guest": confidential_guest,
     "confidential_host": confidential_host,
     "provider": provider,
-    "container": Host.is_container,
+    "container": is_container,
+    "virtual": is_virtual,
 }
 
 

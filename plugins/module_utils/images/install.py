@@ -19,7 +19,7 @@ from .. import systemd
 from ..enforcement import Enforcement, Refused
 from ..files import make_folder, sync_folder
 from ..host import Host
-from . import database, state
+from . import database, room, state
 from .scanner import SERVER_CA
 
 TIMER, SERVICE = f"{state.UNIT}.timer", f"{state.UNIT}.service"
@@ -120,8 +120,15 @@ def _needs(run: Enforcement, request: dict[str, Any], has_trivy: bool) -> list[s
     """The files, by their paths below their folders, that the controller has to send."""
     names = [] if has_trivy or request["url"] else [archive_name(request["version"])]
     for kind, offered in request["databases"].items():
-        if tuple(offered) != database.cached(run.host, kind):
+        if tuple(offered) == database.cached(run.host, kind):
+            continue
+        # It is sent to a temporary folder, and copied from there.
+        keep, received = request["settings"]["keep_free_percent"], request["received"]
+        fits = room.is_enough(run.host, state.CACHE, offered[1] * (1 if received else 2), keep)
+        if fits and (not received or run.host.exists(f"{received}/{kind}")):
             names += [f"{kind}/{database.KINDS[kind][0]}", f"{kind}/metadata.json"]
+        else:
+            run.note("left_out", f"install Trivy's {kind}", f"it would leave less than {keep}% free in {state.CACHE}")
     return names
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -10,14 +11,24 @@ from typing import Any, NamedTuple
 
 from ..docker.daemon import Daemon
 from ..host import Host, Unreadable
+from ..kubernetes import containerd
+from ..processes import Process
 
-CONTAINERD_SOCKETS = (
-    "/run/containerd/containerd.sock",
-    "/run/k3s/containerd/containerd.sock",
-    "/var/snap/microk8s/common/run/containerd.sock",
-)
-# Root's Podman and CRI-O share it.
-CONTAINERS_STORAGE = "/var/lib/containers/storage/overlay-images/images.json"
+# The usual sockets, and the folders that show a containerd which has been stopped.
+CONTAINERD_SOCKETS = {
+    containerd.DEFAULT_SOCKET: ("/var/lib/containerd",),
+    "/run/k3s/containerd/containerd.sock": tuple(
+        f"/var/lib/rancher/{each}/agent/containerd" for each in ("k3s", "rke2")
+    ),
+    "/run/k0s/containerd.sock": ("/var/lib/k0s/containerd",),
+    "/var/snap/microk8s/common/run/containerd.sock": ("/var/snap/microk8s/common/var/lib/containerd",),
+}
+# Root's Podman and CRI-O share it, unless one of these files names another folder.
+CONTAINERS_STORAGE = "/var/lib/containers/storage"
+STORAGE_CONFIGS = ("/etc/containers/storage.conf", "/usr/share/containers/storage.conf", "/etc/crio/crio.conf")
+CRIO_DROP_INS = "/etc/crio/crio.conf.d"
+STORAGE_SETTING = re.compile(r"""(?m)^[ \t]*(?:graphroot|root|imagestore)[ \t]*=[ \t]*["'](/[^"'\n]*)""")
+STORAGE_FLAG = re.compile(r"\0(?:-r|--root|--imagestore)[\0=](/[^\0]*)")
 DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 CTR_ROW = re.compile(rf"(\S+) +\S+ +({DIGEST.pattern}) +(?:([0-9.]+) *([KMGT]?)i?B)?")
 # containerd gives the size of the packed layers.
@@ -80,23 +91,65 @@ def _of_containerd(host: Host, socket: str) -> Iterator[Image]:
             yield from parse_ctr(host.output([*ctr, "--namespace", namespace, "images", "list"]), socket, namespace)
 
 
-def _of_containers_storage(host: Host) -> Iterator[Image]:
+def _of_containers_storage(host: Host, path: str) -> Iterator[Image]:
     try:
-        listed: list[dict[str, Any]] = json.loads(host.read(CONTAINERS_STORAGE) or "[]")
+        listed: list[dict[str, Any]] = json.loads(host.read(path) or "[]")
         for each in listed:
             digests = DIGEST.findall(" ".join([each.get("digest", ""), *each.get("big-data-digests", {}).values()]))
             yield Image(f"sha256:{each['id']}", each.get("names", []), digests, 0, "containers-storage")
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise Unreadable(f"{CONTAINERS_STORAGE} is malformed") from error
+        raise Unreadable(f"{path} is malformed") from error
+
+
+def _gap(reason: str) -> Iterator[Image]:
+    yield from ()
+    raise Unreadable(f"{reason}, so its images are not known")
+
+
+def _containerd_stores(host: Host, running: list[Process], dockerd: Process | None) -> Iterator[Iterator[Image]]:
+    daemons = [each for each in running if each.name == "containerd"]
+    # One that dockerd started holds only Docker's images.
+    apart = [each for each in daemons if not dockerd or each.parent != dockerd.pid]
+    served = {containerd.socket_of(each, host.read(containerd.config_path(each)) or "") for each in apart}
+    sockets = sorted({*served, *filter(host.exists, CONTAINERD_SOCKETS)})
+    for socket in sockets:
+        yield _of_containerd(host, socket) if host.exists(socket) else _gap(f"containerd runs, but not at {socket}")
+    # One with a socket of its own may be what uses the usual folder.
+    owned = {*sockets, *([containerd.DEFAULT_SOCKET] if served - {*CONTAINERD_SOCKETS} else [])}
+    left = [each for socket, folders in CONTAINERD_SOCKETS.items() if socket not in owned for each in folders]
+    for folder in filter(host.exists, left):
+        yield _gap(f"the containerd of {folder} does not run")
+    if not daemons and not sockets and host.which("containerd"):
+        yield _gap("containerd is installed but does not run")
+
+
+def _containers_stores(host: Host, running: list[Process]) -> Iterator[Iterator[Image]]:
+    users = [each for each in running if each.name in ("crio", "podman")]
+    configs = [*STORAGE_CONFIGS, *(f"{CRIO_DROP_INS}/{name}" for name in host.names(CRIO_DROP_INS) or ())]
+    roots = {CONTAINERS_STORAGE, *(root for path in configs for root in STORAGE_SETTING.findall(host.read(path) or ""))}
+    roots.update(root for each in users for root in STORAGE_FLAG.findall("\0".join(["", *each.arguments()])))
+    # Each storage driver has its own list.
+    lists = [
+        posixpath.join(root, name, "images.json")
+        for root in sorted(roots)
+        for name in host.names(root) or ()
+        if name.endswith("-images")
+    ]
+    yield from (_of_containers_storage(host, path) for path in lists)
+    for program in () if lists else ("crio", "podman"):
+        if host.which(program) or any(each.name == program for each in users):
+            yield _gap(f"{program} is here, but root has no store in {' or '.join(sorted(roots))}")
 
 
 def stores(host: Host) -> list[Iterator[Image]]:
-    """One for each store that the host has. None is asked until it is read."""
+    """One for each store that the host has, or may have. None is asked until it is read."""
     daemon = Daemon(host)
+    named = (each for each in daemon.processes if each.name in ("containerd", "crio", "podman"))
+    running = [each for each in named if each.uid() == 0 and not each.container()]
     return [
         *([_of_docker(daemon)] if daemon.is_present() else []),
-        *(_of_containerd(host, socket) for socket in CONTAINERD_SOCKETS if host.exists(socket)),
-        *([_of_containers_storage(host)] if host.exists(CONTAINERS_STORAGE) else []),
+        *_containerd_stores(host, running, daemon.process),
+        *_containers_stores(host, running),
     ]
 
 

@@ -17,6 +17,9 @@ COVERED_SYSTEMS = (
     *("opensuse-leap", "opensuse-tumbleweed", "oracle", "photon", "redhat", "rocky", "slem", "sles", "ubuntu", "wolfi"),
 )
 NOTHING_KNOWN = "the scanner found no package that it knows"
+NO_SYSTEM = "it has system packages, but the scanner does not know their distribution"
+# Where Clair found a package of rpm, dpkg or apk.
+SYSTEM_DATABASE = re.compile(r"(bdb|ndb|sqlite):|/?(var/lib/(rpm|dpkg)|(usr/)?lib/apk)\b")
 # A vulnerability's name, its severity, and whether a fix exists.
 Row = tuple[str, str, bool]
 
@@ -37,19 +40,23 @@ def _of_trivy(report: Mapping[str, Any]) -> dict[str, Any]:
     if report["SchemaVersion"] != 2:
         raise ValueError("its schema is not version 2")
     system, results = report.get("Metadata", {}).get("OS") or {}, report.get("Results") or []
-    family = system.get("Family", "none")
+    family, release = system.get("Family"), system.get("Name", "")
     blind_spot = None
-    if not results:
+    if family == "none":
+        blind_spot = NO_SYSTEM
+    elif not results:
         blind_spot = NOTHING_KNOWN
-    elif family not in (*COVERED_SYSTEMS, "none"):
+    elif family and family not in COVERED_SYSTEMS:
         blind_spot = f"Trivy has no advisories for {family}"
-    elif family != "none" and not any(result.get("Class") == "os-pkgs" for result in results):
+    elif family and not any(result.get("Class") == "os-pkgs" and result.get("Packages") for result in results):
         blind_spot = f"it is {family}, but its list of packages was removed"
+    elif family == "debian" and not release[:1].isdigit():
+        blind_spot = f"Trivy has no advisories for debian {release}"
     elif system.get("EOSL"):
-        blind_spot = f"{family} {system.get('Name')} has ended, and gets no more advisories"
+        blind_spot = f"{family} {release} has ended, and gets no more advisories"
     found = (each for result in results for each in result.get("Vulnerabilities") or ())
     rows = ((each["VulnerabilityID"], each["Severity"], bool(each.get("FixedVersion"))) for each in found)
-    return {"findings": _findings(rows), "blind_spot": blind_spot}
+    return {"findings": _findings(rows), "blind_spot": blind_spot, "no_system": not family}
 
 
 def _clair_name(vulnerability: Mapping[str, Any]) -> str:
@@ -63,8 +70,19 @@ def _of_clair(report: Mapping[str, Any]) -> dict[str, Any]:
     listed = report["vulnerabilities"] or {}
     found = (listed[key] for keys in (report["package_vulnerabilities"] or {}).values() for key in keys)
     rows = ((_clair_name(each), each["normalized_severity"], bool(each.get("fixed_in_version"))) for each in found)
-    blind_spot = None if report["packages"] else NOTHING_KNOWN
-    return {"findings": _findings(rows), "blind_spot": blind_spot, "manifest": report["manifest_hash"]}
+    places = (each["package_db"] for found_in in (report["environments"] or {}).values() for each in found_in)
+    has_system_packages, has_system = any(map(SYSTEM_DATABASE.match, places)), bool(report["distributions"])
+    blind_spot = None
+    if not report["packages"]:
+        blind_spot = NOTHING_KNOWN
+    elif has_system_packages != has_system:
+        blind_spot = NO_SYSTEM if has_system_packages else "its list of system packages was removed"
+    return {
+        "findings": _findings(rows),
+        "blind_spot": blind_spot,
+        "no_system": not has_system,
+        "manifest": report["manifest_hash"],
+    }
 
 
 def _parsed(text: str, read: Callable[[Any], dict[str, Any]], scanner: str) -> dict[str, Any]:
@@ -75,7 +93,7 @@ def _parsed(text: str, read: Callable[[Any], dict[str, Any]], scanner: str) -> d
 
 
 def parse_trivy(text: str) -> dict[str, Any]:
-    """`findings`, and `blind_spot`: why having none would prove nothing."""
+    """`findings`; `blind_spot`, why having none would prove nothing; and `no_system`, as in a scratch image."""
     return _parsed(text, _of_trivy, "Trivy")
 
 
@@ -97,6 +115,7 @@ def summary(result: Mapping[str, Any], accepted: Collection[str]) -> dict[str, A
         ],
         "accepted": len(result["findings"]) - sum(map(len, groups.values())),
         "blind_spot": result["blind_spot"],
+        "no_system": result.get("no_system", False),
         "database": result["database"],
         "skipped_java": result.get("skipped_java", False),
     }

@@ -8,7 +8,9 @@ import http.client
 import json
 import os
 import shutil
+import signal
 import ssl
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -17,7 +19,7 @@ from urllib.parse import urlsplit
 
 from ..files import make_folder, replace_file
 from ..host import Host, Unreadable
-from . import database, reports, state
+from . import database, reports, room, state
 from .inventory import Image, list_images
 
 SERVER_CA = f"{state.PROGRAMS}/server-ca.pem"
@@ -27,6 +29,9 @@ MAX_LAYER_CACHE_BYTES = 1 << 30
 MAX_REPORT_BYTES = 256 << 20
 # The runtime exports an image to its own folder, and Trivy takes a copy of that.
 COPIES = 2
+WATCH_SECONDS = 1
+# The runtime exports an image at full priority, so one that failed is not tried in every run.
+RETRY_SECONDS = 86400
 # With none of these, Trivy would call its makers, a registry or Maven Central.
 OFFLINE = ("--skip-db-update", "--skip-java-db-update", "--offline-scan", "--skip-version-check", "--disable-telemetry")
 # With no Java database, one such file would end the scan of its whole image.
@@ -67,6 +72,7 @@ class Scanner:
         for kind in database.KINDS if folder else ():
             offered = database.identity(self.host, folder, kind)
             if offered and offered != database.cached(self.host, kind):
+                room.require(self.host, state.CACHE, offered[1], self.settings["keep_free_percent"], f"Trivy's {kind}")
                 database.take(self.host, folder, kind)
         own = self.offline_database = database.cached(self.host, "db")
         if not server and not own:
@@ -80,18 +86,36 @@ class Scanner:
             "skipped_java": not database.cached(self.host, "java-db"),
         }
 
-    def _check_room(self, image: Image) -> None:
-        """A full disk ends jobs, and a kubelet evicts pods well before that."""
-        keep = self.settings["keep_free_percent"]
-        for folder in filter(None, (state.CACHE, image.data_root)):
-            disk = shutil.disk_usage(self.host.path(folder))
-            if disk.free - COPIES * image.size < disk.total * keep / 100:
-                raise Unreadable(f"a copy of it would leave less than {keep}% free in {folder}")
+    def _watch(self, process: subprocess.Popen[bytes], folders: list[str]) -> str:
+        """Its complaints, once it has ended. Jobs write to the same disks meanwhile."""
+        keep, limit = self.settings["keep_free_percent"], self.settings["timeout"] + 60
+        deadline = time.monotonic() + limit
+        while time.monotonic() < deadline:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=WATCH_SECONDS)[1].decode(errors="replace")
+            for folder in folders:
+                if not room.is_enough(self.host, folder, 0, keep):
+                    raise Unreadable(f"its scan was ended, since less than {keep}% was free in {folder}")
+        raise Unreadable(f"Trivy did not answer within {limit} s")
+
+    def _run_trivy(self, argv: list[str], folders: list[str]) -> None:
+        # Host.run cannot be ended early.
+        with subprocess.Popen(  # pylint: disable=ansible-bad-function
+            argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+        ) as process:
+            try:
+                said = " ".join(self._watch(process, folders).split())
+            finally:
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if process.returncode:
+            said = said.replace(self.settings["token"], "TOKEN") if self.settings["token"] else said
+            raise Unreadable(f"Trivy exited {process.returncode}: {said[-300:]}")
 
     def _command(self, image: Image, basis: dict[str, Any], output: str) -> list[str]:
         argv = [self.host.path(state.TRIVY), "image", "--quiet", "--scanners=vuln", *OFFLINE, "--parallel=1"]
         argv += [f"--cache-dir={self.host.path(state.CACHE)}", f"--timeout={self.settings['timeout']}s"]
-        argv += ["--format=json", "--list-all-pkgs=false", f"--output={output}", f"--image-src={image.store}"]
+        argv += ["--format=json", "--list-all-pkgs=true", f"--output={output}", f"--image-src={image.store}"]
         argv += [f"--docker-host=unix://{self.host.path(image.socket)}"] * (image.store == "docker")
         argv += [f"--server={self.settings['server']}"] * bool(self.settings["server"])
         return [*argv, *[f"--skip-files={JAVA_ARCHIVES}"] * basis["skipped_java"], image.id]
@@ -99,14 +123,12 @@ class Scanner:
     def _examine(self, image: Image, basis: dict[str, Any]) -> dict[str, Any]:
         if not image.socket:
             raise Unreadable("the images of Podman and CRI-O are not scanned")
-        self._check_room(image)
+        folders = list(filter(None, (state.CACHE, image.data_root)))
+        for folder in folders:
+            room.require(self.host, folder, COPIES * image.size, self.settings["keep_free_percent"], "it")
         os.environ.update(CONTAINERD_ADDRESS=self.host.path(image.socket), CONTAINERD_NAMESPACE=image.namespace)
         output = self.host.path(f"{SCRATCH}/report.json")
-        done = self.host.run(self._command(image, basis, output), self.settings["timeout"] + 60)
-        if done.status:
-            said = " ".join(done.stderr.split())
-            said = said.replace(self.settings["token"], "TOKEN") if self.settings["token"] else said
-            raise Unreadable(f"Trivy exited {done.status}: {said[-300:]}")
+        self._run_trivy(self._command(image, basis, output), folders)
         if self.offline_database != database.cached(self.host, "db"):
             raise Unreadable("the database changed during the scan")
         if os.path.getsize(output) > MAX_REPORT_BYTES:
@@ -131,39 +153,50 @@ class Scanner:
             os.chdir("/")
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _scan(self, image: Image, basis: dict[str, Any]) -> None:
-        path = state.result_path(image.id)
+    def _conditions(self, basis: dict[str, Any]) -> str:
+        """What an attempt was made with. New settings or a mended database may make the next one succeed."""
+        settings = self.host.stat(state.SETTINGS)
+        return json.dumps([basis, self.offline_database, settings and settings.st_mtime_ns], sort_keys=True)
+
+    def _scan(self, image: Image, basis: dict[str, Any]) -> str | None:
+        """Why it has no result on this basis, if it has none."""
+        path, conditions = state.result_path(image.id), self._conditions(basis)
         result = state.load_or_forget(self.host, path)
         if not result.get("error") and basis.items() <= result.items():
-            return
+            return None
+        if result.get("failed_with") == conditions and 0 <= time.time() - result["failed_at"] < RETRY_SECONDS:
+            return str(result["error"])
         try:
             with self._in_scratch():
                 result = self._examine(image, basis)
         except (Unreadable, OSError) as error:
             # What an earlier scan found stays, under its own database's date.
-            result["error"] = str(error)
+            failed_with = None if isinstance(error, room.NoRoom) else conditions
+            result.update(error=str(error), failed_with=failed_with, failed_at=time.time())
         outcome = result.get("error") or f"{len(result['findings'])} vulnerabilities"
         sys.stderr.write(f"{', '.join(image.names) or image.id}: {outcome}\n")
         self._store(path, state.render(result).encode())
+        return result.get("error")
 
-    def _scan_all(self, basis: dict[str, Any]) -> None:
+    def _scan_all(self, basis: dict[str, Any]) -> dict[str, Any]:
         images, gaps = list_images(self.host)
-        for image in sorted(images, key=lambda each: each.size):
-            if not image.is_ignored(self.settings["ignore_images"]):
-                self._scan(image, basis)
+        kept = [image for image in images if not image.is_ignored(self.settings["ignore_images"])]
+        errors = [error for image in sorted(kept, key=lambda each: each.size) if (error := self._scan(image, basis))]
         present = tuple(state.result_path(image.id) for image in images)
         for path in (f"{state.RESULTS}/{name}" for name in self.host.names(state.RESULTS) or ()):
             if not gaps and not path.startswith(present):
                 os.unlink(self.host.path(path))
+        error = f"no image could be scanned: {errors[0]}" if errors and len(errors) == len(kept) else None
+        return {"images": len(kept), "failed": len(errors), "gaps": gaps, "error": error}
 
     def run(self) -> str | None:
         """What stopped it, if anything did."""
-        record: dict[str, Any] = {"started": time.time(), "database": None, "error": None}
+        record: dict[str, Any] = {"started": time.time(), "database": None, "images": 0, "failed": 0, "gaps": []}
         try:
             make_folder(self.host.path(state.CACHE), 0o700)
             basis = self._prepare()
             record["database"] = basis["database"]
-            self._scan_all(basis)
+            record.update(self._scan_all(basis))
         except (Unreadable, OSError) as error:
             record["error"] = str(error)
         self._store(state.LAST_SCAN, state.render({**record, "finished": time.time()}).encode())

@@ -13,6 +13,7 @@ from ..host import Host, Unreadable, attempt
 from ..processes import Process
 
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
+DEFAULT_SOCKET = "/run/containerd/containerd.sock"
 # The plugin's name differs between versions 2 and 3 of the file, and a dump may show both.
 DEFAULT_RUNTIME = re.compile(r"plugins\..+\.containerd\.default_runtime_name")
 RUNTIME_PROGRAM = re.compile(r"plugins\..+\.containerd\.runtimes\.(.+)\.options\.BinaryName")
@@ -21,17 +22,38 @@ VENDORS = {"nvidia-container-runtime": "nvidia", "amd-container-runtime": "amd"}
 OPERATOR_CONFIG = ".config/nvidia-container-runtime/config.toml"
 
 
+def _path_in_flag(process: Process, name: str) -> str | None:
+    named: list[str] = re.findall(rf"\0--?(?:{name[0]}|{name})[\0=]([^\0]+)", "\0" + "\0".join(process.arguments()))
+    if not named:
+        return None
+    # The scheduled scan may not read another process's folder, so that is asked only when it matters.
+    cwd = None if named[-1].startswith("/") else process.host.link(f"/proc/{process.pid}/cwd")
+    return posixpath.join(cwd or "/", named[-1])
+
+
 def config_path(process: Process) -> str:
-    named = re.findall(r"\0--?(?:c|config)[\0=]([^\0]+)", "\0" + "\0".join(process.arguments()))
-    cwd = process.host.link(f"/proc/{process.pid}/cwd") or "/"
-    return posixpath.join(cwd, named[-1]) if named else DEFAULT_CONFIG
+    return _path_in_flag(process, "config") or DEFAULT_CONFIG
+
+
+def _values(text: str) -> dict[str, str]:
+    # Each pattern that is looked for is a short line, and a template in three quotes is none.
+    lines = re.sub(r"(?s)(\"\"\"|''').*?\1", "''", text).split("\n")
+    return {key: each[3].strip() for _index, key, each in toolkit.assignments(lines, "containerd's configuration")}
+
+
+def real_socket(host: Host, address: str) -> str:
+    return host.real_path(re.sub(r"^/var/run/", "/run/", address.removeprefix("unix://")))
+
+
+def socket_of(process: Process, config: str) -> str:
+    """Where it listens, given its configuration's text."""
+    written = (value.strip("\"'") for key, value in _values(config).items() if key.endswith("grpc.address"))
+    return real_socket(process.host, _path_in_flag(process, "address") or next(filter(None, written), DEFAULT_SOCKET))
 
 
 def parse_dump(text: str) -> dict[str, Any]:
     """`containerd config dump`. It also holds registries' passwords, so only these few values are taken."""
-    # Each pattern that is looked for is a short line, and a template in three quotes is none.
-    lines = re.sub(r"(?s)(\"\"\"|''').*?\1", "''", text).split("\n")
-    values = {key: each[3].strip() for _index, key, each in toolkit.assignments(lines, "containerd's configuration")}
+    values = _values(text)
     if "version" not in values:
         raise Unreadable("`containerd config dump` printed no configuration")
     programs = {key: RUNTIME_PROGRAM.fullmatch(key) for key in values}
@@ -91,4 +113,4 @@ def gpu_runtimes(host: Host, process: Process) -> dict[str, Any] | None:
         for prefix, vendor in VENDORS.items()
         if posixpath.basename(binary).startswith(prefix)
     ]
-    return {"config": path, "in_force": in_force, "runtimes": runtimes}
+    return {"config": path, "socket": socket_of(process, done.stdout), "in_force": in_force, "runtimes": runtimes}

@@ -31,7 +31,8 @@ def _scanner(host: Host) -> dict[str, Any] | None:
         "is_intact": bool(was_checked or state.digest_of(host.path(state.TRIVY)) == installed["program"]),
         "server": settings["server"],
         "is_scheduled": systemd.is_active(host, f"{state.UNIT}.timer"),
-        "last_scan": last and {name: last[name] for name in ("finished", "database", "error")},
+        "last_scan": last
+        and {name: last[name] for name in ("finished", "database", "error", "images", "failed", "gaps")},
     }
 
 

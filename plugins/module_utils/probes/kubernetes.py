@@ -13,6 +13,11 @@ from ..kubernetes import containerd, kubelet
 from ..processes import Process, list_processes
 
 
+def _with_socket(host: Host, settings: dict[str, Any]) -> dict[str, Any]:
+    endpoint = settings["runtime_endpoint"]
+    return {**settings, "runtime_endpoint": {**endpoint, "socket": containerd.real_socket(host, endpoint["value"])}}
+
+
 def _running(host: Host, found: list[Process]) -> dict[str, Any] | None:
     if not found:
         return None
@@ -23,7 +28,7 @@ def _running(host: Host, found: list[Process]) -> dict[str, Any] | None:
             f"{len(own)} kubelets run" if own else f"the kubelet runs {where}, whose settings are not read"
         )
     cwd = host.link(f"/proc/{own[0].pid}/cwd") or "/"
-    return kubelet.settings(host, own[0].arguments(), cwd, own[0].started())
+    return _with_socket(host, kubelet.settings(host, own[0].arguments(), cwd, own[0].started()))
 
 
 def _next_start(host: Host) -> dict[str, Any] | None:
@@ -31,7 +36,7 @@ def _next_start(host: Host) -> dict[str, Any] | None:
     # What a wrapper script would pass cannot be told.
     if not command or posixpath.basename(command.expanded[0]) != "kubelet":
         return None
-    return kubelet.settings(host, command.expanded[1:])
+    return _with_socket(host, kubelet.settings(host, command.expanded[1:]))
 
 
 def _containerds(host: Host, processes: list[Process]) -> list[dict[str, Any]]:

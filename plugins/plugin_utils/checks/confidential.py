@@ -193,7 +193,7 @@ def attestation(probes: Probes, policy: Policy) -> Verdict:
     "No provider can read the machine's memory",
     "medium",
     SIDE_CHANNEL,
-    expected="The machine is no rented container, and a machine on Azure is a confidential VM.",
+    expected="The machine is no rented container, and a virtual machine is a confidential one.",
     why="Who runs the kernel or the hypervisor can read what a job holds. Some controls are theirs in any case.",
     remedy="Rent a confidential VM, or accept the provider by contract. Ask them for evidence on the controls that are named.",
     controls=("NIST SA-9", "NIST SC-4", "GDPR 32(1)(b)"),
@@ -204,7 +204,11 @@ def provider(probes: Probes, policy: Policy) -> Verdict:
     if not machine["provider"]:
         if machine["container"]:
             return unknown("it is a container: the kernel, driver, firmware and disks are those of whoever runs it")
-        return passed("it is no container, and its files name no provider that the audit knows")
+        if kind := machine["confidential_guest"] or guest_by_driver(probes["gpus"]["gpus"]):
+            return passed(f"it is an {CPU_NAMES[kind]} guest")
+        if machine["virtual"]:
+            return unknown("it is a virtual machine and not a confidential one: who runs its hypervisor can read it")
+        raise NotApplicable("it shows no hypervisor, container or provider")
     known = providers.PROVIDERS[machine["provider"]]
     theirs = f"{known.name} keeps {known.keeps}"
     if machine["provider"] == "runpod":

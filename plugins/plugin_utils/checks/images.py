@@ -48,7 +48,7 @@ def _days_since(when: str, policy: Policy) -> int:
     "The pinned Trivy scans the images on a schedule",
     "medium",
     DRIVER,
-    expected="The pinned Trivy is installed and unaltered, its timer runs, and its last scan ended well.",
+    expected="The pinned Trivy is installed and unaltered, its timer runs, and its last scan is recent and did not fail on every image.",
     why="An image that was clean when it was pulled gains known flaws with each week. A scanner runs as root, too.",
     remedy=f"Set image_scan_source and run harden. `journalctl -u {UNIT}` has the scan's log.",
     controls=(*SCANNING, "NIST CM-14"),
@@ -81,7 +81,11 @@ def scanning(probes: Probes, policy: Policy) -> Verdict:
     if last["error"]:
         return failed(f"the scan of {ended[:10]} failed: {last['error']}")
     is_recent = _days_since(ended, policy) <= policy["image_scan_max_age_days"]
-    return passed_if(is_recent, f"Trivy {scanner['version']} last scanned on {ended[:10]}")
+    seen = f"Trivy {scanner['version']} last scanned on {ended[:10]}"
+    seen += f", and failed on {last['failed']} of {last['images']} images" * bool(last["failed"])
+    if is_recent and last["gaps"]:
+        return unknown(f"{seen}; {some(last['gaps'])}")
+    return passed_if(is_recent, seen)
 
 
 @check(
@@ -109,12 +113,16 @@ def database(probes: Probes, policy: Policy) -> Verdict:
     return passed_if(days <= policy["image_scan_max_age_days"], f"the database is of {updated[:10]}, {days} days old")
 
 
+def _is_actionable(group: Probes, policy: Policy) -> bool:
+    return bool(group["has_fix"] or policy["image_scan_count_unfixed"])
+
+
 def _counted(result: Probes, policy: Policy) -> list[Probes]:
     least = SEVERITIES.index(policy["image_scan_severity"])
     return [
         group
         for group in result["found"]
-        if SEVERITIES.index(group["severity"]) >= least and (group["has_fix"] or policy["image_scan_count_unfixed"])
+        if SEVERITIES.index(group["severity"]) >= least and _is_actionable(group, policy)
     ]
 
 
@@ -132,7 +140,11 @@ def _doubt(result: Probes, policy: Policy) -> str | None:
         return "the age of its advisories is not known"
     if _days_since(result["database"], policy) > policy["image_scan_max_age_days"]:
         return f"its advisories are of {result['database'][:10]}" + f": {result['error']}" * bool(result["error"])
-    return None
+    if result["error"]:
+        return f"its last scan failed: {result['error']}"
+    # Clair rates none of Alpine's advisories, and any of them may be critical.
+    unrated = [each for each in result["found"] if each["severity"] == "unrated" and _is_actionable(each, policy)]
+    return f"{_offence(unrated)} may be serious" if unrated else None
 
 
 def _left_aside(results: list[Probes], ignored: int, policy: Policy) -> str:
@@ -143,6 +155,7 @@ def _left_aside(results: list[Probes], ignored: int, policy: Policy) -> str:
         "unrated": sum(each["count"] for each in groups if each["severity"] == "unrated"),
         "accepted": sum(result["accepted"] for result in results),
         "ignored images": ignored,
+        "images' own systems (no operating system recognised)": sum(result["no_system"] for result in results),
     }
     aside = [f"{count} {what}" for what, count in counts.items() if count]
     aside += ["Java archives, for want of their database"] * any(result["skipped_java"] for result in results)

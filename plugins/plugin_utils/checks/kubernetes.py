@@ -103,15 +103,18 @@ def kubelet_read_only_port(probes: Probes, _policy: Policy) -> Verdict:
 
 def _each_gpu_runtime(probes: Probes, judge: Callable[[Probes], Verdict | None], if_none: str) -> Verdict:
     node = _node(probes)
-    if not node["containerd"]:
-        settings = node["running"] or node["next_start"]
-        endpoint = settings and settings["runtime_endpoint"]["value"]
-        return unknown(
-            f"no containerd serves pods here, and the kubelet's runtime is at {endpoint or 'no known place'}"
-        )
+    settings = node["running"] or node["next_start"]
+    if not settings:
+        return unknown("the kubelet does not run, and its unit does not show which runtime it would use")
+    endpoint = settings["runtime_endpoint"]
+    daemons = [daemon for daemon in node["containerd"] if daemon["socket"] == endpoint["socket"]]
+    if not daemons:
+        return unknown(f"the kubelet's runtime is at {endpoint['value']}, where no containerd serves pods")
 
     def verdicts() -> Iterator[Verdict]:
-        for daemon in node["containerd"]:
+        if node["running"] and not endpoint["in_force"]:
+            yield pending("the kubelet's files, which name its runtime, have changed since it started")
+        for daemon in daemons:
             yield from filter(None, map(judge, daemon["runtimes"]))
             if not daemon["in_force"]:
                 yield pending(f"{daemon['config']} or a file that it imports has changed since containerd started")

@@ -17,7 +17,7 @@ image_scan_trivy_source: ""
 
 image_scan_schedule: hourly
 image_scan_timeout: 3600
-image_scan_keep_free_percent: 15
+image_scan_keep_free_percent: 25
 
 image_scan_severity: high
 image_scan_count_unfixed: false

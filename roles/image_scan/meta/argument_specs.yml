@@ -55,7 +55,9 @@ argument_specs:
         description: Seconds that one image may take.
       image_scan_keep_free_percent:
         type: int
-        description: An image is not scanned if its temporary copies would leave less of the disk free than this.
+        description: >-
+          No image or database is copied if that would leave less of the disk free, and a scan ends when less is. Keep
+          it well above the 15 at which a kubelet evicts pods.
       image_scan_severity:
         type: str
         choices: [low, medium, high, critical]
