@@ -1,54 +1,54 @@
-"""make bench-audit: time the audit beside `ansible -m setup`, on one container host, in one run."""
+"""make bench-audit: the audit and a harden with nothing to change, beside `ansible -m setup` and Lynis."""
 
 from __future__ import annotations
 
-import os
-import statistics
+import importlib
+import re
 import sys
-import time
+from typing import Any
 
 from lab import hosts, plays
-from lab.common import run, state_dir
+from lab.common import REPOSITORY, run, state_dir
 
-ROUNDS = 7
-AUDIT_TARGET = 2.0
+from .timing import SETUP, medians, require, setup_command
+
+ROUNDS = 5
+HARDEN, LYNIS = "harden, with nothing to change", "lynis audit system --quick"
 
 
-def seconds(argv: list[str]) -> float:
-    started = time.monotonic()
-    run(*argv)
-    return time.monotonic() - started
+def _kit(name: str) -> Any:
+    sys.path.insert(0, str(REPOSITORY / "tests"))
+    importlib.import_module("conftest")
+    return importlib.import_module(name)
 
 
 def main() -> None:
-    host = hosts.start("bench", gpu="h100")
-    variables = {"gpusec_report_dir": str(state_dir() / "report")}
-    commands = {
-        "ansible -m setup": [
-            "ansible",
-            "--inventory",
-            str(hosts.inventory_path()),
-            host.name,
-            "--become",
-            "-m",
-            "setup",
-        ],
-        "audit": plays.command("audit", host.name, variables),
-        "harden, with nothing to change": plays.command("harden", host.name, variables),
-    }
-    for argv in commands.values():
-        run(*argv)
-    # In turns, so that a slow moment of the machine weighs on all alike.
-    rounds = [{name: seconds(argv) for name, argv in commands.items()} for _round in range(ROUNDS)]
-    medians = {name: statistics.median(each[name] for each in rounds) for name in commands}
-    ratios = {name: median / medians["ansible -m setup"] for name, median in medians.items()}
-    print(
-        f"Median of {ROUNDS} runs after one to warm up; {os.cpu_count()} cores; {run('ansible', '--version').splitlines()[0]}"
+    every = _kit("everykit")
+    node = _kit("labkit").Node(hosts.start("bench", release=every.RELEASE, gpu="h100", addon=every.ADDON))
+    (state_dir() / "site").mkdir()
+    with every.every_role(node, state_dir() / "site"):
+        node.run("harden")
+        node.lab.reboot()
+        node.run("harden")
+        node.sh("systemctl start gpusec-image-scan gpusec-integrity")
+        variables = {**node.variables, "gpusec_report_dir": str(state_dir() / "report")}
+        commands = {
+            SETUP: setup_command(node.name),
+            "audit": plays.command("audit", node.name, variables),
+            HARDEN: plays.command("harden", node.name, variables),
+            LYNIS: node.lab.ssh(f"sudo {LYNIS}"),
+        }
+        verbose = run(*commands[HARDEN], "-vvv")
+        print(f"harden makes {len(re.findall('SSH: EXEC', verbose))} round trips")
+        seconds = medians(commands, ROUNDS)
+    require(
+        {
+            "harden changes nothing": " changed=0 " in verbose,
+            "the audit takes at most 2 times setup": seconds["audit"] <= 2 * seconds[SETUP],
+            "the audit is 5 times faster than Lynis": 5 * seconds["audit"] <= seconds[LYNIS],
+            "harden takes at most 10 times setup": seconds[HARDEN] <= 10 * seconds[SETUP],
+        }
     )
-    for name, median in medians.items():
-        print(f"{name:<32}{median:6.2f} s {ratios[name]:6.2f} x setup")
-    if ratios["audit"] > AUDIT_TARGET:
-        sys.exit(f"The audit misses its target of {AUDIT_TARGET:g} times setup.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,14 @@
-.PHONY: bench-audit bench-fleet bench-auditd
+.PHONY: bench-audit bench-fleet bench-auditd every-role every-role-image
 
 bench-audit: RELEASES = debian13
+bench-audit: every-role-image
 bench-fleet bench-auditd: RELEASES = debian12
 bench-audit bench-fleet bench-auditd: bench-%: images
 	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- python -m tools.bench.$*
+
+every-role-image: images
+	@$(LAB) build debian13 --addon every-role
+
+# Outside `make test`: with no KVM it takes as long as the other two virtual machines together.
+every-role: every-role-image
+	@$(LAB) run -- pytest -q $(or $(ARGS),tests/vm/test_every_role.py)
