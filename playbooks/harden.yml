@@ -84,6 +84,12 @@
                 rolespec_validate: false
               tags: [gpu_isolation]
 
+            - name: Send the logs to the SIEM
+              ansible.builtin.import_role:
+                name: gpusec.hardening.log_shipping
+                rolespec_validate: false
+              tags: [log_shipping]
+
             # Last, so that its rules cover what the others made before they are locked.
             - name: Apply the audit policy
               ansible.builtin.import_role:

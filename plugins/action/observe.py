@@ -15,6 +15,7 @@ from ..plugin_utils.render.groups import NOTE_TITLES
 OPT_IN = {
     "pin and lock the GPU driver": ("nvidia_stack_version", "rocm_stack_version"),
     "encrypt data at rest": ("luks_volumes",),
+    "send the logs to a SIEM": ("log_shipping_host",),
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, software, ssh, stacks, tls
+from .probes import access, auditd, docker, firmware, gpu, listeners, logs, luks, platform, software, ssh, stacks, tls
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -33,6 +33,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **firmware.PROBES,
     **software.PROBES,
     **listeners.PROBES,
+    **logs.PROBES,
     **luks.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),

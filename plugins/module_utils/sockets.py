@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from .host import Host, Unreadable
 
-LISTENING = "0A"
+ESTABLISHED, LISTENING = "01", "0A"
+STALLED_RETRIES = 4
 
 
 class Socket(NamedTuple):
@@ -17,6 +18,8 @@ class Socket(NamedTuple):
     peer: str
     is_listening: bool
     inode: str
+    # Established, and not repeating what the peer has failed to acknowledge.
+    is_flowing: bool = False
 
 
 def _address(text: str) -> str:
@@ -33,5 +36,8 @@ def tcp_sockets(host: Host) -> list[Socket]:
     for table in (over_ipv4, host.read("/proc/net/tcp6") or ""):
         for row in map(str.split, table.splitlines()[1:]):
             (address, port), peer = row[1].split(":"), row[2].partition(":")[0]
-            found.append(Socket(_address(address), int(port, 16), _address(peer), row[3] == LISTENING, row[9]))
+            is_flowing = row[3] == ESTABLISHED and int(row[6], 16) < STALLED_RETRIES
+            found.append(
+                Socket(_address(address), int(port, 16), _address(peer), row[3] == LISTENING, row[9], is_flowing)
+            )
     return found

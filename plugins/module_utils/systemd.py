@@ -34,6 +34,14 @@ def is_active(host: Host, unit: str) -> bool:
     return is_running(host) and host.run(["systemctl", "is-active", "--quiet", unit]).status == 0
 
 
+def boot_link(unit: str) -> str:
+    return f"{UNIT_FOLDERS[0]}/{'timers' if unit.endswith('.timer') else 'multi-user'}.target.wants/{unit}"
+
+
+def starts_at_boot(host: Host, unit: str) -> bool:
+    return host.exists(boot_link(unit))
+
+
 def drop_ins(host: Host, folders: list[str], suffix: str = ".conf") -> list[str]:
     """Files in the order they are read. Of two with one name, the earlier folder's hides the other."""
     by_name = {name: f"{folder}/{name}" for folder in reversed(folders) for name in host.names(folder) or ()}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, roles, roster, stacks, tls, upgrade, volumes, waivers
+from . import advisories, firmware, limits, logs, roles, roster, stacks, tls, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -31,6 +31,7 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     stacks.problems,
     advisories.problems,
     firmware.problems,
+    logs.problems,
     waivers.problems,
     volumes.problems,
 )

@@ -1,0 +1,27 @@
+---
+- name: Give the host its certificate
+  gpusec.hardening.host_certificate:
+  register: __gpusec_certificate # noqa: var-naming[no-role-prefix]
+
+- name: Configure the forwarder
+  gpusec.hardening.log_forwarder: &forwarder
+    policy: "{{ __log_shipping_policy }}"
+    name: "{{ inventory_hostname }}"
+    family: "{{ __log_shipping_host.family }}"
+    disruption: "{{ __log_shipping_policy.gpusec_disruption }}"
+    busy_ignore: "{{ __log_shipping_policy.gpusec_busy_ignore }}"
+  register: __log_shipping_applied
+
+- name: Install rsyslog
+  ansible.builtin.package:
+    name: "{{ __log_shipping_applied.install }}"
+    update_cache: true
+  environment:
+    # On Ubuntu, needrestart would follow any install by restarting services.
+    NEEDRESTART_SUSPEND: "1"
+  when: __log_shipping_applied.install | default([]) | length > 0
+
+- name: Configure the newly installed forwarder
+  gpusec.hardening.log_forwarder: *forwarder
+  when: __log_shipping_applied.install | default([]) | length > 0
+  register: __log_shipping_installed

@@ -1,0 +1,2 @@
+---
+__log_shipping_policy: "{{ __log_shipping_host.policy }}"
