@@ -90,6 +90,12 @@
                 rolespec_validate: false
               tags: [log_shipping]
 
+            - name: Export the GPUs' metrics
+              ansible.builtin.import_role:
+                name: gpusec.hardening.gpu_telemetry
+                rolespec_validate: false
+              tags: [gpu_telemetry]
+
             # Last, so that its rules cover what the others made before they are locked.
             - name: Apply the audit policy
               ansible.builtin.import_role:

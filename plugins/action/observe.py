@@ -16,6 +16,7 @@ OPT_IN = {
     "pin and lock the GPU driver": ("nvidia_stack_version", "rocm_stack_version"),
     "encrypt data at rest": ("luks_volumes",),
     "send the logs to a SIEM": ("log_shipping_host",),
+    "export the GPUs' metrics": ("gpu_telemetry_enabled",),
 }
 
 

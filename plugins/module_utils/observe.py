@@ -9,7 +9,22 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, logs, luks, platform, software, ssh, stacks, tls
+from .probes import (
+    access,
+    auditd,
+    docker,
+    firmware,
+    gpu,
+    listeners,
+    logs,
+    luks,
+    platform,
+    software,
+    ssh,
+    stacks,
+    telemetry,
+    tls,
+)
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -34,6 +49,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **software.PROBES,
     **listeners.PROBES,
     **logs.PROBES,
+    **telemetry.PROBES,
     **luks.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),

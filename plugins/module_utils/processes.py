@@ -16,6 +16,7 @@ GPU_DEVICE = re.compile(r"/dev/(nvidia[^/ ]*|kfd|dri/renderD\d+|vfio/\d+|vfio/de
 CONTAINER_ID = re.compile(
     r"(?<!conmon)[-/:]([0-9a-f]{64})(?![0-9a-f])|(?::docker:|/buildkit/)([0-9a-z]{25})\b|/lxc\.payload\.([^/\n]+)"
 )
+TELEMETRY_UNIT = "gpusec-telemetry.service"
 KERNEL_THREAD = 0x00200000
 # The kernel cuts a process's name to this length.
 NAME_LENGTH = 15
@@ -48,10 +49,18 @@ class Process(NamedTuple):
         own = CONTAINER_ID.findall(self.host.read("/proc/1/cgroup") or "")
         return next(("".join(found) for found in inside if found not in own), None)
 
-    def gpu_devices(self) -> list[str]:
+    def open_files(self) -> set[str]:
         folder = f"/proc/{self.pid}/fd"
-        targets = (self.host.link(f"{folder}/{number}") or "" for number in self.host.names(folder) or ())
-        return sorted({target.split()[0] for target in targets if GPU_DEVICE.fullmatch(target)})
+        return {self.host.link(f"{folder}/{number}") or "" for number in self.host.names(folder) or ()}
+
+    def gpu_devices(self) -> list[str]:
+        held = sorted({target.split()[0] for target in self.open_files() if GPU_DEVICE.fullmatch(target)})
+        # The collector's nvidia-smi is no work, and would make some hosts of every run look busy.
+        return [] if held and self.is_of_unit(TELEMETRY_UNIT) else held
+
+    def is_of_unit(self, unit: str) -> bool:
+        groups = (self.host.read(f"/proc/{self.pid}/cgroup") or "").splitlines()
+        return any(line.split(":", 2)[-1] == f"/system.slice/{unit}" for line in groups)
 
     def can_see_a_gpu(self) -> bool:
         return any(self.host.exists(f"/proc/{self.pid}/root/dev/{node}") for node in ("nvidiactl", "kfd", "dri"))

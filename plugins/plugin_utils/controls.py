@@ -116,6 +116,7 @@ TITLES = {
     "NIST SC-39": "Process Isolation",
     "NIST SC-41": "Port and I/O Device Access",
     "NIST SI-2": "Flaw Remediation",
+    "NIST SI-4": "System Monitoring",
     "NIST SI-5": "Security Alerts, Advisories, and Directives",
     "NIST SI-7": "Software, Firmware, and Information Integrity",
     "NIST SI-7(1)": "Integrity Checks",

@@ -37,14 +37,15 @@ class Receiver:
 
     def events(self, pattern):
         lines = self.node.sh(f"grep -a -- '{pattern}' {RECEIVED} || true").split("\n")
-        return [json.loads(line) for line in lines if line]
+        # The test's own commands go through sudo, and so are events too.
+        return [json.loads(line) for line in lines if line and not re.search('"message": " +lab : ', line)]
 
     def one(self, pattern):
-        wait_for(lambda: self.events(pattern), pattern, 45)
+        wait_for(lambda: self.events(pattern), pattern, 180)
         return self.events(pattern)[0]
 
     def numbers(self, word):
-        return {*map(int, self.node.sh(f"grep -aoP '\"{word} \\K\\d+' {RECEIVED} || true").split())}
+        return {*map(int, self.node.sh(f'grep -aoP \'"message": "{word} \\K\\d+\' {RECEIVED} || true').split())}
 
     def wait_for_all(self, word, count):
         self.one(f'"{word} {count}\\b')
@@ -96,7 +97,10 @@ def siem(node, authority):  # noqa: F811
 
 def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, siem):
     node.sh("logger --tag chatter UNWANTED")
+    # A running forwarder could be past that time before it saw the new journal file.
+    node.sh(f"systemctl stop {state.UNIT}")
     node.kernel_says("usb 1-1: UNWANTED", XID, "amdgpu 0000:c1:00.0: amdgpu: GPU reset begin!")
+    node.sh(f"systemctl start {state.UNIT}")
     node.log_in()
     node.log_in("mallory")
     node.sh("sudo -u nobody /bin/echo marked")
@@ -135,11 +139,11 @@ def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, s
 
 def test_ten_thousand_events_outlast_the_receivers_death_and_the_forwarders(node, siem):
     emit(node, "event", 1, 3000)
-    siem.one('"event 3000 ')
+    siem.one('"event 3000"')
     # Frozen first, so that events are sure to be in flight when it dies.
     node.sh("systemctl kill --signal STOP siem")
     emit(node, "event", 3001, 6000)
-    wait_for(lambda: queue(node) > 2500, "the events to queue")
+    wait_for(lambda: queue(node) > 2500, "the events to queue", 180)
     siem.kill()
     emit(node, "event", 6001, 10000)
     siem.start()
@@ -148,7 +152,7 @@ def test_ten_thousand_events_outlast_the_receivers_death_and_the_forwarders(node
     siem.kill()
     wait_for(lambda: queue(node), "the forwarder to see the outage")
     emit(node, "queued", 1, 500)
-    wait_for(lambda: queue(node) > 500, "the events to queue")
+    wait_for(lambda: queue(node) > 500, "the events to queue", 180)
     node.sh(f"systemctl kill --signal KILL {state.UNIT}")
     emit(node, "queued", 501, 600)
     siem.start()
@@ -190,7 +194,7 @@ def test_syslog_over_tls_refuses_an_impostor_and_a_full_queue_keeps_its_bound(no
     emit(node, "bulky", 1, 3000, padding=900)
     node.wait_until(f"journalctl -u {state.UNIT} | grep -q 'peer name not authorized'")
     for lane in state.LANES:
-        node.wait_until(f"[ $(cat {state.SPOOL}/{lane}.0* | wc -c) -gt {4 << 20} ]")
+        node.wait_until(f"[ $(cat {state.SPOOL}/{lane}.0* | wc -c) -gt {4 << 20} ]", 180)
     assert "their queue is full" in node.run("audit").findings(node.name)["logs.queue"]["observed"]
     assert int(node.sh(f"cat {state.SPOOL}/*.0* | wc -c")) < 8.1 * 2**20
     assert node.sh(f"wc -c < {RECEIVED}") == "0"

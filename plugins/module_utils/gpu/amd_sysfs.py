@@ -35,6 +35,16 @@ FILES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "ecc": ("ras/features", _ecc),
     "process_isolation": ("enforce_isolation", lambda text: [int(word) for word in text.split()]),
 }
+# Each measure's files, the best first, and the factor to its base unit. An MI300 has no edge sensor, which is temp1.
+MEASURES = {
+    "utilization": (("gpu_busy_percent",), 0.01),
+    "memory_used": (("mem_info_vram_used",), 1),
+    "memory_total": (("mem_info_vram_total",), 1),
+    "temperature": (("{hwmon}/temp2_input", "{hwmon}/temp1_input"), 1e-3),
+    "power": (("{hwmon}/power1_average", "{hwmon}/power1_input"), 1e-6),
+    "power_limit": (("{hwmon}/power1_cap",), 1e-6),
+}
+ECC_COUNTS = {"ecc_corrected": "ce", "ecc_uncorrected": "ue"}
 
 
 def parse_firmware_info(text: str) -> Reading:
@@ -63,6 +73,7 @@ def read_topology(host: Host) -> dict[str, Reading]:
                 "architecture": f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}" if target else None,
                 "uuid": f"{numbers['unique_id']:016x}" if numbers.get("unique_id") else None,
                 "firmware.mec": firmware_version(rows.get("fw_version", "")),
+                "render_minor": numbers.get("drm_render_minor"),
             }
     return readings
 
@@ -94,4 +105,31 @@ def read_gpu(host: Host, address: str) -> Reading:
         reading["missing"]["firmware.mec"] = str(error)
     if host.exists(f"{DEVICES}/{address}/physfn") or (reading.get("name") or "").endswith(" VF"):
         reading["virtualization"] = "virtual_function"
+    return reading
+
+
+def read_usage(host: Host, address: str) -> Reading:
+    """The measures that the GPU gives. A sensor that it lacks is left out, but one of them has to answer."""
+    folder = f"{DEVICES}/{address}"
+    hwmon = "hwmon/" + next(iter(host.names(f"{folder}/hwmon") or ()), "hwmon0")
+    reading: Reading = {}
+    errors = []
+
+    def value(name: str) -> str:
+        try:
+            return host.value(f"{folder}/{name.format(hwmon=hwmon)}") or ""
+        except Unreadable as error:
+            errors.append(error)
+            return ""
+
+    for measure, (names, factor) in MEASURES.items():
+        if number := next((text for text in map(value, names) if re.fullmatch("[0-9]{1,20}", text)), None):
+            reading[measure] = int(number) * factor
+    # The driver knows the memory's figures without asking the GPU.
+    if errors and not reading.keys() & {"utilization", "temperature", "power"}:
+        raise errors[0]
+    counts = pairs(value("ras/umc_err_count") or value("ras/aca_umc"))
+    for measure, name in ECC_COUNTS.items():
+        if re.fullmatch("[0-9]{1,20}", counts.get(name, "")):
+            reading[measure] = int(counts[name])
     return reading

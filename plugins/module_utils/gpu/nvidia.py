@@ -45,12 +45,16 @@ def parse_information(text: str) -> Reading:
     return {field: value for field, value in reading.items() if value is not None}
 
 
-def query(host: Host) -> list[Reading]:
+def query_text(host: Host) -> str:
     done = host.run(["nvidia-smi", "-q", "-x"])
     # With one GPU lost it still describes the others, and exits with that GPU's error.
     if done.status and "</nvidia_smi_log>" not in done.stdout:
         raise Unreadable(f"nvidia-smi exited {done.status}: {done.complaint}")
-    return nvidia_smi.parse_query(done.stdout)
+    return done.stdout
+
+
+def query(host: Host) -> list[Reading]:
+    return nvidia_smi.parse_query(query_text(host))
 
 
 def _confidential_mode(host: Host) -> Reading:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from ..host import Unreadable
@@ -28,6 +29,29 @@ MODES = {
     "mig_pending": "mig_mode/pending_mig",
     "compute_mode": "compute_mode",
     "virtualization": "gpu_virtualization_mode/virtualization_mode",
+}
+# Each measure's elements, newest schema first, and the factor to its base unit.
+MEASURES = {
+    "utilization": (("utilization/gpu_util",), 0.01),
+    "memory_used": (("fb_memory_usage/used",), 1 << 20),
+    "memory_total": (("fb_memory_usage/total",), 1 << 20),
+    "temperature": (("temperature/gpu_temp",), 1),
+    "power": (
+        (
+            *(f"gpu_power_readings/{kind}power_draw" for kind in ("average_", "instant_", "")),
+            "power_readings/power_draw",
+        ),
+        1,
+    ),
+    "power_limit": (("gpu_power_readings/current_power_limit", "power_readings/enforced_power_limit"), 1),
+}
+# The counts that add up to each kind. Any one schema has only some of them.
+ECC_COUNTS = {
+    "ecc_corrected": ("sram_correctable", "dram_correctable", "single_bit/total"),
+    "ecc_uncorrected": (
+        *("sram_uncorrectable", "sram_uncorrectable_parity", "sram_uncorrectable_secded"),
+        *("dram_uncorrectable", "double_bit/total"),
+    ),
 }
 ABSENT = ("", "n/a", "not supported")
 # nvidia-smi prints these in place of a value.
@@ -80,6 +104,28 @@ def parse_query(text: str) -> list[Reading]:
     addresses = [reading["pci_address"] for reading in readings if reading["pci_address"]]
     if len(set(addresses)) < len(addresses):
         raise Unreadable("nvidia-smi described one GPU twice")
+    return readings
+
+
+def _numbers(gpu: ElementTree.Element, elements: Iterable[str]) -> list[float]:
+    found = (re.fullmatch(r"([0-9]{1,20}(\.[0-9]+)?)( \S+)?", (gpu.findtext(each) or "").strip()) for each in elements)
+    return [float(number[1]) for number in found if number]
+
+
+def parse_usage(text: str) -> list[Reading]:
+    """From `nvidia-smi -q -x`, each GPU's reading with the measures that it gives and the ids of its processes."""
+    log = _document(text)
+    readings = []
+    for gpu in log.findall("gpu"):
+        reading = _read_gpu(gpu, (log.findtext("driver_version") or "").strip() or None)
+        for measure, (elements, factor) in MEASURES.items():
+            if numbers := _numbers(gpu, elements):
+                reading[measure] = numbers[0] * factor
+        for measure, counts in ECC_COUNTS.items():
+            if numbers := _numbers(gpu, (f"ecc_errors/aggregate/{count}" for count in counts)):
+                reading[measure] = sum(numbers)
+        pids = (pid for each in gpu.findall("processes/process_info") for pid in _numbers(each, ["pid"]))
+        readings.append({**reading, "pids": sorted({*map(int, pids)})})
     return readings
 
 

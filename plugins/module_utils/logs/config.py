@@ -156,7 +156,7 @@ ruleset(name="docker") {{
     call describe
     set $.e!container = re_extract($!metadata!filename, "/([0-9a-f]+)-json[.]log", 0, 1, "");
     if parse_json($msg, "\$!line") == 0 then {{
-        set $.e!message = rtrim($!line!log);
+        set $.e!message = replace($!line!log, "\n", "");
         set $.e!stream = $!line!stream;
         set $.e!time = $!line!time;
     }}
@@ -233,7 +233,7 @@ def _lane(lane: str, settings: dict[str, Any], family: str) -> str:
         **_transport(settings, family),
         "name": lane,
         "action.resumeRetryCount": -1,
-        "action.resumeInterval": 5,
+        "action.resumeInterval": 3,
         "action.resumeIntervalMax": 30,
         # On disk alone: events keep their order, and outlast a crash.
         "queue.type": "Disk",

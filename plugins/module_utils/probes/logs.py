@@ -12,8 +12,7 @@ from ..systemd import starts_at_boot
 
 
 def _connections(host: Host, process: Process) -> int:
-    folder = f"/proc/{process.pid}/fd"
-    held = {host.link(f"{folder}/{number}") for number in host.names(folder) or ()}
+    held = process.open_files()
     return sum(each.is_flowing and f"socket:[{each.inode}]" in held for each in tcp_sockets(host))
 
 

@@ -18,6 +18,7 @@ from . import (
     platform,
     ssh,
     stacks,
+    telemetry,
     tls,
     upgrade,
 )
@@ -38,6 +39,7 @@ AREAS = (
     access,
     auditd,
     logs,
+    telemetry,
     docker,
     container,
     advisories,

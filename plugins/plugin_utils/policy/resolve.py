@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, logs, roles, roster, stacks, tls, upgrade, volumes, waivers
+from . import advisories, firmware, limits, logs, roles, roster, stacks, telemetry, tls, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -32,6 +32,7 @@ RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     advisories.problems,
     firmware.problems,
     logs.problems,
+    telemetry.problems,
     waivers.problems,
     volumes.problems,
 )

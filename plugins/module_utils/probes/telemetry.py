@@ -1,0 +1,58 @@
+"""Evidence on the collector of metrics and its exporter."""
+
+from __future__ import annotations
+
+import json
+import time
+from typing import Any
+
+from ..host import Host, Unreadable, attempt
+from ..sockets import tcp_sockets
+from ..systemd import starts_at_boot
+from ..telemetry import exporter, metrics, paths
+
+
+def _json(host: Host, path: str) -> Any:
+    try:
+        return json.loads(host.read(path) or "{}")
+    except ValueError as error:
+        raise Unreadable(f"{path} is not as the role wrote it") from error
+
+
+def _collector(host: Host) -> dict[str, Any]:
+    text = host.read(paths.METRICS) or ""
+    runs = metrics.parse(text, "telemetry_last_run_timestamp_seconds")
+    return {
+        "settings": _json(host, paths.SETTINGS),
+        "starts_at_boot": starts_at_boot(host, paths.TIMER),
+        # systemd keeps such a link for as long as a unit is active.
+        "is_scheduled": f"invocation:{paths.TIMER}" in (host.names("/run/systemd/units") or ()),
+        "age_seconds": int(time.time() - runs[0][1]) if runs else None,
+        "unread": [labels["source"] for labels, is_up in metrics.parse(text, "telemetry_source_up") if not is_up],
+    }
+
+
+def _exporter(host: Host) -> dict[str, Any]:
+    process = exporter.daemon(host)
+    if not process:
+        return {"is_running": False}
+    held, server = process.open_files(), _json(host, paths.WEB_CONFIG).get("tls_server_config", {})
+    ports = {each.port for each in tcp_sockets(host) if each.is_listening and f"socket:[{each.inode}]" in held}
+    uses_config = any(each.endswith(f"={paths.WEB_CONFIG}") for each in process.arguments())
+    return {
+        "is_running": True,
+        "is_current": exporter.is_current(host, process),
+        "starts_at_boot": starts_at_boot(host, paths.EXPORTER),
+        "ports": sorted(ports),
+        "verifies_clients": uses_config and server.get("client_auth_type") == "RequireAndVerifyClientCert",
+        "scrapers": server.get("client_allowed_sans", []),
+    }
+
+
+def telemetry(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+    if not host.exists(paths.FOLDER):
+        return {"installed": False}
+    return {"installed": True, "collector": attempt(_collector, host), "exporter": attempt(_exporter, host)}
+
+
+PROBES = {"telemetry": telemetry}

@@ -1,0 +1,23 @@
+"""The collection's node_exporter as it is now."""
+
+from __future__ import annotations
+
+from ..host import Host
+from ..processes import NAME_LENGTH, Process, list_processes
+from . import paths
+
+PROGRAMS = ("prometheus-node-exporter", "node_exporter")
+
+
+def environment(arguments: list[str]) -> str:
+    return f"ARGUMENTS={' '.join(arguments)}\n"
+
+
+def daemon(host: Host) -> Process | None:
+    named = (each for each in list_processes(host) if each.name in [name[:NAME_LENGTH] for name in PROGRAMS])
+    return next((each for each in named if each.is_of_unit(paths.EXPORTER)), None)
+
+
+def is_current(host: Host, process: Process) -> bool:
+    """Only its arguments need a restart. It reads the TLS settings and the certificate again for each connection."""
+    return host.read(paths.EXPORTER_ARGUMENTS) == environment(process.arguments())
