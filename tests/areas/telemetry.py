@@ -29,13 +29,22 @@ def serves(arguments):
     return start
 
 
+def timer(state):
+    def answer(site):
+        # Another area may have a systemctl of its own.
+        others = (site.bin / "systemctl").read_text() if (site.bin / "systemctl").exists() else "exit 1"
+        site.script("systemctl", f'[ "$*" = "is-active {paths.TIMER}" ] && exec echo {state}\n{others}')
+
+    return answer
+
+
 def add(site):
     site.put(paths.SETTINGS, json.dumps(collector_settings(site.policy)))
     site.put(paths.WEB_CONFIG, '{"tls_server_config": {"client_auth_type": "RequireAndVerifyClientCert"}}')
     site.put(paths.EXPORTER_ARGUMENTS, exporter.environment(ARGUMENTS))
     for unit in (paths.TIMER, paths.EXPORTER):
         site.put(systemd.boot_link(unit))
-    site.put(f"/run/systemd/units/invocation:{paths.TIMER}")
+    timer("active")(site)
     site.put("/proc/net/tcp", (site.read("/proc/net/tcp") or "sl local_address\n") + LISTENER)
     serves(ARGUMENTS)(site)
     wrote()(site)
@@ -46,7 +55,7 @@ CASES = [
     ("telemetry.collector", "fail", wrote(ago=300)),
     ("telemetry.collector", "fail", wrote(journal=0)),
     ("telemetry.collector", "fail", lambda s: s.delete(paths.METRICS)),
-    ("telemetry.collector", "fail", lambda s: s.delete(f"/run/systemd/units/invocation:{paths.TIMER}")),
+    ("telemetry.collector", "fail", timer("inactive")),
     ("telemetry.collector", "fail", lambda s: s.policy["gpusec_people"].pop()),
     ("telemetry.collector", "unknown", lambda s: s.spoil(paths.METRICS)),
     ("telemetry.exporter", "fail", lambda s: s.delete(f"/proc/{PID}")),

@@ -25,8 +25,7 @@ def _collector(host: Host) -> dict[str, Any]:
     return {
         "settings": _json(host, paths.SETTINGS),
         "starts_at_boot": starts_at_boot(host, paths.TIMER),
-        # systemd keeps such a link for as long as a unit is active.
-        "is_scheduled": f"invocation:{paths.TIMER}" in (host.names("/run/systemd/units") or ()),
+        "is_scheduled": host.run(["systemctl", "is-active", paths.TIMER]).stdout.strip() == "active",
         "age_seconds": int(time.time() - runs[0][1]) if runs else None,
         "unread": [labels["source"] for labels, is_up in metrics.parse(text, "telemetry_source_up") if not is_up],
     }
