@@ -278,7 +278,8 @@ module(load="imfile" mode="polling" pollingInterval="1")
 module(load="immark" interval="{settings["heartbeat_seconds"]}")
 module(load="mmutf8fix")
 """
-    text += 'module(load="omrelp")\n' * (settings["protocol"] == "relp")
+    if settings["protocol"] == "relp":
+        text += 'module(load="omrelp")\n'
     text += TEMPLATES + "".join(_lane(lane, settings, family) for lane in state.LANES)
     text += '\nruleset(name="api_units") {\n'
     for api in settings["api_logs"]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from . import roster
@@ -41,7 +41,7 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
             policy["gpu_telemetry_address"] = str(ipaddress.ip_address(address.replace("%", "?")))
         except ValueError:
             yield f"gpu_telemetry_address has {address[:80]!r}, which must be one of the host's IP addresses."
-    forms = {
+    forms: dict[str, tuple[Callable[[str], object], str]] = {
         "gpu_telemetry_scrapers": (is_host_name, "a DNS name or an address, as in Prometheus's certificate"),
         "gpu_telemetry_known_users": (re.compile(ACCOUNT_NAME[0]).fullmatch, ACCOUNT_NAME[1]),
         "gpu_telemetry_node_collectors": (re.compile("[a-z][a-z0-9_]{0,40}").fullmatch, "a collector's name"),
