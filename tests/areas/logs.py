@@ -5,7 +5,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils import systemd
 from ansible_collections.gpusec.hardening.plugins.module_utils.logs import state
 
 VARIABLES = {"log_shipping_host": "siem.example.org"}
-PID = 70
+PID = 7070
 CONNECTION = "9: 0100000A:C000 0200000A:1972 01 00000000:00000000 00:00000000 00000000 0 0 7001\n"
 
 

@@ -6,7 +6,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.telemetry import 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.telemetry import collector_settings
 
 VARIABLES = {"gpu_telemetry_enabled": True}
-PID = 71
+PID = 7171
 ARGUMENTS = [f"--web.config.file={paths.WEB_CONFIG}"]
 LISTENER = "8: 0100007F:238C 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 7101\n"
 

@@ -361,6 +361,6 @@ def test_public_kfd_topology_and_debugfs(host):
     for path, content in json.loads(amd_file("kfd_topology_mi300_cpx.json")).items():
         host.put(f"/sys/class/kfd/kfd/topology/{path}", content)
     partition = {"architecture": "gfx942", "uuid": f"{16404946649897475633:x}", "firmware.mec": "0x000000b1"}
-    assert amd_sysfs.read_topology(host) == {"0000:05:00.0": partition, "0000:05:00.1": partition}
+    assert amd_sysfs.read_topology(host) == {f"0000:05:00.{n}": {**partition, "render_minor": 128 + n} for n in (0, 1)}
     firmware = amd_sysfs.parse_firmware_info(amd_file("debugfs_amdgpu_firmware_info.txt"))
     assert (len(firmware), firmware["firmware.mec"], firmware["firmware.sdma2"]) == (13, "0x00000160", "0x00000197")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections import Counter
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -20,13 +21,12 @@ JOB = re.compile(
 FIRST_PERSON = 1000
 
 
-def _kind(process: Process, uid: int, settings: dict[str, Any]) -> str:
+def _kind(process: Process, uid: int, name: str, settings: dict[str, Any]) -> str:
     groups = process.host.read(f"/proc/{process.pid}/cgroup") or ""
     if JOB.search(groups) or (
         settings["containers_are_jobs"] and ":/user.slice/" not in groups and process.container()
     ):
         return "job"
-    name = user_name(uid)
     is_known = name in settings["accounts"] or (not settings["has_roster"] and uid >= FIRST_PERSON and name != str(uid))
     return "known" if is_known else "unknown"
 
@@ -43,13 +43,22 @@ def describe(host: Host, gpus: dict[str, Reading], settings: dict[str, Any], met
     def by_device() -> list[tuple[Process, list[str]]]:
         return [(process, devices) for process in list_processes(host) if (devices := process.gpu_devices())]
 
+    name_of = functools.cache(user_name)
+
+    # Once for each process, since one can be on every GPU.
+    @functools.cache
+    def holder(process: Process) -> tuple[str, str] | None:
+        uid = process.uid()
+        if uid is None or _is_daemon(process, uid, settings):
+            return None
+        return name_of(uid), _kind(process, uid, name_of(uid), settings)
+
     for address, gpu in gpus.items():
         # The driver's list is the better one: a CUDA process opens every GPU that it can see.
         listed = [Process(host, pid, host.value(f"/proc/{pid}/comm") or "", 0, 0) for pid in gpu.get("pids", ())]
         is_whole = all(each.name for each in listed) if listed else "pids" in gpu and not gpu.get("utilization")
         if not is_whole and gpu.get("nodes"):
             listed = [process for process, devices in by_device() if {*devices} & {*gpu["nodes"]}]
-        for process in listed:
-            uid = process.uid()
-            if uid is not None and not _is_daemon(process, uid, settings):
-                metrics.add("gpu_holders", 1, gpu=address, user=user_name(uid), kind=_kind(process, uid, settings))
+        counts = Counter(filter(None, map(holder, listed)))
+        for (user, kind), count in counts.items():
+            metrics.add("gpu_holders", count, gpu=address, user=user, kind=kind)
