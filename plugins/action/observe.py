@@ -14,6 +14,7 @@ from ..plugin_utils.render.groups import NOTE_TITLES
 
 OPT_IN = {
     "pin and lock the GPU driver": ("nvidia_stack_version", "rocm_stack_version"),
+    "scan container images": ("image_scan_source",),
     "encrypt data at rest": ("luks_volumes",),
     "send the logs to a SIEM": ("log_shipping_host",),
     "export the GPUs' metrics": ("gpu_telemetry_enabled",),
@@ -61,8 +62,9 @@ class ActionModule(PolicyAction):
     _VALID_ARGS = frozenset(("with_notes",))
 
     def _ask(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+        inquiry = observation.Inquiry(policy)
         try:
-            result = self._execute_module(module_args=observation.arguments(policy), task_vars=task_vars)
+            result = self._execute_module(module_args=inquiry.arguments, task_vars=task_vars)
         except AnsibleError as error:
             result = {"failed": True, "msg": str(error)}
         except RecursionError:
@@ -70,7 +72,7 @@ class ActionModule(PolicyAction):
         if result.get("failed") or result.get("unreachable"):
             return {"error": cause_of(result)}
         try:
-            return {"probes": evidence.parse_probes(result.get("probes")), "error": None}
+            return {"probes": inquiry.completed(evidence.parse_probes(result.get("probes"))), "error": None}
         except ValueError as error:
             return _refusal(str(error))
 
