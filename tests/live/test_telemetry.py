@@ -73,7 +73,8 @@ def test_prometheus_scrapes_the_host_raises_its_alerts_and_fills_each_panel(node
 
     wait_for(lambda: query(node, 'ALERTS{alertname="GpuBusyUnaccounted"}'), "the alert")
     alerts = {each["metric"]["alertname"]: each["metric"] for each in query(node, "ALERTS")}
-    assert alerts.keys() == {"GpuBusyUnaccounted", "GpuDriverFault", "LoginOutsideRoster"}
+    # Each command of this test is a login, so with the GPU's leap there may rightly be a surge too.
+    assert alerts.keys() - {"LoginSurgeWithGpuSpike"} == {"GpuBusyUnaccounted", "GpuDriverFault", "LoginOutsideRoster"}
     assert [each["metric"]["user"] for each in query(node, "gpusec_last_login_timestamp_seconds")] == ["lab"]
     assert query(
         node, 'gpusec_gpu_holders{user="nobody", kind="unknown"} and on (gpu) gpusec_gpu_utilization_ratio == 0.93'
