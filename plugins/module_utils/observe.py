@@ -21,11 +21,13 @@ from .probes import (
     images,
     kubernetes,
     listeners,
+    logs,
     luks,
     platform,
     software,
     ssh,
     stacks,
+    telemetry,
     tls,
 )
 from .upgrade import state as upgrade_state
@@ -56,6 +58,8 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **software.PROBES,
     **listeners.PROBES,
     "firewall": firewall.firewall,
+    **logs.PROBES,
+    **telemetry.PROBES,
     **luks.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),
