@@ -4,7 +4,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
+import os
 import re
 import sys
 import time
@@ -15,6 +17,17 @@ COMPUTE_MODES = {"DEFAULT": "Default", "EXCLUSIVE_PROCESS": "Exclusive_Process",
 SWITCH = {"0": "Disabled", "1": "Enabled"}
 
 
+def reset() -> None:
+    """As the real one, it refuses while a process holds a GPU."""
+    for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
+        with contextlib.suppress(OSError):
+            if os.readlink(descriptor).startswith("/dev/nvidia"):
+                sys.exit("In use by another client")
+    STATE.unlink(missing_ok=True)
+    with Path("/run/replay/resets").open("a") as log:
+        log.write("reset\n")
+
+
 def main() -> None:
     if Path("/run/replay/hang").exists():
         time.sleep(3600)
@@ -23,6 +36,9 @@ def main() -> None:
     answers = {"-q -x": query, "conf-compute -q": recorded["conf-compute-q.txt"], "-L": recorded["list.txt"]}
     if " ".join(sys.argv[1:]) in answers:
         sys.stdout.write(answers[" ".join(sys.argv[1:])])
+        return
+    if sys.argv[1:] == ["--gpu-reset"]:
+        reset()
         return
     parser = argparse.ArgumentParser()
     parser.add_argument("-i")

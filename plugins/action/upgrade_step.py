@@ -10,12 +10,10 @@ from ansible.errors import AnsibleConnectionFailure
 from ..module_utils.host import Unreadable
 from ..plugin_utils import observation
 from ..plugin_utils.action import PolicyAction, cause_of
-from ..plugin_utils.upgrade import plan
+from ..plugin_utils.upgrade import plan, remote
 from ..plugin_utils.upgrade.ledger import of_this_run
 from ..plugin_utils.upgrade.node import HostSilent, StepFailed
 from ..plugin_utils.upgrade.steps import Steps
-
-SITE_COMMANDS = ("drain", "reason", "resume", "idle", "verify")
 
 
 class ActionModule(PolicyAction):
@@ -24,15 +22,7 @@ class ActionModule(PolicyAction):
     _request: dict[str, Any]
 
     def _call(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        try:
-            result: dict[str, Any] = self._execute_module(
-                f"gpusec.hardening.{module}", arguments, task_vars=self._variables
-            )
-        except AnsibleConnectionFailure as error:
-            raise HostSilent(cause_of({"msg": str(error)})) from error
-        if result.get("failed"):
-            raise StepFailed(result["msg"] if "changes" in result else cause_of(result))
-        return result
+        return remote.call(self, module, arguments, self._variables)
 
     def ask(self, verb: str, **more: Any) -> dict[str, Any]:
         said = self._call("upgrade_step", {"step": verb, "request": json.dumps({**self._request, **more})})
@@ -67,13 +57,7 @@ class ActionModule(PolicyAction):
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         ledger, policy = of_this_run(), self.policy(task_vars, only_role="gpusec_upgrade", with_secrets=True)
         self._variables = task_vars
-        self._request = {
-            "run": ledger.id,
-            "host": task_vars["inventory_hostname"],
-            "busy_ignore": policy["gpusec_busy_ignore"],
-            "tool_timeout": policy["gpusec_tool_timeout"],
-            "commands": {verb: policy[f"gpusec_upgrade_{verb}_command"] for verb in SITE_COMMANDS},
-        }
+        self._request = {"run": ledger.id, **remote.request(policy, task_vars)}
         steps = Steps(ledger, policy, task_vars, self, self._task.check_mode)
         try:
             result: dict[str, Any] = getattr(steps, self._task.args["step"])()

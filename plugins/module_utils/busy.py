@@ -9,12 +9,13 @@ from . import schedulers
 from .docker.api import DockerApi
 from .docker.flags import parse_flags
 from .host import Host, Unreadable
+from .incident import state as incident
 from .processes import NAME_LENGTH, Process, find_daemon, list_processes, user_name
 
 KUBELETS = ("kubelet", "k3s-agent", "k3s-server", "k3s", "kubelite")
 
 
-def _is_ignored(names: Sequence[str], patterns: Sequence[str]) -> bool:
+def is_ignored(names: Sequence[str], patterns: Sequence[str]) -> bool:
     return any(
         fnmatchcase(name, pattern) or (len(name) == NAME_LENGTH and pattern.startswith(name))
         for name in names
@@ -22,7 +23,7 @@ def _is_ignored(names: Sequence[str], patterns: Sequence[str]) -> bool:
     )
 
 
-def _container_names(host: Host, processes: list[Process]) -> dict[str, list[str]]:
+def container_names(host: Host, processes: list[Process]) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     if any(find_daemon(processes, kubelet) for kubelet in KUBELETS) and host.which("crictl"):
         names.update(schedulers.pod_containers(host))
@@ -46,25 +47,27 @@ def _scheduler_work(host: Host, processes: list[Process]) -> list[str]:
 
 def _running_work(host: Host, ignore: Sequence[str], only_gpu_containers: bool) -> list[str]:
     processes = list_processes(host)
-    names = _container_names(host, processes)
+    names = container_names(host, processes)
     work: dict[str, None] = {}
     for process in processes:
         container = process.container()
         known_as = names.get(container or "", [])
-        if _is_ignored([*known_as, process.name], ignore):
+        if is_ignored([*known_as, process.name], ignore):
             continue
         if container and (not only_gpu_containers or process.gpu_devices() or process.can_see_a_gpu()):
             work[f"container {known_as[0] if known_as else container[:12]} is running"] = None
         elif not container and not only_gpu_containers and (devices := process.gpu_devices()):
             work[f"{process.name} ({process.pid}, {user_name(process.uid())}) holds {devices[0]}"] = None
-    return [*work, *([] if only_gpu_containers else _scheduler_work(host, processes))]
+    if only_gpu_containers:
+        return list(work)
+    return [*[incident.CONTAINED] * host.exists(incident.PATH), *work, *_scheduler_work(host, processes)]
 
 
 def doubt(host: Host) -> str | None:
     """Why the host could not be seen to be idle, even if it were."""
     try:
         processes = list_processes(host)
-        _container_names(host, processes)
+        container_names(host, processes)
         _scheduler_work(host, processes)
         if any(find_daemon(processes, kubelet) for kubelet in KUBELETS) and not host.which("crictl"):
             return "crictl, which tells a DaemonSet's pods from work, is not on PATH"

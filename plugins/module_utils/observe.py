@@ -9,7 +9,7 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, software, ssh, stacks
+from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, response, software, ssh, stacks
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
@@ -34,6 +34,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **software.PROBES,
     **listeners.PROBES,
     **luks.PROBES,
+    **response.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),
 }
 # A probe gets this long beyond one tool's limit, to report what it read from other sources.

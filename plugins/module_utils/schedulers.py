@@ -80,13 +80,13 @@ def slurm_work(host: Host, slurmd: Process | None) -> str | None:
     return None
 
 
-def _kubeconfig(host: Host, kubelet: Process | None) -> str | None:
+def kubeconfig(host: Host, kubelet: Process | None) -> str | None:
     return (kubelet and _option(kubelet, "--kubeconfig")) or next(filter(host.exists, BUILT_IN_KUBECONFIGS), None)
 
 
 def kubernetes_node(host: Host, kubelet: Process | None) -> str:
     named = kubelet and (_option(kubelet, "--hostname-override") or _option(kubelet, "--node-name"))
-    config = _kubeconfig(host, kubelet)
+    config = kubeconfig(host, kubelet)
     if not named and config and host.which("kubectl"):
         # A cloud provider may have named the node. From Kubernetes 1.28 the kubelet's identity tells.
         asked = host.run(
@@ -98,7 +98,7 @@ def kubernetes_node(host: Host, kubelet: Process | None) -> str:
 
 def kubernetes_work(host: Host, kubelet: Process) -> str | None:
     """Why Kubernetes could still start work here. The kubelet's own identity may read its node."""
-    config = _kubeconfig(host, kubelet)
+    config = kubeconfig(host, kubelet)
     if not config:
         raise Unreadable("the kubelet names no kubeconfig, so its node cannot be looked up")
     node = kubernetes_node(host, kubelet)

@@ -12,8 +12,6 @@ from ..host import Host, Unreadable
 from ..processes import Process, list_processes
 
 REASON = "gpusec upgrade"
-# What slurmctld appends when a reboot outlasts SlurmdTimeout.
-OWN_SLURM_REASONS = (REASON, f"{REASON} : Not responding")
 SLURM_DRAINED = {"DRAIN", "DRAINED", "DRAINING"}
 SLURM_REJECTED = {"INVALID_REG", "INVAL", "NOT_RESPONDING"}
 COMMAND_SECONDS = 600
@@ -33,8 +31,11 @@ def kubernetes_node(host: Host) -> str | None:
 
 
 class Slurm:
-    def __init__(self, run: Enforcement) -> None:
+    def __init__(self, run: Enforcement, reason: str = REASON) -> None:
         self.run = run
+        self.reason = reason
+        # With what slurmctld appends when a reboot outlasts SlurmdTimeout.
+        self.own_reasons = (reason, f"{reason} : Not responding")
         self.is_member, self.slurmd = _daemon(run.host, ("slurmd",))
 
     def _nodes(self) -> list[schedulers.SlurmNode]:
@@ -49,7 +50,7 @@ class Slurm:
 
     def _others(self) -> list[str]:
         closed = [node for node in self._nodes() if node.flags & {*SLURM_DRAINED, "DOWN"}]
-        return [f"Slurm: {node.reason}" for node in closed if node.reason not in OWN_SLURM_REASONS]
+        return [f"Slurm: {node.reason}" for node in closed if node.reason not in self.own_reasons]
 
     def registrations(self) -> dict[str, str | None]:
         """For each node, when its slurmd started, if slurmctld accepts it."""
@@ -61,7 +62,7 @@ class Slurm:
             raise Refused(obstacle)
         for node in self._nodes():
             if not node.flags & SLURM_DRAINED:
-                self.run.run(["scontrol", "update", f"nodename={node.name}", "state=drain", f"reason={REASON}"])
+                self.run.run(["scontrol", "update", f"nodename={node.name}", "state=drain", f"reason={self.reason}"])
         return self._others()
 
     def work(self) -> str | None:
@@ -70,14 +71,14 @@ class Slurm:
 
     def resume(self) -> list[str]:
         for node in self._nodes():
-            if node.flags & SLURM_DRAINED and node.reason in OWN_SLURM_REASONS:
+            if node.flags & SLURM_DRAINED and node.reason in self.own_reasons:
                 self.run.run(["scontrol", "update", f"nodename={node.name}", "state=resume"])
         return self._others()
 
 
-def site_command(host: Host, request: Mapping[str, Any], verb: str) -> tuple[bool, str]:
+def site_command(host: Host, request: Mapping[str, Any], verb: str, reason: str = REASON) -> tuple[bool, str]:
     """Whether the site's command succeeded, and what it said. Names reach it as variables, never as code."""
-    variables = [f"GPUSEC_HOST={request['host']}", f"GPUSEC_REASON={REASON}"]
+    variables = [f"GPUSEC_HOST={request['host']}", f"GPUSEC_REASON={reason}"]
     argv = ["env", *variables, "sh", "-c", request["commands"][verb]]
     done = host.run(argv, COMMAND_SECONDS, f"gpusec_upgrade_{verb}_command")
     if done.status:
@@ -85,18 +86,18 @@ def site_command(host: Host, request: Mapping[str, Any], verb: str) -> tuple[boo
     return True, done.stdout.strip()[:400]
 
 
-def _foreign(reason: str) -> list[str]:
-    return [f"the site's scheduler: {reason}"] if reason not in ("", REASON) else []
-
-
 class Site:
-    def __init__(self, run: Enforcement, request: Mapping[str, Any]) -> None:
+    def __init__(self, run: Enforcement, request: Mapping[str, Any], reason: str = REASON) -> None:
         self.run = run
+        self.reason = reason
         self.request = request
         self.is_member = bool(request["commands"]["drain"])
 
+    def _foreign(self, reason: str) -> list[str]:
+        return [f"the site's scheduler: {reason}"] if reason not in ("", self.reason) else []
+
     def _ask(self, verb: str) -> str:
-        succeeded, said = site_command(self.run.host, self.request, verb)
+        succeeded, said = site_command(self.run.host, self.request, verb, self.reason)
         if not succeeded:
             raise Unreadable(said)
         return said
@@ -113,9 +114,9 @@ class Site:
         reason = self._reason()
         if self.is_member and not reason and self.run.change("drain by the site's command"):
             self._ask("drain")
-            if (shown := self._reason()) != REASON:
-                raise Refused(f"After the drain, gpusec_upgrade_reason_command must print {REASON!r}, not {shown!r}.")
-        return _foreign(reason)
+            if (shown := self._reason()) != self.reason:
+                raise Refused(f"After the drain, gpusec_upgrade_reason_command must print {self.reason!r}, not {shown!r}.")
+        return self._foreign(reason)
 
     def work(self) -> str | None:
         if self.is_member and not self._reason():
@@ -125,6 +126,6 @@ class Site:
 
     def resume(self) -> list[str]:
         reason = self._reason()
-        if reason == REASON and self.run.change("resume by the site's command"):
+        if reason == self.reason and self.run.change("resume by the site's command"):
             self._ask("resume")
-        return _foreign(reason)
+        return self._foreign(reason)

@@ -8,9 +8,10 @@ from typing import Any
 
 from .. import deferred
 from ..busy import doubt, running_work
-from ..enforcement import Enforcement
+from ..enforcement import Enforcement, Refused
 from ..gpu import pci
 from ..host import Unreadable
+from ..incident import state as incident
 from ..probes.platform import system
 from ..text import version_key
 from . import drains, health, state
@@ -20,6 +21,12 @@ Request = dict[str, Any]
 
 def _schedulers(run: Enforcement, request: Request) -> tuple[drains.Slurm, drains.Site]:
     return drains.Slurm(run), drains.Site(run, request)
+
+
+def _obstacle(run: Enforcement, request: Request) -> str | None:
+    if run.host.exists(incident.PATH):
+        return incident.CONTAINED
+    return next(filter(None, (each.obstacle() for each in _schedulers(run, request))), None)
 
 
 def survey(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -34,7 +41,7 @@ def survey(run: Enforcement, request: Request) -> dict[str, Any]:
         "is_touched": bool(record and record["before"]),
         "kubernetes_node": drains.kubernetes_node(run.host),
         "deferred_roles": [name.removesuffix(".json") for name in run.host.names(deferred.FOLDER) or ()],
-        "obstacle": next(filter(None, (each.obstacle() for each in _schedulers(run, request))), None),
+        "obstacle": _obstacle(run, request),
     }
 
 
@@ -121,4 +128,7 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
 def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     request = json.loads(params["request"])
     run.host.timeout = max(run.host.timeout, request["tool_timeout"])
+    # It was contained after the survey. Going on would reboot it, or lift the drain that containment relies on.
+    if params["step"] not in ("survey", "drain", "fail") and run.host.exists(incident.PATH):
+        raise Refused(f"The upgrade stops here, since {incident.CONTAINED}.")
     return {"answer": json.dumps(VERBS[params["step"]](run, request))}

@@ -15,6 +15,7 @@ from . import (
     luks,
     nvidia,
     platform,
+    response,
     ssh,
     stacks,
     upgrade,
@@ -24,6 +25,7 @@ from .base import Check
 AREAS = (
     host,
     upgrade,
+    response,
     gpu,
     nvidia,
     amd,

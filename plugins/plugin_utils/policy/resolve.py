@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ansible import template
 from ansible.errors import AnsibleError
 
-from . import advisories, firmware, limits, roles, roster, stacks, upgrade, volumes, waivers
+from . import advisories, firmware, limits, response, roles, roster, stacks, upgrade, volumes, waivers
 from .values import Invalid, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
@@ -27,6 +27,7 @@ OVERRIDES = "__gpusec_overrides"
 RULES: tuple[Callable[[dict[str, Any]], Iterable[str]], ...] = (
     limits.problems,
     upgrade.problems,
+    response.problems,
     stacks.problems,
     advisories.problems,
     firmware.problems,

@@ -50,14 +50,14 @@ def is_evictable(pod: Pod, kinds: Sequence[str]) -> bool:
     return _owner(pod) in kinds and all(volume.get("medium") == "Memory" for volume in scratch)
 
 
-def _is_our_cordon(about: Mapping[str, Any]) -> bool:
+def _is_our_cordon(about: Mapping[str, Any], reason: str) -> bool:
     # Whoever lifted our cordon and set their own left the annotation, but became the field's manager.
     managers = {
         each["manager"]
         for each in about.get("managedFields", ())
         if "f:unschedulable" in each.get("fieldsV1", {}).get("f:spec", {})
     }
-    return about.get("annotations", {}).get(ANNOTATION) == REASON and managers <= {FIELD_MANAGER}
+    return about.get("annotations", {}).get(ANNOTATION) == reason and managers <= {FIELD_MANAGER}
 
 
 def _allocatable_gpus(status: Mapping[str, Any]) -> int | None:
@@ -69,11 +69,12 @@ def _allocatable_gpus(status: Mapping[str, Any]) -> int | None:
 
 
 class KubernetesNode:
-    def __init__(self, name: str, kubeconfig: str, evict_kinds: Sequence[str]) -> None:
+    def __init__(self, name: str, kubeconfig: str, evict_kinds: Sequence[str], reason: str = REASON) -> None:
         # The host may have given the name.
         if not re.fullmatch(KUBERNETES_NAME, name):
             raise Unreadable(f"{name[:80]!r} is no Kubernetes node's name. Set gpusec_upgrade_kubernetes_node.")
         self.name = name
+        self.reason = reason
         self.evict_kinds = evict_kinds
         self.kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", "--request-timeout=60s"]
 
@@ -91,7 +92,7 @@ class KubernetesNode:
         """With the version that was read, so that it fails rather than override what somebody did meanwhile."""
         metadata = {
             "resourceVersion": node["metadata"]["resourceVersion"],
-            "annotations": {ANNOTATION: REASON if is_cordoned else None},
+            "annotations": {ANNOTATION: self.reason if is_cordoned else None},
         }
         patch = json.dumps({"metadata": metadata, "spec": {"unschedulable": is_cordoned or None}})
         self._json("patch", "node", self.name, "--type=merge", f"--field-manager={FIELD_MANAGER}", f"--patch={patch}")
@@ -101,7 +102,7 @@ class KubernetesNode:
         for tries_left in (2, 1, 0):
             node = self._node()
             is_closed = bool(node["spec"].get("unschedulable"))
-            is_ours = _is_our_cordon(node["metadata"])
+            is_ours = _is_our_cordon(node["metadata"], self.reason)
             if is_closed == is_cordoned or (is_closed and not is_ours):
                 return is_closed and not is_ours
             try:

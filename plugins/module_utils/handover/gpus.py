@@ -1,0 +1,135 @@
+"""Resetting NVIDIA's GPUs, and cleaning or resetting AMD's."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..enforcement import Enforcement, Refused
+from ..gpu import amd_sysfs, isolation, nvidia, pci
+from ..host import Host, Unreadable
+from ..processes import list_processes
+from ..text import some
+from ..upgrade import health
+from . import services
+
+RESET_SECONDS = 600
+# A monitor that runs nvidia-smi holds the GPUs for a moment.
+PAUSES = (0, 2, 5)
+
+
+class Plan(NamedTuple):
+    # Each has PCI addresses.
+    nvidia: list[str]
+    amd_to_clean: list[str]
+    amd_to_reset: list[str]
+    passed_through: list[str]
+    # The services that hold a GPU which is to be reset.
+    units: list[str]
+
+
+def _holding_units(host: Host, prefixes: tuple[str, ...]) -> list[str]:
+    units, others = [], []
+    for process in list_processes(host):
+        if process.name != "nvidia-smi" and any(each.startswith(prefixes) for each in process.gpu_devices()):
+            unit = re.search(r"(?m):/system\.slice/([^/\n]+\.service)$", host.read(f"/proc/{process.pid}/cgroup") or "")
+            # One that was started by hand is in the group of sshd or cron.
+            if unit and process.parent == 1 and not process.container():
+                units.append(unit[1])
+            else:
+                others.append(f"{process.name} ({process.pid})")
+    if others:
+        raise Refused(
+            f"No GPU can be reset while {some(others)} holds one, and it is not a service that could be stopped. "
+            "Stop it, or set gpusec_handover_gpus to leave."
+        )
+    return units
+
+
+def plan(host: Host, method: str) -> Plan:
+    found = Plan([], [], [], [], [])
+    for vendor, gpus in pci.list_gpus(host).items():
+        for gpu in gpus:
+            address = gpu["pci_address"]
+            if "vfio" in (gpu["driver"] or ""):
+                found.passed_through.append(address)
+            elif problem := pci.driver_problem(gpu, health.DRIVERS[vendor]):
+                raise Refused(f"GPU {address} cannot be reset, since {problem}.")
+            elif vendor == "nvidia":
+                found.nvidia.append(address)
+            elif method == "auto" and host.exists(f"{pci.DEVICES}/{address}/run_cleaner_shader"):
+                found.amd_to_clean.append(address)
+            else:
+                found.amd_to_reset.append(address)
+    for addresses, tool in ((found.nvidia, "nvidia-smi"), (found.amd_to_reset, "amd-smi")):
+        if addresses and not host.which(tool):
+            raise Refused(f"{some(addresses)} cannot be reset without {tool}. Install it, or set gpusec_handover_gpus to leave.")
+    prefixes = ("/dev/nvidia",) * bool(found.nvidia) + ("/dev/kfd", "/dev/dri/") * bool(found.amd_to_reset)
+    found.units.extend(_holding_units(host, prefixes))
+    return found
+
+
+def _reset(run: Enforcement, argv: list[str]) -> None:
+    for pause in PAUSES:
+        time.sleep(pause)
+        try:
+            return run.run(argv, RESET_SECONDS)
+        except Refused:
+            if pause == PAUSES[-1]:
+                raise
+    return None
+
+
+def _reset_nvidia(run: Enforcement, modes: Mapping[str, str]) -> str:
+    with_mig = [gpu["pci_address"] for gpu in nvidia.query(run.host) if gpu.get("mig") == "enabled"]
+    if with_mig and run.change("destroy the MIG instances"):
+        # Both fail where there is none. The reset fails for one that is in its way.
+        for option in ("--destroy-compute-instance", "--destroy-gpu-instance"):
+            run.host.run(["nvidia-smi", "mig", option])
+    # The reset brings ECC into force, and may lose the other modes. It takes all GPUs at once, as older NVSwitches need.
+    isolation.set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode == "ecc"})
+    _reset(run, ["nvidia-smi", "--gpu-reset"])
+    isolation.set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode != "ecc"})
+    return f"; the MIG instances of {', '.join(with_mig)} are gone, and are not made again" * bool(with_mig)
+
+
+def _run_cleaner_shader(run: Enforcement, address: str) -> None:
+    partitions = amd_sysfs.read_gpu(run.host, address).get("process_isolation")
+    if not partitions:
+        raise Refused(f"GPU {address} does not tell how many partitions it has. Set gpusec_handover_gpus to reset.")
+    for index in range(len(partitions)):
+        if run.change(f"run the cleaner shader on partition {index} of {address}"):
+            with open(run.host.path(f"{pci.DEVICES}/{address}/run_cleaner_shader"), "w", encoding="ascii") as file:
+                file.write(f"{index}\n")
+
+
+def _wait_until_back(host: Host, before: Mapping[str, Any], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            problems = health.problems({**before, "boot": ""}, health.read(host), {})
+        except Unreadable as error:
+            problems = [str(error)]
+        if not problems:
+            return
+        if time.monotonic() > deadline:
+            raise Refused(f"After the reset, {some(problems, 4)}.")
+        time.sleep(2)
+
+
+def clean(run: Enforcement, found: Plan, modes: Mapping[str, str], seconds: float) -> str:
+    said, before = [], health.read(run.host)
+    with services.stopped(run, found.units):
+        if found.nvidia:
+            said.append(f"reset {', '.join(found.nvidia)}{_reset_nvidia(run, modes)}")
+        for address in found.amd_to_reset:
+            _reset(run, ["amd-smi", "reset", "--gpureset", "--gpu", address])
+        for address in found.amd_to_clean:
+            _run_cleaner_shader(run, address)
+    if not run.check_mode:
+        _wait_until_back(run.host, before, seconds)
+    said += [f"reset {', '.join(found.amd_to_reset)}"] * bool(found.amd_to_reset)
+    said += [f"cleared the registers and local memory of {', '.join(found.amd_to_clean)}"] * bool(found.amd_to_clean)
+    return "; ".join(said) or "the host drives none"

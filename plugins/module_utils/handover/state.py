@@ -1,0 +1,26 @@
+"""The host's record of a hand-over that has begun to clean, and has not yet been found ready."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..deferred import STATE_FOLDER
+from ..host import Host, Unreadable
+
+PATH = f"{STATE_FOLDER}/handover.json"
+# `stopped` has the services that a run which was killed would leave stopped.
+NEW: dict[str, Any] = {"schema_version": 1, "cause": None, "stopped": []}
+
+
+def read(host: Host) -> dict[str, Any] | None:
+    text = host.read(PATH)
+    try:
+        return None if text is None else {name: json.loads(text)[name] for name in NEW}
+    except (ValueError, KeyError, TypeError) as error:
+        raise Unreadable(f"{PATH} is damaged. Delete it, and run handover again") from error
+
+
+def changed(host: Host, **changes: Any) -> str:
+    """The file's text with these changes."""
+    return json.dumps({**(read(host) or NEW), **changes}, sort_keys=True) + "\n"

@@ -1,0 +1,142 @@
+"""Freezing work by its control group, which it can neither notice nor undo with a signal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..enforcement import Enforcement
+from ..host import Host
+from ..luks.blocks import is_under, mounts
+from ..processes import Process, user_name
+from ..text import some
+from . import frozen, state
+from .work import Work
+
+# Below the process's own group, so that its limits and its accounting stay.
+OWN_GROUP = "gpusec-frozen"
+# Each round catches what was forked during the last.
+MOST_ROUNDS = 20
+SETTLE_SECONDS = 10
+
+
+def _tell(host: Host, path: str, value: object) -> None:
+    """The group or the process may have ended."""
+    ended = (FileNotFoundError, ProcessLookupError)
+    with contextlib.suppress(*ended), open(host.path(path), "w", encoding="ascii") as file:
+        file.write(str(value))
+
+
+def signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def settles(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _group_of(process: Process) -> str | None:
+    found = re.search(r"(?m)^0::(/.*)$", process.host.read(f"/proc/{process.pid}/cgroup") or "")
+    return found[1].rstrip("/") if found else None
+
+
+def group_for(process: Process, group: str) -> str:
+    """A container's own group, a Slurm step's group without its daemon, or a new one."""
+    container = process.container()
+    whole = re.match(rf".*?{re.escape(container)}[^/]*", group) if container else None
+    whole = whole or re.match(r"/system\.slice/[^/]*slurmstepd\.scope/[^/]+/step_[^/]+/user(?=/|$)", group)
+    return whole[0] if whole else f"{group.removesuffix(f'/{OWN_GROUP}')}/{OWN_GROUP}"
+
+
+def _describe(work: Work, process: Process) -> str:
+    container, job = process.container(), work.job(process)
+    if container:
+        return f"container {(work.names.get(container) or [container[:12]])[0]}"
+    user = user_name(process.uid())
+    return f"job {job} of {user}" if job else f"{process.name} ({process.pid}, {user})"
+
+
+def _freeze_round(run: Enforcement, work: Work, chosen: list[Process], tree: str | None) -> list[Process]:
+    """Gives those that were not frozen before."""
+    host, record = run.host, state.read(run.host) or state.NEW
+    halted = frozen.stopped(host, record)
+    groups: dict[str, list[int]] = {}
+    signalled, fresh = [], []
+    for process in chosen:
+        own = _group_of(process)
+        if tree and own is not None:
+            group = tree + group_for(process, own)
+            is_ours = group in record["groups"] and is_under(tree + own, group)
+            if not (is_ours and host.value(f"{group}/cgroup.freeze") == "1"):
+                groups.setdefault(group, []).append(process.pid)
+                fresh.append(process)
+        elif halted.get(process.pid) not in ("T", "t"):
+            signalled.append([process.pid, process.start_ticks])
+            fresh.append(process)
+    if fresh and run.change(f"freeze {some([_describe(work, each) for each in fresh])}"):
+        stopped = record["stopped"] + [each for each in signalled if each not in record["stopped"]]
+        text = state.changed(host, groups=sorted({*record["groups"], *groups}), stopped=stopped)
+        run.write(state.PATH, text, 0o644, show=False)
+        for group, pids in groups.items():
+            if group.endswith(OWN_GROUP):
+                with contextlib.suppress(FileExistsError, FileNotFoundError):
+                    os.mkdir(host.path(group))
+            _tell(host, f"{group}/cgroup.freeze", 1)
+            for pid in pids if group.endswith(OWN_GROUP) else ():
+                _tell(host, f"{group}/cgroup.procs", pid)
+        signal_each([pid for pid, _ticks in signalled], signal.SIGSTOP)
+    return fresh
+
+
+def freeze(run: Enforcement, suspects: Mapping[str, Any], ignore: list[str]) -> tuple[list[str], list[str]]:
+    """What was frozen, and what could not be."""
+    host = run.host
+    tree = next((each.point for each in mounts(host) if each.type == "cgroup2"), None)
+    labels: dict[str, None] = {}
+    for _round in range(MOST_ROUNDS):
+        work = Work(host)
+        fresh = _freeze_round(run, work, work.suspects(suspects, ignore)[0], tree)
+        labels.update(dict.fromkeys(_describe(work, each) for each in fresh))
+        if not fresh or run.check_mode:
+            break
+    else:
+        return list(labels), [f"suspect processes still appeared after {MOST_ROUNDS} rounds of freezing"]
+    record = state.read(host) or state.NEW
+    if run.check_mode or settles(lambda: not frozen.running(host, record)):
+        return list(labels), []
+    return list(labels), [f"not frozen yet, as it waits in the kernel: {some(frozen.running(host, record))}"]
+
+
+def let_go(run: Enforcement, record: Mapping[str, Any], kills: bool) -> bool:
+    """Whether it is done. Work that is to be killed never runs again."""
+    host, pids = run.host, frozen.alive(run.host, record)
+    if pids:
+        run.change(f"{'kill' if kills else 'thaw'} {len(pids)} frozen processes")
+    if run.check_mode:
+        return True
+    if kills:
+        signal_each(pids, signal.SIGKILL)
+        if not settles(lambda: not frozen.alive(host, record)):
+            return False
+    signal_each(list(frozen.stopped(host, record)), signal.SIGCONT)
+    for group in record["groups"]:
+        if group.endswith(OWN_GROUP):
+            for pid in frozen.members(host, group):
+                _tell(host, f"{os.path.dirname(group)}/cgroup.procs", pid)
+        _tell(host, f"{group}/cgroup.freeze", 0)
+        if group.endswith(OWN_GROUP):
+            with contextlib.suppress(OSError):
+                os.rmdir(host.path(group))
+    return True

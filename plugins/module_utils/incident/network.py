@@ -1,0 +1,143 @@
+"""Cutting the host and its containers off, and joining them again."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Sequence
+
+from .. import systemd
+from ..enforcement import Enforcement, Refused
+from ..files import make_folder
+from ..guard.scripts import BOOT_UNIT
+from ..guard.transaction import Guarded
+from ..host import Host, Unreadable
+from ..luks.blocks import mounts
+from ..probes.auditd import NETWORK_FILE_SYSTEMS
+from ..processes import Process
+from ..sockets import tcp_sockets
+from ..text import is_within, some
+from . import endpoints, rules, state, tables
+from .passages import Passage, addresses
+from .work import container_networks, inside
+
+# It has no ExecStop, so a shutdown does not open the host. nftables.service may flush every table, so this follows it.
+UNIT_TEXT = f"""\
+{rules.NOTICE}[Unit]
+Description=Keep this host contained for an incident
+DefaultDependencies=no
+ConditionPathExists={tables.RULES}
+Wants=network-pre.target
+Before=network-pre.target docker.service containerd.service
+After=local-fs.target {BOOT_UNIT} nftables.service
+PartOf=nftables.service
+ReloadPropagatedFrom=nftables.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart={{nft}} --file {tables.RULES}
+ExecReload={{nft}} --file {tables.RULES}
+"""
+LOOPBACK = ["127.0.0.0/8", "::1/128"]
+
+
+def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
+    host, text, nft = guard.host, rules.for_host(passages), guard.host.which("nft")
+    if nft and (trial := host.run(["nft", "--check", "--file", "-"], stdin=text)).status:
+        raise Refused(f"nft refuses the rules: {trial.complaint}")
+    removal = f"printf %s {shlex.quote(rules.removal())} | nft --file -"
+    guard.after_undoing(f"if [ -e {tables.RULES} ]; then nft --file {tables.RULES}; else {removal}; fi || failed=1")
+    is_new = guard.write(tables.RULES, text, 0o600)
+    guard.write(tables.UNIT_PATH, UNIT_TEXT.format(nft=nft or "/usr/sbin/nft"), 0o644)
+    if not os.path.lexists(host.path(tables.UNIT_LINK)):
+        if not guard.run.check_mode:
+            make_folder(os.path.dirname(host.path(tables.UNIT_LINK)))
+        # By a link, since `systemctl enable` reloads systemd.
+        link = ["ln", "--symbolic", f"../{tables.UNIT}", tables.UNIT_LINK]
+        guard.command(link, f"rm -f {tables.UNIT_LINK}", f"enable {tables.UNIT}")
+    recorded = (state.read(host) or state.NEW)["rules"]
+    if (is_new or not nft or not recorded or tables.loaded(host) != recorded) and guard.reloading("cut the network"):
+        host.output(["nft", "--file", tables.RULES])
+        guard.write(state.PATH, state.changed(host, rules=tables.loaded(host)), 0o644, show=False)
+
+
+def _has_table(process: Process) -> bool:
+    return f"table inet {tables.TABLE}" in process.host.output(inside(process, "nft", "list", "tables")).splitlines()
+
+
+def _in_containers(run: Enforcement, text: str, cuts: bool) -> list[str]:
+    """Gives what went wrong."""
+    problems = []
+    for process in container_networks(run.host) if run.host.which("nft") else ():
+        name = f"container {(process.container() or '')[:12]}"
+        try:
+            if _has_table(process) != cuts and run.change(f"{'cut' if cuts else 'restore'} the network of {name}"):
+                done = run.host.run(inside(process, "nft", "--file", "-"), stdin=text)
+                problems += [f"{name}: {done.complaint}"] * bool(done.status)
+        except Unreadable as error:
+            problems += [f"{name}: {error}"] * run.host.exists(f"/proc/{process.pid}/ns/net")
+    return problems
+
+
+def seal(run: Enforcement) -> list[str]:
+    """Once the guard has its proof. A container on macvlan, SR-IOV or an eBPF data path passes by the host's rules."""
+    if systemd.is_running(run.host) and not systemd.is_active(run.host, tables.UNIT):
+        run.run(["systemctl", "start", tables.UNIT])
+    return _in_containers(run, rules.for_container(addresses(run.host)), cuts=True)
+
+
+def _allowed(host: Host) -> list[str]:
+    listed = re.findall(r"[sd]addr \{ ([^}]*) \}", host.read(tables.RULES) or "")
+    return [each for items in listed for each in items.split(", ")]
+
+
+def limits(host: Host) -> list[str]:
+    """What the cut does not stop, and what it stops that may surprise."""
+    devices = host.names("/sys/class/infiniband")
+    found = [
+        f"RDMA bypasses the firewall, and is NOT cut: disable the switch ports of {some(devices, 16)}"
+        if devices
+        else "RDMA would bypass the firewall, but the host has no RDMA device"
+    ]
+    allowed = _allowed(host)
+    for mount in mounts(host):
+        if mount.type.startswith(NETWORK_FILE_SYSTEMS):
+            server = re.match(r"(?://)?(\[[^\]]+\]|[^:/@,]*)", mount.source)
+            networks = endpoints.resolve(server[1].strip("[]")) if server and server[1] else []
+            if not any(is_within(each.partition("/")[0], allowed) for each in networks):
+                found.append(f"{mount.point} hangs until the recovery, unless gpusec_incident_storage covers its servers")
+    return found
+
+
+def end_cut_connections(run: Enforcement) -> list[str]:
+    """A connection that was idle throughout would come back to life. Gives the peers whose connections remain."""
+    host = run.host
+    if not host.exists(tables.RULES):
+        return []
+    spared = [*LOOPBACK, *_allowed(host), *addresses(host)]
+
+    def peers() -> list[str]:
+        connected = [each for each in tcp_sockets(host) if not each.is_listening and each.inode != "0"]
+        return sorted({each.peer for each in connected if not is_within(each.peer, spared)})
+
+    for peer in peers():
+        if run.change(f"end the connections with {peer}"):
+            with contextlib.suppress(Unreadable):
+                host.run(["ss", "--kill", "--tcp", "dst", f"[{peer}]" if ":" in peer else peer])
+    return [] if run.check_mode else peers()
+
+
+def restore(run: Enforcement) -> None:
+    if problems := _in_containers(run, rules.removal(["inet"]), cuts=False):
+        raise Refused(f"The network of a container could not be restored: {some(problems)}")
+    if systemd.is_active(run.host, tables.UNIT):
+        run.run(["systemctl", "stop", tables.UNIT])
+    for path in (tables.UNIT_LINK, tables.UNIT_PATH, tables.RULES):
+        run.remove(path)
+    if run.host.which("nft") and run.change("restore the network"):
+        done = run.host.run(["nft", "--file", "-"], stdin=rules.removal())
+        if done.status:
+            raise Refused(f"The tables {tables.TABLE} could not be removed: {done.complaint}")

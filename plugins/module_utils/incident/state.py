@@ -1,0 +1,41 @@
+"""The host's record of its containment. It is written before the first change, and removed after the last."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ..deferred import STATE_FOLDER
+from ..host import Host, Unreadable
+
+PATH = f"{STATE_FOLDER}/incident.json"
+CONTAINED = "the host is contained for an incident"
+# `groups` and `stopped` are the frozen work of the boot `boot`. `rules` is the digest of the tables as they were loaded.
+NEW: dict[str, Any] = {
+    "schema_version": 1,
+    "id": "",
+    "since": None,
+    "boot": None,
+    "groups": [],
+    "stopped": [],
+    "rules": None,
+}
+
+
+def read(host: Host) -> dict[str, Any] | None:
+    text = host.read(PATH)
+    if text is None:
+        return None
+    try:
+        stored = json.loads(text)
+        record = {name: stored[name] for name in NEW}
+    except (ValueError, KeyError, TypeError) as error:
+        raise Unreadable(f"{PATH} is damaged. Delete it, and contain the host again") from error
+    boot = host.boot_id()
+    return record if record["boot"] == boot else {**record, "boot": boot, "groups": [], "stopped": []}
+
+
+def changed(host: Host, **changes: Any) -> str:
+    """The file's text with these changes."""
+    record = {**(read(host) or {**NEW, "boot": host.boot_id()}), **changes}
+    return json.dumps(record, indent=1, sort_keys=True) + "\n"

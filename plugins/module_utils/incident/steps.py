@@ -1,0 +1,144 @@
+"""The host's half of each step of `incident`. A step gives `events` for the timeline, and `problems` that it went past."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..announce import announce
+from ..enforcement import Enforcement, Refused
+from ..guard import scripts
+from ..guard.transaction import WAIT_FOR_OTHER_RUN, Guarded, locked
+from ..host import Unreadable
+from ..text import some
+from ..upgrade import drains
+from . import collect as collector
+from . import freezer, frozen, network, state
+from .passages import Survey
+from .work import Work
+
+REASON = "gpusec incident"
+TAG = "gpusec-incident"
+Request = dict[str, Any]
+
+
+def _schedulers(run: Enforcement, request: Request) -> dict[str, drains.Slurm | drains.Site]:
+    known: dict[str, drains.Slurm | drains.Site] = {
+        "Slurm": drains.Slurm(run, REASON),
+        "the site's scheduler": drains.Site(run, request, REASON),
+    }
+    return {name: each for name, each in known.items() if each.is_member}
+
+
+def collect(run: Enforcement, request: Request) -> dict[str, Any]:
+    return collector.collect(run.host, request["hours"])
+
+
+def _cordon(run: Enforcement, request: Request, events: list[str], problems: list[str]) -> None:
+    for name, scheduler in _schedulers(run, request).items():
+        try:
+            kept = scheduler.drain()
+            events.append(f"was drained already, and whoever resumes it lifts the cordon: {some(kept)}" if kept else f"drained in {name}")
+        except (Refused, Unreadable) as error:
+            problems.append(f"NOT drained in {name}: {error}")
+
+
+def hold(run: Enforcement, request: Request) -> dict[str, Any]:
+    """Cordon and freeze. Neither waits for the other to succeed."""
+    host, suspects, ignore = run.host, request["suspects"], request["busy_ignore"]
+    work, record = Work(host), state.read(host) or state.NEW
+    unmatched = work.suspects(suspects, ignore)[1] if request["freezes"] else []
+    since = record["since"] or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    run.write(state.PATH, state.changed(host, id=request["id"] or record["id"], since=since), 0o644, show=False)
+    events = [f"no process here matches {label}" for label in unmatched] + [work.doubt] * bool(work.doubt)
+    problems: list[str] = []
+    _cordon(run, request, events, problems)
+    if request["freezes"]:
+        try:
+            labels, troubles = freezer.freeze(run, suspects, ignore)
+            events.append(f"froze {some(labels, 20)}" if labels else "found nothing more to freeze")
+            problems += troubles
+        except (Unreadable, OSError) as error:
+            problems.append(f"NOT all frozen: {error}")
+    lacks_nft = not host.which("nft")
+    return {
+        "events": events,
+        "problems": problems,
+        "kubernetes_node": drains.kubernetes_node(host),
+        "installs_nft": lacks_nft and run.may_reload_systemd("install nftables") and run.change("install nftables"),
+    }
+
+
+def cut(guard: Guarded, request: Request) -> None:
+    run = guard.run
+    if not run.host.which("nft") and not run.check_mode:
+        raise Refused(
+            "The host has no nft. Install nftables, or set gpusec_disruption to always: the package's scripts reload "
+            "systemd, which can take the GPUs from containers."
+        )
+    guard.require_proof()
+    survey = Survey(run.host, request)
+    passages = survey.find(drains.Slurm(run).is_member, bool(drains.kubernetes_node(run.host)))
+    network.cut(guard, passages)
+    guard.results.update(reachable=[str(each) for each in passages], unreachable_services=survey.warnings)
+
+
+def seal(run: Enforcement, _request: Request) -> dict[str, Any]:
+    problems = [f"NOT cut off inside {each}" for each in network.seal(run)]
+    return {"events": ["cut the network, open connections included", *network.limits(run.host)], "problems": problems}
+
+
+def survey(run: Enforcement, _request: Request) -> dict[str, Any]:
+    record = state.read(run.host)
+    return {"is_contained": record is not None, "kubernetes_node": drains.kubernetes_node(run.host)}
+
+
+def _release(run: Enforcement, fate: str) -> list[str]:
+    host, record = run.host, state.read(run.host) or state.NEW
+    count = len(frozen.alive(host, record))
+    if count and fate == "refuse":
+        raise Refused(
+            f"{count} frozen processes are still there. Set gpusec_incident_frozen_work to kill, or to thaw after a false alarm."
+        )
+    events = [f"{'killed' if fate == 'kill' else 'thawed'} {count} frozen processes"] * bool(count)
+    if fate != "thaw":
+        if not freezer.let_go(run, record, kills=True):
+            raise Refused(f"Processes outlive SIGKILL: {some([str(pid) for pid in frozen.alive(host, record)])}.")
+        if peers := network.end_cut_connections(run):
+            events.append(f"could not end the old connections with {some(peers)}, which may go on")
+    network.restore(run)
+    if fate == "thaw":
+        # Last, so that it wakes to a network.
+        freezer.let_go(run, record, kills=False)
+    return [*events, "restored the network"]
+
+
+def release(run: Enforcement, request: Request) -> dict[str, Any]:
+    if run.check_mode:
+        return {"events": _release(run, request["frozen_work"])}
+    # A revert that is still armed could bring the rules back.
+    with locked(run.host, WAIT_FOR_OTHER_RUN, lambda: not any(map(run.host.exists, (scripts.ARMED, scripts.REVERTING)))):
+        return {"events": _release(run, request["frozen_work"])}
+
+
+def resume(run: Enforcement, request: Request) -> dict[str, Any]:
+    events = []
+    for name, scheduler in _schedulers(run, request).items():
+        kept = scheduler.resume()
+        events.append(f"stays drained for another reason: {some(kept)}" if kept else f"resumed in {name}")
+    run.remove(state.PATH)
+    return {"events": [*events, "released"]}
+
+
+VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
+    verb.__name__: verb for verb in (collect, hold, seal, survey, release, resume)
+}
+
+
+def apply(run: Enforcement, request: Request) -> dict[str, Any]:
+    run.host.timeout, run.disruption, run.busy_ignore = request["tool_timeout"], request["disruption"], request["busy_ignore"]
+    answer = VERBS[request["verb"]](run, request)
+    said = [*answer.get("events", ()), *answer.get("problems", ())]
+    announce(run, TAG, [f"{request['id'] or 'incident'}: {request['operator']}: {line}" for line in said])
+    return answer

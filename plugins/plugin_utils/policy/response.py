@@ -1,0 +1,68 @@
+"""The variables of `incident` and `handover`."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...module_utils.incident import endpoints
+
+PURPOSES = ("storage", "scheduler", "allow")
+FORMS = {
+    "gpusec_incident_id": (r"([A-Za-z0-9][A-Za-z0-9_.-]{0,63})?", "up to 64 letters, digits and _ . -"),
+    "gpusec_incident_users": (r"[A-Za-z0-9_][A-Za-z0-9_.@\\-]{0,63}", "an account's name or number"),
+    "gpusec_incident_containers": (r"[A-Za-z0-9][A-Za-z0-9_.-]{0,252}", "a container's name or id, or a pod's name"),
+    "gpusec_handover_keep_files": (r"[^/]+", "a pattern for a name, with no /"),
+    "gpusec_handover_note": (r".{0,500}", "at most 500 characters"),
+}
+RANGES = {"gpusec_incident_log_hours": (1, 24 * 365), "gpusec_handover_ready_timeout": (1, 24 * 3600)}
+# Whatever their mode on some host.
+NEVER_TEMPORARY = ("/", "/dev", "/run", "/run/lock", "/var", "/var/lib", "/home", "/root", "/srv", "/mnt", "/opt")
+SYSTEM_TREES = ("/bin", "/boot", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr", "/var/log", "/var/lib/gpusec")
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _endpoint_problems(policy: Mapping[str, Any]) -> Iterator[str]:
+    for name in (f"gpusec_incident_{each}" for each in (*PURPOSES, "admin_networks")):
+        for text in policy.get(name, ()):
+            try:
+                found = endpoints.parse(text)
+                if found.place.endswith("/0"):
+                    raise ValueError("it is every address, so nothing would be cut")
+                if name.endswith("networks") and (found.port or not endpoints.network(found.place)):
+                    raise ValueError("it must be an address or a network, with no port")
+            except ValueError as error:
+                yield f"{name} has {text[:80]!r}, but {error}."
+
+
+def _folder_problems(policy: dict[str, Any]) -> Iterator[str]:
+    name = "gpusec_handover_temporary_folders"
+    lasting = [each["mount"] for each in policy.get("luks_volumes", ()) if "random" not in each["unlock"]]
+    valued = [*lasting, *policy.get("luks_protected_paths", ()), *policy.get("auditd_policy_model_dirs", ())]
+    for index, given in enumerate(policy.get(name, ())):
+        folder = policy[name][index] = "/" + posixpath.normpath(given).lstrip("/")
+        if not given.startswith("/"):
+            yield f"{name} has {given[:80]!r}, which must be an absolute path."
+        elif folder in NEVER_TEMPORARY or any(_is_under(folder, tree) for tree in SYSTEM_TREES):
+            yield f"{name} has {folder}, which the system needs."
+        elif folder not in ("/tmp", "/var/tmp") and any(posixpath.normpath(path) == folder for path in filter(None, valued)):
+            yield f"{name} has {folder}, which the policy also names as a place for lasting data."
+
+
+def problems(policy: dict[str, Any]) -> Iterator[str]:
+    yield from _endpoint_problems(policy)
+    yield from _folder_problems(policy)
+    for name, (pattern, form) in FORMS.items():
+        given = policy.get(name, [])
+        misfits = [each for each in ([given] if isinstance(given, str) else given) if not re.fullmatch(pattern, each)]
+        yield from (f"{name} has {each[:80]!r}, which must be {form}." for each in misfits)
+    for name, (least, most) in RANGES.items():
+        if name in policy and policy[name] not in range(least, most + 1):
+            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    for name in ("gpusec_incident_jobs", "gpusec_incident_pids"):
+        yield from (f"{name} has {each}, which must be above 0." for each in policy.get(name, ()) if each < 1)

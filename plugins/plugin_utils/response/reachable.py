@@ -1,0 +1,39 @@
+"""What the policy says must stay reachable from a contained host. The roles that it reads need not be in use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...module_utils.incident import endpoints
+from ..policy.response import PURPOSES
+from ..policy.values import Invalid
+
+SSH_PORT = 22
+
+
+def _services(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
+    found = []
+    if policy.get("log_shipping_host"):
+        found.append(("SIEM", policy["log_shipping_host"].strip("[]"), int(policy["log_shipping_port"])))
+    for server in policy["luks_tang_servers"]:
+        try:
+            url = urlsplit(server["url"])
+            found.append(("Tang", url.hostname or "", url.port or (443 if url.scheme == "https" else 80)))
+        except ValueError:
+            raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
+    return found
+
+
+def request(policy: Mapping[str, Any], ssh_client: list[str]) -> dict[str, Any]:
+    """`ssh_client` has the words of SSH_CLIENT: this connection's source, its port, and sshd's port."""
+    listed = policy["gpusec_incident_admin_networks"] or policy.get("host_firewall_admin_networks") or []
+    networks = filter(None, map(endpoints.network, [*listed, *ssh_client[:1]]))
+    return {
+        # A firewall may admit SSH from anywhere. A containment may not.
+        "admins": [each for each in networks if not each.endswith("/0")],
+        "ssh_port": int(ssh_client[2]) if ssh_client[2:] and ssh_client[2].isdigit() else SSH_PORT,
+        "named": {purpose: policy[f"gpusec_incident_{purpose}"] for purpose in PURPOSES},
+        "services": _services(policy),
+    }

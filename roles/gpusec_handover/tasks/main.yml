@@ -1,0 +1,3 @@
+---
+- name: Clean the node, compare its firmware, and issue its record
+  gpusec.hardening.handover_node:

@@ -1,0 +1,43 @@
+from ansible_collections.gpusec.hardening.plugins.module_utils.handover import state as handover
+from ansible_collections.gpusec.hardening.plugins.module_utils.incident import state, tables
+
+VARIABLES = {}
+GROUP = "/sys/fs/cgroup/user.slice/gpusec-frozen"
+
+
+def contained(*changes):
+    def change(site):
+        site.script("nft", "echo policy drop")
+        for path in (tables.RULES, tables.UNIT_PATH, tables.UNIT_LINK):
+            site.put(path)
+        site.put(f"{GROUP}/cgroup.procs", "4000\n")
+        site.put(f"{GROUP}/cgroup.events", "populated 1\nfrozen 1\n")
+        site.put(state.PATH, state.changed(site.host, since="today", groups=[GROUP], rules=tables.loaded(site.host)))
+        for each in changes:
+            each(site)
+
+    return change
+
+
+def nft_fails(message):
+    return lambda s: s.script("nft", f"echo 'Error: {message}' >&2; exit 1")
+
+
+CASES = [
+    ("host.not_contained", "fail", contained()),
+    ("host.not_contained", "fail", contained(lambda s: s.delete(state.PATH))),
+    ("host.not_contained", "unknown", lambda s: s.put(state.PATH, "{")),
+    ("host.containment_holds", "pass", contained()),
+    ("host.containment_holds", "fail", lambda s: s.put(state.PATH, state.changed(s.host))),
+    ("host.containment_holds", "fail", contained(nft_fails("No such file or directory"))),
+    ("host.containment_holds", "fail", contained(lambda s: s.script("nft", "echo policy accept"))),
+    ("host.containment_holds", "fail", contained(lambda s: s.delete(tables.UNIT_LINK))),
+    ("host.containment_holds", "fail", contained(lambda s: s.put(f"{GROUP}/cgroup.events", "frozen 0\n"))),
+    ("host.containment_holds", "unknown", contained(nft_fails("Operation not permitted"))),
+    ("host.handover_finished", "fail", lambda s: s.put(handover.PATH, handover.changed(s.host, cause="a GPU is gone"))),
+    ("host.handover_finished", "unknown", lambda s: s.put(handover.PATH, "[]")),
+]
+
+
+def add(site):
+    """A host with neither record is in service."""
