@@ -15,7 +15,11 @@
       block:
         # A host that is down stays in the play, so that there is a report even when all are.
         - name: Reach the host
-          ansible.builtin.ping:
+          gpusec.hardening.survey:
+            role: gpusec
+            # What the roles will ask for, so that this answers for them too.
+            programs: [docker, setfacl, auditd, auditctl]
+          timeout: "{{ __gpusec_preflight.policy.gpusec_host_timeout }}"
           ignore_unreachable: true
           register: __gpusec_contact
           tags: [always]
@@ -28,7 +32,13 @@
               register: __gpusec_lockout
               tags: [gpu_access, ssh_mfa]
 
-            # First, so that a fault in the site's daemon.json stops the host before any change.
+            - name: Give the host its certificate, or renew it
+              gpusec.hardening.host_certificate:
+              when: __gpusec_preflight.policy.gpusec_tls_ca_file | length > 0
+              register: __gpusec_certificate
+              tags: [gpusec_tls]
+
+            # Early, so that a fault in the site's daemon.json stops the host before any service changes.
             - name: Harden Docker
               ansible.builtin.import_role:
                 name: gpusec.hardening.docker_hardening

@@ -18,6 +18,7 @@ from . import (
     response,
     ssh,
     stacks,
+    tls,
     upgrade,
 )
 from .base import Check
@@ -33,6 +34,7 @@ AREAS = (
     firmware,
     platform,
     luks,
+    tls,
     ssh,
     access,
     auditd,
