@@ -1,7 +1,8 @@
 """Further packages for the hosts of some tests, as a cached layer over a release's image.
 
 Each lab/addons/NAME.json has `releases`, `installed`, and `offered` for what a role has to install itself. It may have
-`installed_on` and `offered_on` by release, `components` of Debian's archive, and `by_hand` to stay out of `make images`.
+`installed_on` and `offered_on` by release, `components` of Debian's archive, `disabled` for services that would
+hold up the boot, and `by_hand` to stay out of `make images`.
 """
 
 from __future__ import annotations
@@ -56,10 +57,13 @@ def layers(release: str, name: str | None) -> list[Path]:
         " ".join(about.get(kind, []) + about.get(f"{kind}_on", {}).get(release, []))
         for kind in ("installed", "offered", "components")
     ]
+    disabled = about.get("disabled", [])
 
     def build(folder: Path) -> None:
         say(f"adding the packages for {name} to {release} (once)")
         run("unshare", "--mount", "sh", "-ec", BUILD, "sh", folder, base, *lists)
+        for unit in disabled:
+            (folder / "root/etc/systemd/system/multi-user.target.wants" / unit).unlink()
         for scratch in ("work", "mounted"):
             shutil.rmtree(folder / scratch)
         if any((folder / "packages").iterdir()):
@@ -67,4 +71,4 @@ def layers(release: str, name: str | None) -> list[Path]:
         else:
             (folder / "packages").rmdir()
 
-    return [base, images.cached(f"{release}-{name}", (base.name, lists, BUILD), build)]
+    return [base, images.cached(f"{release}-{name}", (base.name, lists, BUILD, *disabled), build)]

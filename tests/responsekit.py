@@ -19,11 +19,12 @@ dpkg-deb --build . ../driver.deb; dpkg --install ../driver.deb
 SLURM_CONF = """\
 ClusterName=lab
 SlurmctldHost={controller.name}({controller.lab.address})
-SlurmUser=root
+SlurmUser=slurm
 SlurmdTimeout=15
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+SlurmctldPidFile=/run/slurmctld/slurmctld.pid
 StateSaveLocation=/var/spool/slurmctld
 SlurmdParameters=config_overrides
 NodeName={node.name} NodeAddr={node.lab.address} CPUs=1
@@ -33,7 +34,9 @@ PartitionName=all Nodes={node.name} Default=YES State=UP
 
 def start_gpu_node(folder):
     """Named as the baseline has it."""
-    approved = (REPOSITORY / "tests/areas/firmware-baseline.yml").read_text().partition('    - pci_address: "0000:c1')[0]
+    approved = (
+        (REPOSITORY / "tests/areas/firmware-baseline.yml").read_text().partition('    - pci_address: "0000:c1')[0]
+    )
     (folder / "baseline.yml").write_text(approved)
     lab_host = hosts.start("node", release="debian13", gpu="h100", addon="response")
     lab_host.as_root(INSTALL_DRIVER)
@@ -44,9 +47,10 @@ def start_slurm(controller, node):
     for each in (controller, node):
         each.write("/etc/slurm/slurm.conf", SLURM_CONF.format(controller=controller, node=node))
         each.write("/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
+        each.sh(f"echo {each.lab.address} {each.name} >> /etc/hosts; hostname {each.name}")
         each.sh("id eve || useradd --uid 2001 --create-home eve")
-    controller.sh("mkdir -p /var/spool/slurmctld && systemctl restart munge slurmctld")
-    node.sh(f"{'systemctl disable --now slurmctld;' * (node is not controller)} systemctl restart munge slurmd")
+    controller.sh("install -d -o slurm /var/spool/slurmctld && systemctl start slurmctld || ! journalctl -u slurmctld")
+    node.sh("systemctl start slurmd")
     controller.wait_until("sinfo --noheader --format %T | grep -qx idle")
 
 

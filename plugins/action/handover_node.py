@@ -79,7 +79,9 @@ class ActionModule(ResponseAction):
         replace_file(str(path), content, 0o440)
         if key := self._policy["gpusec_bundle_signing_key"]:
             replace_file(f"{path}.sig", bundle.sign(content, key), 0o440)
-        self._display.display(f"{record['host']}: the record is {path}, with SHA-256 {hashlib.sha256(content).hexdigest()}")
+        self._display.display(
+            f"{record['host']}: the record is {path}, with SHA-256 {hashlib.sha256(content).hexdigest()}"
+        )
         return str(path)
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +111,10 @@ class ActionModule(ResponseAction):
         prefix = f"{'(check mode) ' * self._task.check_mode}{record['host']}"
         for line in [*(f"{each['step']}: {each['result']}" for each in record["steps"]), record["outcome"]]:
             self._display.display(f"{prefix}: {printable(line)}")
-        result: dict[str, Any] = {"changed": bool(self._changes), **({"record": self._issue(folder, record)} if folder else {})}
+        result: dict[str, Any] = {
+            "changed": bool(self._changes),
+            **({"record": self._issue(folder, record)} if folder else {}),
+        }
         if record["outcome"] != "ready":
             result.update(failed=True, msg=f"{record['outcome'].replace('_', ' ').capitalize()}: {record['cause']}")
         return result

@@ -21,7 +21,12 @@ from ..plugin_utils.upgrade.kubernetes import KubernetesNode
 from ..plugin_utils.upgrade.node import HostSilent, StepFailed
 
 STAGES = {"collect": "collect", "hold": "contain", "cut": "contain", "recover": "recover"}
-FAILURES = {"collect": "NOT collected", "hold": "NOT contained", "cut": "The network is NOT cut", "recover": "NOT released"}
+FAILURES = {
+    "collect": "NOT collected",
+    "hold": "NOT contained",
+    "cut": "The network is NOT cut",
+    "recover": "NOT released",
+}
 SUSPECTS = ("users", "jobs", "containers", "pids")
 
 
@@ -84,7 +89,9 @@ class ActionModule(ResponseAction):
 
     def cut(self) -> dict[str, Any]:
         request = {**self._request, **reachable.request(self._policy, self._ssh_client())}
-        said = self.apply_guarded({**request, "step": "cut the network", "is_required": True}, self._policy, self._variables)
+        said = self.apply_guarded(
+            {**request, "step": "cut the network", "is_required": True}, self._policy, self._variables
+        )
         if said.get("failed"):
             mend = " If a login needs another server, add it to gpusec_incident_allow." * ("changes" not in said)
             raise StepFailed(said["msg"] + mend if "gpusec_notes" in said else cause_of(said))
@@ -132,7 +139,12 @@ class ActionModule(ResponseAction):
         if step == "begin":
             return {}
         name, who, self._problems = self._policy["gpusec_incident_id"], operator(task_vars), []
-        self._about = {"incident": name, "operator": who, "host": task_vars["inventory_hostname"], "stage": STAGES[step]}
+        self._about = {
+            "incident": name,
+            "operator": who,
+            "host": task_vars["inventory_hostname"],
+            "stage": STAGES[step],
+        }
         self._request.update(id=name, operator=who, disruption=self._policy["gpusec_disruption"])
         try:
             result: dict[str, Any] = getattr(self, step)()

@@ -9,7 +9,21 @@ from typing import Any
 from . import deferred
 from .host import Host
 from .parallel import side_by_side
-from .probes import access, auditd, docker, firmware, gpu, listeners, luks, platform, response, software, ssh, stacks, tls
+from .probes import (
+    access,
+    auditd,
+    docker,
+    firmware,
+    gpu,
+    listeners,
+    luks,
+    platform,
+    response,
+    software,
+    ssh,
+    stacks,
+    tls,
+)
 from .upgrade import state as upgrade_state
 
 PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {

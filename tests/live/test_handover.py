@@ -18,8 +18,8 @@ runuser -u eve -- sh -c 'ipcmk -M 4096; ipcmk -Q'
 systemd-run --unit leftover --uid eve sleep 900
 systemd-run --unit monitor -p StandardOutput=file:/tmp/in-use sleep 900
 cp /bin/sleep /usr/local/bin/nv-hostengine
-systemd-run --unit dcgm -p StandardInput=file:/dev/nvidiactl nv-hostengine 900
-mv /run/systemd/transient/dcgm.service /etc/systemd/system; systemctl daemon-reload
+printf '[Service]\\nStandardInput=file:/dev/nvidiactl\\nExecStart=nv-hostengine 900\\n' > /etc/systemd/system/dcgm.service
+systemctl start dcgm
 nvidia-smi -c EXCLUSIVE_PROCESS
 """
 TENANTS_FILES = "find /tmp /var/tmp /dev/shm -type f ! -name in-use ! -name kept -o -type l -o -user eve"
@@ -68,7 +68,9 @@ def test_check_mode_erases_nothing(node):
 
 def test_it_is_cleaned_but_not_ready_while_a_driver_file_is_altered(node):
     node.sh(f"echo altered >> {DRIVER_FILE}")
-    done = node.try_to("handover", gpusec_handover_kill_leftovers=True, ansible_pipelining=False, ansible_remote_tmp="/tmp")
+    done = node.try_to(
+        "handover", gpusec_handover_kill_leftovers=True, ansible_pipelining=False, ansible_remote_tmp="/tmp"
+    )
     assert (done.status, record_of(done)["outcome"]) == (2, "not_ready"), done.output
     assert f"{DRIVER_FILE} differs" in node.sh("cat /var/lib/gpusec/handover.json")
     assert node.sh(TENANTS_FILES) == ""
@@ -86,8 +88,15 @@ def test_a_ready_node_has_a_signed_record_and_stays_drained(node, tmp_path):
     done = node.run("handover", gpusec_handover_prune_docker=True, gpusec_handover_note="T-9", **variables)
     record, (path,) = record_of(done), done.folder.glob("handover/*.json")
     run("ssh-keygen", "-Y", "check-novalidate", "-n", "gpusec-evidence", "-s", f"{path}.sig", stdin=path.read_bytes())
-    assert (record["outcome"], record["note"], {each["status"] for each in record["checks"]}) == ("ready", "T-9", {"pass"})
-    assert (record["gpus"][0]["firmware"]["vbios"], record["gpus"][0]["compute_mode"]) == ("96.00.DA.00.0C", "prohibited")
+    assert (record["outcome"], record["note"], {each["status"] for each in record["checks"]}) == (
+        "ready",
+        "T-9",
+        {"pass"},
+    )
+    assert (record["gpus"][0]["firmware"]["vbios"], record["gpus"][0]["compute_mode"]) == (
+        "96.00.DA.00.0C",
+        "prohibited",
+    )
     assert node.sh("docker volume ls --quiet; docker images --quiet; docker ps --all --quiet") == ""
     assert slurm_says(node) == "drained: next tenant"
     assert record["id"] in node.sh("journalctl --identifier gpusec-handover")

@@ -57,7 +57,9 @@ def node(peer, tmp_path_factory):
     node.write("/opt/job", JOB)
     node.sh(f"cd /var/tmp && runuser -u eve -- sbatch /opt/job {SECRET}")
     senders = {name: SENDER.format(name=name, address=address, port=OPEN) for name in CONNECTIONS}
-    node.sh(f"systemd-run --unit sender {senders['host']}; systemd-run --unit listener busybox nc -ll -p {OPEN} -e true")
+    node.sh(
+        f"systemd-run --unit sender {senders['host']}; systemd-run --unit listener busybox nc -ll -p {OPEN} -e true"
+    )
     node.sh(f"docker network create -d macvlan --subnet {SUBNET}.0/24 -o parent=eth0 direct")
     for name, options in {"bridged": "", "macvlan": f"--network direct --ip {SUBNET}.5"}.items():
         assert node.container(senders[name], f"--detach --name {name} {options}").succeeded

@@ -190,3 +190,17 @@ def test_a_kubelets_identity_names_its_node(cluster):
     config = cluster.kubeconfig("system:node:named-by-cloud")
     kubelet = types.SimpleNamespace(arguments=lambda: [f"--kubeconfig={config}"])
     assert schedulers.kubernetes_node(Host(timeout=60), kubelet) == "named-by-cloud"
+
+
+def test_an_incident_cordons_and_evicts_nothing_and_an_upgrade_does_not_lift_that(cluster, new_node):
+    node, upgrades = new_node("debian13", addon="response"), cluster.node("gpu6")
+    cluster.add_pod("bystander", "gpu6", "ReplicaSet")
+    node.variables = {
+        "gpusec_upgrade_kubeconfig": cluster.kubeconfig("upgrader"),
+        "gpusec_upgrade_kubernetes_node": "gpu6",
+    }
+    node.run("incident", "--tags=contain")
+    assert upgrades.resume() == ["Kubernetes: somebody else cordoned it"]
+    assert (cluster.pods("gpu6"), cluster.is_cordoned("gpu6")) == (["bystander"], True)
+    node.run("incident", "--tags=recover")
+    assert not cluster.is_cordoned("gpu6")

@@ -3,6 +3,7 @@
 The tests are one story, and run in this order: a boot is too dear to give each its own.
 """
 
+import json
 import os
 import re
 
@@ -298,6 +299,25 @@ def test_each_kind_has_come_back_from_the_boot(vm):
     assert all("sector_size:4096" in table for table in tables.values())
     assert vm.do("apply", [DOCKER, SCRATCH, SWAP]).changes == []
     assert "only the recovery key" in vm.drive("vet", [VAULT]).refused
+
+
+def test_handover_discards_the_keys_of_scratch_and_no_other(vm):
+    """After the boot, so systemd holds the volumes as it does on a node in service."""
+
+    def keys():
+        tables = (line.split() for line in vm.shell("dmsetup table --showkeys").splitlines())
+        return {table[0].rstrip(":"): table[5] for table in tables}
+
+    fill(vm, SCRATCH["mount"])
+    before = keys()
+    done = vm.run("handover")
+    (record,) = (json.loads(path.read_text()) for path in done.folder.glob("handover/*.json"))
+    assert [each["step"] for each in record["steps"]][-2:] == ["volume scratch", "volume swap"]
+    assert {name for name, key in keys().items() if key != before[name]} == {"scratch", "swap"}
+    assert vm.attempt(f"grep -q {MARKER} /dev/mapper/scratch").returncode == 1
+    assert vm.shell("ls /scratch; stat -c %a /scratch").split() == ["lost+found", "1777"]
+    assert vm.shell("swapon --show=NAME --noheadings") == vm.shell("realpath /dev/mapper/swap")
+    assert reads_back(vm, MODELS["mount"])
 
 
 @BY_HAND

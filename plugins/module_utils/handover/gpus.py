@@ -35,14 +35,15 @@ def _holding_units(host: Host, prefixes: tuple[str, ...]) -> list[str]:
     for process in list_processes(host):
         if process.name != "nvidia-smi" and any(each.startswith(prefixes) for each in process.gpu_devices()):
             unit = re.search(r"(?m):/system\.slice/([^/\n]+\.service)$", host.read(f"/proc/{process.pid}/cgroup") or "")
-            # One that was started by hand is in the group of sshd or cron.
-            if unit and process.parent == 1 and not process.container():
+            # One that was started by hand is in the group of sshd or cron. A transient unit could not be started again.
+            is_service = unit and process.parent == 1 and not host.exists(f"/run/systemd/transient/{unit[1]}")
+            if unit and is_service and not process.container():
                 units.append(unit[1])
             else:
                 others.append(f"{process.name} ({process.pid})")
     if others:
         raise Refused(
-            f"No GPU can be reset while {some(others)} holds one, and it is not a service that could be stopped. "
+            f"No GPU can be reset while {some(others)} holds one, and it is not a service that could be restarted. "
             "Stop it, or set gpusec_handover_gpus to leave."
         )
     return units
@@ -65,7 +66,9 @@ def plan(host: Host, method: str) -> Plan:
                 found.amd_to_reset.append(address)
     for addresses, tool in ((found.nvidia, "nvidia-smi"), (found.amd_to_reset, "amd-smi")):
         if addresses and not host.which(tool):
-            raise Refused(f"{some(addresses)} cannot be reset without {tool}. Install it, or set gpusec_handover_gpus to leave.")
+            raise Refused(
+                f"{some(addresses)} cannot be reset without {tool}. Install it, or set gpusec_handover_gpus to leave."
+            )
     prefixes = ("/dev/nvidia",) * bool(found.nvidia) + ("/dev/kfd", "/dev/dri/") * bool(found.amd_to_reset)
     found.units.extend(_holding_units(host, prefixes))
     return found

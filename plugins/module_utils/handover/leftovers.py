@@ -36,17 +36,19 @@ def describe(found: list[Process]) -> str:
     return some([f"{each.name} ({each.pid}, {user_name(each.uid())})" for each in found], 8)
 
 
-def end_processes(run: Enforcement, kept: set[int | None]) -> str:
-    found = processes(run.host, kept)
+def end_processes(run: Enforcement, kept: set[int | None], may_kill: bool) -> str:
+    found = describe(processes(run.host, kept))
+    if found and not may_kill:
+        raise Refused(f"{found} started meanwhile.")
 
     def are_gone() -> bool:
         left = processes(run.host, kept)
         signal_each([each.pid for each in left], signal.SIGKILL)
         return not left
 
-    if found and run.change(f"kill {describe(found)}") and not settles(are_gone):
+    if found and run.change(f"kill {found}") and not settles(are_gone):
         raise Refused(f"These outlive SIGKILL, or are started again: {describe(processes(run.host, kept))}.")
-    return f"killed {describe(found)}" if found else "none of a tenant's was left"
+    return f"killed {found}" if found else "none of a tenant's was left"
 
 
 def clear_ipc(run: Enforcement, kept: set[int | None]) -> str:

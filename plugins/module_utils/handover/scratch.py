@@ -29,7 +29,10 @@ def _other_mounts(host: Host, name: str, mount: str) -> list[str]:
         each.point
         for each in blocks.mounts(host)
         if each.point != mount
-        and ((mount != "swap" and blocks.is_under(each.point, mount)) or (device and blocks.device_of(host, each) == device))
+        and (
+            (mount != "swap" and blocks.is_under(each.point, mount))
+            or (device and blocks.device_of(host, each) == device)
+        )
     ]
 
 
@@ -66,7 +69,9 @@ def vet(host: Host, volumes: list[dict[str, Any]]) -> list[Scratch]:
 
 def _put_in_service(host: Host, volume: Scratch) -> None:
     call(host, ["udevadm", "settle"])
-    argv = ["swapon", opening.mapper_path(volume.name)] if volume.mount == "swap" else ["mount", "--target", volume.mount]
+    argv = (
+        ["swapon", opening.mapper_path(volume.name)] if volume.mount == "swap" else ["mount", "--target", volume.mount]
+    )
     if not blocks.is_in_service(host, volume.name, volume.mount):
         # systemd may get there first.
         done = try_to(host, argv)

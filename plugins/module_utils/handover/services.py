@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 
 from .. import systemd
-from ..enforcement import Enforcement
+from ..enforcement import Enforcement, Refused
 from . import state
 
 SECONDS = 300
@@ -14,7 +14,10 @@ SECONDS = 300
 
 def start_stopped(run: Enforcement) -> None:
     if units := (state.read(run.host) or state.NEW)["stopped"]:
-        run.run(["systemctl", "start", "--", *units], SECONDS)
+        try:
+            run.run(["systemctl", "start", "--", *units], SECONDS)
+        except Refused as error:
+            raise Refused(f"{error} Mend that service, or delete {state.PATH} to go on without it.") from error
         run.write(state.PATH, state.changed(run.host, stopped=[]), 0o644, show=False)
 
 

@@ -59,7 +59,7 @@ def _plan(run: Enforcement, request: Request, left: list[str]) -> list[Step]:
             f"Processes are left: {leftovers.describe(found)}. End them, set gpusec_handover_kill_leftovers, "
             "or name their accounts in gpusec_handover_keep_users."
         )
-    steps: list[Step] = [("processes", lambda: leftovers.end_processes(run, kept))]
+    steps: list[Step] = [("processes", lambda: leftovers.end_processes(run, kept, request["kill_leftovers"]))]
     if request["gpus"] == "leave":
         left.append("the GPUs, since gpusec_handover_gpus is leave")
     else:
@@ -87,7 +87,9 @@ def _look_again(run: Enforcement, request: Request) -> None:
     _refuse_if_busy(run, request)
     found = leftovers.processes(run.host, leftovers.kept_uids(run.host, request["keep_users"]))
     if found and not run.check_mode:
-        raise Refused(f"Processes have started meanwhile: {leftovers.describe(found)}. Take the tenant's access away first.")
+        raise Refused(
+            f"Processes have started meanwhile: {leftovers.describe(found)}. Take the tenant's access away first."
+        )
 
 
 def clean(run: Enforcement, request: Request) -> dict[str, Any]:

@@ -100,5 +100,7 @@ def clear(run: Enforcement, folder: str, keep: Sequence[str], own: Sequence[str]
             host.run(["rm", "--recursive", "--force", "--one-file-system", "--", *paths], SECONDS)
         if left := sum(os.path.lexists(host.path(path)) for path in sweep.doomed):
             raise Refused(f"{left} entries of {folder} could not be removed. Look for immutable files, with lsattr.")
-    kept = [f"{each} ({sweep.kept.count(each)})" if each.endswith("use") else each for each in dict.fromkeys(sweep.kept)]
+    kept = [
+        f"{each} ({sweep.kept.count(each)})" if each.endswith("use") else each for each in dict.fromkeys(sweep.kept)
+    ]
     return f"removed {len(sweep.doomed)} entries" + f"; kept {', '.join(kept[:10])}" * bool(kept)

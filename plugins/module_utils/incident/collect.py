@@ -119,7 +119,13 @@ def _readers(host: Host, hours: int) -> dict[str, Callable[[], bytes]]:
         return [each for each in work().processes.values() if attempt(each.gpu_devices)]
 
     # Newest first, since with both limits some versions of journalctl keep the oldest lines.
-    journal = ("journalctl", "--output=short-iso-precise", "--reverse", f"--since=-{hours}h", f"--lines={JOURNAL_LINES}")
+    journal = (
+        "journalctl",
+        "--output=short-iso-precise",
+        "--reverse",
+        f"--since=-{hours}h",
+        f"--lines={JOURNAL_LINES}",
+    )
     commands = {**COMMANDS, **{name: argv for name, argv in IF_INSTALLED.items() if host.which(argv[0])}}
     if host.names("/sys/class/infiniband"):
         commands["rdma.txt"] = ("rdma", "resource", "show", "qp")
@@ -145,7 +151,10 @@ def collect(host: Host, hours: int) -> dict[str, Any]:
         if len(content) > MAX_ITEM_BYTES:
             gaps[name] = f"only its last {MAX_ITEM_BYTES >> 20} MiB were kept"
         kept = content[-MAX_ITEM_BYTES:]
-        items[name] = {"sha256": hashlib.sha256(kept).hexdigest(), "packed": base64.b64encode(zlib.compress(kept)).decode()}
+        items[name] = {
+            "sha256": hashlib.sha256(kept).hexdigest(),
+            "packed": base64.b64encode(zlib.compress(kept)).decode(),
+        }
     if not items:
         raise Unreadable(f"nothing could be collected: {next(iter(gaps.values()))}")
     return {"items": items, "gaps": gaps, "host_time": began, "boot": host.boot_id()}

@@ -68,36 +68,50 @@ def _describe(work: Work, process: Process) -> str:
     return f"job {job} of {user}" if job else f"{process.name} ({process.pid}, {user})"
 
 
-def _freeze_round(run: Enforcement, work: Work, chosen: list[Process], tree: str | None) -> list[Process]:
-    """Gives those that were not frozen before."""
-    host, record = run.host, state.read(run.host) or state.NEW
-    halted = frozen.stopped(host, record)
-    groups: dict[str, list[int]] = {}
-    signalled, fresh = [], []
-    for process in chosen:
+def _freeze_group(host: Host, group: str, members: list[Process]) -> bool:
+    """False if the kernel refuses, as the owner of a delegated group can arrange."""
+    try:
+        if group.endswith(OWN_GROUP):
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                os.mkdir(host.path(group))
+        _tell(host, f"{group}/cgroup.freeze", 1)
+        for process in members if group.endswith(OWN_GROUP) else ():
+            _tell(host, f"{group}/cgroup.procs", process.pid)
+    except OSError:
+        return False
+    return True
+
+
+def _remember(run: Enforcement, field: str, entries: list[Any]) -> None:
+    known = (state.read(run.host) or state.NEW)[field]
+    text = state.changed(run.host, **{field: known + [each for each in entries if each not in known]})
+    run.write(state.PATH, text, 0o644, show=False)
+
+
+def _still_running(host: Host, chosen: list[Process], tree: str | None) -> dict[str | None, list[Process]]:
+    """By the group that is to freeze them. Those under None need a signal."""
+    record = state.read(host) or state.NEW
+    halted = {pid for pid, letter in frozen.stopped(host, record).items() if letter in "Tt"}
+    found: dict[str | None, list[Process]] = {}
+    for process in (each for each in chosen if each.pid not in halted):
         own = _group_of(process)
-        if tree and own is not None:
-            group = tree + group_for(process, own)
-            is_ours = group in record["groups"] and is_under(tree + own, group)
-            if not (is_ours and host.value(f"{group}/cgroup.freeze") == "1"):
-                groups.setdefault(group, []).append(process.pid)
-                fresh.append(process)
-        elif halted.get(process.pid) not in ("T", "t"):
-            signalled.append([process.pid, process.start_ticks])
-            fresh.append(process)
-    if fresh and run.change(f"freeze {some([_describe(work, each) for each in fresh])}"):
-        stopped = record["stopped"] + [each for each in signalled if each not in record["stopped"]]
-        text = state.changed(host, groups=sorted({*record["groups"], *groups}), stopped=stopped)
-        run.write(state.PATH, text, 0o644, show=False)
-        for group, pids in groups.items():
-            if group.endswith(OWN_GROUP):
-                with contextlib.suppress(FileExistsError, FileNotFoundError):
-                    os.mkdir(host.path(group))
-            _tell(host, f"{group}/cgroup.freeze", 1)
-            for pid in pids if group.endswith(OWN_GROUP) else ():
-                _tell(host, f"{group}/cgroup.procs", pid)
-        signal_each([pid for pid, _ticks in signalled], signal.SIGSTOP)
-    return fresh
+        group = tree + group_for(process, own) if tree and own is not None else None
+        is_inside = group in record["groups"] and is_under(f"{tree}{own}", str(group))
+        if not (is_inside and host.value(f"{group}/cgroup.freeze") == "1"):
+            found.setdefault(group, []).append(process)
+    return found
+
+
+def _freeze_all(run: Enforcement, running: dict[str | None, list[Process]]) -> None:
+    _remember(run, "groups", list(filter(None, running)))
+    left = [
+        each
+        for group, members in running.items()
+        if not (group and _freeze_group(run.host, group, members))
+        for each in members
+    ]
+    _remember(run, "stopped", [[each.pid, each.start_ticks] for each in left])
+    signal_each([each.pid for each in left], signal.SIGSTOP)
 
 
 def freeze(run: Enforcement, suspects: Mapping[str, Any], ignore: list[str]) -> tuple[list[str], list[str]]:
@@ -107,10 +121,12 @@ def freeze(run: Enforcement, suspects: Mapping[str, Any], ignore: list[str]) -> 
     labels: dict[str, None] = {}
     for _round in range(MOST_ROUNDS):
         work = Work(host)
-        fresh = _freeze_round(run, work, work.suspects(suspects, ignore)[0], tree)
-        labels.update(dict.fromkeys(_describe(work, each) for each in fresh))
-        if not fresh or run.check_mode:
+        running = _still_running(host, work.suspects(suspects, ignore)[0], tree)
+        fresh = dict.fromkeys(_describe(work, each) for members in running.values() for each in members)
+        labels.update(fresh)
+        if not fresh or not run.change(f"freeze {some(list(fresh))}"):
             break
+        _freeze_all(run, running)
     else:
         return list(labels), [f"suspect processes still appeared after {MOST_ROUNDS} rounds of freezing"]
     record = state.read(host) or state.NEW
@@ -131,7 +147,7 @@ def let_go(run: Enforcement, record: Mapping[str, Any], kills: bool) -> bool:
         if not settles(lambda: not frozen.alive(host, record)):
             return False
     signal_each(list(frozen.stopped(host, record)), signal.SIGCONT)
-    for group in record["groups"]:
+    for group in filter(host.exists, record["groups"]):
         if group.endswith(OWN_GROUP):
             for pid in frozen.members(host, group):
                 _tell(host, f"{os.path.dirname(group)}/cgroup.procs", pid)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from .. import systemd
 from ..enforcement import Enforcement, Refused
@@ -16,8 +16,8 @@ from ..guard.transaction import Guarded
 from ..host import Host, Unreadable
 from ..luks.blocks import mounts
 from ..probes.auditd import NETWORK_FILE_SYSTEMS
+from ..probes.listeners import LOOPBACK
 from ..processes import Process
-from ..sockets import tcp_sockets
 from ..text import is_within, some
 from . import endpoints, rules, state, tables
 from .passages import Passage, addresses
@@ -41,7 +41,8 @@ RemainAfterExit=yes
 ExecStart={{nft}} --file {tables.RULES}
 ExecReload={{nft}} --file {tables.RULES}
 """
-LOOPBACK = ["127.0.0.0/8", "::1/128"]
+# SMB, Lustre and NFS.
+STORAGE_PORTS = (445, 988, 2049)
 
 
 def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
@@ -61,7 +62,8 @@ def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
     recorded = (state.read(host) or state.NEW)["rules"]
     if (is_new or not nft or not recorded or tables.loaded(host) != recorded) and guard.reloading("cut the network"):
         host.output(["nft", "--file", tables.RULES])
-        guard.write(state.PATH, state.changed(host, rules=tables.loaded(host)), 0o644, show=False)
+        reachable = [{"networks": each.networks, "ports": each.ports} for each in passages]
+        guard.write(state.PATH, state.changed(host, rules=tables.loaded(host), reachable=reachable), 0o644, show=False)
 
 
 def _has_table(process: Process) -> bool:
@@ -89,9 +91,16 @@ def seal(run: Enforcement) -> list[str]:
     return _in_containers(run, rules.for_container(addresses(run.host)), cuts=True)
 
 
-def _allowed(host: Host) -> list[str]:
-    listed = re.findall(r"[sd]addr \{ ([^}]*) \}", host.read(tables.RULES) or "")
-    return [each for items in listed for each in items.split(", ")]
+def _is_open(record: Mapping[str, Any], address: str, ports: Sequence[int]) -> bool:
+    """Whether the rules let a connection with that machine through, if it has one of these ports at either end."""
+
+    def has(span: str) -> bool:
+        return any(int(span.partition("-")[0]) <= port <= int(span.rpartition("-")[2]) for port in ports)
+
+    return any(
+        (not each["ports"] or any(map(has, each["ports"]))) and is_within(address, each["networks"])
+        for each in record["reachable"]
+    )
 
 
 def limits(host: Host) -> list[str]:
@@ -102,32 +111,39 @@ def limits(host: Host) -> list[str]:
         if devices
         else "RDMA would bypass the firewall, but the host has no RDMA device"
     ]
-    allowed = _allowed(host)
+    record = state.read(host) or state.NEW
     for mount in mounts(host):
         if mount.type.startswith(NETWORK_FILE_SYSTEMS):
             server = re.match(r"(?://)?(\[[^\]]+\]|[^:/@,]*)", mount.source)
             networks = endpoints.resolve(server[1].strip("[]")) if server and server[1] else []
-            if not any(is_within(each.partition("/")[0], allowed) for each in networks):
-                found.append(f"{mount.point} hangs until the recovery, unless gpusec_incident_storage covers its servers")
+            if not any(_is_open(record, each.partition("/")[0], STORAGE_PORTS) for each in networks):
+                found.append(
+                    f"{mount.point} hangs until the recovery, unless gpusec_incident_storage covers its servers"
+                )
     return found
 
 
-def end_cut_connections(run: Enforcement) -> list[str]:
-    """A connection that was idle throughout would come back to life. Gives the peers whose connections remain."""
-    host = run.host
-    if not host.exists(tables.RULES):
+def _cut_connections(host: Host, record: Mapping[str, Any]) -> list[str]:
+    """The far end of each, as ss writes it."""
+    own, found = [*LOOPBACK, *addresses(host)], set()
+    for line in host.output(["ss", "--no-header", "--numeric", "--tcp", "state", "established"]).splitlines():
+        (_near, _, near_port), (far, _, far_port) = (end.rpartition(":") for end in line.split()[2:4])
+        address = re.sub(r"[][]|%.*", "", far)
+        if not is_within(address, own) and not _is_open(record, address, [int(near_port), int(far_port)]):
+            found.add(f"[{address}]:{far_port}" if ":" in address else f"{address}:{far_port}")
+    return sorted(found)
+
+
+def end_cut_connections(run: Enforcement, record: Mapping[str, Any]) -> list[str]:
+    """A connection that was idle throughout would come back to life. Gives those that remain."""
+    if not record["rules"] or not run.host.exists(tables.RULES):
         return []
-    spared = [*LOOPBACK, *_allowed(host), *addresses(host)]
-
-    def peers() -> list[str]:
-        connected = [each for each in tcp_sockets(host) if not each.is_listening and each.inode != "0"]
-        return sorted({each.peer for each in connected if not is_within(each.peer, spared)})
-
-    for peer in peers():
-        if run.change(f"end the connections with {peer}"):
-            with contextlib.suppress(Unreadable):
-                host.run(["ss", "--kill", "--tcp", "dst", f"[{peer}]" if ":" in peer else peer])
-    return [] if run.check_mode else peers()
+    ends = _cut_connections(run.host, record)
+    if not ends or not run.change(f"end the connections with {some(ends)}"):
+        return []
+    for end in ends:
+        run.host.run(["ss", "--kill", "--tcp", "dst", end])
+    return _cut_connections(run.host, record)
 
 
 def restore(run: Enforcement) -> None:

@@ -34,7 +34,9 @@ DIRECTORY_FOLDERS = ("/etc/sssd/conf.d", "/etc/krb5.conf.d")
 DIRECTORY_SETTING = r"(?mi)^[ \t]*(?:(?:ldap|ipa|ad|krb5)_(?:backup_)?(?:uri|server)[ \t]*=|kdc[ \t]*=|uri[ \t])(.*)"
 DIRECTORY_PORTS = ("88", "389", "464", "636", "3268", "3269")
 KUBELET_PORT = "10250"
-NAME_THE_SCHEDULER = "Name its servers in gpusec_incident_scheduler: a scheduler ends the jobs of a node that is silent."
+NAME_THE_SCHEDULER = (
+    "Name its servers in gpusec_incident_scheduler: a scheduler ends the jobs of a node that is silent."
+)
 
 
 class Passage(NamedTuple):
@@ -124,7 +126,9 @@ class Survey:
                     ports.update([str(parts.port)] if parts.port else [])
                     places.append(parts.hostname)
         # A server that was found through DNS is in no file.
-        places += [peer for name in DIRECTORY_DAEMONS if name in self.daemons for peer in self._peers_of(self.daemons[name])]
+        places += [
+            peer for name in DIRECTORY_DAEMONS if name in self.daemons for peer in self._peers_of(self.daemons[name])
+        ]
         self._add("directory", places, ports=sorted(ports, key=int))
 
     def _slurm(self) -> None:
@@ -151,7 +155,7 @@ class Survey:
             raise Unreadable("this host serves Kubernetes's API to other nodes")
         kubelet = next((self.daemons[name] for name in KUBELETS if name in self.daemons), None)
         config = schedulers.kubeconfig(self.host, kubelet)
-        found = re.search(r"""\bserver"?:\s*["']?(https://[^\s"',]+)""", config and self.host.read(config) or "")
+        found = re.search(r"""\bserver"?:\s*["']?(https://[^\s"',]+)""", (config and self.host.read(config)) or "")
         if not found:
             raise Unreadable("the kubelet's kubeconfig names no API server")
         server = urlsplit(found[1])
@@ -172,7 +176,10 @@ class Survey:
         is_named = bool(self.request["named"]["scheduler"])
         if self.request["commands"]["drain"] and not is_named:
             raise Refused(f"The site's scheduler would be cut off. {NAME_THE_SCHEDULER}")
-        for is_member, find in ((is_slurm_node or "slurmctld" in self.daemons, self._slurm), (is_kubernetes_node, self._kubernetes)):
+        for is_member, find in (
+            (is_slurm_node or "slurmctld" in self.daemons, self._slurm),
+            (is_kubernetes_node, self._kubernetes),
+        ):
             try:
                 if is_member:
                     find()

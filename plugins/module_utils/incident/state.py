@@ -10,7 +10,8 @@ from ..host import Host, Unreadable
 
 PATH = f"{STATE_FOLDER}/incident.json"
 CONTAINED = "the host is contained for an incident"
-# `groups` and `stopped` are the frozen work of the boot `boot`. `rules` is the digest of the tables as they were loaded.
+# `groups` and `stopped` are the frozen work of the boot `boot`. `rules` is the digest of the tables as they were loaded,
+# and `reachable` has the networks and ports that they leave open.
 NEW: dict[str, Any] = {
     "schema_version": 1,
     "id": "",
@@ -19,6 +20,7 @@ NEW: dict[str, Any] = {
     "groups": [],
     "stopped": [],
     "rules": None,
+    "reachable": [],
 }
 
 

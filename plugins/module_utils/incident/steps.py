@@ -39,7 +39,11 @@ def _cordon(run: Enforcement, request: Request, events: list[str], problems: lis
     for name, scheduler in _schedulers(run, request).items():
         try:
             kept = scheduler.drain()
-            events.append(f"was drained already, and whoever resumes it lifts the cordon: {some(kept)}" if kept else f"drained in {name}")
+            events.append(
+                f"was drained already, and whoever resumes it lifts the cordon: {some(kept)}"
+                if kept
+                else f"drained in {name}"
+            )
         except (Refused, Unreadable) as error:
             problems.append(f"NOT drained in {name}: {error}")
 
@@ -105,7 +109,7 @@ def _release(run: Enforcement, fate: str) -> list[str]:
     if fate != "thaw":
         if not freezer.let_go(run, record, kills=True):
             raise Refused(f"Processes outlive SIGKILL: {some([str(pid) for pid in frozen.alive(host, record)])}.")
-        if peers := network.end_cut_connections(run):
+        if peers := network.end_cut_connections(run, record):
             events.append(f"could not end the old connections with {some(peers)}, which may go on")
     network.restore(run)
     if fate == "thaw":
@@ -118,7 +122,9 @@ def release(run: Enforcement, request: Request) -> dict[str, Any]:
     if run.check_mode:
         return {"events": _release(run, request["frozen_work"])}
     # A revert that is still armed could bring the rules back.
-    with locked(run.host, WAIT_FOR_OTHER_RUN, lambda: not any(map(run.host.exists, (scripts.ARMED, scripts.REVERTING)))):
+    with locked(
+        run.host, WAIT_FOR_OTHER_RUN, lambda: not any(map(run.host.exists, (scripts.ARMED, scripts.REVERTING)))
+    ):
         return {"events": _release(run, request["frozen_work"])}
 
 
@@ -137,7 +143,11 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
 
 
 def apply(run: Enforcement, request: Request) -> dict[str, Any]:
-    run.host.timeout, run.disruption, run.busy_ignore = request["tool_timeout"], request["disruption"], request["busy_ignore"]
+    run.host.timeout, run.disruption, run.busy_ignore = (
+        request["tool_timeout"],
+        request["disruption"],
+        request["busy_ignore"],
+    )
     answer = VERBS[request["verb"]](run, request)
     said = [*answer.get("events", ()), *answer.get("problems", ())]
     announce(run, TAG, [f"{request['id'] or 'incident'}: {request['operator']}: {line}" for line in said])

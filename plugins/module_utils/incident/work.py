@@ -10,7 +10,7 @@ from typing import Any
 from ..access.accounts import look_up
 from ..busy import KUBELETS, container_names, is_ignored
 from ..enforcement import Refused
-from ..host import Host, Unreadable
+from ..host import Host, Unreadable, attempt
 from ..processes import Process, list_processes
 
 FIRST_USER = 1000
@@ -109,7 +109,9 @@ class Work:
         everyone = [each for each in self.processes.values() if not self.is_vital(each)]
         seeds = [each for matched in by_label.values() for each in matched]
         if not by_label:
-            seeds = [each for each in everyone if each.gpu_devices() and not self._is_the_hosts_own(each, ignore)]
+            # One whose files cannot be listed counts as a holder.
+            holders = [each for each in everyone if attempt(each.gpu_devices)]
+            seeds = [each for each in holders if not self._is_the_hosts_own(each, ignore)]
         pids = {each.pid for each in seeds}
         jobs, containers = {self.job(each) for each in seeds} - {None}, {each.container() for each in seeds} - {None}
         chosen = [

@@ -115,7 +115,9 @@ class Site:
         if self.is_member and not reason and self.run.change("drain by the site's command"):
             self._ask("drain")
             if (shown := self._reason()) != self.reason:
-                raise Refused(f"After the drain, gpusec_upgrade_reason_command must print {self.reason!r}, not {shown!r}.")
+                raise Refused(
+                    f"After the drain, gpusec_upgrade_reason_command must print {self.reason!r}, not {shown!r}."
+                )
         return self._foreign(reason)
 
     def work(self) -> str | None:

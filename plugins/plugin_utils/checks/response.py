@@ -64,5 +64,7 @@ def containment_holds(probes: Probes, _policy: Policy) -> Verdict:
 def handover_finished(probes: Probes, _policy: Policy) -> Verdict:
     found = probes["handover"]
     if found["is_open"]:
-        return failed(f"the hand-over failed: {found['cause']}" if found["cause"] else "a hand-over is running, or was cut off")
+        return failed(
+            f"the hand-over failed: {found['cause']}" if found["cause"] else "a hand-over is running, or was cut off"
+        )
     return passed("none is open")

@@ -50,7 +50,9 @@ def _folder_problems(policy: dict[str, Any]) -> Iterator[str]:
             yield f"{name} has {given[:80]!r}, which must be an absolute path."
         elif folder in NEVER_TEMPORARY or any(_is_under(folder, tree) for tree in SYSTEM_TREES):
             yield f"{name} has {folder}, which the system needs."
-        elif folder not in ("/tmp", "/var/tmp") and any(posixpath.normpath(path) == folder for path in filter(None, valued)):
+        elif folder not in ("/tmp", "/var/tmp") and any(
+            posixpath.normpath(path) == folder for path in filter(None, valued)
+        ):
             yield f"{name} has {folder}, which the policy also names as a place for lasting data."
 
 

@@ -36,7 +36,8 @@ def objections(findings: list[dict[str, str]], accepted: Sequence[str], variable
     found = [
         each
         for each in findings
-        if each["status"] not in ("pass", "not_applicable") and not (each["status"] == "unknown" and each["check"] in accepted)
+        if each["status"] not in ("pass", "not_applicable")
+        and not (each["status"] == "unknown" and each["check"] in accepted)
     ]
     unknown = [each["check"] for each in found if each["status"] == "unknown"]
     mend = f". To go on without knowing, add {', '.join(unknown)} to {variable}" * bool(unknown)
@@ -72,5 +73,8 @@ class ResponseAction(GuardedAction):
         except ValueError as error:
             raise StepFailed(f"Its evidence was refused: {error}") from error
         verdicts = {name: judge.verdict_of(CHECKS[name], probes, policy) for name in check_ids}
-        findings = [{"check": name, "status": each.status, "observed": printable(each.observed)} for name, each in verdicts.items()]
+        findings = [
+            {"check": name, "status": each.status, "observed": printable(each.observed)}
+            for name, each in verdicts.items()
+        ]
         return findings, probes

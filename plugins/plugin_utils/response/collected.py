@@ -48,7 +48,9 @@ def store(parent: Path, about: Mapping[str, str], answer: Mapping[str, Any]) -> 
         raise ValueError(f"it is not of the expected form ({type(error).__name__})") from error
     manifest = {"schema_version": SCHEMA_VERSION, **about, "collected_at": evidence.now(), **told}
     files[bundle.MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
-    sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in sorted(files.items())).encode()
+    sums = "".join(
+        f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in sorted(files.items())
+    ).encode()
     folder = Path(tempfile.mkdtemp(dir=parent, prefix=f"{stem(about['host'])}-"))
     for name, content in {**files, bundle.SUMS: sums}.items():
         replace_file(str(folder / name), content, 0o400)

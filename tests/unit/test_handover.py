@@ -1,0 +1,162 @@
+"""What a hand-over erases and what it refuses. tests/live and tests/vm have the real programs."""
+
+import json
+import os
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.handover import gpus, scratch, state, steps, temporary
+from ansible_collections.gpusec.hardening.plugins.module_utils.incident import state as incident
+from ansible_collections.gpusec.hardening.plugins.module_utils.luks import boot
+from ansible_collections.gpusec.hardening.plugins.module_utils.upgrade import state as upgrade
+from kit import AMD_DEVICE, NVIDIA_DEVICE, default_policy, problems
+
+MOUNTS = "1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 / /shared rw - lustre mds:/fs rw\n3 1 0:1 /srv /tmp/a/bound rw - ext4 /dev/a rw\n"
+REQUEST = {
+    **{
+        name.removeprefix("gpusec_handover_"): value for name, value in default_policy().items() if "_handover_" in name
+    },
+    "verb": "clean",
+    "host": "gpu1",
+    "commands": dict.fromkeys(("drain", "reason", "resume", "idle"), ""),
+    "busy_ignore": ["nv-hostengine"],
+    "tool_timeout": 5,
+    "ready_timeout": 0,
+    "modes": {},
+    "volumes": [],
+    "remote_folder": "",
+}
+
+
+@pytest.fixture
+def host(host, monkeypatch):
+    monkeypatch.setattr(gpus, "PAUSES", (0,))
+    host.put("/proc/self/mountinfo", MOUNTS)
+    host.put("/tmp/secret")
+    host.at("/tmp").chmod(0o1777)
+    for program in ("rm", "env"):
+        host.script(program, f'exec {program} "$@"')
+    return host
+
+
+def clean(host, **changes):
+    return steps.apply(Enforcement(host), {**REQUEST, **changes})
+
+
+def random_volume(host, spec):
+    if spec:
+        host.put(boot.spec_path("scratch"), json.dumps(spec))
+    return {"volumes": [{"name": "scratch", "mount": "/scratch", "device": "/dev/b", "is_random": True}]}
+
+
+def shared_folder(host):
+    host.mkdir("/shared")
+    host.at("/shared").chmod(0o1777)
+    return {"temporary_folders": ["/tmp", "/shared"]}
+
+
+def linked_folder(host):
+    host.at("/link").symlink_to("tmp")
+    return {"temporary_folders": ["/link"]}
+
+
+REFUSALS = {
+    "holds /dev/nvidia0": lambda h: h.process(9, "python", holds=["/dev/nvidia0"]),
+    "container cccccccccccc is running": lambda h: h.process(9, "python", cgroup=f"/docker-{'c' * 64}.scope"),
+    "cannot be told": lambda h: (h.process(9, "python"), h.spoil("/proc/9/fd")) and None,
+    "contained for an incident": lambda h: h.put(incident.PATH, incident.changed(h)),
+    "An upgrade is unfinished": lambda h: h.put(upgrade.PATH, json.dumps(upgrade.NEW)),
+    "Processes are left: sshd": lambda h: h.process(9, "sshd", uid=2001),
+    "is on lustre": shared_folder,
+    "leads through a link": linked_folder,
+    "is not a temporary folder": lambda h: h.mkdir("/data") or {"temporary_folders": ["/tmp", "/data"]},
+    "harden has not made it": lambda h: random_volume(h, None),
+    "it has a lasting one": lambda h: random_volume(h, {"is_random": False}),
+    "nv-hostengine (9) holds one": lambda h: h.load("h100") or h.process(9, "nv-hostengine", holds=["/dev/nvidiactl"]),
+    "without amd-smi": lambda h: h.load("mi300x"),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSALS)
+def test_a_refusal_comes_before_any_change(host, cause):
+    said = clean(host, **(REFUSALS[cause](host) or {}))
+    assert (said["outcome"], cause in said["cause"]) == ("refused", True), said
+    assert (host.exists("/tmp/secret"), host.exists(state.PATH)) == (True, False)
+
+
+def test_only_volumes_with_a_random_key_are_scratch(host):
+    lasting = [{"name": "models", "mount": "/srv", "device": "/dev/b", "is_random": False}]
+    assert scratch.vet(host, lasting) == []
+    assert clean(host, volumes=lasting)["left"] == ["the volume models, which is not scratch"]
+
+
+def test_work_that_begins_meanwhile_stops_the_rest(host, monkeypatch):
+    monkeypatch.setattr(gpus, "clean", lambda *_args: host.process(9, "python", holds=["/dev/nvidia0"]))
+    said = clean(host)
+    assert (said["outcome"], "busy" in said["cause"], host.exists("/tmp/secret")) == ("failed", True, True)
+    assert state.read(host)
+
+
+def test_a_sweep_spares_mounts_and_what_is_in_use_and_follows_no_link(host, monkeypatch):
+    monkeypatch.setattr(temporary, "is_system_account", lambda _uid: True)
+    kept = ["/srv/data", "/tmp/a/bound/data", "/tmp/b/open", "/tmp/ansible/payload", "/tmp/systemd-private-1/tmp/x"]
+    for path in (*kept, "/tmp/a/beside", "/tmp/b/closed", "/tmp/-rf\n\udcff", "/tmp/.X11-unix/hidden"):
+        host.put(path)
+    host.at("/tmp/.X11-unix").chmod(0o1777)
+    host.at("/tmp/link").symlink_to(host.at("/srv"))
+    host.process(9, "daemon", holds=["/tmp/b/open"])
+    said = temporary.clear(Enforcement(host), "/tmp", REQUEST["keep_files"], ["/tmp/ansible"])
+    left = {
+        os.path.join(folder, name)[len(host.root) :] for folder, _, names in os.walk(host.at("/tmp")) for name in names
+    }
+    assert (left, host.exists("/srv/data"), host.exists("/tmp/.X11-unix")) == (set(kept[1:]), True, True)
+    assert said == "removed 6 entries; kept the mount /tmp/a/bound, a file in use (1)"
+
+
+def test_a_file_that_stays_is_a_failure(host):
+    host.script("rm", "exit 0")
+    with pytest.raises(Refused, match="1 entries of /tmp could not be removed"):
+        temporary.clear(Enforcement(host), "/tmp", [], [])
+
+
+def test_a_failed_reset_starts_the_services_again(host):
+    host.load("h100")
+    host.mkdir("/run/systemd/system")
+    host.script("systemctl", f'echo "$*" >> {host.bin}/systemctl.calls')
+    host.process(9, "nv-hostengine", holds=["/dev/nvidiactl"], cgroup="/system.slice/nvidia-dcgm.service")
+    said = clean(host)
+    assert (said["outcome"], "--gpu-reset` exited 2" in said["cause"]) == ("failed", True)
+    assert host.calls("systemctl")[-2:] == ["stop -- nvidia-dcgm.service", "start -- nvidia-dcgm.service"]
+
+
+def test_services_that_a_killed_run_stopped_are_started_by_the_next(host):
+    host.put(state.PATH, state.changed(host, stopped=["a.service"]))
+    host.tool("systemctl", {"start -- a.service": ""})
+    assert (clean(host)["outcome"], host.calls("systemctl")) == ("cleaned", ["start -- a.service"])
+
+
+def test_a_gpu_that_is_gone_after_its_reset_is_a_failure(host):
+    host.load("mi300x")
+    host.script("amd-smi", f'[ "$*" = "reset --gpureset --gpu 0000:c1:00.0" ] && rm -r {host.path(AMD_DEVICE)}')
+    assert clean(host)["cause"] == "GPUs: After the reset, GPU 0000:c1:00.0 is gone."
+
+
+def test_amd_is_cleaned_partition_by_partition_and_a_guests_gpu_is_left(host):
+    host.load("mi300x")
+    host.put(f"{AMD_DEVICE}/enforce_isolation", "0 0 0\n")
+    host.put(f"{AMD_DEVICE}/run_cleaner_shader")
+    for name, content in {"vendor": "0x10de", "class": "0x030200", "uevent": "DRIVER=vfio-pci"}.items():
+        host.put(f"{NVIDIA_DEVICE}/{name}", content)
+    run = Enforcement(host)
+    said = steps.apply(run, dict(REQUEST))
+    assert (said["outcome"], said["ran_cleaner_shader"], "passed through" in said["left"][0]) == ("cleaned", True, True)
+    assert (sum("cleaner shader" in each for each in run.changes), host.read(f"{AMD_DEVICE}/run_cleaner_shader")) == (
+        3,
+        "2\n",
+    )
+
+
+@pytest.mark.parametrize("folder", ["/", "//", "/tmp/..", "/home/", "/etc/ssh", "tmp", "/srv/models"])
+def test_a_folder_that_is_not_temporary_is_refused(folder):
+    (problem,) = problems(gpusec_handover_temporary_folders=[folder], auditd_policy_model_dirs=["/srv/models"])
+    assert problem.startswith("gpusec_handover_temporary_folders")

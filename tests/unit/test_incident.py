@@ -1,0 +1,334 @@
+"""What containment decides. tests/live/test_incident.py has the real rules, freezer and Slurm."""
+
+import base64
+import hashlib
+import json
+import os
+import socket
+import zlib
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.module_utils.busy import running_work
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.incident import (
+    collect,
+    endpoints,
+    freezer,
+    network,
+    passages,
+    rules,
+    state,
+    steps,
+    work,
+)
+from ansible_collections.gpusec.hardening.plugins.module_utils.upgrade import node as upgrade
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.response import collected, reachable, timeline
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.response.action import objections
+from kit import REPOSITORY, ansible, default_policy, problems
+
+NOBODY = {"users": [], "jobs": [], "containers": [], "pids": []}
+COMMANDS = dict.fromkeys(("drain", "reason", "resume", "idle"), "")
+CONTAINER = "c" * 64
+NAMES = {"siem": "10.0.0.9", "ctl": "10.0.1.1", "gpu8": "10.0.1.8", "api": "10.0.2.1", "dc1": "10.0.3.1"}
+ABOUT = {"incident": "IR-1", "operator": "ann", "host": "../gpu 1", "stage": "collect"}
+
+
+@pytest.fixture(autouse=True)
+def _no_dns(monkeypatch):
+    def answer(name, *_args, **_options):
+        if name not in NAMES:
+            raise socket.gaierror
+        return [(0, 0, 0, "", (NAMES[name], 0))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", answer)
+
+
+def child(host, pid, name, parent, **about):
+    host.process(pid, name, **about)
+    host.edit(f"/proc/{pid}/stat", " S 1 ", f" S {parent} ")
+
+
+@pytest.fixture
+def busy(host):
+    host.process(10, "slurmd", holds=["/dev/nvidiactl"])
+    host.process(11, "slurmstepd")
+    host.put("/proc/11/cmdline", "slurmstepd: [42.batch]\0")
+    child(host, 12, "bash", 11, uid=2001)
+    child(host, 13, "python", 12, uid=2001, holds=["/dev/nvidia0"])
+    host.process(14, "orphan", uid=2001, cgroup="/system.slice/slurmstepd.scope/job_42/step_0/user/task_0")
+    host.process(20, "nvidia-persistenced", uid=110, holds=["/dev/nvidia0"])
+    host.process(21, "nvidia-persistenced", uid=2002, holds=["/dev/nvidia0"])
+    child(host, 22, "worker", 21, uid=2002)
+    host.process(30, "serve", holds=["/dev/kfd"], cgroup=f"/system.slice/docker-{CONTAINER}.scope")
+    host.process(31, "sshd", cgroup=f"/system.slice/docker-{CONTAINER}.scope")
+    host.process(23, "hider", uid=2004)
+    host.spoil("/proc/23/fd")
+    host.process(40, "vim", uid=2003)
+    host.process(41, "under-sudo")
+    host.put("/proc/41/loginuid", "2003")
+    host.process(50, "sudo", uid=3000)
+    child(host, os.getpid(), "python3", 50)
+    return host
+
+
+@pytest.mark.parametrize(
+    ("named", "pids"),
+    [
+        ({}, [12, 13, 14, 21, 22, 23, 30, 31]),
+        ({"users": ["2003"]}, [40, 41]),
+        ({"jobs": [42]}, [12, 13, 14]),
+        ({"containers": [CONTAINER[:12]]}, [30, 31]),
+        ({"pids": [21]}, [21, 22]),
+        # A name that matches nothing does not stand for everything.
+        ({"jobs": [43], "containers": ["c"], "users": ["no-such-user"]}, []),
+    ],
+)
+def test_the_suspects_are_whole_jobs_and_never_the_hosts_daemons(busy, named, pids):
+    chosen, unmatched = work.Work(busy).suspects({**NOBODY, **named}, ["nvidia-persistenced"])
+    assert ([each.pid for each in chosen], len(unmatched)) == (pids, 0 if pids else 3)
+
+
+@pytest.mark.parametrize(
+    "named", [{"users": ["root"]}, {"users": ["3000"]}, {"pids": [1]}, {"pids": [10]}, {"pids": [50]}]
+)
+def test_what_would_lose_the_host_is_refused_before_any_change(busy, named):
+    run = Enforcement(busy)
+    with pytest.raises(Refused, match="gpusec_incident_"):
+        steps.hold(run, {"suspects": {**NOBODY, **named}, "busy_ignore": [], "freezes": True})
+    assert not run.changes
+
+
+@pytest.mark.parametrize(
+    ("group", "frozen"),
+    [
+        (f"/kubepods/pod1/cri-containerd-{CONTAINER}.scope/init", f"/kubepods/pod1/cri-containerd-{CONTAINER}.scope"),
+        ("/system.slice/slurmstepd.scope/job_4/step_0/user/task_3", "/system.slice/slurmstepd.scope/job_4/step_0/user"),
+        ("/system.slice/slurmd.service", "/system.slice/slurmd.service/gpusec-frozen"),
+        ("/user.slice/gpusec-frozen", "/user.slice/gpusec-frozen"),
+        ("", "/gpusec-frozen"),
+    ],
+)
+def test_a_group_that_holds_a_daemon_is_never_frozen_whole(host, group, frozen):
+    host.process(5, "python", cgroup=group)
+    assert freezer.group_for(work.Work(host).processes[5], group) == frozen
+
+
+@pytest.mark.parametrize("kind", ["ext4", "cgroup2"])
+def test_work_that_no_group_can_freeze_is_stopped_by_signal_and_a_reused_id_is_spared(host, monkeypatch, kind):
+    sent = []
+
+    def kill(pid, number):
+        sent.append((pid, number.name))
+        host.edit(f"/proc/{pid}/stat", " S ", " T ") if number.name == "SIGSTOP" else None
+
+    monkeypatch.setattr(os, "kill", kill)
+    host.put("/proc/self/mountinfo", f"1 0 0:1 / /groups rw - {kind} none rw\n")
+    host.put("/groups")
+    for pid in (5, 6):
+        host.process(pid, "python", uid=2001, holds=["/dev/nvidia0"])
+    assert freezer.freeze(Enforcement(host), NOBODY, [])[1] == []
+    host.edit("/proc/6/stat", " 100 ", " 200 ")
+    freezer.let_go(Enforcement(host), state.read(host), kills=False)
+    assert sent == [(5, "SIGSTOP"), (6, "SIGSTOP"), (5, "SIGCONT")]
+
+
+def test_frozen_work_of_an_earlier_boot_is_forgotten(host):
+    host.put(state.PATH, state.changed(host, groups=["/a"], stopped=[[5, 100]], rules="digest"))
+    host.put("/proc/sys/kernel/random/boot_id", "another")
+    assert [state.read(host)[name] for name in ("groups", "stopped", "rules")] == [[], [], "digest"]
+
+
+def test_a_failed_drain_does_not_keep_the_rest_from_being_done(host):
+    host.process(5, "slurmd", arguments=["-N", "gpu7"])
+    host.script("scontrol", "echo no controller; exit 1")
+    said = steps.hold(
+        Enforcement(host), {"suspects": NOBODY, "busy_ignore": [], "freezes": False, "id": "", "commands": COMMANDS}
+    )
+    assert said["problems"] == ["NOT drained in Slurm: scontrol exited 1: no controller"]
+    assert state.read(host)["since"]
+
+
+def test_a_contained_host_is_busy_and_stops_an_upgrade(host):
+    host.put(state.PATH, state.changed(host))
+    assert running_work(host, []) == [state.CONTAINED]
+    for step in ("work", "begin", "own", "resume"):
+        with pytest.raises(Refused, match="contained"):
+            upgrade.apply(Enforcement(host), {"step": step, "request": '{"tool_timeout": 1}'})
+
+
+def surveyed(host, slurm=False, kubernetes=False, commands=COMMANDS, **variables):
+    request = reachable.request(default_policy(**variables), ["10.9.9.9", "50000", "2222"])
+    survey = passages.Survey(host, {**request, "commands": commands})
+    return [str(each) for each in survey.find(slurm, kubernetes)], survey
+
+
+def test_what_stays_reachable_comes_from_the_policy_and_the_hosts_settings(host):
+    host.put("/etc/resolv.conf", "nameserver 127.0.0.53\n")
+    host.put(
+        "/run/systemd/resolve/resolv.conf", "# nameserver 8.8.8.8\r\nnameserver 10.0.0.2\r\nnameserver fe80::1%eth0\r\n"
+    )
+    host.put("/etc/sssd/conf.d/site.conf", "ad_server = _srv_, dc1\nldap_uri = ldaps://10.0.3.2:1636, ldap://gone\n")
+    host.process(5, "chronyd", uid=105)
+    host.tool("chronyc", {"-n -c sources": "^,*,10.0.0.3,2,6\n#,+,PHC0,0,2\n"})
+    # A user's process of that name opens nothing.
+    host.process(6, "ntpd", uid=2001)
+    found, survey = surveyed(
+        host,
+        log_shipping_host="siem",
+        log_shipping_port=6514,
+        host_firewall_admin_networks=["10.1.0.0/24", "0.0.0.0/0"],
+        gpusec_incident_allow=["[fd00::1]:443"],
+    )
+    assert found == [
+        "admins: from 10.1.0.0/24, 10.9.9.9/32, port 2222",
+        "allowed: from and to fd00::1/128, port 443",
+        "SIEM: to 10.0.0.9/32, port 6514",
+        "DNS: to 10.0.0.2/32, fe80::1/128, port 53, 853",
+        "time: to 10.0.0.3/32, port 123, 4460",
+        "directory: to 10.0.3.1/32, 10.0.3.2/32, port 88, 389, 464, 636, 1636, 3268, 3269",
+    ]
+    assert survey.warnings == ["directory: gone has no address, and is cut off"]
+
+
+def test_slurm_keeps_its_ports_to_every_node_but_not_for_users(host):
+    config = "SlurmctldHost[0] = head(ctl)\nSlurmctldAddr = (null)\nSlurmctldPort = 6810-6817\nSlurmdPort = 6818\nSlurmUser = slurm(64030)\n"
+    host.tool("scontrol", {"show config": config})
+    host.script("sinfo", "echo gpu8; echo powered-down")
+    found, survey = surveyed(host, slurm=True)
+    assert found[1] == "Slurm: from and to 10.0.1.1/32, 10.0.1.8/32, port 6810-6817, 6818"
+    assert "meta skuid != { 0, 64030 } reject" in rules.for_host(survey.passages)
+
+
+def kubelet(host, server):
+    host.process(5, "kubelet", arguments=["--kubeconfig=/etc/kubelet.conf"])
+    host.put("/etc/kubelet.conf", f"clusters:\n- cluster:\n    server: https://{server}:6443\n")
+
+
+def test_a_kubelet_keeps_its_api_server_and_can_probe_its_pods(host):
+    kubelet(host, "api")
+    host.process(6, "pause", cgroup=f"/kubepods/{CONTAINER}")
+    host.mkdir("/proc/6/ns")
+    host.at("/proc/6/ns/net").symlink_to("net:[7]")
+    host.script("nsenter", """echo '[{"addr_info": [{"local": "127.0.0.1"}, {"local": "10.244.0.5"}]}]'""")
+    assert surveyed(host, kubernetes=True)[0][1:] == [
+        "Kubernetes: to 10.0.2.1/32, port 6443",
+        "Kubernetes: from 10.0.2.1/32, port 10250",
+        "the kubelet's probes: to 10.244.0.5/32, every port",
+    ]
+
+
+@pytest.mark.parametrize("how", [{"slurm": True}, {"kubernetes": True}, {"commands": {"drain": "site-node close"}}])
+def test_a_scheduler_that_cannot_be_found_must_be_named(host, how):
+    kubelet(host, "127.0.0.1")
+    with pytest.raises(Refused, match="gpusec_incident_scheduler"):
+        surveyed(host, **how)
+    assert (
+        "scheduler: from and to 10.0.1.1/32, every port" in surveyed(host, gpusec_incident_scheduler=["ctl"], **how)[0]
+    )
+
+
+def test_named_storage_with_no_address_is_refused(host):
+    with pytest.raises(Refused, match="gpusec_incident_storage has nsf1"):
+        surveyed(host, gpusec_incident_storage=["nsf1"])
+
+
+def test_the_record_tells_of_rdma_and_of_mounts_that_will_hang(host):
+    host.mkdir("/sys/class/infiniband/mlx5_0")
+    host.put(
+        "/proc/self/mountinfo", "2 1 0:2 / /home rw - nfs4 ctl:/home rw\n3 1 0:3 / /data rw - nfs 10.0.8.1:/d rw\n"
+    )
+    opened = [{"networks": ["10.0.8.0/24"], "ports": []}, {"networks": ["10.0.1.1/32"], "ports": ["6810-6817"]}]
+    host.put(state.PATH, state.changed(host, reachable=opened))
+    rdma, mount = network.limits(host)
+    assert ("NOT cut" in rdma, "mlx5_0" in rdma, mount.split()[0]) == (True, True, "/home")
+
+
+@pytest.mark.parametrize(
+    ("text", "parsed"),
+    [
+        ("10.0.0.5/24", ("10.0.0.0/24", None)),
+        ("fd00::1", ("fd00::1/128", None)),
+        ("::ffff:10.0.0.1", ("10.0.0.1/32", None)),
+        ("a.b:1", ("a.b", 1)),
+    ],
+)
+def test_endpoints(text, parsed):
+    assert endpoints.parse(text) == parsed
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("allow", each) for each in ("0.0.0.0/0", "::/0", "10.0.0.256", "a:0", "a } accept", "https://a")),
+        ("admin_networks", "bastion"),
+        ("id", "../up"),
+        ("pids", "0"),
+        ("log_hours", 0),
+        ("users", "a b"),
+        ("accept_unknown", "ssh.root_login"),
+    ],
+)
+def test_bad_input_is_refused(name, value):
+    (problem,) = problems(**{f"gpusec_incident_{name}": value})
+    assert problem.startswith(f"gpusec_incident_{name}")
+
+
+@pytest.mark.parametrize(
+    ("status", "accepted", "objects"),
+    [
+        ("pass", [], False),
+        ("unknown", [], True),
+        ("unknown", ["a"], False),
+        ("fail", ["a"], True),
+        ("pending", ["a"], True),
+    ],
+)
+def test_only_what_is_unknown_can_be_accepted(status, accepted, objects):
+    assert bool(objections([{"check": "a", "status": status, "observed": ""}], accepted, "variable")) == objects
+
+
+def answer(name="a.txt", content=b"x", **more):
+    item = {"sha256": hashlib.sha256(content).hexdigest(), "packed": base64.b64encode(zlib.compress(content)), **more}
+    return {"items": {name: item}, "gaps": {}, "host_time": "", "boot": ""}
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        answer("../a"),
+        answer("SHA256SUMS"),
+        answer("manifest.json"),
+        answer(sha256="0"),
+        answer(packed="AAAA"),
+        answer(content=bytes(17 << 20)),
+        {},
+    ],
+)
+def test_nothing_is_stored_of_a_collection_that_is_not_in_order(tmp_path, sent):
+    with pytest.raises(ValueError, match=r"is not|does not|larger"):
+        collected.store(tmp_path, ABOUT, sent)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_collection_keeps_the_end_of_a_long_log_and_lists_its_gaps(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(collect, "MAX_ITEM_BYTES", 2000)
+    host.put("/var/log/auth.log", "old " * 1000 + "newest")
+    folder, _sums = collected.store(tmp_path, ABOUT, collect.collect(host, 1))
+    gaps = json.loads((folder / "manifest.json").read_text())["gaps"]
+    assert (folder.parent, (folder / "auth.log").read_text()[-6:], (folder / "auth.log").stat().st_size) == (
+        tmp_path,
+        "newest",
+        2000,
+    )
+    assert ("only its last" in gaps["auth.log"], gaps["sockets.txt"]) == (True, "ss is not on PATH")
+
+
+def test_a_host_cannot_forge_a_line_of_the_timeline(tmp_path):
+    timeline.add(tmp_path, ABOUT, "froze x\n2026 released\x1b[2J\udc80", is_problem=False)
+    assert (tmp_path / "timeline.txt").read_text().endswith("froze x\\n2026 released\\x1b[2J\\udc80\n")
+
+
+@pytest.mark.parametrize("playbook", ["incident", "handover"])
+def test_there_are_no_default_hosts(tmp_path, playbook):
+    done = ansible(tmp_path, "--inventory", "none.invalid,", "--check", REPOSITORY / f"playbooks/{playbook}.yml")
+    assert (done.returncode, "-e gpusec_hosts=PATTERN" in done.said) == (2, True)
