@@ -147,7 +147,9 @@ def test_a_second_run_changes_nothing(node):
 
 def test_harden_upgrade_and_nftables_leave_it_contained(node, peer, tmp_path):
     daemon = node.dockerd_pid()
-    node.sh("systemctl restart nftables")
+    node.sh(
+        "for verb in start reload restart stop; do systemctl $verb nftables; nft list table inet gpusec_incident || exit; done"
+    )
     found = node.run("harden", "--tags=docker_hardening", gpusec_report_dir=str(tmp_path)).findings("node")
     assert (found["host.not_contained"]["status"], found["host.containment_holds"]["status"]) == ("fail", "pass")
     assert "IR-7" in found["host.not_contained"]["observed"]
@@ -196,7 +198,6 @@ def test_named_work_is_frozen_and_then_killed_with_the_old_connections(node, pee
 
 
 def test_containment_outlasts_a_reboot(node, peer, tmp_path):
-    node.sh("systemctl enable nftables")
     node.run("incident", "--tags=contain")
     # The lab's network namespace outlives the host, as a kernel's rules would not.
     node.sh("nft flush ruleset")

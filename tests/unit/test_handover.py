@@ -63,7 +63,7 @@ def linked_folder(host):
 REFUSALS = {
     "holds /dev/nvidia0": lambda h: h.process(9, "python", holds=["/dev/nvidia0"]),
     "container cccccccccccc is running": lambda h: h.process(9, "python", cgroup=f"/docker-{'c' * 64}.scope"),
-    "cannot be told": lambda h: (h.process(9, "python"), h.spoil("/proc/9/fd")) and None,
+    "cannot be told": lambda h: h.process(9, "python") or h.spoil("/proc/9/fd"),
     "contained for an incident": lambda h: h.put(incident.PATH, incident.changed(h)),
     "An upgrade is unfinished": lambda h: h.put(upgrade.PATH, json.dumps(upgrade.NEW)),
     "Processes are left: sshd": lambda h: h.process(9, "sshd", uid=2001),

@@ -46,9 +46,9 @@ def _vet(host: Host, volume: dict[str, Any]) -> Scratch:
     if not partition:
         raise Refused(f"{volume['device']} has no partition labelled {opening.partition_label(name)}")
     opening.refuse_foreign(host, name, partition)
-    if opening.is_open(host, name, partition):
-        if not blocks.attribute(host, blocks.mapping(host, name) or "", "dm/uuid").startswith("CRYPT-PLAIN-"):
-            raise Refused("it is open with a key that has a header")
+    opened = opening.is_open(host, name, partition) and blocks.mapping(host, name)
+    if opened and not blocks.attribute(host, opened, "dm/uuid").startswith("CRYPT-PLAIN-"):
+        raise Refused("it is open with a key that has a header")
     line = startup.fstab_entry(host, mount, [f"UUID={spec['filesystem_uuid']}"])
     if not line or startup.mark_of(name) not in line[3].split(","):
         raise Refused(f"{startup.FSTAB} does not have it on {mount}: run harden")

@@ -41,6 +41,12 @@ RemainAfterExit=yes
 ExecStart={{nft}} --file {tables.RULES}
 ExecReload={{nft}} --file {tables.RULES}
 """
+# For its start and its stop, which are not passed on. systemd reads this when it next loads that unit.
+DROP_IN_TEXT = f"""\
+{rules.NOTICE}[Service]
+ExecStartPost=-{{nft}} --file {tables.RULES}
+ExecStopPost=-{{nft}} --file {tables.RULES}
+"""
 # SMB, Lustre and NFS.
 STORAGE_PORTS = (445, 988, 2049)
 
@@ -52,7 +58,8 @@ def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
     removal = f"printf %s {shlex.quote(rules.removal())} | nft --file -"
     guard.after_undoing(f"if [ -e {tables.RULES} ]; then nft --file {tables.RULES}; else {removal}; fi || failed=1")
     is_new = guard.write(tables.RULES, text, 0o600)
-    guard.write(tables.UNIT_PATH, UNIT_TEXT.format(nft=nft or "/usr/sbin/nft"), 0o644)
+    for path, template in ((tables.UNIT_PATH, UNIT_TEXT), (tables.DROP_IN, DROP_IN_TEXT)):
+        guard.write(path, template.format(nft=nft or "/usr/sbin/nft"), 0o644)
     if not os.path.lexists(host.path(tables.UNIT_LINK)):
         if not guard.run.check_mode:
             make_folder(os.path.dirname(host.path(tables.UNIT_LINK)))
@@ -151,7 +158,7 @@ def restore(run: Enforcement) -> None:
         raise Refused(f"The network of a container could not be restored: {some(problems)}")
     if systemd.is_active(run.host, tables.UNIT):
         run.run(["systemctl", "stop", tables.UNIT])
-    for path in (tables.UNIT_LINK, tables.UNIT_PATH, tables.RULES):
+    for path in (tables.UNIT_LINK, tables.UNIT_PATH, tables.DROP_IN, tables.RULES):
         run.remove(path)
     if run.host.which("nft") and run.change("restore the network"):
         done = run.host.run(["nft", "--file", "-"], stdin=rules.removal())

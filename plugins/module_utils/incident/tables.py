@@ -11,6 +11,7 @@ FAMILIES = ("inet", "bridge")
 RULES = "/etc/gpusec/incident.nft"
 UNIT = "gpusec-incident.service"
 UNIT_PATH = f"/etc/systemd/system/{UNIT}"
+DROP_IN = "/etc/systemd/system/nftables.service.d/gpusec-incident.conf"
 UNIT_LINK = f"/etc/systemd/system/sysinit.target.wants/{UNIT}"
 
 
