@@ -41,10 +41,11 @@ RemainAfterExit=yes
 ExecStart={{nft}} --file {tables.RULES}
 ExecReload={{nft}} --file {tables.RULES}
 """
-# For its start and its stop, which are not passed on. systemd reads this when it next loads that unit.
+# This is quicker, and also covers a start and a stop. systemd reads it only when it next loads that unit.
 DROP_IN_TEXT = f"""\
 {rules.NOTICE}[Service]
 ExecStartPost=-{{nft}} --file {tables.RULES}
+ExecReload=-{{nft}} --file {tables.RULES}
 ExecStopPost=-{{nft}} --file {tables.RULES}
 """
 # SMB, Lustre and NFS.
