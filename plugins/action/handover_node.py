@@ -106,7 +106,7 @@ class ActionModule(ResponseAction):
         except (StepFailed, ValueError) as error:
             record.update(outcome="failed", cause=printable(error))
         finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+            self._remove_tmp_path(self._connection._shell.tmpdir)  # type: ignore[no-untyped-call]
         record["ended"] = evidence.now()
         prefix = f"{'(check mode) ' * self._task.check_mode}{record['host']}"
         for line in [*(f"{each['step']}: {each['result']}" for each in record["steps"]), record["outcome"]]:

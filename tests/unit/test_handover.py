@@ -31,6 +31,7 @@ REQUEST = {
 @pytest.fixture
 def host(host, monkeypatch):
     monkeypatch.setattr(gpus, "PAUSES", (0,))
+    monkeypatch.setattr(os, "kill", lambda *_args: pytest.fail("a fake process was signalled"))
     host.put("/proc/self/mountinfo", MOUNTS)
     host.put("/tmp/secret")
     host.at("/tmp").chmod(0o1777)

@@ -34,13 +34,14 @@ ABOUT = {"incident": "IR-1", "operator": "ann", "host": "../gpu 1", "stage": "co
 
 
 @pytest.fixture(autouse=True)
-def _no_dns(monkeypatch):
+def _apart_from_this_machine(monkeypatch):
     def answer(name, *_args, **_options):
         if name not in NAMES:
             raise socket.gaierror
         return [(0, 0, 0, "", (NAMES[name], 0))]
 
     monkeypatch.setattr(socket, "getaddrinfo", answer)
+    monkeypatch.setattr(os, "kill", lambda *_args: pytest.fail("a fake process was signalled"))
 
 
 def child(host, pid, name, parent, **about):
