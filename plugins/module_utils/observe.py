@@ -24,6 +24,7 @@ from .probes import (
     logs,
     luks,
     platform,
+    response,
     software,
     ssh,
     stacks,
@@ -61,6 +62,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **logs.PROBES,
     **telemetry.PROBES,
     **luks.PROBES,
+    **response.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),
 }

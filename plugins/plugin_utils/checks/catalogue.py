@@ -23,6 +23,7 @@ from . import (
     network,
     nvidia,
     platform,
+    response,
     ssh,
     stacks,
     telemetry,
@@ -34,6 +35,7 @@ from .base import Check
 AREAS = (
     host,
     upgrade,
+    response,
     gpu,
     nvidia,
     amd,

@@ -9,7 +9,7 @@
   register: __gpu_telemetry_applied
 
 - name: Install node_exporter
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: "{{ __gpu_telemetry_applied.install }}"
     update_cache: true
     # Debian's recommends a set of timers that poll the disks and the BMC.

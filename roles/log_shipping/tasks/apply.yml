@@ -13,7 +13,7 @@
   register: __log_shipping_applied
 
 - name: Install rsyslog
-  ansible.builtin.package:
+  gpusec.hardening.package:
     name: "{{ __log_shipping_applied.install }}"
     update_cache: true
   environment:
