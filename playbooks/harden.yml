@@ -18,7 +18,7 @@
           gpusec.hardening.survey:
             role: gpusec
             # What the roles will ask for, so that this answers for them too.
-            programs: [docker, setfacl, auditd, auditctl]
+            programs: [docker, nft, setfacl, auditd, auditctl]
           timeout: "{{ __gpusec_preflight.policy.gpusec_host_timeout }}"
           ignore_unreachable: true
           register: __gpusec_contact

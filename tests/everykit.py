@@ -39,7 +39,7 @@ def _drivers(node, mirror):
     equip(node, mirror)
     loading = LOAD_AT_BOOT.format(kernel=kernel_of(RELEASE), versions=f"{OLD}|{NEW}")
     node.write("/etc/systemd/system/lab-replay.service.d/installed.conf", loading)
-    return {**mirror.add_nvidia(OLD, NEW), "nvidia_stack_version": NEW, "rocm_stack_version": "7.2.4"}
+    return {**mirror.add_nvidia(OLD, NEW), "nvidia_stack_version": OLD, "rocm_stack_version": "7.2.4"}
 
 
 def _firmware(folder, signer, bmc):
@@ -80,8 +80,12 @@ def every_role(node, folder):
             **_firmware(folder, signer, bmc),
             **_scanner(folder),
             gpusec_profile="strict",
-            gpusec_people=[{"name": "ann", "role": "admin", "ssh_keys": [keys.token("ann"), keys.token("spare")]}],
+            gpusec_people=[
+                {"name": "ann", "role": "admin", "ssh_keys": [keys.token("ann"), keys.token("spare")]},
+                {"name": "una", "role": "user", "ssh_keys": [keys.token("una")]},
+            ],
             gpusec_service_accounts=[automation()],
+            ssh_mfa_console=True,
             docker_hardening_remote_api=True,
             docker_hardening_remote_api_client_ca_file=str(Authority(folder / "clients", "clients").cert),
             host_firewall_admin_networks=[CONTROLLER],

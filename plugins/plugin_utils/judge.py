@@ -52,9 +52,10 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
     except MISSHAPEN as error:
         return unknown(f"the evidence is not of the expected form ({type(error).__name__}: {error})")
     step = verdict.status == "fail" and _deferred_step(probes, check)
-    return (
-        pending(f"{verdict.observed}; the next run of harden that finds the host idle will {step}") if step else verdict
-    )
+    if not step:
+        return verdict
+    who = "harden has to" if step.startswith("leave it to") else "the next run of harden that finds the host idle will"
+    return pending(f"{verdict.observed}; {who} {step}")
 
 
 @functools.cache
