@@ -14,6 +14,7 @@ RUN := env PATH="$(VENV)/bin:$(PATH):/usr/sbin:/sbin" LC_ALL=C.UTF-8 PYTHONDONTW
 	ANSIBLE_COLLECTIONS_PATH=$(COLLECTIONS) PYTHONPATH=$(COLLECTIONS):$(CURDIR) MYPYPATH=$(COLLECTIONS):$(CURDIR) \
 	PYTHONWARNINGS="ignore:DSA is deprecated"
 LAB := $(SUDO) $(RUN) python -m lab
+FROM_CONDA_FORGE := mkdir -p $(GPUSEC_CACHE) && flock $(GPUSEC_CACHE)/conda.lock micromamba create --quiet --yes --channel conda-forge
 RELEASES ?= debian12 debian13
 UNIT_WORKERS ?= 0
 
@@ -22,13 +23,15 @@ UNIT_WORKERS ?= 0
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
 
-# The virtual machines run one after the other. Each live file is a job of its own, so that their core takes some over.
-LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(wildcard tests/live/test_*.py))
+# Each live file is a job of its own. Three jobs keep two cores busy, since each often waits for a host.
+LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
+TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
-test: images evidence-tools
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target --assume-old=images machines lint workflows unit sanity molecule-default $(LIVE_JOBS)
+test: packages tools
+	@$(TOGETHER) images evidence-tools unit lint workflows
+	@$(TOGETHER) --assume-old=images machines molecule-default $(LIVE_JOBS) sanity
 
-# One release each, since a scenario takes up to 20 minutes with no KVM.
+# One after the other, and one release each, since a scenario takes up to 20 minutes with no KVM.
 machines:
 	@$(MAKE) --no-print-directory --assume-old=images molecule-strict RELEASES=$(lastword $(RELEASES))
 	@$(MAKE) --no-print-directory --assume-old=images luks RELEASES=$(firstword $(RELEASES))
@@ -53,7 +56,7 @@ live: images
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/live)
 
 live-%: images evidence-tools
-	@$(LAB) run -- pytest -q tests/live/test_$*.py
+	@echo "tests/live/test_$*.py" && $(LAB) run -- pytest -q --durations=3 tests/live/test_$*.py
 
 molecule: molecule-default molecule-strict
 

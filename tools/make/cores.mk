@@ -16,6 +16,6 @@ endif
 $(CORES_FOLDER)/%/installed: | $(VENV)/installed
 	@echo "Installing the $(subst -, ,$*)"
 	@rm -rf $(@D)
-	@micromamba create --quiet --yes --channel conda-forge --prefix $(@D) python=$(PYTHON_FOR_$*) >/dev/null
+	@$(FROM_CONDA_FORGE) --prefix $(@D) python=$(PYTHON_FOR_$*) >/dev/null
 	@$(if $(PIP_FOR_$*),$(VENV)/bin/pip --quiet --python $(@D)/bin/python install --root-user-action=ignore '$(PIP_FOR_$*)')
 	@touch $@

@@ -10,5 +10,5 @@ endif
 $(KUBERNETES)/installed:
 	@echo "Installing the Kubernetes API server"
 	@rm -rf $(KUBERNETES)
-	@micromamba create --quiet --yes --no-deps --channel conda-forge --prefix $(KUBERNETES) $(KUBERNETES_PACKAGES) >/dev/null
+	@$(FROM_CONDA_FORGE) --no-deps --prefix $(KUBERNETES) $(KUBERNETES_PACKAGES) >/dev/null
 	@touch $@

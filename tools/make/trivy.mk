@@ -10,5 +10,5 @@ endif
 $(TRIVY)/installed:
 	@echo "Installing Trivy"
 	@rm -rf $(TRIVY)
-	@micromamba create --quiet --yes --no-deps --channel conda-forge --prefix $(TRIVY) $(TRIVY_PACKAGE) >/dev/null
+	@$(FROM_CONDA_FORGE) --no-deps --prefix $(TRIVY) $(TRIVY_PACKAGE) >/dev/null
 	@touch $@

@@ -14,5 +14,5 @@ endif
 
 $(ACTIONLINT)/installed:
 	@rm -rf $(ACTIONLINT)
-	@micromamba create --quiet --yes --no-deps --channel conda-forge --prefix $(ACTIONLINT) $(ACTIONLINT_PACKAGE) >/dev/null
+	@$(FROM_CONDA_FORGE) --no-deps --prefix $(ACTIONLINT) $(ACTIONLINT_PACKAGE) >/dev/null
 	@touch $@
