@@ -7,6 +7,7 @@ from typing import Any
 
 from ..plugin_utils import feeds
 from ..plugin_utils.action import PolicyAction
+from ..plugin_utils.policy.values import Invalid
 
 ROLE = "intrusion_detection"
 
@@ -21,7 +22,11 @@ class ActionModule(PolicyAction):
         def call(with_entries: bool) -> dict[str, Any]:
             suricata = options("suricata", "interface", "home_networks", "feeds")
             if suricata:
-                suricata["feeds"] = [feeds.read(feed, with_entries) for feed in suricata["feeds"]]
+                try:
+                    suricata["feeds"] = [feeds.read(feed, with_entries) for feed in suricata["feeds"]]
+                except Invalid as error:
+                    # The module fails with this, once it has seen to AIDE.
+                    suricata = {"refusal": " ".join(error.problems)}
             request = {"aide": options("aide", "paths", "exclude", "interval_hours", "accept"), "suricata": suricata}
             gate = {"disruption": policy["gpusec_disruption"], "busy_ignore": policy["gpusec_busy_ignore"]}
             return dict(self._execute_module(module_args={"request": json.dumps(request), **gate}, task_vars=task_vars))

@@ -14,6 +14,7 @@ from ansible.module_utils.common.text.converters import to_text
 
 from .enforcement import Enforcement
 from .files import replace_file
+from .integrity import ledger
 
 LIBRARY = "/usr/local/lib/gpusec"
 
@@ -25,7 +26,8 @@ def _prefix(program: str) -> str:
 def _remove_packages(run: Enforcement, program: str, kept: str = "") -> None:
     for old in run.host.names(LIBRARY) or ():
         if old.startswith(_prefix(program)) and old != kept and run.change(f"remove {LIBRARY}/{old}"):
-            shutil.rmtree(run.host.path(f"{LIBRARY}/{old}"))
+            with ledger.touching(run.host, [f"{LIBRARY}/{old}"]):
+                shutil.rmtree(run.host.path(f"{LIBRARY}/{old}"))
 
 
 def install_program(run: Enforcement, program: str, modules: Sequence[ModuleType]) -> None:
@@ -40,11 +42,14 @@ def install_program(run: Enforcement, program: str, modules: Sequence[ModuleType
     stale = {path: source for path, source in sources.items() if run.host.read(f"{LIBRARY}/{package}/{path}") != source}
     if stale and run.change(f"write {LIBRARY}/{package}"):
         for path, source in stale.items():
-            replace_file(run.host.path(f"{LIBRARY}/{package}/{path}"), source.encode(), 0o644)
+            target, content, owner = f"{LIBRARY}/{package}/{path}", source.encode(), (os.geteuid(), os.getegid())
+            with ledger.writing(run.host, target, content, 0o644, owner):
+                replace_file(run.host.path(target), content, 0o644, owner)
     # The name without a version outlives an upgrade of the distribution.
     is_system_python = run.host.real_path("/usr/bin/python3") == os.path.realpath(sys.executable)
+    # With -B it writes no byte code, so AIDE can report any that appears.
     lines = [
-        f"#!{'/usr/bin/python3' if is_system_python else sys.executable} -IS",
+        f"#!{'/usr/bin/python3' if is_system_python else sys.executable} -BIS",
         "# Written by gpusec.hardening.",
         *("import sys", f"sys.path.append({LIBRARY!r})", f"from {package}.{names[-1]} import main", "main()", ""),
     ]

@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: detectors
 short_description: Set AIDE and Suricata up, or take them away
-description: While a program is missing it changes nothing else, and names the packages to install.
+description: It names the packages that are missing. A fault of Suricata's fails it only once AIDE is set up.
 extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.gate, gpusec.hardening.common.guarded]
 options: {}
 author: gpusec.hardening authors (!UNKNOWN)
@@ -30,7 +30,8 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import GATE_ARGUMENTS, Enforcement, enforce
+from ..module_utils.enforcement import GATE_ARGUMENTS, Enforcement, Refused, enforce
+from ..module_utils.host import Unreadable
 from ..module_utils.integrity import harden as aide
 from ..module_utils.suricata import harden as suricata
 
@@ -38,27 +39,44 @@ ROLE = "intrusion_detection"
 CHECKS = {"aide": ["aide.changes", "aide.scheduled"], "suricata": ["suricata.running", "suricata.feeds"]}
 
 
+def _may_install(run: Enforcement, name: str) -> bool:
+    if not run.may_reload_systemd(f"install {name}", CHECKS[name]):
+        return False
+    if name == "suricata":
+        suricata.before_install(run)
+    return run.change(f"install {name}")
+
+
+def _converge(run: Enforcement, name: str, settings: dict[str, Any] | None) -> list[str]:
+    """It gives the package to install first, if any."""
+    part = aide if name == "aide" else suricata
+    if not settings:
+        part.remove(run)
+    elif run.host.which(name):
+        part.apply(run, settings)
+    elif _may_install(run, name):
+        return [name]
+    return []
+
+
 def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-    wanted, result = json.loads(params["request"]), {"install": [], "lacks_feeds": False}
-    if wanted["suricata"]:
-        suricata.vet_interface(run.host, wanted["suricata"]["interface"])
-        if suricata.lacks_feeds(run.host, wanted["suricata"]):
-            return {**result, "lacks_feeds": True}
-    missing = [name for name in CHECKS if wanted[name] and not run.host.which(name)]
-    step = f"install {' and '.join(missing)}"
-    if missing and run.may_reload_systemd(step, [check for name in missing for check in CHECKS[name]]):
-        if "suricata" in missing:
-            suricata.before_install(run)
-        if run.change(step):
-            return {**result, "install": missing}
-    # AIDE last, so that its first baseline has Suricata's unit and account.
-    for name, part in (("suricata", suricata), ("aide", aide)):
-        if not wanted[name]:
-            part.remove(run)
-        elif name not in missing:
-            part.apply(run, wanted[name])
+    wanted, install, fault = json.loads(params["request"]), [], None
+    try:
+        if settings := wanted["suricata"]:
+            if "refusal" in settings:
+                raise Refused(settings["refusal"])
+            suricata.vet_interface(run.host, settings["interface"])
+            if suricata.lacks_feeds(run.host, settings):
+                return {"install": [], "lacks_feeds": True}
+        install = _converge(run, "suricata", settings)
+    except (Refused, Unreadable, OSError) as error:
+        fault = error
+    install = _converge(run, "aide", wanted["aide"]) + install
     run.record_deferred(ROLE)
-    return result
+    # After an install the role calls again, and meets the fault then.
+    if fault and not install:
+        raise fault
+    return {"install": install, "lacks_feeds": False}
 
 
 def main() -> None:

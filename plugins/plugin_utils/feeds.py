@@ -12,6 +12,7 @@ from . import user_files
 from .policy.values import Invalid
 
 MOST_ENTRIES = {"rules": 100_000, "addresses": 200_000, "domains": 20_000}
+MOST_RULE_BYTES = 128 << 20
 DOMAIN = re.compile(r"(?=.{4,253}$)([a-z0-9_][a-z0-9_-]{0,62}\.)+[a-z][a-z0-9-]{0,62}")
 # A hosts file sends each name to one of these.
 SINKS = ("0.0.0.0", "127.0.0.1")
@@ -69,8 +70,10 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 def read(feed: Mapping[str, Any], with_entries: bool) -> dict[str, Any]:
     path, kind = user_files.located(feed["file"]), feed["type"]
-    text = user_files.read_text(path, f"The feed {feed['name']}").replace("\r\n", "\n")
+    most = MOST_RULE_BYTES if kind == "rules" else user_files.MAX_BYTES
+    text = user_files.read_text(path, f"The feed {feed['name']}", most).replace("\r\n", "\n")
     found = {"name": feed["name"], "type": kind, "digest": hashlib.sha256(text.encode()).hexdigest()}
+    found["modified"] = path.stat().st_mtime
     if not with_entries:
         return found
     entries: dict[str, None] = {}

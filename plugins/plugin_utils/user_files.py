@@ -16,22 +16,22 @@ def located(name: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(name)))
 
 
-def read_bytes(path: Path, what: str) -> bytes:
+def read_bytes(path: Path, what: str, most: int = MAX_BYTES) -> bytes:
     try:
         # Opening a pipe would wait for ever.
         if path.exists() and not path.is_file():
             raise Invalid(f"{what} {path} is not a file.")
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(most + 1)
     except OSError as error:
         raise Invalid(f"{what} {path} cannot be read on the controller: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise Invalid(f"{what} {path} is larger than {MAX_BYTES >> 20} MiB.")
+    if len(content) > most:
+        raise Invalid(f"{what} {path} is larger than {most >> 20} MiB.")
     return content
 
 
-def read_text(path: Path, what: str) -> str:
-    content = read_bytes(path, what)
+def read_text(path: Path, what: str, most: int = MAX_BYTES) -> str:
+    content = read_bytes(path, what, most)
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return content.decode("utf-16" if is_wide else "utf-8-sig")

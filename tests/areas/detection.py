@@ -33,7 +33,8 @@ def suricata_has(site, interface="eno1", loaded=3, failed=0):
 
 
 def feed_changed(site, days_ago):
-    site.put(state.RECORD, json.dumps({"feeds": {"pools": {"changed_at": time.time() - days_ago * 86400}}}))
+    feeds = {"pools": {"changed_at": time.time() - days_ago * 86400}}
+    site.put(state.RECORD, json.dumps({"feeds": feeds, "files": {"suricata.yaml": state.digest(b"")}}))
 
 
 def timer_is(site, activity):
@@ -74,6 +75,9 @@ CASES = [
     ("suricata.running", "fail", lambda s: suricata_has(s, "eno2")),
     ("suricata.running", "fail", lambda s: suricata_has(s, failed=1)),
     ("suricata.running", "fail", lambda s: suricata_has(s, loaded=0)),
+    ("suricata.running", "fail", lambda s: s.put(state.CONFIG, "rule-files: []")),
+    ("suricata.running", "fail", lambda s: s.delete(state.RECORD)),
+    ("suricata.running", "unknown", lambda s: s.put(state.RECORD, "[1]")),
     ("suricata.running", "pending", lambda s: setattr(s, "daemons_started", 1000)),
     ("suricata.running", "unknown", lambda s: s.script("suricatasc", "echo Unable to connect; exit 1")),
     ("suricata.feeds", "fail", lambda s: feed_changed(s, 15)),

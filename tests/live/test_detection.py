@@ -185,7 +185,10 @@ def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tm
         intrusion_detection_interface="eth0",
         intrusion_detection_feeds=[{"name": kind, "type": kind, "file": str(tmp_path / kind)} for kind in feeds],
     )
+    # As on the Red Hat family, the package's folder is closed to our account.
+    node.sh("install -d -m 750 /etc/suricata")
     statuses = node.run("harden", ROLE).statuses(node.name)
+    assert node.sh("stat -c %a /etc/suricata") == "750"
     assert (statuses["suricata.running"], statuses["suricata.feeds"]) == ("pass", "pass")
     assert len(node.sh("pgrep Suricata").split()) == 1
     assert alarms(node) == {}

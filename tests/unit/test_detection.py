@@ -1,11 +1,18 @@
 """The variables of intrusion_detection, its feeds, and the drill's summary."""
 
+import json
+import os
+import pwd
 import time
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.drill import detectors
 from ansible_collections.gpusec.hardening.plugins.module_utils.drill.detectors import sighting
-from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.drill.events import Drill
+from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import paths
+from ansible_collections.gpusec.hardening.plugins.module_utils.suricata import harden, state
+from ansible_collections.gpusec.hardening.plugins.modules import detectors as module
 from ansible_collections.gpusec.hardening.plugins.module_utils.suricata.harden import vet_interface
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import drill, feeds
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import detection
@@ -54,6 +61,7 @@ def test_settings_beside_data_may_be_watched_and_the_preflight_has_the_rule():
 
 def read(tmp_path, kind, content):
     (tmp_path / "feed").write_bytes(content if isinstance(content, bytes) else content.encode())
+    os.utime(tmp_path / "feed", (1000, 1000))
     return feeds.read({"name": "site", "type": kind, "file": str(tmp_path / "feed")}, with_entries=True)
 
 
@@ -107,6 +115,64 @@ def test_only_an_ethernet_interface_is_watched(host, name, cause):
     host.tool("ip", {"-json link show": '[{"ifname": "ib0", "link_type": "infiniband"}]'})
     with pytest.raises(Refused, match=cause):
         vet_interface(host, name)
+
+
+def test_a_rule_set_may_be_larger_than_other_files(tmp_path):
+    assert read(tmp_path, "rules", f"#{' ' * (17 << 20)}\nalert ip\n")["entries"] == ["alert ip"]
+
+
+def test_the_host_gets_a_feeds_own_age_and_copies_of_the_packages_tables(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(state, "ACCOUNT", pwd.getpwuid(os.getuid()).pw_name)
+    monkeypatch.setattr(os, "chown", lambda *_arguments: None)
+    for name in harden.PACKAGED_TABLES:
+        host.put(f"/etc/suricata/{name}", name, 0o640)
+    settings = {"interface": "eno1", "home_networks": []}
+    harden._write(Enforcement(host), settings, [read(tmp_path, "domains", "a.example")])
+    assert (state.record(host)["feeds"]["site"]["changed_at"], state.altered_files(host)) == (1000, [])
+    for name in harden.PACKAGED_TABLES:
+        assert host.read(f"{state.FOLDER}/{name}") == name
+        assert f"{state.FOLDER}/{name}" in host.read(state.CONFIG)
+
+
+def test_a_sites_own_suricata_unit_is_kept(host):
+    host.put(harden.PACKAGED_UNIT, "the site's")
+    harden.before_install(Enforcement(host))
+    assert host.read(harden.PACKAGED_UNIT) == "the site's"
+
+
+@pytest.mark.parametrize("suricata", [{"refusal": "no interface in this feed"}, {"interface": "eno1"}])
+def test_a_fault_of_suricatas_waits_for_aide(host, monkeypatch, suricata):
+    applied, request = [], {"request": json.dumps({"aide": {"paths": []}, "suricata": suricata})}
+    monkeypatch.setattr(module.aide, "apply", lambda _run, settings: applied.append(settings))
+    host.tool("ip", {"-json link show": "[]"})
+    assert module.apply(Enforcement(host, disruption="always"), request)["install"] == ["aide"]
+    host.script("aide", "")
+    with pytest.raises(Refused, match="no interface"):
+        module.apply(Enforcement(host), request)
+    assert applied == [{"paths": []}]
+
+
+@pytest.mark.parametrize(
+    ("harm", "seen"),
+    [
+        (lambda host: None, "detected"),
+        (lambda host: host.delete(paths.PROGRAM), "missed"),
+        (lambda host: host.put(paths.PROGRAM, "#!/no/python\n", 0o755), "missed"),
+        (lambda host: host.put(paths.PROGRAM, "#!/bin/sh\n", 0o755), "missed"),
+        (lambda host: host.script("systemctl", "echo masked"), "missed"),
+        (lambda host: host.edit(paths.RESULT, "{", '{"error": "damaged", '), "missed"),
+        (lambda host: host.put(paths.RESULT, '{"checked_at": 1000}'), "missed"),
+    ],
+)
+def test_a_drill_does_not_credit_an_aide_whose_checks_are_dead(host, harm, seen):
+    host.mkdir("/run/systemd/system")
+    host.script("systemctl", "echo loaded")
+    host.put(paths.BASELINE)
+    host.put(paths.SETTINGS, json.dumps({"scope": {"watched": []}, "interval_hours": 24}))
+    host.put(paths.RESULT, json.dumps({"checked_at": time.time()}))
+    host.put(paths.PROGRAM, '#!/bin/sh\necho "added: $2"\n', 0o755)
+    harm(host)
+    assert detectors._by_aide(Drill(host, "gpusec-drill-00000000"), 0)["outcome"] == seen
 
 
 def test_the_audit_log_is_followed_through_a_rotation_and_only_a_watched_path_counts(host):

@@ -1,7 +1,9 @@
 """Whose change is whose: real AIDE, dpkg and rpm, each over a folder that stands for /."""
 
 import contextlib
+import gzip
 import os
+import subprocess
 import shutil
 import time
 
@@ -12,6 +14,9 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement impor
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import check, harden, installs, ledger, paths
 from ansible_collections.gpusec.hardening.plugins.module_utils.integrity.check import OVERWRITTEN, UNDONE
+from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import aide
+from ansible_collections.gpusec.hardening.plugins.module_utils.integrity.scope import Scope
+from ansible_collections.gpusec.hardening.plugins.module_utils.luks import startup
 from kit import REPOSITORY
 from repokit import Tiny, _deb, build_rpms
 
@@ -27,7 +32,8 @@ PASSWD = "root:x:0:0::/root:/bin/sh\n"
 
 
 def driver(version):
-    return Tiny("driver", f"{version}-1", ["firmware"], files={LIBRARY.format(version): f"library {version}"})
+    files = {LIBRARY.format(version): f"library {version}", "/usr/src/nvidia/dkms.conf": str(version)}
+    return Tiny("driver", f"{version}-1", ["firmware"], files=files)
 
 
 PACKAGES = [
@@ -186,6 +192,38 @@ def test_a_damaged_baseline_fails_the_check_and_is_replaced_only_when_asked(watc
 
 
 @needs_programs
+def test_a_damaged_result_costs_neither_the_baseline_nor_an_alarm(watched):
+    theirs(watched, "evil")
+    watched.host.put(paths.RESULT, "{")
+    assert watched.apply(accept=["new-baseline"]).changes == ["run AIDE"]
+    assert watched.alarms() == {KEYS: "changed"}
+
+
+@needs_programs
+def test_our_own_programs_and_what_chooses_the_driver_are_watched(watched):
+    host, old = watched.host, f"{startup.LIBRARY}/gpusec_luks_old/boot.py"
+    watched.run.write(old, "", 0o644)
+    startup.install_program(watched.run)
+    (package,) = host.at(startup.LIBRARY).glob("gpusec_luks_*")
+    # It imports whole from its own folder, and leaves no byte code.
+    python, flags = host.read(startup.PROGRAM).splitlines()[0][2:].split()
+    subprocess.run([python, flags, "-c", f"import sys; sys.path.append({str(package.parent)!r}); import {package.name}.luks.boot"], check=True)
+    added = [f"/etc/gpusec/{name}" for name in ("docker-client-ca.pem", "gpu-devices.rules", "firewall.nft")]
+    added += [f"/opt/{folder}/lib/libhsa-runtime64.so.1" for folder in ("rocm-7.0.0", "rocm/core-10.1")]
+    added += ["/etc/ld.so.conf.d/a.conf", "/etc/alternatives/nvidia--libcuda.so.1"]
+    added += [f"{startup.LIBRARY}/{package.name}/__pycache__/host.pyc"]
+    for path in (*added, "/opt/rocm-7.0.0/lib/librocblas.so"):
+        host.put(path, "theirs")
+    assert watched.alarms() == dict.fromkeys(added, "added")
+
+
+@pytest.mark.parametrize(("version", "rule"), [("0.18.3", "!"), ("0.19.1", "-")])
+def test_an_aide_that_can_is_told_not_to_enter_what_is_excluded(host, version, rule):
+    host.script("aide", f"echo AIDE {version}")
+    assert f"\n{rule}/opt/sets(" in aide._configuration(host, Scope(["/opt"], ["/opt/sets"]))
+
+
+@needs_programs
 def test_a_ledger_that_cannot_be_written_stops_no_change(watched):
     watched.host.spoil(paths.LEDGER)
     ours(watched, "revoked")
@@ -226,11 +264,14 @@ def install(request, watched, built):
 @needs_programs
 def test_an_install_accounts_for_its_packages_and_their_scripts(watched, install):
     host = watched.host
+    host.script("gzip", 'exec gzip "$@"')
     with ledger.installing(host, ["driver"]):
         install("firmware", "driver-1")
+        host.put(LIBRARY.format(1) + (".rpmnew" if host.which("rpm") else ".dpkg-dist"))
         host.at(LIBRARY.format("0")).symlink_to("libcuda.so.1")
         for path in (MODULE, "/var/lib/dkms/nvidia/1/6.1/x86_64/module/nvidia.ko", "/usr/lib/modules/6.1/modules.dep"):
             host.put(path, "built")
+        host.put(f"{MODULE}.gz", gzip.compress(b"built"))
         host.put("/etc/passwd", f"{PASSWD}persistenced:x:105:105::/:/bin/false\n")
         host.put("/etc/group", "root:x:0:\nvideo:x:44:persistenced\npersistenced:x:105:\n")
     assert watched.alarms() == {}
@@ -243,6 +284,8 @@ def test_an_install_accounts_for_its_packages_and_their_scripts(watched, install
 @needs_programs
 def test_an_install_blesses_nothing_else_that_happens_meanwhile(watched, install):
     host, link = watched.host, "/etc/systemd/system/backdoor.service"
+    strays = [f"{MODULE}.gz", MODULE.replace("6.1", "6.8"), "/etc/sudoers.d/x;0000abcd", f"{KEYS}.dpkg-new"]
+    host.script("gzip", 'exec gzip "$@"')
     host.put(GSP, "evil")
     with ledger.installing(host, ["driver"]):
         install("firmware", "driver-1")
@@ -252,17 +295,30 @@ def test_an_install_blesses_nothing_else_that_happens_meanwhile(watched, install
         host.put("/var/lib/dkms/nvidia/1/6.1/x86_64/module/nvidia.ko", "built")
         for path in (LIBRARY.format(1), MODULE, KEYS, "/etc/modprobe.d/nvidia.conf"):
             host.put(path, "evil")
+        for path in strays:
+            host.put(path, gzip.compress(b"evil"))
         host.at(link).symlink_to("/etc/passwd")
         host.put("/etc/passwd", f"{PASSWD}toor:x:0:0::/:/bin/sh\n")
         with pytest.raises(check.Postponed):
             watched.alarms()
-    added = ["/usr/bin/runc", LIBRARY.format(1), MODULE, "/etc/modprobe.d/nvidia.conf", link]
+    added = ["/usr/bin/runc", LIBRARY.format(1), MODULE, "/etc/modprobe.d/nvidia.conf", link, *strays]
     assert watched.alarms() == {
         **dict.fromkeys(added, "added"),
         KEYS: "changed",
         "/etc/passwd": "changed",
         GSP: OVERWRITTEN,
     }
+
+
+@needs_programs
+def test_an_install_of_no_kernel_or_driver_accounts_for_no_module(watched, install):
+    host, index = watched.host, "/usr/lib/modules/6.1/modules.dep"
+    watched.run.write(MODULE, "built", 0o644)
+    with ledger.installing(host, ["plain"]):
+        install("plain")
+        host.delete(MODULE)
+        host.put(index)
+    assert watched.alarms() == {MODULE: UNDONE, index: "added"}
 
 
 @needs_programs

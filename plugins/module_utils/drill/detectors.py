@@ -54,23 +54,39 @@ class AuditLog:
         return False
 
 
+def _why_no_check_comes(host: Host, hours: int) -> str:
+    if not systemd.is_active(host, paths.TIMER):
+        return f"{paths.TIMER} is not running, so no check would come"
+    loaded = host.output(["systemctl", "show", "--property=LoadState", "--value", paths.SERVICE]).strip()
+    if loaded != "loaded":
+        return f"{paths.SERVICE} is {loaded}, so no check would come"
+    last = check.last_result(host) or {"error": "none has ended"}
+    if "error" in last:
+        return f"its checks fail: {last['error']}"
+    is_late = time.time() - last["checked_at"] > (hours + paths.LATE_HOURS) * 3600
+    return "its last check is overdue" if is_late else ""
+
+
 def _by_aide(drill: Drill, made: float) -> Sighting:
     host = drill.host
     if not host.exists(paths.SETTINGS):
         return sighting("AIDE", NOT_SET_UP, "intrusion_detection_aide turns it on")
-    scope = ledger.scope_of(host)
-    if not scope:
+    if not ledger.scope_of(host):
         return sighting("AIDE", MISSED, "its baseline is gone")
-    if not systemd.is_active(host, paths.TIMER):
-        return sighting("AIDE", MISSED, f"{paths.TIMER} is not running, so no check would come")
     try:
-        done = aide.run(host, scope, "--check", f"--limit={drill.firmware_file}")
-    except Unreadable as error:
+        hours = ledger.load(host, paths.SETTINGS)["interval_hours"]
+        cause = _why_no_check_comes(host, hours)
+    except ledger.TROUBLE as error:
         return sighting("AIDE", UNKNOWN, str(error))
-    if not done.status & aide.ADDED or drill.firmware_file not in done.stdout:
-        return sighting("AIDE", MISSED, f"it does not watch {paths.FIRMWARE}")
-    check.log(host, "alert", [{"event": "added", "path": drill.firmware_file}])
-    hours = ledger.load(host, paths.SETTINGS)["interval_hours"]
+    if cause:
+        return sighting("AIDE", MISSED, cause)
+    try:
+        # The program that the timer runs, and not this module's copy of its code.
+        done = host.run([host.path(paths.PROGRAM), "drill", drill.firmware_file], aide.LONGEST_SECONDS)
+    except Unreadable as error:
+        return sighting("AIDE", MISSED, str(error))
+    if done.status or drill.firmware_file not in done.stdout:
+        return sighting("AIDE", MISSED, done.complaint or f"{paths.PROGRAM} reported nothing")
     return sighting("AIDE", DETECTED, f"when asked; by itself it looks every {hours} h", time.monotonic() - made)
 
 

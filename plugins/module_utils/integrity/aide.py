@@ -22,6 +22,8 @@ def _configuration(host: Host, scope: Scope) -> str:
     version = re.search(r"(?i)aide (\d+\.\d+)", said.stdout + said.stderr)
     if not version:
         raise Unreadable(f"aide does not give its version: {said.complaint}")
+    # AIDE still lists what is below a folder with `!`. Older versions have nothing else.
+    leave_out = "-" if version_key(version[1]) >= (0, 19) else "!"
     lines = [
         "# Written by gpusec.hardening before each check.",
         f"{'database_in' if version_key(version[1]) >= (0, 17) else 'database'}=file:{host.path(paths.BASELINE)}",
@@ -29,7 +31,7 @@ def _configuration(host: Host, scope: Scope) -> str:
         "report_url=stdout",
         *[f"root_prefix={host.root}"] * (host.root != "/"),
         f"Watched = {ATTRIBUTES}",
-        *(f"!{expression(each)}" for each in scope.excluded),
+        *(f"{leave_out}{expression(each)}" for each in scope.excluded),
         *(f"{expression(each)} Watched" for each in scope.watched),
     ]
     return "\n".join([*lines, ""])

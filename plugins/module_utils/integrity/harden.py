@@ -63,10 +63,18 @@ def _refuse_data(host: Host, wanted: Scope) -> None:
         )
 
 
+def _last_result(host: Host) -> dict[str, Any]:
+    """A damaged one counts as none: the next check writes it again."""
+    try:
+        return check.last_result(host) or {}
+    except Unreadable:
+        return {}
+
+
 def _is_sound(host: Host) -> bool:
     """Reading the whole baseline is kept for when a check has failed."""
     try:
-        if "error" in (check.last_result(host) or {"error": ""}):
+        if "error" in (_last_result(host) or {"error": ""}):
             database.Database.read(host, paths.BASELINE)
     except Unreadable:
         return False
@@ -86,7 +94,7 @@ def _keep_baseline(run: Enforcement, wanted: Scope, accepted: list[str]) -> None
             with check.alone(host):
                 check.make_baseline(host, wanted)
         return
-    result = check.last_result(host) or {}
+    result = _last_result(host)
     if result.get("id") and result["id"] in accepted and run.change(f"accept {result['count']} changed files"):
         with check.alone(host):
             # A scheduled check may just have found more.

@@ -12,12 +12,14 @@ import glob
 import os
 import re
 import stat
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from ..host import Host, Unreadable
+from ..packages.installed import database as package_database
 from ..processes import list_processes
 from . import database, ownership, paths
 from .database import ABSENT, Database
@@ -38,8 +40,16 @@ GENERATED = {
     "/etc/modprobe.d/*nvidia*": "*nvidia*",
     "/etc/modprobe.d/*amdgpu*": "amdgpu*",
     "/etc/dkms/*nvidia*": "*nvidia*",
+    "/etc/ld.so.conf.d/*rocm*": "*rocm*",
+    "/etc/ld.so.conf.d/*amdgpu*": "amdgpu*",
 }
-LEFT_BY_MANAGER = re.compile(r"(\.dpkg-(new|tmp|dist|old|bak|remove|backup)|\.rpm(new|save|orig)|;[0-9a-f]{8})$")
+LEFT_BY_MANAGER = {
+    "dpkg": re.compile(r"(.+)\.dpkg-(new|tmp|dist|old|bak|remove|backup)"),
+    "rpm": re.compile(r"(.+)(\.rpm(new|save|orig)|;[0-9a-f]{8})"),
+}
+# A package with nothing in these gives DKMS and depmod no work.
+KERNEL_FOLDERS = ("/usr/src/", "/usr/lib/modules/")
+DECOMPRESSORS = {".gz": "gzip", ".xz": "xz", ".zst": "zstd"}
 MODULE_INDEX = re.compile(r"/usr/lib/modules/[^/]+/modules\.[a-z.]+")
 MODULE = re.compile(r"/usr/lib/modules/([^/]+)/.*/([^/]+)\.ko(\.[a-z]+)?")
 DKMS_BUILT = "/var/lib/dkms/*/*/*/*/module/*.ko*"
@@ -68,6 +78,18 @@ def _account_names(host: Host) -> list[str]:
 
 def _built_modules(host: Host) -> list[str]:
     return [path[len(host.root.rstrip("/")) :] for path in glob.glob(host.path(DKMS_BUILT))]
+
+
+def _module_digest(host: Host, path: str) -> str:
+    """Of what the kernel would load: some versions of DKMS compress a module as they install it. Empty if unknown."""
+    program = DECOMPRESSORS.get(os.path.splitext(path)[1])
+    with contextlib.suppress(Unreadable, OSError), tempfile.NamedTemporaryFile() as plain:
+        if program:
+            unpack = 'exec "$0" -dc < "$1" > "$2"'
+            host.output(["/bin/sh", "-c", unpack, host.which(program) or program, host.path(path), plain.name])
+        found = database.state_on_disk(Host(), plain.name) if program else database.state_on_disk(host, path)
+        return found and database.parts(found)[3]
+    return ""
 
 
 def snapshot(host: Host, scope: Scope, packages: Sequence[str]) -> dict[str, Any]:
@@ -147,6 +169,14 @@ class Install:
         """Unwatched files too, since a link can lead to one."""
         return self.once_shipped | {path for label, path in ownership.files(self.host) if label in self.ours}
 
+    @functools.cached_property
+    def _moved_kernel_or_driver(self) -> bool:
+        return any(path.startswith(KERNEL_FOLDERS) for path in self._everything_shipped)
+
+    def _is_left_over(self, path: str) -> bool:
+        found = LEFT_BY_MANAGER["rpm" if package_database(self.host) == "rpm" else "dpkg"].fullmatch(path)
+        return bool(found and (found[1] in self.shipped or found[1] in self.once_shipped))
+
     def _is_own_link(self, path: str, target: str) -> bool:
         """As systemctl, ldconfig, update-alternatives and weak-modules make them."""
         first = real_place(self.host, os.path.normpath(os.path.join(os.path.dirname(path), target)))
@@ -156,18 +186,18 @@ class Install:
         return bool({first, last} & self._everything_shipped) or is_dangling or is_weak
 
     def _is_own_module(self, path: str, after: str) -> bool:
-        if not (found := MODULE.fullmatch(path)):
+        if not (found := MODULE.fullmatch(path)) or not self._moved_kernel_or_driver:
             return False
         built = _built_modules(self.host)
         known = {os.path.basename(each).partition(".ko")[0] for each in (*built, *self.window["modules"])}
         if not after:
-            return found[2] in known or (bool(self.ours) and "/updates/dkms/" in path)
-        copies = [each for each in built if f"/{found[1]}/" in each and each.endswith(f"/{os.path.basename(path)}")]
-        if not copies and found[2] in known:
-            # Some versions of DKMS compress a module as they install it.
-            return True
+            return found[2] in known or "/updates/dkms/" in path
+        copies = [each for each in built if f"/{found[1]}/" in each and f"/{found[2]}.ko" in each]
         contents = (database.state_on_disk(self.host, each) for each in copies or self.shipped - self.altered)
-        return any(each and database.parts(each)[3] == database.parts(after)[3] for each in contents)
+        if any(each and database.parts(each)[3] == database.parts(after)[3] for each in contents):
+            return True
+        digest = _module_digest(self.host, path) if copies else ""
+        return bool(digest) and any(_module_digest(self.host, each) == digest for each in copies)
 
     def _only_gained_system_accounts(self, path: str, before: str) -> bool:
         ids: dict[str, list[str]] = {}
@@ -204,7 +234,8 @@ class Install:
         makers = [maker for pattern, maker in GENERATED.items() if fnmatchcase(path, pattern)]
         return (
             any(fnmatchcase(ownership.name_of(label), maker) for label in self.ours for maker in makers)
-            or bool(LEFT_BY_MANAGER.search(path) or MODULE_INDEX.fullmatch(path))
+            or self._is_left_over(path)
+            or bool(MODULE_INDEX.fullmatch(path) and self._moved_kernel_or_driver)
             or self._is_own_module(path, after)
         )
 

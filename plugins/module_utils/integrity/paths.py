@@ -6,6 +6,8 @@ from ..deferred import STATE_FOLDER
 
 PROGRAM = "/usr/local/sbin/gpusec-integrity"
 SERVICE, TIMER = "gpusec-integrity.service", "gpusec-integrity.timer"
+# The timer's delay, and the check's own time.
+LATE_HOURS = 3
 
 SETTINGS = "/etc/gpusec/integrity/settings.json"
 # Apart from the baseline, so that deleting that does not earn a new one.

@@ -10,7 +10,7 @@ import sys
 import time
 
 from ..host import Host, Unreadable
-from . import check, ledger, paths
+from . import aide, check, ledger, paths
 from .scope import ACCOUNT_FILES
 
 USAGE = "usage: gpusec-integrity check    compare the files with the baseline now, and list what differs"
@@ -42,6 +42,19 @@ def _check(host: Host, only_if_due: bool) -> int:
     return int(bool(lines) and not only_if_due)
 
 
+def _drill(host: Host, path: str) -> int:
+    """Look at a drill's file alone, and log it as a check would."""
+    scope = ledger.scope_of(host)
+    if not scope:
+        raise Unreadable("its baseline is gone")
+    done = aide.run(host, scope, "--check", f"--limit={path}")
+    if not done.status & aide.ADDED or path not in done.stdout:
+        raise Unreadable(f"it does not watch {paths.FIRMWARE}")
+    check.log(host, "alert", [{"event": "added", "path": path}])
+    sys.stdout.write(f"added: {path}\n")
+    return 0
+
+
 def _before_revert(host: Host, undo_file: str) -> int:
     """The guard's revert is the collection's change too. It runs with no controller, so it calls this itself."""
     restored = list(ACCOUNT_FILES)
@@ -66,6 +79,8 @@ def main() -> None:
     try:
         if verb.startswith("before-revert "):
             status = _before_revert(host, sys.argv[2])
+        elif verb.startswith(f"drill {paths.DRILL_PREFIX}"):
+            status = _drill(host, sys.argv[2])
         elif verb == "after-revert":
             status = _after_revert(host)
         elif verb in ("check", "check --if-due"):

@@ -1,4 +1,4 @@
-"""Which files are watched. A pattern is a path, with all below it, and may have a * in its last part."""
+"""Which files are watched. A pattern is a path, with all below it, and may have a * in any part."""
 
 from __future__ import annotations
 
@@ -14,6 +14,9 @@ from ..host import Host
 
 LIBRARY_FOLDERS = ("/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
 PROGRAM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
+# Not all of ROCm, which has tens of GiB of kernels.
+ROCM_FOLDERS = ("/opt/rocm*", "/opt/rocm/core-*")
+ROCM_LIBRARIES = ("libhsa-runtime64.so*", "libhsakmt.so*", "libamdhip64.so*", "libamd_smi.so*")
 ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/subuid", "/etc/subgid")
 
 
@@ -25,7 +28,12 @@ DRIVERS = [
     *("/usr/lib/modules", "/etc/modprobe.d", "/usr/lib/modprobe.d", "/etc/modules-load.d", "/etc/udev/rules.d"),
     *("/etc/dkms", "/usr/src/nvidia*", "/usr/src/amdgpu*", "/opt/amdgpu"),
     *_within(LIBRARY_FOLDERS, "libcuda.so*", "libnvidia-*", "nvidia", "libdrm_amdgpu*"),
-    *_within(PROGRAM_FOLDERS, "nvidia-*", "nv-*"),
+    *_within(PROGRAM_FOLDERS, "nvidia-*", "nv-*", "amd-smi"),
+    *_within([*LIBRARY_FOLDERS, *_within(ROCM_FOLDERS, "lib")], *ROCM_LIBRARIES),
+    *_within(ROCM_FOLDERS, "bin/amd-smi", "libexec/amdsmi_cli/*.py"),
+    # These choose which copy is loaded.
+    "/etc/ld.so.conf*",
+    *_within(["/etc/alternatives"], "*nvidia*", "libcuda*", "rocm", "amd-smi"),
 ]
 FIRMWARE = ["/usr/lib/firmware", "/etc/fwupd"]
 CONTAINER_RUNTIMES = [
@@ -41,6 +49,8 @@ ACCESS = [
     *_within(LIBRARY_FOLDERS, "security"),
     *("/root/.ssh/authorized_keys*", "/usr/sbin/sshd", "/usr/bin/sudo", "/usr/local/sbin/gpusec-*"),
     *("/usr/lib/openssh/sshd-*", "/usr/libexec/openssh/sshd-*"),
+    *_within(["/etc/gpusec"], "docker-client-ca.pem", "gpu-devices.rules", "firewall.nft"),
+    "/usr/local/lib/gpusec/gpusec_*",
 ]
 BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
 # What the host rewrites by itself: auditd at each start, from rules.d, and snapd at each refresh.

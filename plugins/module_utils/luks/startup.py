@@ -9,19 +9,17 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
-import sys
 from typing import Any
 
-from .. import deferred, files, text
+from .. import deferred, files, host_program, text
 from .. import host as host_module
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from . import backing, blocks, boot, clevis, content, header, hsm, keyring, opening, tools
 
-PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", "/usr/local/lib/gpusec"
+PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", host_program.LIBRARY
 SHARED_MODULES = (deferred, files, host_module, text)
-OWN_MODULES = (blocks, boot, clevis, content, header, hsm, keyring, opening, tools)
+OWN_MODULES = (blocks, clevis, content, header, hsm, keyring, opening, tools, boot)
 CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"
 GENERATOR = "/lib/systemd/system-generators/systemd-cryptsetup-generator"
 NOTICE = "# Written by gpusec.hardening.\n"
@@ -96,28 +94,8 @@ def _put_line(run: Enforcement, table: str, old: list[str] | None, line: str) ->
 
 
 def install_program(run: Enforcement) -> None:
-    """From the very source that has just proved the keys. Each version has a folder, so the switch is one rename."""
-    sources = {"__init__.py": "", "luks/__init__.py": ""}
-    for folder, modules in (("", SHARED_MODULES), ("luks/", OWN_MODULES)):
-        for module in modules:
-            loader: Any = module.__loader__
-            sources[f"{folder}{module.__name__.rpartition('.')[2]}.py"] = loader.get_source(module.__name__)
-    package = f"gpusec_luks_{header.digest_of(sources)}"
-    stale = {path: source for path, source in sources.items() if run.host.read(f"{LIBRARY}/{package}/{path}") != source}
-    if stale and run.change(f"write {LIBRARY}/{package}"):
-        for path, source in stale.items():
-            files.replace_file(run.host.path(f"{LIBRARY}/{package}/{path}"), source.encode(), 0o644)
-    python = "/usr/bin/python3" if _is_system_python(run.host) else sys.executable
-    lines = ["import sys", f"sys.path.append({LIBRARY!r})", f"from {package}.luks.boot import main", "main()", ""]
-    run.write(PROGRAM, f"#!{python} -IS\n{NOTICE}" + "\n".join(lines), 0o755)
-    for old in run.host.names(LIBRARY) or ():
-        if old.startswith("gpusec_luks_") and old != package and run.change(f"remove {LIBRARY}/{old}"):
-            shutil.rmtree(run.host.path(f"{LIBRARY}/{old}"))
-
-
-def _is_system_python(host: Host) -> bool:
-    """The name without a version outlives an upgrade of the distribution."""
-    return host.real_path("/usr/bin/python3") == os.path.realpath(sys.executable)
+    """From the very source that has just proved the keys."""
+    host_program.install_program(run, PROGRAM, [*SHARED_MODULES, *OWN_MODULES])
 
 
 def _override(name: str, methods: dict[str, Any]) -> str:

@@ -62,6 +62,7 @@ def suricata(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
     return {
         "is_set_up": True,
         "is_running": bool(process),
+        "altered_files": attempt(state.altered_files, host),
         "newer_files": state.newer_files(host, process) if process else [],
         "in_force": attempt(state.in_force, host) if process else None,
         "feed_ages": attempt(_feed_ages, host),

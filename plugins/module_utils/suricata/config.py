@@ -93,6 +93,8 @@ def _settings(settings: Mapping[str, Any], rule_files: list[str], folder: str, r
         "reputation-categories-file": f"{folder}/categories.txt",
         "default-reputation-path": folder,
         "reputation-files": ["addresses.txt"],
+        "classification-file": f"{folder}/classification.config",
+        "reference-config-file": f"{folder}/reference.config",
         "threshold-file": "/dev/null",
         "coredump": {"max-dump": 0},
     }

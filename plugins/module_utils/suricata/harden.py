@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import pwd
@@ -24,6 +23,8 @@ from . import config, state
 
 BOOT_LINK = f"/etc/systemd/system/multi-user.target.wants/{state.UNIT}"
 PACKAGED_UNIT = "/etc/systemd/system/suricata.service"
+PACKAGED_TABLES = ("classification.config", "reference.config")
+TABLE_FOLDERS = ("/etc/suricata", "/usr/share/suricata", "/usr/local/etc/suricata", "/usr/local/share/suricata")
 LOAD_SECONDS = 600
 Feeds = Sequence[Mapping[str, Any]]
 
@@ -39,11 +40,22 @@ def vet_interface(host: Host, name: str) -> None:
 
 def before_install(run: Enforcement) -> None:
     """Debian's package would start a Suricata of its own on eth0, and turn that card's offloads off."""
-    run.link(PACKAGED_UNIT, "/dev/null")
+    # A unit of the site's own there hides the package's as well.
+    if not os.path.lexists(run.host.path(PACKAGED_UNIT)):
+        run.link(PACKAGED_UNIT, "/dev/null")
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+    return state.digest(text.encode())
+
+
+def _files(host: Host, settings: Mapping[str, Any], feeds: Feeds, folder: str, run_folder: str) -> dict[str, str]:
+    """With copies of the package's tables, which the Red Hat family lets only the package's own account read."""
+    files = config.render(settings, feeds, folder, run_folder)
+    for name in PACKAGED_TABLES:
+        found = filter(None, (host.read_bytes(f"{place}/{name}") for place in TABLE_FOLDERS))
+        files[name] = next(found, b"").decode(errors="replace")
+    return files
 
 
 def _source(settings: Mapping[str, Any], feeds: Feeds) -> str:
@@ -53,10 +65,8 @@ def _source(settings: Mapping[str, Any], feeds: Feeds) -> str:
 
 
 def _is_current(host: Host, source: str) -> bool:
-    with contextlib.suppress(Unreadable, KeyError, OSError):
-        record = state.record(host) or {}
-        on_disk = {name: Path(host.path(f"{state.FOLDER}/{name}")).read_text("utf-8") for name in record["files"]}
-        return bool(record["source"] == source and record["files"] == {n: _digest(t) for n, t in on_disk.items()})
+    with contextlib.suppress(Unreadable):
+        return (state.record(host) or {}).get("source") == source and not state.altered_files(host)
     return False
 
 
@@ -64,7 +74,7 @@ def _validate(host: Host, settings: Mapping[str, Any], feeds: Feeds) -> None:
     """As the account, since a feed is somebody else's text."""
     account = pwd.getpwnam(state.ACCOUNT)
     with tempfile.TemporaryDirectory(prefix="gpusec-suricata-", dir="/run") as folder:
-        for name, text in config.render(settings, feeds, folder, folder).items():
+        for name, text in _files(host, settings, feeds, folder, folder).items():
             Path(folder, name).write_text(text, encoding="utf-8")
             os.chmod(f"{folder}/{name}", 0o644)
         os.chown(folder, account.pw_uid, account.pw_gid)
@@ -78,11 +88,11 @@ def _validate(host: Host, settings: Mapping[str, Any], feeds: Feeds) -> None:
 
 
 def _write(run: Enforcement, settings: Mapping[str, Any], feeds: Feeds) -> None:
-    host, files = run.host, config.render(settings, feeds, state.FOLDER, state.RUN_FOLDER)
+    host, files = run.host, _files(run.host, settings, feeds, state.FOLDER, state.RUN_FOLDER)
     earlier: Mapping[str, Any] = {}
     with contextlib.suppress(Unreadable):
         earlier = (state.record(host) or {}).get("feeds", {})
-    kept = {feed["name"]: {"digest": feed["digest"], "changed_at": time.time()} for feed in feeds}
+    kept = {feed["name"]: {"digest": feed["digest"], "changed_at": min(time.time(), feed["modified"])} for feed in feeds}
     kept.update({name: was for name, was in earlier.items() if name in kept and was["digest"] == kept[name]["digest"]})
     record = {"schema_version": 1, "source": _source(settings, feeds), "feeds": kept}
     record["files"] = {name: _digest(text) for name, text in files.items()}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 from ..host import Host, Unreadable
@@ -25,6 +27,28 @@ def record(host: Host) -> dict[str, Any] | None:
         return None if text is None else dict(json.loads(text))
     except (ValueError, TypeError) as error:
         raise Unreadable(f"{RECORD} is damaged") from error
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _digest_on_disk(host: Host, path: str) -> str | None:
+    """Without Host's limit on size."""
+    try:
+        return digest(Path(host.path(path)).read_bytes())
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise Unreadable(f"cannot read {path}: {error.strerror}") from error
+
+
+def altered_files(host: Host) -> list[str]:
+    """Those that are not as the role wrote them."""
+    written = (record(host) or {}).get("files")
+    if not written or not isinstance(written, dict):
+        return [RECORD]
+    return [name for name, was in written.items() if _digest_on_disk(host, f"{FOLDER}/{name}") != was]
 
 
 def daemon(host: Host) -> Process | None:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils.integrity.paths import TIMER
+from ...module_utils.integrity.paths import LATE_HOURS, TIMER
 from ...module_utils.text import some
 from .base import DRIVER, REMOTE_API, Policy, Probes, Verdict, check, failed, passed, pending, unknown
 
 NO_AIDE = failed("AIDE is not set up")
 NO_SURICATA = failed("Suricata is not set up")
-# The timer's delay, and the check's own time.
-LATE_HOURS = 3
 DAY = 86400
 
 
@@ -96,7 +94,7 @@ def scheduled(probes: Probes, policy: Policy) -> Verdict:
     "Suricata watches the management interface",
     "medium",
     REMOTE_API,
-    expected="It runs on intrusion_detection_interface, and has loaded every rule.",
+    expected="It runs on intrusion_detection_interface, and has loaded every rule as the role wrote it.",
     why="A miner's pool or a known command server shows in a host's traffic before it shows anywhere else.",
     remedy="Set intrusion_detection_suricata, intrusion_detection_interface and intrusion_detection_feeds, and run harden.",
     controls=("NIST SI-4", "NIST SI-4(4)", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)"),
@@ -108,6 +106,8 @@ def running(probes: Probes, policy: Policy) -> Verdict:
         return NO_SURICATA
     if not suricata["is_running"]:
         return failed("Suricata is not running")
+    if suricata["altered_files"]:
+        return failed(f"changed since harden wrote it: {some(suricata['altered_files'])}")
     found, wanted = suricata["in_force"], policy["intrusion_detection_interface"]
     if suricata["newer_files"]:
         return pending(f"{some(suricata['newer_files'])} changed after Suricata started")

@@ -1,13 +1,17 @@
 ---
-- name: Install the missing programs
+- name: Install the missing program
   gpusec.hardening.package:
-    name: "{{ __intrusion_detection_applied.install }}"
+    name: ["{{ __intrusion_detection_package }}"]
     update_cache: true
     # Debian's recommendations would bring a mail server, and a second, daily AIDE over the whole disk.
     install_recommends: "{{ false if __intrusion_detection_host.family == 'debian' else omit }}"
   environment:
     # On Ubuntu, needrestart would follow any install by restarting services.
     NEEDRESTART_SUSPEND: "1"
+  # A job may have begun while AIDE made its baseline.
+  when: >-
+    __intrusion_detection_package == __intrusion_detection_applied.install[0]
+    or __intrusion_detection_package in __intrusion_detection_installed.install
 
 - name: Set AIDE and Suricata up
   gpusec.hardening.detectors:

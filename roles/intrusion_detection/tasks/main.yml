@@ -8,6 +8,8 @@
   gpusec.hardening.detectors:
   register: __intrusion_detection_applied
 
-- name: Install them, and set them up
+- name: Install and set up each in turn, so that AIDE does not depend on Suricata's package
   ansible.builtin.include_tasks: install.yml
-  when: __intrusion_detection_applied.install | length > 0
+  loop: "{{ __intrusion_detection_applied.install }}"
+  loop_control:
+    loop_var: __intrusion_detection_package
