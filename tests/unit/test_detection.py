@@ -8,12 +8,12 @@ import time
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.drill import detectors
 from ansible_collections.gpusec.hardening.plugins.module_utils.drill.detectors import sighting
-from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.drill.events import Drill
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import paths
 from ansible_collections.gpusec.hardening.plugins.module_utils.suricata import harden, state
-from ansible_collections.gpusec.hardening.plugins.modules import detectors as module
 from ansible_collections.gpusec.hardening.plugins.module_utils.suricata.harden import vet_interface
+from ansible_collections.gpusec.hardening.plugins.modules import detectors as module
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import drill, feeds
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import detection
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid

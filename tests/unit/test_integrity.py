@@ -3,8 +3,9 @@
 import contextlib
 import gzip
 import os
-import subprocess
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -12,9 +13,15 @@ import yaml
 from ansible_collections.gpusec.hardening.plugins.module_utils import enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import check, harden, installs, ledger, paths
+from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import (
+    aide,
+    check,
+    harden,
+    installs,
+    ledger,
+    paths,
+)
 from ansible_collections.gpusec.hardening.plugins.module_utils.integrity.check import OVERWRITTEN, UNDONE
-from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import aide
 from ansible_collections.gpusec.hardening.plugins.module_utils.integrity.scope import Scope
 from ansible_collections.gpusec.hardening.plugins.module_utils.luks import startup
 from kit import REPOSITORY
@@ -206,8 +213,11 @@ def test_our_own_programs_and_what_chooses_the_driver_are_watched(watched):
     startup.install_program(watched.run)
     (package,) = host.at(startup.LIBRARY).glob("gpusec_luks_*")
     # It imports whole from its own folder, and leaves no byte code.
-    python, flags = host.read(startup.PROGRAM).splitlines()[0][2:].split()
-    subprocess.run([python, flags, "-c", f"import sys; sys.path.append({str(package.parent)!r}); import {package.name}.luks.boot"], check=True)
+    python, flags = f"{sys.base_prefix}/bin/python3", host.read(startup.PROGRAM).split()[1]
+    subprocess.run(
+        [python, flags, "-c", f"import sys; sys.path.append({str(package.parent)!r}); import {package.name}.luks.boot"],
+        check=True,
+    )
     added = [f"/etc/gpusec/{name}" for name in ("docker-client-ca.pem", "gpu-devices.rules", "firewall.nft")]
     added += [f"/opt/{folder}/lib/libhsa-runtime64.so.1" for folder in ("rocm-7.0.0", "rocm/core-10.1")]
     added += ["/etc/ld.so.conf.d/a.conf", "/etc/alternatives/nvidia--libcuda.so.1"]
@@ -318,6 +328,9 @@ def test_an_install_of_no_kernel_or_driver_accounts_for_no_module(watched, insta
         install("plain")
         host.delete(MODULE)
         host.put(index)
+    with ledger.installing(host, [], builds=True):
+        for path in (MODULE.replace("6.1", "6.8"), "/var/lib/dkms/nvidia/1/6.8/x86_64/module/nvidia.ko"):
+            host.put(path, "built")
     assert watched.alarms() == {MODULE: UNDONE, index: "added"}
 
 

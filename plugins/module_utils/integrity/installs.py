@@ -170,8 +170,9 @@ class Install:
         return self.once_shipped | {path for label, path in ownership.files(self.host) if label in self.ours}
 
     @functools.cached_property
-    def _moved_kernel_or_driver(self) -> bool:
-        return any(path.startswith(KERNEL_FOLDERS) for path in self._everything_shipped)
+    def _touches_modules(self) -> bool:
+        is_built_for = bool(self.window.get("builds"))
+        return is_built_for or any(path.startswith(KERNEL_FOLDERS) for path in self._everything_shipped)
 
     def _is_left_over(self, path: str) -> bool:
         found = LEFT_BY_MANAGER["rpm" if package_database(self.host) == "rpm" else "dpkg"].fullmatch(path)
@@ -186,7 +187,7 @@ class Install:
         return bool({first, last} & self._everything_shipped) or is_dangling or is_weak
 
     def _is_own_module(self, path: str, after: str) -> bool:
-        if not (found := MODULE.fullmatch(path)) or not self._moved_kernel_or_driver:
+        if not (found := MODULE.fullmatch(path)) or not self._touches_modules:
             return False
         built = _built_modules(self.host)
         known = {os.path.basename(each).partition(".ko")[0] for each in (*built, *self.window["modules"])}
@@ -235,7 +236,7 @@ class Install:
         return (
             any(fnmatchcase(ownership.name_of(label), maker) for label in self.ours for maker in makers)
             or self._is_left_over(path)
-            or bool(MODULE_INDEX.fullmatch(path) and self._moved_kernel_or_driver)
+            or bool(MODULE_INDEX.fullmatch(path) and self._touches_modules)
             or self._is_own_module(path, after)
         )
 

@@ -177,14 +177,14 @@ def running(host: Host, argv: Sequence[str]) -> contextlib.AbstractContextManage
     return touching(host, ACCOUNT_FILES if program in ACCOUNT_TOOLS else ())
 
 
-def begin_install(host: Host, packages: Sequence[str]) -> str:
+def begin_install(host: Host, packages: Sequence[str], builds: bool = False) -> str:
     """Record how things stand before these packages are installed or removed. It gives the record's name, if any."""
     if scope := scope_of(host):
         with _recording(host, scope), contextlib.suppress(*TROUBLE):
             # One that never began would otherwise count this one's changes a second time.
             for name in names(host, INSTALLING) if settle_abandoned(host, scope) else ():
                 os.unlink(host.path(name))
-            return _add(host, INSTALLING, installs.snapshot(host, scope, packages))
+            return _add(host, INSTALLING, {**installs.snapshot(host, scope, packages), "builds": builds})
     return ""
 
 
@@ -195,8 +195,9 @@ def end_install(host: Host, name: str) -> None:
 
 
 @contextlib.contextmanager
-def installing(host: Host, packages: Sequence[str]) -> Iterator[None]:
-    name = begin_install(host, packages)
+def installing(host: Host, packages: Sequence[str], builds: bool = False) -> Iterator[None]:
+    """`builds` says that DKMS will be run even if no package moves."""
+    name = begin_install(host, packages, builds)
     if not name:
         yield
         return

@@ -277,7 +277,7 @@ def _change(stack: Stack) -> None:
     order = stack.prepare()
     # The download can take long enough for a job to start.
     if run.may_disrupt(stack.step, stack.checks()) and run.change(stack.step):
-        with ledger.installing(run.host, stack.moving):
+        with ledger.installing(run.host, stack.moving, builds=stack.builds):
             stack.install(order)
         if stack.driver and not stack.reboot_follows and not stack.driver.is_module(stack.state["loaded"]):
             run.note("deferred", f"load {stack.driver}", "that needs a reboot")

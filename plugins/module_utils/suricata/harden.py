@@ -92,7 +92,9 @@ def _write(run: Enforcement, settings: Mapping[str, Any], feeds: Feeds) -> None:
     earlier: Mapping[str, Any] = {}
     with contextlib.suppress(Unreadable):
         earlier = (state.record(host) or {}).get("feeds", {})
-    kept = {feed["name"]: {"digest": feed["digest"], "changed_at": min(time.time(), feed["modified"])} for feed in feeds}
+    kept = {
+        feed["name"]: {"digest": feed["digest"], "changed_at": min(time.time(), feed["modified"])} for feed in feeds
+    }
     kept.update({name: was for name, was in earlier.items() if name in kept and was["digest"] == kept[name]["digest"]})
     record = {"schema_version": 1, "source": _source(settings, feeds), "feeds": kept}
     record["files"] = {name: _digest(text) for name, text in files.items()}
