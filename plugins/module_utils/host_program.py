@@ -26,7 +26,8 @@ def _prefix(program: str) -> str:
 def _remove_packages(run: Enforcement, program: str, kept: str = "") -> None:
     for old in run.host.names(LIBRARY) or ():
         if old.startswith(_prefix(program)) and old != kept and run.change(f"remove {LIBRARY}/{old}"):
-            with ledger.touching(run.host, [f"{LIBRARY}/{old}"]):
+            # Only the files: the making of their folders was not recorded either.
+            with ledger.touching(run.host, [f"{LIBRARY}/{old}/*.py", f"{LIBRARY}/{old}/*/*.py"]):
                 shutil.rmtree(run.host.path(f"{LIBRARY}/{old}"))
 
 
