@@ -100,6 +100,18 @@
                 rolespec_validate: false
               tags: [gpu_isolation]
 
+            - name: Send the logs to the SIEM
+              ansible.builtin.import_role:
+                name: gpusec.hardening.log_shipping
+                rolespec_validate: false
+              tags: [log_shipping]
+
+            - name: Export the GPUs' metrics
+              ansible.builtin.import_role:
+                name: gpusec.hardening.gpu_telemetry
+                rolespec_validate: false
+              tags: [gpu_telemetry]
+
             # After the others, so that its rules cover what they made before they are locked.
             - name: Apply the audit policy
               ansible.builtin.import_role:

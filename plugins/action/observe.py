@@ -18,6 +18,8 @@ OPT_IN = {
     "watch the management interface with Suricata": ("intrusion_detection_suricata",),
     "turn the firewall on": ("host_firewall_admin_networks",),
     "encrypt data at rest": ("luks_volumes",),
+    "send the logs to a SIEM": ("log_shipping_host",),
+    "export the GPUs' metrics": ("gpu_telemetry_enabled",),
 }
 
 

@@ -21,11 +21,14 @@ from .probes import (
     images,
     kubernetes,
     listeners,
+    logs,
     luks,
     platform,
+    response,
     software,
     ssh,
     stacks,
+    telemetry,
     tls,
 )
 from .upgrade import state as upgrade_state
@@ -56,7 +59,10 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     **software.PROBES,
     **listeners.PROBES,
     "firewall": firewall.firewall,
+    **logs.PROBES,
+    **telemetry.PROBES,
     **luks.PROBES,
+    **response.PROBES,
     **tls.PROBES,
     "deferred": lambda host, _policy: deferred.read_all(host),
 }

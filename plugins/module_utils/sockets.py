@@ -11,6 +11,7 @@ from .host import Host, Unreadable
 LOOPBACK = ["127.0.0.0/8", "::1/128"]
 # The state in which a socket takes packets from anyone. For UDP that is "not connected".
 LISTENING = {"tcp": "0A", "udp": "07"}
+ESTABLISHED, STALLED_RETRIES = "01", 4
 
 
 class Socket(NamedTuple):
@@ -21,6 +22,8 @@ class Socket(NamedTuple):
     inode: str
     peer_port: int
     protocol: str
+    # Established, and not repeating what the peer has failed to acknowledge.
+    is_flowing: bool = False
 
 
 def _address(text: str) -> str:
@@ -35,9 +38,17 @@ def _sockets(host: Host, protocol: str, folder: str) -> list[Socket]:
         for row in map(str.split, (host.read(f"{folder}/{table}") or "").splitlines()[1:]):
             (address, port), (peer, peer_port) = row[1].split(":"), row[2].split(":")
             is_listening = row[3] == LISTENING[protocol]
+            is_flowing = row[3] == ESTABLISHED and int(row[6], 16) < STALLED_RETRIES
             found.append(
                 Socket(
-                    _address(address), int(port, 16), _address(peer), is_listening, row[9], int(peer_port, 16), protocol
+                    _address(address),
+                    int(port, 16),
+                    _address(peer),
+                    is_listening,
+                    row[9],
+                    int(peer_port, 16),
+                    protocol,
+                    is_flowing,
                 )
             )
     return found

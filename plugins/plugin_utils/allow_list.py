@@ -23,6 +23,8 @@ def admin_services(policy: Policy) -> Iterator[dict[str, Any]]:
     """What the collection's own roles listen on. The firewall opens these ports to the admin networks."""
     if policy.get("docker_hardening_remote_api"):
         yield {"service": "docker", "ports": policy["docker_hardening_remote_api_port"]}
+    if policy.get("gpu_telemetry_enabled") and not policy.get("gpu_telemetry_remove"):
+        yield {"ports": policy["gpu_telemetry_port"]}
 
 
 def entries(policy: Policy) -> list[Mapping[str, Any]]:
