@@ -57,6 +57,7 @@ class ActionModule(PolicyAction):
                     f"\n{proposal.gpu_count} GPUs; {len(proposal.remarks)} lines marked REVIEW",
                     *shown,
                     f"Baseline: {target}",
+                    "To approve it, review it, keep it with the inventory, and name it in gpu_firmware_baseline.",
                 ]
             )
         )

@@ -105,6 +105,8 @@ class ActionModule(EvidenceAction):
         report = (self._judge_stored if kind == "report" else self._judge_this_run)(task_vars, policy, run, fleet)
 
         written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"])
+        if self._task.check_mode and "__gpusec_contact" in task_vars:
+            self._display.display("\nWith --check nothing was changed, so these are the findings before harden.")
         self._display.display(f"\n{terminal.render(report)}\nReport: {written[-1] if written else run.folder}")
         packed, undelivered = None, []
         if policy["gpusec_bundle_signing_key"]:
