@@ -43,7 +43,9 @@ def _sockets(host: Host, protocol: str, folder: str) -> list[Socket]:
     return found
 
 
-def tcp_sockets(host: Host) -> list[Socket]:
+def tcp_sockets(host: Host, seen_by: int | None = None) -> list[Socket]:
+    if seen_by:
+        return _sockets(host, "tcp", f"/proc/{seen_by}/net")
     if not host.exists("/proc/net/tcp"):
         raise Unreadable("/proc/net/tcp is missing")
     return _sockets(host, "tcp", "/proc/net")
@@ -52,5 +54,4 @@ def tcp_sockets(host: Host) -> list[Socket]:
 def listening_sockets(host: Host, seen_by: int | None = None) -> list[Socket]:
     """TCP and UDP: the host's, or those in the network namespace of a process."""
     folder = f"/proc/{seen_by}/net" if seen_by else "/proc/net"
-    over_tcp = _sockets(host, "tcp", folder) if seen_by else tcp_sockets(host)
-    return [each for each in over_tcp + _sockets(host, "udp", folder) if each.is_listening]
+    return [each for each in tcp_sockets(host, seen_by) + _sockets(host, "udp", folder) if each.is_listening]

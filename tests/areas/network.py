@@ -23,7 +23,30 @@ def served(**options):
     return lambda s: listen(s, s.servers.start(**options), ["vllm", "serve", "--port", "PORT"])
 
 
+def node_port(site):
+    site.process(9, "kubelet")
+    site.script("iptables", "echo '-A KUBE-NODEPORTS -p tcp -m tcp --dport 30088 -j KUBE-EXT-1'")
+
+
+def moved_and_named(site):
+    port = site.servers.start()
+    listen(site, port, ["ollama", "serve"])
+    allow(site, process="ollama", ports=[str(port)], examine_tls=True)
+
+
+def on_loopback_with_another_port(site):
+    listen(site, 5570, pid=listen(site, 8000, ["vllm", "serve"], address="127.0.0.1"))
+
+
 CASES = [
+    *[(f"network.{name}", "unknown", lambda s: listen(s, 8889, JUPYTER)) for name in BY_LISTENERS[2:5]],
+    ("network.plain_text", "pass", moved_and_named),
+    ("network.plain_text", "pass", on_loopback_with_another_port),
+    ("network.plain_text", "pass", lambda s: listen(s, 40123, ["vllm", "--headless"], holds=["/dev/nvidia0"])),
+    ("network.exposed_apis", "unknown", lambda s: listen(s, 8888, ["conmon"])),
+    ("network.exposed_apis", "unknown", node_port),
+    ("network.exposed_apis", "pass", lambda s: (node_port(s), allow(s, ports=["30088"]))),
+    ("network.exposed_apis", "unknown", lambda s: (node_port(s), (s.bin / "iptables").unlink())),
     *[(f"network.{name}", "unknown", lambda s: s.spoil("/proc/net/tcp")) for name in BY_LISTENERS],
     *[(f"network.{name}", "unknown", lambda s: s.answers.clear()) for name in BY_LISTENERS[:3]],
     ("network.listeners", "fail", lambda s: listen(s, 4444, ["nc"])),
@@ -66,4 +89,5 @@ CASES = [
 
 def add(site):
     sockets_of(site)
+    site.script("iptables", "echo No chain by that name. >&2; exit 1")
     listen(site, 22, pid=10)

@@ -155,6 +155,8 @@ def test_first_rules_that_cut_off_the_controller_undo_themselves(node, keys, tmp
 
 
 def test_a_published_port_is_closed_to_an_outsider_and_any_port_is_open_to_a_peer(node, peer, outsider):
+    # systemd then holds a copy of that service from before the drop-in. Starting it flushes Docker's rules.
+    node.sh("systemctl start nftables; docker stop --time 0 web; systemctl restart docker; docker start web")
     node.sh("nft add table inet calico; nft add chain inet calico kept")
     before = others_rules(node)
     assert "DOCKER" in before
@@ -200,7 +202,7 @@ def die_before_the_proof(node, tmp_path, **changes):
 
 def test_proved_rules_survive_a_docker_restart_and_a_reboot_and_unproved_ones_do_not(node, peer, outsider, tmp_path):
     loaded = node.sh(TABLE)
-    for verb in ("start", "reload", "stop"):
+    for verb in ("reload", "stop", "start"):
         node.sh(f"systemctl {verb} nftables")
         assert node.sh(TABLE) == loaded
     node.sh("docker stop --time 0 web; systemctl restart docker; docker start web")
@@ -257,7 +259,10 @@ def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_p
     if place == "file":
         server.write("/etc/docker/daemon.json", '{"hosts": ["fd://", "tcp://127.0.0.1:2375"]}')
         server.write("/etc/systemd/system/docker.service.d/site.conf", "[Service]\nExecStart=\nExecStart=dockerd\n")
-        server.sh("systemctl daemon-reload; systemctl restart docker")
+    else:
+        unit = "[Service]\nExecStart=\nExecStart=dockerd -H fd:// -H tcp://127.0.0.1:2375\n"
+        server.write("/etc/systemd/system/docker.service.d/site.conf", unit)
+    server.sh("systemctl daemon-reload; systemctl restart docker")
     site, clients = Authority(tmp_path), Authority(tmp_path, "docker-clients")
     admin = clients.issue("admin", uses="clientAuth")
     server.variables = {
@@ -274,6 +279,13 @@ def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_p
 
     if place == "flag":
         assert changed(server.run(alone("docker_hardening"))) == 0
+        listen(server, 2380)
+        assert "Docker is running again" in said(
+            server.try_to(alone("docker_hardening"), docker_hardening_remote_api_port=2380)
+        )
+        assert can_use_docker(client, server, site, admin)
+        assert server.can("test -e /etc/systemd/system/docker.service.d/zz-gpusec.conf")
+        assert reach(server, ("127.0.0.1", 2375)) == [False]
         successor = Authority(tmp_path, "new-clients")
         server.variables["docker_hardening_remote_api_client_ca_file"] = str(successor.cert)
         waiting = server.run("harden", DOCKER, gpusec_disruption="never")

@@ -1,6 +1,8 @@
 """Listeners, the firewall's plan, and the variables of both. tests/live/test_firewall.py has the real nft and dockerd."""
 
+import asyncio
 import json
+import time
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.docker import remote
@@ -11,10 +13,11 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.firewall.plan imp
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.network import handshake, ports, services
 from ansible_collections.gpusec.hardening.plugins.module_utils.probes.listeners import listeners
+from ansible_collections.gpusec.hardening.plugins.module_utils.tls import paths
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import firewall
 from hypothesis import given, strategies
 from kit import default_policy, policy, problems
-from netkit import Servers, add_socket, listen, self_signed, sockets_of
+from netkit import Servers, add_socket, listen, publish, self_signed, sockets_of
 from tlskit import Authority
 
 NETWORKS = {"host_firewall_admin_networks": ["10.0.0.0/24"], "host_firewall_cluster_networks": ["10.1.0.0/16"]}
@@ -147,6 +150,22 @@ def test_a_server_that_is_silent_until_a_request_ends_is_plain_text_only_if_it_t
         handshake.examine("127.0.0.1", answering(400))
 
 
+def test_hanging_up_on_an_old_version_is_a_refusal(servers):
+    async def examined():
+        context = servers._context(("TLSv1_2", "TLSv1_3"), 30, None)
+        async with await asyncio.start_server(lambda _in, out: out.close(), "127.0.0.1", 0, ssl=context) as server:
+            return await asyncio.to_thread(handshake.examine, *server.sockets[0].getsockname())
+
+    told = asyncio.run(examined())
+    assert (told["old_version"], told["answered_old"]) == (None, True)
+
+
+def test_silence_is_not_hanging_up(servers, monkeypatch):
+    monkeypatch.setattr(handshake, "SECONDS", 0.1)
+    port = servers.start(None, answer=lambda _got: time.sleep(5) or b"")
+    assert handshake._ask("127.0.0.1", port, b"?") == (b"", False)
+
+
 @given(strategies.binary(max_size=80))
 def test_no_reply_breaks_the_parsers(reply):
     assert handshake.expiry(reply) is None
@@ -211,6 +230,10 @@ def out(network="10.2.0.0/24", ports=("443",), protocol="tcp"):
         ({}, {"site_bridges": ["br-ex"]}, True),
         ({}, out(), True),
         (out(), {}, False),
+        (out(), {**out(), "admin": ["10.0.0.1/32"]}, True),
+        ({**out(), "admin": ["10.0.0.0/24", "10.2.0.0/24"]}, out(), True),
+        ({**out(), "admin": ["10.0.0.0/24", "10.2.0.0/24"]}, out(ports=(), protocol="any"), False),
+        ({**out(), "admin": ["10.0.0.0/24", "10.1.5.0/24"]}, out(), False),
         (out(), out("10.2.0.0/16", (), "any"), False),
         (out(ports=()), out(), True),
         (out(protocol="any"), out(), True),
@@ -234,6 +257,37 @@ def test_what_the_rules_would_cut_is_named(host):
     ]
 
 
+def test_a_containers_peers_are_named_by_the_published_port(site):
+    site.script("ip", "")
+    publish(site, 8080, 80)
+    add_socket(site, "172.17.0.2", 80, peer=("10.5.0.1", 50000), folder="/proc/21/net")
+    add_socket(site, "172.17.0.2", 40000, peer=("10.6.0.1", 443), folder="/proc/21/net")
+    assert "again: 10.5.0.1 to port 8080, to 10.6.0.1 port 443" in next(
+        foresight.warnings(site.host, {**PLAN, **out()})
+    )
+    opened = {**PLAN, "inbound": out("10.5.0.0/24", ["8080"])["outbound"]}
+    assert "10.5.0.1" not in " ".join(foresight.warnings(site.host, opened))
+
+
+@pytest.mark.parametrize(
+    ("name", "resolvers", "is_lost"),
+    [
+        ("tang.example", ["127.0.0.53", "10.9.0.53"], True),
+        ("tang.example", ["10.9.0.53", "10.1.0.53"], False),
+        ("tang.example", ["127.0.0.1"], False),
+        ("listed.example", ["10.9.0.53"], False),
+        ("10.2.0.8", ["10.9.0.53"], False),
+    ],
+)
+def test_a_server_that_is_reached_by_name_needs_a_name_server(host, monkeypatch, name, resolvers, is_lost):
+    monkeypatch.setattr(foresight, "_addresses", lambda asked: ["10.2.0.8" if asked == name else asked])
+    host.script("ip", "")
+    host.put("/etc/hosts", "10.2.0.8 Listed.example # tang.example\n")
+    host.put("/etc/resolv.conf", "".join(f"nameserver {each}\n" for each in resolvers))
+    lost = foresight.lost_servers(host, {**PLAN, **out()}, [{"what": "Tang", "name": name, "port": 443}])
+    assert lost == ["name server 10.9.0.53 port 53 (needed to find Tang tang.example)"] * is_lost
+
+
 def test_an_outbound_limit_must_keep_tang(host):
     host.script("ip", "")
     tang = [{"url": "http://10.2.0.7"}, {"url": "https://10.2.0.8"}]
@@ -253,6 +307,20 @@ def test_dockers_clients_need_an_authority_that_signs_for_no_host(tmp_path):
         assert "root on every other host" in problem
     settled = policy(**on, **{name: str(clients.with_key)}).values["docker_hardening_remote_api"]
     assert settled == {"address": "tcp://0.0.0.0:2376", "clients": clients.cert.read_text()}
+
+
+def test_a_host_refuses_the_intermediate_that_signed_for_it_as_the_clients_authority(host, tmp_path, monkeypatch):
+    monkeypatch.undo()  # For openssl on PATH.
+    root = Authority(tmp_path, "root")
+    issuing, clients = Authority(tmp_path, "issuing", root), Authority(tmp_path, "clients", root)
+    own = issuing.issue("gpu1")
+    host.put(paths.CERTIFICATE, own.cert.read_text() + issuing.cert.read_text())
+    host.put(paths.KEY, own.key.read_text())
+    host.put(UNIT, "[Service]\nExecStart=/usr/bin/dockerd\n")
+    wanted = {"address": "tcp://0.0.0.0:2376"}
+    assert remote.RemoteApi(Daemon(host), {}, {**wanted, "clients": clients.cert.read_text()}).drop_in
+    with pytest.raises(Refused, match="root on every other host"):
+        remote.RemoteApi(Daemon(host), {}, {**wanted, "clients": clients.cert.read_text() + issuing.cert.read_text()})
 
 
 def remote_api(host, command, **site):

@@ -180,9 +180,10 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     waiting += [remote.CHECK] * bool(params["remote_api"])
     if _may_restart(run, daemon, merged, "userns-remap" in wanted, waiting, api.needs_restart()):
         _write_config(run, path, staged, merged)
+        remote_drop_in = run.host.read(remote.DROP_IN)
         if api.write_command(run):
             daemon = Daemon(run.host)
-        restart.restart(run, daemon, fallback)
+        restart.restart(run, daemon, fallback, remote_drop_in)
         if not run.check_mode and merged.get("icc") is False and Daemon(run.host).in_force["icc"]:
             run.defer(RESTART, "icc cannot change under the running containers: stop them first", ["docker.icc"])
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .. import systemd
 from ..enforcement import Enforcement, Refused
+from ..host import Host
 from ..tls import paths
 from . import plan
 from .api import DEFAULT_SOCKET
@@ -46,6 +47,21 @@ def _with_hosts(options: dict[str, Any], *added: str) -> dict[str, Any]:
     return {**options, "hosts": [*(local or [f"unix://{DEFAULT_SOCKET}"]), *added]}
 
 
+def _refuse_hosts_authority(host: Host, clients: str) -> None:
+    """The preflight cannot see which CA is behind a sign command. dockerd trusts an intermediate without its root."""
+    # Here, since the probes import this file and loading OpenSSL is slow.
+    from ..tls.handshake import ANY_ANCHOR, Unusable, try_out
+
+    try:
+        try_out(host, paths.CURRENT, clients, ANY_ANCHOR)
+    except Unusable:
+        return
+    raise Refused(
+        "docker_hardening_remote_api_client_ca_file holds a CA that vouches for this host's certificate. Every host "
+        "would then be root on every other host, so Docker was not changed. Make a separate CA for Docker's clients."
+    )
+
+
 class RemoteApi:
     """Making one decides everything, and raises Refused. `wanted` has `address` and `clients`, or is empty."""
 
@@ -58,6 +74,7 @@ class RemoteApi:
         # daemon.json, less the remote API if that is no longer wanted.
         self.site = _with_hosts(others) if is_ours and not wanted and "hosts" in site else site
         if wanted:
+            _refuse_hosts_authority(daemon.host, wanted["clients"])
             self._plan(others)
 
     def _plan(self, site: dict[str, Any]) -> None:

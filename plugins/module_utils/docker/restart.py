@@ -16,6 +16,7 @@ from ..integrity.scope import ACCOUNT_FILES
 from ..text import version_key
 from . import remote
 from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
+from .flags import open_tcp_hosts
 
 DROP_IN = f"/etc/systemd/system/{UNIT}.d/zz-gpusec.conf"
 START_SECONDS = 180
@@ -85,8 +86,18 @@ def _start_again(host: Host) -> str | None:
     return (log.strip().splitlines() or ["see `journalctl -u docker`"])[-1][:400]
 
 
-def restart(run: Enforcement, daemon: Daemon, fallback: str) -> None:
-    """Restart dockerd. If it does not come back, put `fallback` in its file and start it with that."""
+def _restore_command(run: Enforcement, daemon: Daemon, fallback: str, remote_drop_in: str | None) -> bool:
+    """Put the drop-ins back as the daemon that ran had them, so that no socket opens which was closed."""
+    flags = daemon.running_flags
+    was_open = "hosts" in flags and open_tcp_hosts({**parse_config(fallback, daemon.config_path), **flags})
+    is_reopened = bool(was_open) and run.remove(DROP_IN)
+    if remote_drop_in and flags.get("tlscacert") == remote.CLIENTS:
+        return run.write(remote.DROP_IN, remote_drop_in, 0o644, show=False) or is_reopened
+    return run.remove(remote.DROP_IN) or is_reopened
+
+
+def restart(run: Enforcement, daemon: Daemon, fallback: str, remote_drop_in: str | None) -> None:
+    """Restart dockerd. If it does not come back, start it with `fallback` in its file and the earlier `remote_drop_in`."""
     host = run.host
     if not run.change("restart dockerd"):
         return
@@ -103,7 +114,7 @@ def restart(run: Enforcement, daemon: Daemon, fallback: str) -> None:
         run.write(daemon.config_path, fallback, show=False)
     else:
         run.remove(daemon.config_path)
-    if flags_change and any([run.remove(DROP_IN), run.remove(remote.DROP_IN)]):
+    if flags_change and _restore_command(run, daemon, fallback, remote_drop_in):
         run.run(["systemctl", "daemon-reload"])
     still = _start_again(host)
     outcome = f"Docker does not start with that either: {still}" if still else "Docker is running again."

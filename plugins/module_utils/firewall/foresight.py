@@ -11,10 +11,11 @@ from typing import Any
 
 from .. import systemd
 from ..busy import KUBELETS
-from ..host import Host
+from ..docker.daemon import Daemon
+from ..host import Host, Unreadable
 from ..parallel import failure, side_by_side
 from ..processes import list_processes
-from ..sockets import tcp_sockets
+from ..sockets import Socket, tcp_sockets
 from ..text import some
 from .plan import Plan, admits, is_inside, lets_out
 
@@ -30,16 +31,38 @@ def is_reached_inside(host: Host, plan: Plan, address: str) -> bool:
     return bool(device and (device[1] == "lo" or is_inside(plan, device[1])))
 
 
-def _cut_peers(host: Host, plan: Plan) -> Iterator[str]:
-    sockets = tcp_sockets(host)
+def _cut(plan: Plan, sockets: list[Socket], published: list[tuple[int, int]] | None = None) -> dict[str, str]:
+    """By peer. A container's sockets come with what is `published`: pairs of its own port and the host's."""
     served = {each.port for each in sockets if each.is_listening}
     cut: dict[str, str] = {}
     for each in (each for each in sockets if each.peer_port):
         peer = str(getattr(ipaddress.ip_address(each.peer), "ipv4_mapped", None) or each.peer)
-        if each.port in served and not admits(plan, peer, each.port):
-            cut[peer] = f"{peer} to port {each.port}"
-        elif each.port not in served and not lets_out(plan, peer, each.peer_port):
+        if each.port in served:
+            ports = [each.port] if published is None else [outer for inner, outer in published if inner == each.port]
+            if closed := [port for port in ports if not admits(plan, peer, port)]:
+                cut[peer] = f"{peer} to port {closed[0]}"
+        elif not lets_out(plan, peer, each.peer_port):
             cut[peer] = f"to {peer} port {each.peer_port}"
+    return cut
+
+
+def _cut_in_containers(host: Host, plan: Plan) -> dict[str, str]:
+    daemon, cut = Daemon(host), {}
+    running = daemon.api.get("/containers/json") if daemon.process else []
+    members = {each.container(): each.pid for each in reversed(daemon.processes)} if running else {}
+    for container in (each for each in running if each["Id"] in members):
+        ports = [each for each in container.get("Ports") or () if each.get("PublicPort") and each["Type"] == "tcp"]
+        published = [(each["PrivatePort"], each["PublicPort"]) for each in ports]
+        cut.update(_cut(plan, tcp_sockets(host, members[container["Id"]]), published))
+    return cut
+
+
+def _cut_peers(host: Host, plan: Plan) -> Iterator[str]:
+    cut = _cut(plan, tcp_sockets(host))
+    try:
+        cut.update(_cut_in_containers(host, plan))
+    except Unreadable as error:
+        yield f"the connections of Docker's containers could not be read: {error}"
     outside = [cut[peer] for peer in sorted(cut)[:100] if not is_reached_inside(host, plan, peer)]
     if outside:
         yield f"these recent connections could not be made again: {some(outside, 8)}"
@@ -66,11 +89,35 @@ def unreachable(host: Host, plan: Plan, servers: list[dict[str, Any]]) -> list[s
     ]
 
 
+def _resolvers(host: Host) -> list[dict[str, Any]]:
+    """Those beyond loopback."""
+    named = r"(?m)^nameserver\s+(?!127\.|::1\s*$)(\S+)"
+    names = {name for path in RESOLVER_FILES for name in re.findall(named, host.read(path) or "")}
+    return [{"what": "name server", "name": name, "port": 53, "protocol": "udp"} for name in sorted(names)]
+
+
+def _needs_dns(host: Host, name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return name.lower() not in re.sub("#.*", "", host.read("/etc/hosts") or "").lower().split()
+    return False
+
+
+def lost_servers(host: Host, plan: Plan, servers: list[dict[str, Any]]) -> list[str]:
+    """The `servers` that are cut off, or else the name servers, if all of those are and one of ours needs them."""
+    if cut := unreachable(host, plan, servers):
+        return cut
+    by_name = next((each for each in servers if _needs_dns(host, each["name"])), None)
+    resolvers = _resolvers(host)
+    if by_name and len(cut := unreachable(host, plan, resolvers)) == len(resolvers):
+        return [f"{each} (needed to find {by_name['what']} {by_name['name']})" for each in cut]
+    return []
+
+
 def warnings(host: Host, plan: Plan) -> Iterator[str]:
     yield from _cut_peers(host, plan)
-    names = {name for path in RESOLVER_FILES for name in re.findall(r"(?m)^nameserver\s+(\S+)", host.read(path) or "")}
-    resolvers = [{"what": "name server", "name": name, "port": 53, "protocol": "udp"} for name in sorted(names)]
-    if cut := unreachable(host, plan, resolvers):
+    if cut := unreachable(host, plan, _resolvers(host)):
         yield f"host_firewall_outbound leaves out {some(cut)}"
     if any(each.name in KUBELETS for each in list_processes(host)):
         yield "a kubelet runs here: the control plane's and the pods' networks must be among the cluster's"

@@ -32,7 +32,7 @@ def _refuse_foreseen(guard: Guarded, plan: Plan, request: dict[str, Any]) -> Non
             f"Ansible connects from {login[0]} to port {login[1]}, which the rules would shut out, so nothing was changed. "
             "Add them to host_firewall_admin_networks and host_firewall_admin_ports."
         )
-    if cut := foresight.unreachable(host, plan, request["servers"]):
+    if cut := foresight.lost_servers(host, plan, request["servers"]):
         raise Refused(
             f"The outbound limit would cut off {some(cut)}, so nothing was changed. Add it to host_firewall_outbound."
         )
@@ -83,6 +83,9 @@ def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
             guard.write(state.RECORD, state.render_record(host, plan), 0o644, show=False)
     if not systemd.is_active(host, state.UNIT):
         guard.command(["systemctl", "start", state.UNIT], ":", f"start {state.UNIT}")
+    step = "reload systemd, so that nftables.service keeps the firewall"
+    if state.nftables_lacks_drop_in(host) and run.may_reload_systemd(step, ["firewall.at_boot"]):
+        run.run(["systemctl", "daemon-reload"])
 
 
 def _remove(guard: Guarded) -> None:

@@ -69,6 +69,12 @@ def takes_from_jobs(old: Plan, new: Plan) -> bool:
         return True
     if new["outbound"] is None:
         return False
+    # Under the limit, the admin networks are also destinations.
+    whole = [rule for rule in new["outbound"] if _keeps(rule, {"networks": [], "ports": [], "protocol": "any"})]
+    if not _covers(
+        [*new["admin"], *new["cluster"], *(each for rule in whole for each in rule["networks"])], old["admin"]
+    ):
+        return True
     return old["outbound"] is None or not all(
         any(_keeps(each, rule) for each in new["outbound"]) for rule in old["outbound"]
     )

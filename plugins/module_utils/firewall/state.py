@@ -7,6 +7,7 @@ import json
 import re
 from typing import Any
 
+from .. import systemd
 from ..deferred import STATE_FOLDER
 from ..guard.scripts import BOOT_UNIT as GUARD_UNIT
 from ..host import Host, Unreadable
@@ -91,6 +92,27 @@ def standing(host: Host, listed: str | None, record: dict[str, Any] | None) -> s
     if record and digest(listed) == record["listing"]:
         return "as loaded"
     return "changed" if record and nft_version(host) == record["nft"] else "not comparable"
+
+
+def nftables_lacks_drop_in(host: Host) -> bool:
+    """Whether systemd holds an older copy of nftables.service, which would flush our table for good."""
+    is_installed = any(host.exists(f"{folder}/nftables.service") for folder in systemd.UNIT_FOLDERS)
+    if not is_installed or not systemd.is_running(host):
+        return False
+    # Not NeedDaemonReload, which also turns on for changes to other units.
+    shown = host.output(["systemctl", "show", "--property=LoadState,ExecReload,ExecStopPost", "nftables.service"])
+    return "LoadState=loaded" in shown and shown.count(RULES) < 2
+
+
+def uplinks(host: Host) -> list[str]:
+    """The interfaces of the default routes."""
+    table = host.read("/proc/net/route")
+    if table is None:
+        raise Unreadable("/proc/net/route is missing")
+    over4 = re.findall(r"(?m)^(\S+)\s+0{8}(?:\s+\S+){5}\s+0{8}\s", table)
+    over6 = re.findall(r"(?m)^0{32} 00 .* (\S+)$", host.read("/proc/net/ipv6_route") or "")
+    # The other two stand for routes that lead nowhere.
+    return sorted({*over4, *over6} - {"lo", "*"})
 
 
 def site_bridges(host: Host) -> list[str]:

@@ -46,11 +46,19 @@ def _connect(address: str, port: int) -> socket.socket:
 
 
 def _pieces(connection: socket.socket) -> Iterator[bytes]:
+    """The last is empty if the server closed the connection, as against falling silent."""
     deadline, size = time.monotonic() + SECONDS, 0
-    with contextlib.suppress(OSError):
-        while size < MOST_BYTES and time.monotonic() < deadline and (piece := connection.recv(MOST_BYTES)):
-            size += len(piece)
-            yield piece
+    while size < MOST_BYTES and time.monotonic() < deadline:
+        try:
+            piece = connection.recv(MOST_BYTES)
+        except ConnectionResetError:
+            piece = b""
+        except OSError:
+            return
+        yield piece
+        if not piece:
+            return
+        size += len(piece)
 
 
 def _is_tls(reply: bytes) -> bool:
@@ -98,15 +106,18 @@ def _greet(address: str, port: int) -> tuple[bytes, bytes | None]:
     return reply, None
 
 
-def _ask(address: str, port: int, question: bytes) -> bytes:
+def _ask(address: str, port: int, question: bytes) -> tuple[bytes, bool]:
+    """Its reply, and whether it closed the connection without one."""
     reply = b""
     with _connect(address, port) as connection, contextlib.suppress(OSError):
         connection.sendall(question)
         for piece in _pieces(connection):
             reply += piece
+            if not reply:
+                return reply, True
             if reply[0] != HANDSHAKE or SERVER_DONE in _messages(reply):
                 break
-    return reply
+    return reply, False
 
 
 def _old_hello() -> bytes:
@@ -141,10 +152,10 @@ def examine(address: str, port: int) -> dict[str, Any]:
     reply, certificate = _greet(address, port)
     if reply and not _is_tls(reply):
         return {"encrypted": False}
-    old_reply = _ask(address, port, _old_hello())
+    old_reply, hung_up = _ask(address, port, _old_hello())
     if not _is_tls(reply) and not _is_tls(old_reply):
         # Some web servers say nothing until a request ends. Status 400 is also what one with TLS answers to this.
-        answer = _ask(address, port, b"HEAD / HTTP/1.0\r\n\r\n")
+        answer, _hung_up = _ask(address, port, b"HEAD / HTTP/1.0\r\n\r\n")
         if answer and not _is_tls(answer) and answer.split()[1:2] != [b"400"]:
             return {"encrypted": False}
         raise Unreadable("it answered neither TLS nor HTTP")
@@ -153,8 +164,8 @@ def examine(address: str, port: int) -> dict[str, Any]:
     return {
         "encrypted": True,
         "old_version": OLD_VERSIONS.get(_messages(old_reply).get(SERVER_HELLO, b"")[:2]),
-        # Silence is no refusal.
-        "answered_old": _is_tls(old_reply),
+        # Silence is no refusal. Hanging up is how asyncio refuses.
+        "answered_old": _is_tls(old_reply) or (hung_up and SERVER_HELLO in _messages(reply)),
         "expires": expiry(certificate or chain[6:]),
     }
 

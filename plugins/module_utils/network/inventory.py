@@ -102,8 +102,10 @@ class Inventory:
                     self._add(listener, port.get("IP") or "0.0.0.0")
 
     def _add_pod_ports(self) -> None:
-        if not any(each.name in KUBELETS for each in self.daemon.processes) or not self.host.which("iptables"):
+        if not any(each.name in KUBELETS for each in self.daemon.processes):
             return
+        if not self.host.which("iptables"):
+            raise Unreadable("a kubelet runs, and iptables is not on PATH. Install it")
         for chain, kind in POD_CHAINS.items():
             done = self.host.run(["iptables", "--wait", "5", "--table", "nat", "--list-rules", chain])
             # Status 1 is a chain that does not exist.
@@ -145,6 +147,16 @@ class Inventory:
         if listener.service == "docker":
             return listener.own_port in self._docker_api_ports
         return listener.own_port in services.web_ports(listener.service, listener.command)
+
+    def has_lost_its_web_port(self, listener: Listener) -> bool:
+        """Whether it is a known web server's, which does not listen where its command line says, even on loopback."""
+        if not listener.service or listener.protocol != "tcp" or not services.SERVICES[listener.service].web_ports:
+            return False
+        expected = services.web_ports(listener.service, listener.command)
+        return not any(
+            each.protocol == "tcp" and each.port in expected and self._owners.get(each.inode) == listener.process
+            for each in self.sockets
+        )
 
     def is_known_plain(self, listener: Listener) -> bool:
         service = services.SERVICES.get(listener.service or "")

@@ -12,6 +12,8 @@ def _boot_faults(host: Host, record: dict[str, Any] | None) -> list[str]:
     wanted = {state.UNIT_FILE: state.UNIT_TEXT, state.NFTABLES_DROP_IN: state.NFTABLES_DROP_IN_TEXT}
     wanted.update({state.RULES: ruleset.render(record["plan"])} if record else {})
     faults = [f"{path} is missing or changed" for path, text in wanted.items() if host.read(path) != text]
+    if state.nftables_lacks_drop_in(host):
+        faults.append("systemd has not read the drop-in, so a reload or stop of nftables.service would flush the table")
     return faults + [f"{state.UNIT} is not enabled"] * (not host.exists(state.UNIT_LINK))
 
 
@@ -24,5 +26,6 @@ def firewall(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
         "plan": record and record["plan"],
         "table": attempt(lambda: state.standing(host, state.listing(host), record)),
         "site_bridges": attempt(state.site_bridges, host),
+        "uplinks": attempt(state.uplinks, host),
         "boot_faults": attempt(_boot_faults, host, record),
     }

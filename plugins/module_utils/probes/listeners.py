@@ -16,6 +16,7 @@ from ..tls import paths
 
 MOST_LISTENERS = 5000
 MOST_EXAMINED = 64
+MOVED = "its web port is not known. Give that port examine_tls in host_firewall_allowed_listeners"
 RDMA = "/sys/class/infiniband"
 
 
@@ -84,6 +85,11 @@ def listeners(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
     first, last = map(int, (host.value("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999").split())
     described = [_describe(found, each, range(first, last + 1)) for each in found.listeners]
     encryption = _encryption(found, arguments["areas"]["network"])
+    examined = {described[int(index)]["pid"] for index in encryption}
+    for index, each in enumerate(described):
+        is_jobs = each["holds_gpu"] and each["is_ephemeral"]
+        if each["pid"] not in examined and not is_jobs and found.has_lost_its_web_port(found.listeners[index]):
+            encryption[str(index)] = {UNREADABLE: MOVED}
     return {
         "tcp_ports": ports,
         "open": [{**each, "tls": encryption.get(str(index))} for index, each in enumerate(described)],

@@ -11,6 +11,8 @@ from ..host import Host
 from .paths import CERTIFICATE_NAME, KEY_NAME
 
 MOST_FLIGHTS = 5
+# ssl.VERIFY_X509_PARTIAL_CHAIN, which Python 3.9 has no name for.
+ANY_ANCHOR = 0x80000
 
 
 class Unusable(Exception):
@@ -30,20 +32,21 @@ def canonical(name: str) -> str:
         return name.lower()
 
 
-def _context(protocol: Any, folder: str, authorities: str) -> ssl.SSLContext:
+def _context(protocol: Any, folder: str, authorities: str, flags: int) -> ssl.SSLContext:
     context = ssl.SSLContext(protocol)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= flags
     context.load_verify_locations(cadata=authorities)
     # With no password, OpenSSL would ask the terminal about an encrypted key.
     context.load_cert_chain(f"{folder}/{CERTIFICATE_NAME}", f"{folder}/{KEY_NAME}", password="")
     return context
 
 
-def _shake(folder: str, authorities: str) -> Any:
+def _shake(folder: str, authorities: str, flags: int) -> Any:
     there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
-    client = _context(ssl.PROTOCOL_TLS_CLIENT, folder, authorities).wrap_bio(back, there)
-    server = _context(ssl.PROTOCOL_TLS_SERVER, folder, authorities).wrap_bio(there, back, server_side=True)
+    client = _context(ssl.PROTOCOL_TLS_CLIENT, folder, authorities, flags).wrap_bio(back, there)
+    server = _context(ssl.PROTOCOL_TLS_SERVER, folder, authorities, flags).wrap_bio(there, back, server_side=True)
     for _flight in range(MOST_FLIGHTS):
         for side in (client, server):
             with contextlib.suppress(ssl.SSLWantReadError):
@@ -51,13 +54,13 @@ def _shake(folder: str, authorities: str) -> Any:
     return server.getpeercert()
 
 
-def try_out(host: Host, folder: str, authorities: str) -> Certificate:
+def try_out(host: Host, folder: str, authorities: str, flags: int = 0) -> Certificate:
     """The certificate in `folder`, if its key is beside it and it serves for both ends of a connection."""
     for name in (CERTIFICATE_NAME, KEY_NAME):
         if host.read_bytes(f"{folder}/{name}") is None:
             raise Unusable(f"there is no {name}")
     try:
-        shown = _shake(host.path(folder), authorities)
+        shown = _shake(host.path(folder), authorities, flags)
     except ssl.SSLCertVerificationError as error:
         raise Unusable(error.verify_message) from None
     except (ssl.SSLError, ValueError, TypeError) as error:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...module_utils.firewall.plan import joined
+from ...module_utils.firewall.plan import is_inside, joined
 from ...module_utils.host import Unreadable
+from ...module_utils.network.ports import LAST_PORT, port_ranges
 from ...module_utils.text import some
 from ..firewall import plan_of
-from .base import REMOTE_API, Policy, Probes, Verdict, check, failed, none_of, passed
+from .base import REMOTE_API, Policy, Probes, Verdict, check, failed, none_of
 
 REMEDY = "Set host_firewall_admin_networks and host_firewall_cluster_networks, and run harden."
 BOUNDARY = ("NIST SC-7", "NIST AC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
+INTERFACES = ("trusted_interfaces", "container_interfaces")
 NOT_SET_UP = "host_firewall has not been applied"
 
 
@@ -34,6 +36,29 @@ def _differences(loaded: Probes, wanted: dict[str, Any] | None, keys: tuple[str,
     return [f"the loaded rules differ from the policy in: {some(differing, 8)}"] * bool(differing)
 
 
+def _everywhere(networks: list[str]) -> list[str]:
+    return [each for version in (4, 6) for each in joined(networks, version) if each.endswith("/0")]
+
+
+def _open_uplinks(found: Probes) -> list[str]:
+    names = [name for name in found["uplinks"] if is_inside(found["plan"], name)]
+    return [f"all traffic passes on {name}, which has the default route" for name in names]
+
+
+def _open_to_all(plan: Probes) -> list[str]:
+    faults = [f"every port is open to {each}" for each in _everywhere(plan["cluster"])]
+    public = [rule for rule in plan["inbound"] if _everywhere([*rule["networks"], *plan["cluster"]])]
+    for protocol in ("tcp", "udp"):
+        ports = [each for rule in public if rule["protocol"] in ("any", protocol) for each in rule["ports"]]
+        if sum(last - first + 1 for first, last in port_ranges(ports)) == LAST_PORT:
+            faults.append(f"host_firewall_inbound opens every {protocol} port to every address")
+    return faults
+
+
+def _trusted(plan: Probes) -> str:
+    return f"; all traffic passes on {some(plan['trusted_interfaces'], 8)}" if plan["trusted_interfaces"] else ""
+
+
 @check(
     "firewall.in_force",
     "The host denies inbound traffic by default",
@@ -49,16 +74,13 @@ def in_force(probes: Probes, policy: Policy) -> Verdict:
     found = probes["firewall"]
     if fault := _fault(found):
         return failed(fault)
-    plan, keys = (
-        found["plan"],
-        ("admin", "cluster", "admin_ports", "inbound", "trusted_interfaces", "container_interfaces"),
-    )
+    plan, keys = found["plan"], ("admin", "cluster", "admin_ports", "inbound", *INTERFACES)
     newer = [name for name in found["site_bridges"] if name not in plan["site_bridges"]]
     faults = [f"{name} is taken for a Docker bridge" for name in newer if "br-*" in plan["container_interfaces"]]
     return none_of(
-        _differences(plan, plan_of(policy), keys) + faults,
+        _differences(plan, plan_of(policy), keys) + faults + _open_uplinks(found) + _open_to_all(plan),
         f"every port is open to {some(plan['cluster'])}, and {some(plan['admin_ports'])} to {some(plan['admin'])}; "
-        f"further rules: {len(plan['inbound'])}",
+        f"further rules: {len(plan['inbound'])}{_trusted(plan)}",
     )
 
 
@@ -96,9 +118,14 @@ def outbound(probes: Probes, policy: Policy) -> Verdict:
     plan = found["plan"]
     if plan["outbound"] is None:
         return failed("outbound traffic is not limited")
-    networks = [*plan["admin"], *(network for rule in plan["outbound"] for network in rule["networks"])]
-    if everything := [each for version in (4, 6) for each in joined(networks, version) if each.endswith("/0")]:
+    networks = [
+        *plan["admin"],
+        *plan["cluster"],
+        *(network for rule in plan["outbound"] for network in rule["networks"]),
+    ]
+    if everything := _everywhere(networks):
         return failed(f"the limit lets traffic out to {some(everything)}")
-    if differences := _differences(plan, plan_of(policy), ("admin", "cluster", "outbound")):
-        return failed(differences[0])
-    return passed(f"it reaches the admin and cluster networks; further rules: {len(plan['outbound'])}")
+    return none_of(
+        _differences(plan, plan_of(policy), ("admin", "cluster", "outbound", *INTERFACES)) + _open_uplinks(found),
+        f"it reaches the admin and cluster networks; further rules: {len(plan['outbound'])}{_trusted(plan)}",
+    )

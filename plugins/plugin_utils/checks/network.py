@@ -15,6 +15,8 @@ from .each_gpu import hosts_own_gpus, told
 
 MOST_NAMED = 20
 IN_TRANSIT = ("NIST SC-8", "NIST SC-8(1)", "HIPAA 164.312(e)(1)", "HIPAA 164.312(e)(2)(ii)", "GDPR 32(1)(a)")
+# They hold the port of a container that the host's own dockerd does not tell of.
+FORWARDERS = ("conmon", "rootlessport", "rootlesskit", "pasta", "slirp4netns", "docker-proxy")
 ENCRYPTED_LINKS = "host_firewall_require_encrypted_links"
 
 
@@ -41,6 +43,11 @@ def _names(listeners: list[Listener]) -> str:
 def _if_complete(probes: Probes, observed: str) -> Verdict:
     gaps = probes["listeners"]["gaps"]
     return unknown(gaps[0]) if gaps else passed(observed)
+
+
+def _hides_its_program(listener: Listener) -> bool:
+    is_hidden = listener["process"].startswith(FORWARDERS) if listener["process"] else listener["published_by"]
+    return bool(is_hidden and listener["protocol"] == "tcp")
 
 
 @check(
@@ -76,6 +83,8 @@ def exposed_apis(probes: Probes, policy: Policy) -> Verdict:
     known = [each for each in probes["listeners"]["open"] if each["service"]]
     if strays := allow_list.unexpected(known, policy):
         return failed(f"not on the allow-list: {_names(strays)}")
+    if hidden := allow_list.unexpected(list(filter(_hides_its_program, probes["listeners"]["open"])), policy):
+        return unknown(f"forwarded to a program that cannot be seen, and not on the allow-list: {_names(hidden)}")
     return _if_complete(probes, f"on the allow-list: {_names(known)}" if known else "none listens beyond loopback")
 
 
