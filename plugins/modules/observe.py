@@ -38,6 +38,10 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.quick_start import hasten_imports
+
+hasten_imports()
+
 from ..module_utils.host import Host
 from ..module_utils.observe import observe
 
