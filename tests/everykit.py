@@ -16,7 +16,7 @@ from tlskit import Authority
 from trivykit import write_database
 
 from lab import hosts
-from lab.common import CONTROLLER, SUBNET
+from lab.common import CONTROLLER, SUBNET, run
 
 RELEASE, ADDON = "debian13", "every-role"
 TRIVY = os.environ.get("GPUSEC_TRIVY")
@@ -85,6 +85,11 @@ def every_role(node, folder):
                 {"name": "una", "role": "user", "ssh_keys": [keys.token("una")]},
             ],
             gpusec_service_accounts=[automation()],
+            gpusec_break_glass={
+                "name": "rescue",
+                "ssh_keys": [keys.plain("rescue")],
+                "password_hash": run("openssl", "passwd", "-6", "unused").strip(),
+            },
             ssh_mfa_console=True,
             docker_hardening_remote_api=True,
             docker_hardening_remote_api_client_ca_file=str(Authority(folder / "clients", "clients").cert),
