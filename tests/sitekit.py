@@ -16,13 +16,15 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils import processes
 from ansible_collections.gpusec.hardening.plugins.module_utils.auditd import rules
 from ansible_collections.gpusec.hardening.plugins.module_utils.gpu import nodes
-from ansible_collections.gpusec.hardening.plugins.module_utils.observe import observe
+from ansible_collections.gpusec.hardening.plugins.module_utils.observe import GRACE_SECONDS, PROBES, observe
+from ansible_collections.gpusec.hardening.plugins.module_utils.parallel import side_by_side
 from ansible_collections.gpusec.hardening.plugins.module_utils.probes import docker as docker_probe
 from ansible_collections.gpusec.hardening.plugins.module_utils.probes.platform import (
     EFI_VARIABLES,
     SECURE_BOOT,
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge, observation
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.checks.catalogue import CHECKS
 from kit import AMD_DEVICE, REPOSITORY, capture, made_up_key, policy
 from netkit import Servers
 
@@ -74,6 +76,20 @@ class Docker(BaseHTTPRequestHandler):
 
     def log_message(self, *_args):
         pass
+
+
+class OnDemand(evidence.Observed):
+    def __init__(self, host, inquiry):
+        super().__init__(challenge=evidence.Observed(nonce=inquiry.nonce))
+        self.host, self.arguments = host, inquiry.arguments
+
+    def __contains__(self, name):
+        return name in PROBES or super().__contains__(name)
+
+    def __missing__(self, name):
+        seen = side_by_side({name: lambda: PROBES[name](self.host, self.arguments)}, self.host.timeout + GRACE_SECONDS)
+        self.update(evidence.parse(json.dumps(seen)))
+        return dict.get(self, name)
 
 
 class Site:
@@ -222,9 +238,15 @@ class Site:
         for pid in (1001, 1002):
             self.process(pid, "python", uid=pid, holds=["/dev/nvidia0"])
 
-    def record(self):
+    def record(self, for_check=None):
+        """With a check's id, only the probes that it reads are run, which is several times quicker."""
         inquiry = observation.Inquiry(self.policy)
-        probes = inquiry.completed(observe(self.host, inquiry.arguments))
+        if for_check and not for_check.startswith("image."):
+            read = OnDemand(self.host, inquiry)
+            judge.verdict_of(CHECKS[for_check], read, {**self.policy, "judged_on": self.now[:10]})
+            probes = json.loads(json.dumps({name: dict.get(read, name) for name in read}))
+        else:
+            probes = inquiry.completed(observe(self.host, inquiry.arguments))
         return {**evidence.new_record("node", "run", self.policy, None), "probes": probes, "collected_at": self.now}
 
     def findings(self):

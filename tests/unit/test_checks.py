@@ -410,8 +410,9 @@ def test_every_check_passes_on_the_well_kept_host(site):
 )
 def test_case(site, check, status, change):
     change(site)
-    finding = site.findings()[check]
+    finding = findings_of(site.record(check))[check]
     assert finding["status"] == status, finding["observed"]
+    assert "before the audit read" not in finding["observed"]
     assert "not of the expected form" not in finding["observed"]
 
 
