@@ -9,6 +9,7 @@ from labkit import Node
 from lab import hosts
 
 DRIVER_FILE = "/usr/lib/firmware/nvidia/580.178.04/gsp_ga10x.bin"
+DKMS_MODULE = "/usr/lib/modules/lab/updates/dkms/nvidia.ko"
 INSTALL_DRIVER = f"""
 mkdir -p /var/cache/driver/DEBIAN; cd /var/cache/driver
 install -D /bin/true .{DRIVER_FILE}; md5sum {DRIVER_FILE[1:]} > DEBIAN/md5sums
@@ -41,6 +42,17 @@ def start_gpu_node(folder):
     lab_host = hosts.start("node", release="debian13", gpu="h100", addon="response")
     lab_host.as_root(INSTALL_DRIVER)
     return Node(lab_host, gpu_firmware_baseline=str(folder / "baseline.yml"))
+
+
+def watch_files(node, folder):
+    """Make AIDE's baseline, without the files that would take most of the time to hash."""
+    node.write(DKMS_MODULE, "built here")
+    node.variables["intrusion_detection_exclude"] = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
+    node.run("harden", "--tags=intrusion_detection", gpusec_report_dir=str(folder))
+
+
+def assert_no_alarm(node):
+    assert node.host.run("gpusec-integrity check").stdout == "no change but the collection's own\n"
 
 
 def start_slurm(controller, node):

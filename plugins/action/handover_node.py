@@ -12,6 +12,7 @@ from ..module_utils.files import replace_file
 from ..module_utils.host import Unreadable
 from ..plugin_utils import bundle, collection, evidence
 from ..plugin_utils.policy import volumes
+from ..plugin_utils.policy.response import lasting_paths
 from ..plugin_utils.response.action import FIRMWARE_CHECKS, ResponseAction, objections, operator, printable
 from ..plugin_utils.response.collected import stem
 from ..plugin_utils.upgrade.node import StepFailed
@@ -45,6 +46,7 @@ class ActionModule(ResponseAction):
             **{name: policy[f"gpusec_handover_{name}"] for name in SETTINGS},
             modes={mode: value for mode, value in modes.items() if value != "keep"},
             volumes=[{field: each[field] for field in fields} for each in volumes.for_host(policy)],
+            lasting_paths=lasting_paths(policy),
             remote_folder=self._connection._shell.tmpdir or "",
         )
 

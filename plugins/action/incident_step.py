@@ -98,6 +98,7 @@ class ActionModule(ResponseAction):
         self._changes += said["changes"]
         self._step("seal")
         self._tell(*(f"still reachable, {each}" for each in said["reachable"]), *said["unreachable_services"])
+        self._tell(*said["problems"], is_problem=True)
         return {"diff": said.get("diff", [])}
 
     def recover(self) -> dict[str, Any]:
@@ -111,6 +112,7 @@ class ActionModule(ResponseAction):
         if objection := objections(findings, self._policy[variable], variable):
             raise StepFailed(objection)
         self._tell(*(f"accepted that {each['check']} is unknown" for each in findings if each["status"] == "unknown"))
+        self._step("compare_drivers")
         cluster = self._cluster(found["kubernetes_node"])
         self._step("release", frozen_work=self._policy["gpusec_incident_frozen_work"])
         if cluster:
@@ -148,7 +150,7 @@ class ActionModule(ResponseAction):
         self._request.update(id=name, operator=who, disruption=self._policy["gpusec_disruption"])
         try:
             result: dict[str, Any] = getattr(self, step)()
-        except (StepFailed, AnsibleConnectionFailure, Unreadable, ValueError, OSError) as error:
+        except (StepFailed, AnsibleConnectionFailure, Invalid, Unreadable, ValueError, OSError) as error:
             self._tell(f"{FAILURES[step]}: {error}", is_problem=True)
             is_silent = isinstance(error, (HostSilent, AnsibleConnectionFailure))
             result = {"unreachable" if is_silent else "failed": True, "msg": self._problems[-1]}

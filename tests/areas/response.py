@@ -1,5 +1,8 @@
+import json
+
 from ansible_collections.gpusec.hardening.plugins.module_utils.handover import state as handover
 from ansible_collections.gpusec.hardening.plugins.module_utils.incident import state, tables
+from ansible_collections.gpusec.hardening.plugins.module_utils.processes import list_processes
 
 VARIABLES = {}
 GROUP = "/sys/fs/cgroup/user.slice/gpusec-frozen"
@@ -7,6 +10,10 @@ GROUP = "/sys/fs/cgroup/user.slice/gpusec-frozen"
 
 def contained(*changes):
     def change(site):
+        # The other areas' stand-ins for these do not answer what is asked here.
+        for process in list_processes(site.host):
+            if process.name in ("kubelet", "slurmd", "dockerd") or process.container() or process.gpu_devices():
+                site.delete(f"/proc/{process.pid}")
         site.script("nft", "echo policy drop")
         for path in (tables.RULES, tables.UNIT_PATH, tables.UNIT_LINK):
             site.put(path)
@@ -23,6 +30,26 @@ def nft_fails(message):
     return lambda s: s.script("nft", f"echo 'Error: {message}' >&2; exit 1")
 
 
+def container_with_no_rules(site):
+    site.process(4001, "miner", cgroup=f"/docker-{'d' * 64}.scope")
+    site.mkdir("/proc/4001/ns")
+    site.at("/proc/4001/ns/net").symlink_to("net:[7]")
+    site.script("nsenter", "exit 0")
+
+
+def resumed(site):
+    site.process(4001, "slurmd", arguments=["-N", "gpu7"])
+    site.also_answer("scontrol", "show node gpu7", "echo State=IDLE")
+
+
+def rebooted(site):
+    site.put(state.PATH, json.dumps({**state.read(site.host), "boot": "earlier"}))
+
+
+def at_work(site):
+    site.process(4001, "miner", holds=["/dev/nvidia0"])
+
+
 CASES = [
     ("host.not_contained", "fail", contained()),
     ("host.not_contained", "fail", contained(lambda s: s.delete(state.PATH))),
@@ -33,6 +60,10 @@ CASES = [
     ("host.containment_holds", "fail", contained(lambda s: s.script("nft", "echo policy accept"))),
     ("host.containment_holds", "fail", contained(lambda s: s.delete(tables.UNIT_LINK))),
     ("host.containment_holds", "fail", contained(lambda s: s.put(f"{GROUP}/cgroup.events", "frozen 0\n"))),
+    ("host.containment_holds", "fail", contained(container_with_no_rules)),
+    ("host.containment_holds", "fail", contained(resumed)),
+    ("host.containment_holds", "pass", contained(rebooted)),
+    ("host.containment_holds", "fail", contained(rebooted, at_work)),
     ("host.containment_holds", "unknown", contained(nft_fails("Operation not permitted"))),
     ("host.handover_finished", "fail", lambda s: s.put(handover.PATH, handover.changed(s.host, cause="a GPU is gone"))),
     ("host.handover_finished", "unknown", lambda s: s.put(handover.PATH, "[]")),

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from labkit import said
-from responsekit import DRIVER_FILE, slurm_says, start_gpu_node, start_slurm
+from responsekit import DRIVER_FILE, assert_no_alarm, slurm_says, start_gpu_node, start_slurm, watch_files
 
 from lab.common import run
 
@@ -19,7 +19,11 @@ systemd-run --unit leftover --uid eve sleep 900
 systemd-run --unit monitor -p StandardOutput=file:/tmp/in-use sleep 900
 cp /bin/sleep /usr/local/bin/nv-hostengine
 printf '[Service]\\nStandardInput=file:/dev/nvidiactl\\nExecStart=nv-hostengine 900\\n' > /etc/systemd/system/dcgm.service
-systemctl start dcgm
+cd /etc/systemd/system
+printf '[Unit]\\nRequires=dcgm.service\\n[Service]\\nExecStart=sleep 900\\n' > exporter.service
+printf '[Service]\\nType=oneshot\\nStandardInput=file:/dev/nvidiactl\\nExecStart=sleep 900\\n' > gpusec-telemetry.service
+printf '[Timer]\\nOnActiveSec=1\\nAccuracySec=1\\n' > gpusec-telemetry.timer
+systemctl start dcgm exporter gpusec-telemetry.timer
 nvidia-smi -c EXCLUSIVE_PROCESS
 """
 TENANTS_FILES = "find /tmp /var/tmp /dev/shm -type f ! -name in-use ! -name kept -o -type l -o -user eve"
@@ -31,6 +35,7 @@ def node(tmp_path_factory):
     start_slurm(node, node)
     assert node.container("true", "--name old --volume weights:/weights").succeeded
     node.lab.as_root(TENANT)
+    watch_files(node, tmp_path_factory.mktemp("harden"))
     yield node
     node.lab.remove()
 
@@ -68,6 +73,8 @@ def test_check_mode_erases_nothing(node):
 
 def test_it_is_cleaned_but_not_ready_while_a_driver_file_is_altered(node):
     node.sh(f"echo altered >> {DRIVER_FILE}")
+    collector = "systemctl show --value --property MainPID gpusec-telemetry.service"
+    first = node.sh(collector)
     done = node.try_to(
         "handover", gpusec_handover_kill_leftovers=True, ansible_pipelining=False, ansible_remote_tmp="/tmp"
     )
@@ -77,6 +84,8 @@ def test_it_is_cleaned_but_not_ready_while_a_driver_file_is_altered(node):
     assert node.sh("cat /srv/data/kept /home/eve/kept /tmp/in-use").split() == ["secret", "secret"]
     assert "eve" not in node.sh("ipcs; ps -eo user")
     assert node.sh("cat /run/replay/resets; systemctl is-active dcgm monitor").split() == ["reset", "active", "active"]
+    assert node.sh("systemctl is-active exporter gpusec-telemetry.timer").split() == ["active", "active"]
+    node.wait_until(f"{collector} | grep -vx -e 0 -e {first}")
     assert any("Docker's images" in each for each in record_of(done)["not_cleaned"])
     assert node.sh("docker volume ls --quiet") == "weights"
 
@@ -99,5 +108,6 @@ def test_a_ready_node_has_a_signed_record_and_stays_drained(node, tmp_path):
     )
     assert node.sh("docker volume ls --quiet; docker images --quiet; docker ps --all --quiet") == ""
     assert slurm_says(node) == "drained: next tenant"
+    assert_no_alarm(node)
     assert record["id"] in node.sh("journalctl --identifier gpusec-handover")
     assert not node.can("test -e /var/lib/gpusec/handover.json")

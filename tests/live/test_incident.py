@@ -5,7 +5,18 @@ import subprocess
 
 import pytest
 from labkit import Node, changed, said
-from responsekit import DRIVER_FILE, events, growing, on_disk, slurm_says, start_gpu_node, start_slurm
+from responsekit import (
+    DKMS_MODULE,
+    DRIVER_FILE,
+    assert_no_alarm,
+    events,
+    growing,
+    on_disk,
+    slurm_says,
+    start_gpu_node,
+    start_slurm,
+    watch_files,
+)
 from upgradekit import outcomes
 
 from lab import hosts
@@ -47,11 +58,13 @@ def node(peer, tmp_path_factory):
     node, address = start_gpu_node(tmp_path_factory.mktemp("site")), peer.lab.address
     node.variables.update(
         gpusec_incident_id="IR-7",
+        gpusec_incident_admin_networks=[f"{SUBNET}.6"],
         gpusec_incident_storage=[STORAGE],
         gpusec_report_dir=str(tmp_path_factory.mktemp("incident")),
         luks_tang_servers=[{"url": f"http://{address}:{TANG}", "thumbprint": "a" * 43}],
     )
     start_slurm(peer, node)
+    watch_files(node, tmp_path_factory.mktemp("harden"))
     node.write("/etc/resolv.conf", f"nameserver {address}\noptions timeout:1 attempts:1\n")
     node.write("/etc/nslcd.conf", f"uri ldap://{address}/\n")
     node.write("/opt/job", JOB)
@@ -124,6 +137,7 @@ def test_a_cut_that_breaks_logins_undoes_itself(node, peer):
     assert "so the host undid it" in events(done)[-1]
     node.sh("cp /root/sshd /etc/pam.d/sshd")
     assert "gpusec" not in node.sh("nft list tables; ls /etc/systemd/system/gpusec-incident* 2>/dev/null; true")
+    assert_no_alarm(node)
     assert_alive(node, peer, CONNECTIONS)
 
 
@@ -139,6 +153,7 @@ def test_a_contained_host_loses_its_connections_and_keeps_its_admin(node, peer):
     assert not connects(node, peer.lab.address, 6817, user="eve")
     assert any(event.startswith("RDMA") for event in events(done))
     assert "IR-7: root: cut the network" in node.sh("journalctl --identifier gpusec-incident")
+    assert_no_alarm(node)
 
 
 def test_a_second_run_changes_nothing(node):
@@ -164,7 +179,10 @@ def test_recovery_refuses_while_a_driver_file_is_altered(node, peer):
     done = node.try_to("incident", "--tags=recover", gpusec_incident_frozen_work="thaw")
     assert done.status == 2
     assert f"NOT released: firmware.files is fail: {DRIVER_FILE} differs from its package" == events(done)[-1]
-    node.sh("dpkg --install /var/cache/driver.deb")
+    node.sh(f"dpkg --install /var/cache/driver.deb; printf altered > {DKMS_MODULE}")
+    done = node.try_to("incident", "--tags=recover", gpusec_incident_frozen_work="thaw")
+    assert f"NOT released: AIDE finds altered driver or firmware files: '{DKMS_MODULE}' (changed)" in events(done)[-1]
+    node.write(DKMS_MODULE, "built here")
     assert "frozen processes are still there" in said(node.try_to("incident", "--tags=recover"))
     assert_alive(node, peer, ())
     # By now it has been contained for longer than SlurmdTimeout.
@@ -181,6 +199,7 @@ def test_after_a_false_alarm_the_job_finishes(node, peer):
     peer.wait_until("sinfo --noheader --format %T | grep -qx idle")
     assert node.sh("cat /var/tmp/result") == "finished"
     assert not node.sh("find /sys/fs/cgroup /etc /var/lib/gpusec -name gpusec-frozen -o -name '*incident*'")
+    assert_no_alarm(node)
 
 
 def test_named_work_is_frozen_and_then_killed_with_the_old_connections(node, peer):
@@ -205,3 +224,6 @@ def test_containment_outlasts_a_reboot(node, peer, tmp_path):
     assert not connects(node, peer.lab.address, OPEN)
     assert connects(node, STORAGE, OPEN)
     assert node.audit(gpusec_report_dir=str(tmp_path))["host.containment_holds"] == "pass"
+    node.start_job("again", "--network direct")
+    found = node.run("audit", gpusec_report_dir=str(tmp_path / "again")).findings("node")["host.containment_holds"]
+    assert (found["status"], "the network of container" in found["observed"]) == ("fail", True)

@@ -9,6 +9,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.handover import g
 from ansible_collections.gpusec.hardening.plugins.module_utils.incident import state as incident
 from ansible_collections.gpusec.hardening.plugins.module_utils.luks import boot
 from ansible_collections.gpusec.hardening.plugins.module_utils.upgrade import state as upgrade
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.response import lasting_paths
 from kit import AMD_DEVICE, NVIDIA_DEVICE, default_policy, problems
 
 MOUNTS = "1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 / /shared rw - lustre mds:/fs rw\n3 1 0:1 /srv /tmp/a/bound rw - ext4 /dev/a rw\n"
@@ -25,6 +26,7 @@ REQUEST = {
     "modes": {},
     "volumes": [],
     "remote_folder": "",
+    "lasting_paths": [],
 }
 
 
@@ -68,6 +70,10 @@ REFUSALS = {
     "contained for an incident": lambda h: h.put(incident.PATH, incident.changed(h)),
     "An upgrade is unfinished": lambda h: h.put(upgrade.PATH, json.dumps(upgrade.NEW)),
     "Processes are left: sshd": lambda h: h.process(9, "sshd", uid=2001),
+    "Processes are left: bash": lambda h: h.process(9, "bash", uid=61234, cgroup="/user.slice/user-61234.slice"),
+    "munged (9, 1005) runs in a service": lambda h: (
+        h.process(9, "munged", uid=1005, cgroup="/system.slice/munge.service") or {"kill_leftovers": True}
+    ),
     "is on lustre": shared_folder,
     "leads through a link": linked_folder,
     "is not a temporary folder": lambda h: h.mkdir("/data") or {"temporary_folders": ["/tmp", "/data"]},
@@ -99,7 +105,7 @@ def test_work_that_begins_meanwhile_stops_the_rest(host, monkeypatch):
 
 
 def test_a_sweep_spares_mounts_and_what_is_in_use_and_follows_no_link(host, monkeypatch):
-    monkeypatch.setattr(temporary, "is_system_account", lambda _uid: True)
+    monkeypatch.setattr(temporary, "is_person", lambda _uid: False)
     kept = ["/srv/data", "/tmp/a/bound/data", "/tmp/b/open", "/tmp/ansible/payload", "/tmp/systemd-private-1/tmp/x"]
     for path in (*kept, "/tmp/a/beside", "/tmp/b/closed", "/tmp/-rf\n\udcff", "/tmp/.X11-unix/hidden"):
         host.put(path)
@@ -120,14 +126,35 @@ def test_a_file_that_stays_is_a_failure(host):
         temporary.clear(Enforcement(host), "/tmp", [], [])
 
 
-def test_a_failed_reset_starts_the_services_again(host):
+def test_a_failed_reset_starts_the_services_their_dependants_and_the_collector_again(host):
     host.load("h100")
     host.mkdir("/run/systemd/system")
-    host.script("systemctl", f'echo "$*" >> {host.bin}/systemctl.calls')
+    host.put("/etc/systemd/system/gpusec-telemetry.service")
+    host.script("systemctl", f'echo "$*" >> {host.bin}/systemctl.calls; case "$*" in show*dcgm*) echo a.service; esac')
     host.process(9, "nv-hostengine", holds=["/dev/nvidiactl"], cgroup="/system.slice/nvidia-dcgm.service")
-    said = clean(host)
+    said, units = clean(host), "a.service gpusec-telemetry.timer nvidia-dcgm.service"
     assert (said["outcome"], "--gpu-reset` exited 2" in said["cause"]) == ("failed", True)
-    assert host.calls("systemctl")[-2:] == ["stop -- nvidia-dcgm.service", "start -- nvidia-dcgm.service"]
+    assert host.calls("systemctl")[-3:] == [f"stop -- {units}", "stop -- gpusec-telemetry.service", f"start -- {units}"]
+
+
+def test_a_daemon_that_does_not_come_back_is_a_failure(host, monkeypatch):
+    host.process(9, "containerd")
+    monkeypatch.setattr(gpus, "clean", lambda *_args: host.delete("/proc/9"))
+    assert "containerd ran before" in clean(host)["cause"]
+
+
+def test_lasting_data_in_a_temporary_folder_is_spared(host):
+    policy = {
+        "auditd_policy_model_dirs": ["/tmp/deep/models/", "/scratch/models"],
+        "luks_protected_paths": ["/tmp"],
+        "luks_volumes": [{"mount": "/scratch", "unlock": ["random"]}],
+    }
+    host.put("/tmp/deep/models/weights")
+    said = clean(host, lasting_paths=lasting_paths(policy))
+    assert (host.exists("/tmp/deep/models/weights"), host.exists("/tmp/secret")) == (True, False)
+    assert said["left"] == ["/tmp/deep/models, which the policy names for lasting data"]
+    clean(host, lasting_paths=["/tmp"])
+    assert host.exists("/tmp/deep/models/weights")
 
 
 def test_services_that_a_killed_run_stopped_are_started_by_the_next(host):

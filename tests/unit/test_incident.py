@@ -10,8 +10,10 @@ import zlib
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.busy import running_work
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.incident import (
     collect,
+    drivers,
     endpoints,
     freezer,
     network,
@@ -19,9 +21,12 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.incident import (
     rules,
     state,
     steps,
+    tables,
     work,
 )
+from ansible_collections.gpusec.hardening.plugins.module_utils.integrity import check, ledger, paths
 from ansible_collections.gpusec.hardening.plugins.module_utils.upgrade import node as upgrade
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.response import collected, reachable, timeline
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.response.action import objections
 from kit import REPOSITORY, ansible, default_policy, problems
@@ -92,11 +97,95 @@ def test_the_suspects_are_whole_jobs_and_never_the_hosts_daemons(busy, named, pi
 @pytest.mark.parametrize(
     "named", [{"users": ["root"]}, {"users": ["3000"]}, {"pids": [1]}, {"pids": [10]}, {"pids": [50]}]
 )
-def test_what_would_lose_the_host_is_refused_before_any_change(busy, named):
-    run = Enforcement(busy)
-    with pytest.raises(Refused, match="gpusec_incident_"):
-        steps.hold(run, {"suspects": {**NOBODY, **named}, "busy_ignore": [], "freezes": True})
-    assert not run.changes
+def test_what_would_lose_the_host_is_not_frozen(busy, named):
+    assert hold(busy, **named)["problems"][-1].startswith("NOT all frozen: gpusec_incident_")
+    assert (state.read(busy)["groups"], state.read(busy)["stopped"]) == ([], [])
+
+
+def hold(host, **named):
+    request = {"suspects": {**NOBODY, **named}, "busy_ignore": [], "freezes": True, "id": "", "commands": COMMANDS}
+    return steps.hold(Enforcement(host), request)
+
+
+def chosen_of(host, ignore=(), **named):
+    """The ids, the events and the problems."""
+    named = {**NOBODY, **named}
+    seen = work.Work(host, named["containers"])
+    return [each.pid for each in seen.suspects(named, ignore)[0]], *map(" ".join, seen.remarks(named, ignore))
+
+
+def test_a_container_that_runs_slurmd_is_frozen_whole_only_by_name(host):
+    group = f"/system.slice/docker-{CONTAINER}.scope"
+    host.process(10, "slurmd", cgroup=group)
+    child(host, 11, "slurmstepd", 10, cgroup=group)
+    child(host, 12, "python", 11, uid=2001, holds=["/dev/nvidia0"], cgroup=group)
+    pids, _events, said = chosen_of(host)
+    assert (pids, "NOT frozen whole" in said) == ([12], True)
+    assert freezer.group_for(work.Work(host), work.Work(host).processes[12], group) == f"{group}/gpusec-frozen"
+    assert chosen_of(host, containers=[CONTAINER]) == ([10, 11, 12], "", "")
+
+
+def test_a_users_number_does_not_make_a_container_theirs(host):
+    host.process(5, "miner", uid=2001)
+    host.process(6, "jupyter", uid=2001, cgroup=f"/docker-{CONTAINER}.scope")
+    pids, events, _problems = chosen_of(host, users=["2001"])
+    assert (pids, "container cccccccccccc" in events) == ([5], True)
+    host.put("/proc/6/loginuid", "2001")
+    assert chosen_of(host, users=["2001"]) == ([5, 6], "", "")
+
+
+def test_a_mistyped_suspect_is_a_problem(busy):
+    assert "knows no such account" in chosen_of(busy, users=["no-such-user"], jobs=[42])[2]
+    assert chosen_of(busy, jobs=[43])[2] == "NOT frozen: nothing here matches job 43"
+    assert chosen_of(busy, jobs=[42, 43])[2] == ""
+
+
+def test_a_daemons_name_means_nothing_in_a_container(host):
+    host.process(5, "nv-hostengine", holds=["/dev/nvidia0"])
+    host.process(6, "nv-hostengine", holds=["/dev/nvidia0"], cgroup=f"/docker-{CONTAINER}.scope")
+    host.process(7, "slurmctld", cgroup=f"/docker-{CONTAINER}.scope")
+    assert chosen_of(host, ["nv-hostengine"]) == ([6, 7], "spared, though they hold a GPU: nv-hostengine (5)", "")
+    assert len(surveyed(host)[0]) == 1
+
+
+def test_a_scheduler_that_does_not_answer_keeps_nothing_from_being_frozen(host, monkeypatch):
+    def silent(*_args):
+        raise Unreadable("no answer")
+
+    monkeypatch.setattr(steps.drains, "_daemon", silent)
+    monkeypatch.setattr(freezer, "freeze", lambda *_args: (["it"], []))
+    said = hold(host)
+    assert (said["events"], len(said["problems"])) == (["froze it"], 2)
+
+
+def test_recovery_refuses_rules_with_no_record(host):
+    host.put(tables.RULES)
+    with pytest.raises(Refused, match="--tags contain"):
+        steps.survey(Enforcement(host), {})
+
+
+@pytest.mark.parametrize(
+    ("altered", "said"),
+    [
+        ("/usr/lib/modules/6/updates/dkms/nvidia.ko", "AIDE finds altered driver"),
+        ("/usr/lib/firmware/amdgpu/a.bin", "AIDE finds altered driver"),
+        (None, "AIDE could not check"),
+    ],
+)
+def test_recovery_takes_aides_word_only_from_a_fresh_check(host, monkeypatch, altered, said):
+    def finds(path):
+        ledger.store(host, paths.ALARMS, {"id": "changes-1", "alarms": {path: "changed"}})
+
+    assert "NOT verified" in drivers.compare(Enforcement(host))[0]
+    ledger.store(host, paths.SETTINGS, {"scope": {"watched": ["/usr"]}})
+    host.put(paths.BASELINE)
+    finds("/etc/sudoers")
+    monkeypatch.setattr(check, "check", lambda *_args: finds(altered))
+    assert "/etc/sudoers" in drivers.compare(Enforcement(host, check_mode=True))[1]
+    if not altered:
+        host.delete(paths.BASELINE)
+    with pytest.raises(Refused, match=said):
+        drivers.compare(Enforcement(host))
 
 
 @pytest.mark.parametrize(
@@ -111,7 +200,7 @@ def test_what_would_lose_the_host_is_refused_before_any_change(busy, named):
 )
 def test_a_group_that_holds_a_daemon_is_never_frozen_whole(host, group, frozen):
     host.process(5, "python", cgroup=group)
-    assert freezer.group_for(work.Work(host).processes[5], group) == frozen
+    assert freezer.group_for(work.Work(host), work.Work(host).processes[5], group) == frozen
 
 
 @pytest.mark.parametrize("kind", ["ext4", "cgroup2"])
@@ -158,6 +247,7 @@ def test_a_contained_host_is_busy_and_stops_an_upgrade(host):
 
 
 def surveyed(host, slurm=False, kubernetes=False, commands=COMMANDS, **variables):
+    variables = {"host_firewall_admin_networks": ["10.1.0.0/24"], **variables}
     request = reachable.request(default_policy(**variables), ["10.9.9.9", "50000", "2222"])
     survey = passages.Survey(host, {**request, "commands": commands})
     return [str(each) for each in survey.find(slurm, kubernetes)], survey
@@ -189,6 +279,22 @@ def test_what_stays_reachable_comes_from_the_policy_and_the_hosts_settings(host)
         "directory: to 10.0.3.1/32, 10.0.3.2/32, port 88, 389, 464, 636, 1636, 3268, 3269",
     ]
     assert survey.warnings == ["directory: gone has no address, and is cut off"]
+
+
+@pytest.mark.parametrize("networks", [[], ["0.0.0.0/0"]])
+def test_ansibles_own_address_is_not_enough_for_a_cut(host, networks):
+    with pytest.raises(Invalid, match="gpusec_incident_admin_networks"):
+        surveyed(host, host_firewall_admin_networks=networks)
+
+
+def test_a_directory_whose_servers_are_not_found_is_a_problem(host):
+    host.process(5, "sssd_be")
+    host.put("/proc/net/tcp", "heading\n")
+    assert "gpusec_incident_allow" in surveyed(host)[1].problems[0]
+    host.put("/etc/sssd/sssd.conf", "ad_domain = dc1\n")
+    host.put("/var/lib/sss/pubconf/kdcinfo.SITE", "10.0.3.7\n")
+    found, survey = surveyed(host)
+    assert (found[1].startswith("directory: to 10.0.3.1/32, 10.0.3.7/32"), survey.problems) == (True, [])
 
 
 def test_slurm_keeps_its_ports_to_every_node_but_not_for_users(host):
@@ -266,6 +372,7 @@ def test_endpoints(text, parsed):
         ("pids", "0"),
         ("log_hours", 0),
         ("users", "a b"),
+        ("users", "root"),
         ("accept_unknown", "ssh.root_login"),
     ],
 )

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from .. import systemd
 from ..enforcement import Enforcement, Refused
 from ..gpu import amd_sysfs, isolation, nvidia, pci
 from ..host import Host, Unreadable
 from ..processes import list_processes
+from ..telemetry.paths import COLLECTOR, TIMER
 from ..text import some
 from ..upgrade import health
 from . import services
+from .leftovers import service_of
 
 RESET_SECONDS = 600
 # A monitor that runs nvidia-smi holds the GPUs for a moment.
@@ -34,11 +36,9 @@ def _holding_units(host: Host, prefixes: tuple[str, ...]) -> list[str]:
     units, others = [], []
     for process in list_processes(host):
         if process.name != "nvidia-smi" and any(each.startswith(prefixes) for each in process.gpu_devices()):
-            unit = re.search(r"(?m):/system\.slice/([^/\n]+\.service)$", host.read(f"/proc/{process.pid}/cgroup") or "")
-            # One that was started by hand is in the group of sshd or cron. A transient unit could not be started again.
-            is_service = unit and process.parent == 1 and not host.exists(f"/run/systemd/transient/{unit[1]}")
-            if unit and is_service and not process.container():
-                units.append(unit[1])
+            # One that was started by hand is in the group of sshd or cron.
+            if (unit := service_of(process)) and process.parent == 1 and not process.container():
+                units.append(unit)
             else:
                 others.append(f"{process.name} ({process.pid})")
     if others:
@@ -124,7 +124,11 @@ def _wait_until_back(host: Host, before: Mapping[str, Any], seconds: float) -> N
 
 def clean(run: Enforcement, found: Plan, modes: Mapping[str, str], seconds: float) -> str:
     said, before = [], health.read(run.host)
-    with services.stopped(run, found.units):
+    has_gpus = bool(found.nvidia or found.amd_to_reset or found.amd_to_clean)
+    with services.stopped(run, [*found.units, *[TIMER] * has_gpus]):
+        # A collection that has begun is not `active`. The timer starts the next one.
+        if has_gpus and systemd.is_running(run.host) and run.host.exists(f"{systemd.UNIT_FOLDERS[0]}/{COLLECTOR}"):
+            run.run(["systemctl", "stop", "--", COLLECTOR])
         if found.nvidia:
             said.append(f"reset {', '.join(found.nvidia)}{_reset_nvidia(run, modes)}")
         for address in found.amd_to_reset:

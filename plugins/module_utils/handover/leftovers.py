@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ from ..access.accounts import look_up
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..incident.freezer import settles, signal_each
-from ..incident.work import Work, is_system_account
+from ..incident.work import FIRST_USER, Work, is_system_account
 from ..processes import Process, user_name
 from ..text import some
 
@@ -23,13 +24,52 @@ def kept_uids(host: Host, kept_users: Sequence[str]) -> set[int | None]:
     return {*(each.uid for each in map(look_up, kept_users) if each), *(work.processes[pid].uid() for pid in work.own)}
 
 
-def is_tenant(uid: int | None, kept: set[int | None]) -> bool:
-    return uid is not None and not is_system_account(uid) and uid not in kept
+def is_person(uid: int | None) -> bool:
+    """A site's directory may give people the numbers that Debian gives daemons."""
+    if uid is None or uid < FIRST_USER:
+        return False
+    return not is_system_account(uid) or bool((account := look_up(user_name(uid))) and account.has_shell)
+
+
+def service_of(process: Process) -> str | None:
+    """A transient unit does not count: it could not be started again."""
+    unit = re.search(r"(?m):/system\.slice/([^/\n]+\.service)$", process.host.read(f"/proc/{process.pid}/cgroup") or "")
+    return unit[1] if unit and not process.host.exists(f"/run/systemd/transient/{unit[1]}") else None
+
+
+def _is_a_services_own(work: Work, process: Process) -> bool:
+    """Its account cannot log in, or systemd started the service under that account."""
+    account = look_up(user_name(process.uid()))
+    is_started_so = any(each.parent == 1 and each.uid() == process.uid() for each in work.lineage(process))
+    return bool(service_of(process)) and (is_started_so or bool(account and not account.has_shell))
+
+
+def _sort(host: Host, kept: set[int | None]) -> tuple[list[Process], list[Process]]:
+    """Tenants' processes, and services under a user's number. On an idle host, gpusec_busy_ignore names any container."""
+    work, tenants, daemons = Work(host), [], []
+    for each in work.processes.values():
+        uid = each.uid()
+        if uid is None or uid < FIRST_USER or uid in kept or each.container():
+            continue
+        is_in_a_session = ":/user.slice/" in (host.read(f"/proc/{each.pid}/cgroup") or "")
+        if is_in_a_session or work.job(each) or work.login_uid(each) == uid:
+            tenants.append(each)
+        elif _is_a_services_own(work, each):
+            daemons += [each] * (not is_system_account(uid))
+        elif is_person(uid):
+            tenants.append(each)
+    return tenants, daemons
 
 
 def processes(host: Host, kept: set[int | None]) -> list[Process]:
-    """On an idle host, any container is one that gpusec_busy_ignore names."""
-    return [each for each in Work(host).processes.values() if is_tenant(each.uid(), kept) and not each.container()]
+    """The tenants'. It refuses what may be a daemon, which must not be killed."""
+    tenants, daemons = _sort(host, kept)
+    if daemons:
+        raise Refused(
+            f"{describe(daemons)} runs in a service, under a user's number. "
+            "Stop it if it is a tenant's, or else name its account in gpusec_handover_keep_users."
+        )
+    return tenants
 
 
 def describe(found: list[Process]) -> str:
@@ -57,7 +97,8 @@ def clear_ipc(run: Enforcement, kept: set[int | None]) -> str:
     for kind, (column, option) in IPC.items():
         head, *rows = [line.split() for line in (run.host.read(f"/proc/sysvipc/{kind}") or "\n").splitlines()]
         for row in (dict(zip(head, each)) for each in rows):
-            if row["nattch"] == "0" if kind == "shm" else is_tenant(int(row["cuid"]), kept):
+            uid = int(row["cuid"])
+            if row["nattch"] == "0" if kind == "shm" else uid not in kept and is_person(uid):
                 doomed.append((option, row[column]))
     if doomed and run.change(f"remove {len(doomed)} System V IPC objects"):
         for start in range(0, len(doomed), 1000):

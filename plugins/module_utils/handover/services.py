@@ -3,13 +3,45 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterable, Iterator
 
 from .. import systemd
 from ..enforcement import Enforcement, Refused
+from ..host import Host
+from ..processes import list_processes
+from ..text import some
+from ..upgrade import health
 from . import state
 
 SECONDS = 300
+# systemd stops these with a unit, and does not start them with it.
+DEPENDANTS = "--property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf"
+
+
+def _with_dependants(host: Host, units: Iterable[str]) -> list[str]:
+    """Those that are active."""
+    found: set[str] = set()
+    left = list(units)
+    while left:
+        unit = left.pop()
+        if unit not in found and systemd.is_active(host, unit):
+            found.add(unit)
+            left += host.output(["systemctl", "show", "--value", DEPENDANTS, "--", unit]).split()
+    return sorted(unit for unit in found if not host.exists(f"/run/systemd/transient/{unit}"))
+
+
+def running(host: Host) -> set[str]:
+    """The daemons that a node needs to take work."""
+    return {each.name for each in list_processes(host) if each.name in health.SERVICES and each.uid() == 0}
+
+
+def wait_for(host: Host, daemons: set[str], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while missing := daemons - running(host):
+        if time.monotonic() > deadline:
+            raise Refused(f"{some(sorted(missing))} ran before, and does not now. Start it before the next run.")
+        time.sleep(1)
 
 
 def start_stopped(run: Enforcement) -> None:
@@ -23,7 +55,7 @@ def start_stopped(run: Enforcement) -> None:
 
 @contextlib.contextmanager
 def stopped(run: Enforcement, units: Iterable[str]) -> Iterator[None]:
-    active = sorted(unit for unit in set(units) if systemd.is_active(run.host, unit))
+    active = _with_dependants(run.host, units)
     try:
         if active:
             run.write(state.PATH, state.changed(run.host, stopped=active), 0o644, show=False)

@@ -11,6 +11,7 @@ from ..announce import announce
 from ..busy import running_work
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
+from ..luks.blocks import is_under
 from ..processes import find_daemon, list_processes
 from ..text import some
 from ..upgrade import drains
@@ -54,7 +55,7 @@ def _plan(run: Enforcement, request: Request, left: list[str]) -> list[Step]:
     if upgrade_state.read(host):
         raise Refused("An upgrade is unfinished, and would put the node back into service. Finish it first.")
     _refuse_if_busy(run, request)
-    if not request["kill_leftovers"] and (found := leftovers.processes(host, kept)):
+    if (found := leftovers.processes(host, kept)) and not request["kill_leftovers"]:
         raise Refused(
             f"Processes are left: {leftovers.describe(found)}. End them, set gpusec_handover_kill_leftovers, "
             "or name their accounts in gpusec_handover_keep_users."
@@ -73,9 +74,14 @@ def _plan(run: Enforcement, request: Request, left: list[str]) -> list[Step]:
         cause = "it is not running" if request["prune_docker"] else "gpusec_handover_prune_docker is off"
         left.append(f"Docker's images, containers and volumes, unless they are on scratch, since {cause}")
     steps.append(("IPC", lambda: leftovers.clear_ipc(run, kept)))
-    own = _own_folders(host, request)
+    lasting = {place for path in request["lasting_paths"] for place in (path, host.real_path(path))}
+    own = [*_own_folders(host, request), *lasting]
     for folder in filter(functools.partial(temporary.vet, host), request["temporary_folders"]):
-        steps.append((folder, functools.partial(temporary.clear, run, folder, request["keep_files"], own)))
+        left += [
+            f"{path}, which the policy names for lasting data" for path in sorted(lasting) if is_under(path, folder)
+        ]
+        if folder not in lasting:
+            steps.append((folder, functools.partial(temporary.clear, run, folder, request["keep_files"], own)))
     # Swap last, since the steps before it free what was swapped out.
     for volume in sorted(scratch.vet(host, request["volumes"]), key=lambda each: each.mount == "swap"):
         steps.append((f"volume {volume.name}", functools.partial(scratch.erase, run, volume)))
@@ -98,13 +104,15 @@ def clean(run: Enforcement, request: Request) -> dict[str, Any]:
     left: list[str] = []
     try:
         services.start_stopped(run)
-        steps = _plan(run, request, left)
+        steps, daemons = _plan(run, request, left), services.running(run.host)
     except (Refused, Unreadable, OSError) as error:
         return {"outcome": "refused", "cause": str(error), "steps": [], "left": []}
     run.write(state.PATH, state.changed(run.host, cause=None), 0o644, show=False)
     for name, step in steps:
         try:
             done.append({"step": name, "result": step()})
+            # First, since a scheduler whose daemon is gone is no longer asked.
+            services.wait_for(run.host, daemons, request["ready_timeout"])
             _look_again(run, request)
         except (Refused, Unreadable, OSError) as error:
             return {"outcome": "failed", "cause": f"{name}: {error}", "steps": done, "left": left}

@@ -10,9 +10,9 @@ from fnmatch import fnmatchcase
 
 from ..enforcement import Enforcement, Refused
 from ..host import Host
-from ..incident.work import is_system_account
 from ..luks import blocks
 from ..processes import list_processes
+from .leftovers import is_person
 
 LOCAL = ("tmpfs", "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay")
 # These hold nothing else, whatever their mode.
@@ -57,7 +57,7 @@ def _parents(path: str) -> Iterator[str]:
 
 class Sweep:
     def __init__(self, host: Host, keep: Sequence[str], own: Sequence[str]) -> None:
-        """`own` has the folders of this run of Ansible."""
+        """`own` has the folders of this run of Ansible, and those of lasting data."""
         self.host = host
         self.keep = keep
         self.own = set(own)
@@ -75,7 +75,7 @@ class Sweep:
             except FileNotFoundError:
                 continue
             # A tenant can give a file any name, but not a system account as its owner.
-            is_listed = is_top and is_system_account(info.st_uid) and any(fnmatchcase(name, each) for each in self.keep)
+            is_listed = is_top and not is_person(info.st_uid) and any(fnmatchcase(name, each) for each in self.keep)
             is_folder = stat.S_ISDIR(info.st_mode)
             if path in self.own:
                 continue

@@ -16,7 +16,8 @@ from ..gpu import facts
 from ..host import Host, Unreadable, attempt
 from ..parallel import failure, side_by_side
 from ..processes import Process, user_name
-from .work import Work, container_networks, inside
+from .namespaces import container_networks, inside
+from .work import Work
 
 # Of anything longer, the end is kept.
 MAX_ITEM_BYTES = 16 << 20

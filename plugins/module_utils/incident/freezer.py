@@ -52,9 +52,9 @@ def _group_of(process: Process) -> str | None:
     return found[1].rstrip("/") if found else None
 
 
-def group_for(process: Process, group: str) -> str:
+def group_for(work: Work, process: Process, group: str) -> str:
     """A container's own group, a Slurm step's group without its daemon, or a new one."""
-    container = process.container()
+    container = None if process.container() in work.shared else process.container()
     whole = re.match(rf".*?{re.escape(container)}[^/]*", group) if container else None
     whole = whole or re.match(r"/system\.slice/[^/]*slurmstepd\.scope/[^/]+/step_[^/]+/user(?=/|$)", group)
     return whole[0] if whole else f"{group.removesuffix(f'/{OWN_GROUP}')}/{OWN_GROUP}"
@@ -62,8 +62,8 @@ def group_for(process: Process, group: str) -> str:
 
 def _describe(work: Work, process: Process) -> str:
     container, job = process.container(), work.job(process)
-    if container:
-        return f"container {(work.names.get(container) or [container[:12]])[0]}"
+    if container and container not in work.shared:
+        return work.container_label(container)
     user = user_name(process.uid())
     return f"job {job} of {user}" if job else f"{process.name} ({process.pid}, {user})"
 
@@ -88,14 +88,15 @@ def _remember(run: Enforcement, field: str, entries: list[Any]) -> None:
     run.write(state.PATH, text, 0o644, show=False)
 
 
-def _still_running(host: Host, chosen: list[Process], tree: str | None) -> dict[str | None, list[Process]]:
+def _still_running(work: Work, chosen: list[Process], tree: str | None) -> dict[str | None, list[Process]]:
     """By the group that is to freeze them. Those under None need a signal."""
+    host = work.host
     record = state.read(host) or state.NEW
     halted = {pid for pid, letter in frozen.stopped(host, record).items() if letter in "Tt"}
     found: dict[str | None, list[Process]] = {}
     for process in (each for each in chosen if each.pid not in halted):
         own = _group_of(process)
-        group = tree + group_for(process, own) if tree and own is not None else None
+        group = tree + group_for(work, process, own) if tree and own is not None else None
         is_inside = group in record["groups"] and is_under(f"{tree}{own}", str(group))
         if not (is_inside and host.value(f"{group}/cgroup.freeze") == "1"):
             found.setdefault(group, []).append(process)
@@ -120,8 +121,8 @@ def freeze(run: Enforcement, suspects: Mapping[str, Any], ignore: list[str]) -> 
     tree = next((each.point for each in mounts(host) if each.type == "cgroup2"), None)
     labels: dict[str, None] = {}
     for _round in range(MOST_ROUNDS):
-        work = Work(host)
-        running = _still_running(host, work.suspects(suspects, ignore)[0], tree)
+        work = Work(host, suspects["containers"])
+        running = _still_running(work, work.suspects(suspects, ignore)[0], tree)
         fresh = dict.fromkeys(_describe(work, each) for members in running.values() for each in members)
         labels.update(fresh)
         if not fresh or not run.change(f"freeze {some(list(fresh))}"):

@@ -16,12 +16,11 @@ from ..guard.transaction import Guarded
 from ..host import Host, Unreadable
 from ..luks.blocks import mounts
 from ..probes.auditd import NETWORK_FILE_SYSTEMS
-from ..probes.listeners import LOOPBACK
-from ..processes import Process
+from ..sockets import LOOPBACK
 from ..text import is_within, some
 from . import endpoints, rules, state, tables
+from .namespaces import container_networks, has_table, inside
 from .passages import Passage, addresses
-from .work import container_networks, inside
 
 # It has no ExecStop, so a shutdown does not open the host. nftables.service may flush every table, so this follows it.
 UNIT_TEXT = f"""\
@@ -74,17 +73,13 @@ def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
         guard.write(state.PATH, state.changed(host, rules=tables.loaded(host), reachable=reachable), 0o644, show=False)
 
 
-def _has_table(process: Process) -> bool:
-    return f"table inet {tables.TABLE}" in process.host.output(inside(process, "nft", "list", "tables")).splitlines()
-
-
 def _in_containers(run: Enforcement, text: str, cuts: bool) -> list[str]:
     """Gives what went wrong."""
     problems = []
     for process in container_networks(run.host) if run.host.which("nft") else ():
         name = f"container {(process.container() or '')[:12]}"
         try:
-            if _has_table(process) != cuts and run.change(f"{'cut' if cuts else 'restore'} the network of {name}"):
+            if has_table(process) != cuts and run.change(f"{'cut' if cuts else 'restore'} the network of {name}"):
                 done = run.host.run(inside(process, "nft", "--file", "-"), stdin=text)
                 problems += [f"{name}: {done.complaint}"] * bool(done.status)
         except Unreadable as error:

@@ -19,7 +19,8 @@ from ..processes import Process, list_processes
 from ..sockets import tcp_sockets
 from ..text import pairs, some
 from . import endpoints
-from .work import container_networks, inside, is_system_account
+from .namespaces import container_networks, inside
+from .work import is_system_account
 
 RESOLVERS = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf")
 # By the daemon's name: how to ask for its servers, and where the answer has them.
@@ -32,6 +33,10 @@ DIRECTORY_DAEMONS = ("sssd_be", "nslcd", "winbindd")
 DIRECTORY_FILES = ("/etc/sssd/sssd.conf", "/etc/nslcd.conf", "/etc/krb5.conf")
 DIRECTORY_FOLDERS = ("/etc/sssd/conf.d", "/etc/krb5.conf.d")
 DIRECTORY_SETTING = r"(?mi)^[ \t]*(?:(?:ldap|ipa|ad|krb5)_(?:backup_)?(?:uri|server)[ \t]*=|kdc[ \t]*=|uri[ \t])(.*)"
+# The name of an Active Directory domain has the addresses of its controllers.
+DOMAIN_SETTING = r"(?mi)^[ \t]*ad_domain[ \t]*=[ \t]*(\S+)"
+# Where SSSD notes the KDCs that it has found, in kdcinfo.REALM.
+FOUND_BY_SSSD = "/var/lib/sss/pubconf"
 DIRECTORY_PORTS = ("88", "389", "464", "636", "3268", "3269")
 KUBELET_PORT = "10250"
 NAME_THE_SCHEDULER = (
@@ -72,7 +77,13 @@ class Survey:
     def __init__(self, host: Host, request: Mapping[str, Any]) -> None:
         self.host = host
         self.request = request
-        self.daemons = {each.name: each for each in list_processes(host) if is_system_account(each.uid())}
+        system = [each for each in list_processes(host) if is_system_account(each.uid())]
+        # Anybody can be root in a container, and give a process there any name.
+        self.own_daemons = [each for each in system if not each.container()]
+        self.daemons = {each.name: each for each in self.own_daemons}
+        # For Kubernetes alone, whose parts do run in containers.
+        self.anywhere = {**{each.name: each for each in system}, **self.daemons}
+        self.problems: list[str] = []
         self.passages: list[Passage] = []
         self.warnings: list[str] = []
 
@@ -119,17 +130,28 @@ class Survey:
         more = [f"{folder}/{name}" for folder in DIRECTORY_FOLDERS for name in self.host.names(folder) or ()]
         settings = "\n".join(self.host.read(path) or "" for path in (*DIRECTORY_FILES, *more))
         places, ports = [], set(DIRECTORY_PORTS)
-        for word in " ".join(re.findall(DIRECTORY_SETTING, settings)).replace(",", " ").split():
+        words = re.findall(DIRECTORY_SETTING, settings) + re.findall(DOMAIN_SETTING, settings)
+        noted = [name for name in self.host.names(FOUND_BY_SSSD) or () if name.startswith("kdcinfo.")]
+        words += [self.host.read(f"{FOUND_BY_SSSD}/{name}") or "" for name in noted]
+        for word in " ".join(words).replace(",", " ").split():
             with contextlib.suppress(ValueError):
                 parts = urlsplit(word if "://" in word else f"//{word}")
                 if parts.hostname and word != "_srv_" and parts.scheme != "ldapi":
                     ports.update([str(parts.port)] if parts.port else [])
                     places.append(parts.hostname)
         # A server that was found through DNS is in no file.
-        places += [
-            peer for name in DIRECTORY_DAEMONS if name in self.daemons for peer in self._peers_of(self.daemons[name])
+        daemons = [
+            each
+            for each in self.own_daemons
+            if each.name in DIRECTORY_DAEMONS and "implicit_files" not in each.arguments()
         ]
-        self._add("directory", places, ports=sorted(ports, key=int))
+        places += [peer for each in daemons for peer in self._peers_of(each)]
+        is_found = self._add("directory", places, ports=sorted(ports, key=int)) or any(map(endpoints.resolve, places))
+        if daemons and not is_found:
+            (self.warnings if self.request["named"]["allow"] else self.problems).append(
+                f"{daemons[0].name} runs, but no server of the directory was found. "
+                "Its accounts may not log in unless gpusec_incident_allow names the servers"
+            )
 
     def _slurm(self) -> None:
         """slurmctld reaches nodes through other nodes, so slurmd's port stays open among them all."""
@@ -151,9 +173,11 @@ class Survey:
         self._add("Slurm", [*controllers, *nodes], quietly=True, **shape)
 
     def _kubernetes(self) -> None:
-        if "kube-apiserver" in self.daemons or "k3s-server" in self.daemons:
+        if "kube-apiserver" in self.anywhere or "k3s-server" in self.anywhere:
             raise Unreadable("this host serves Kubernetes's API to other nodes")
-        kubelet = next((self.daemons[name] for name in KUBELETS if name in self.daemons), None)
+        kubelet = next(
+            (known[name] for known in (self.daemons, self.anywhere) for name in KUBELETS if name in known), None
+        )
         config = schedulers.kubeconfig(self.host, kubelet)
         found = re.search(r"""\bserver"?:\s*["']?(https://[^\s"',]+)""", (config and self.host.read(config)) or "")
         if not found:

@@ -37,6 +37,11 @@ def read(host: Host) -> dict[str, Any] | None:
     return record if record["boot"] == boot else {**record, "boot": boot, "groups": [], "stopped": []}
 
 
+def has_rebooted(host: Host) -> bool:
+    """Since it was last contained. The record must be sound."""
+    return bool(json.loads(host.read(PATH) or "{}").get("boot") != host.boot_id())
+
+
 def changed(host: Host, **changes: Any) -> str:
     """The file's text with these changes."""
     record = {**(read(host) or {**NEW, "boot": host.boot_id()}), **changes}

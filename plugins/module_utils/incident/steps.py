@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..announce import announce
@@ -14,7 +15,7 @@ from ..host import Unreadable
 from ..text import some
 from ..upgrade import drains
 from . import collect as collector
-from . import freezer, frozen, network, state
+from . import drivers, freezer, frozen, network, state, tables
 from .passages import Survey
 from .work import Work
 
@@ -35,41 +36,54 @@ def collect(run: Enforcement, request: Request) -> dict[str, Any]:
     return collector.collect(run.host, request["hours"])
 
 
+@contextlib.contextmanager
+def _going_past(problems: list[str], outcome: str) -> Iterator[None]:
+    try:
+        yield
+    except (Refused, Unreadable, OSError) as error:
+        problems.append(f"{outcome}: {error}")
+
+
 def _cordon(run: Enforcement, request: Request, events: list[str], problems: list[str]) -> None:
     for name, scheduler in _schedulers(run, request).items():
-        try:
+        with _going_past(problems, f"NOT drained in {name}"):
             kept = scheduler.drain()
             events.append(
                 f"was drained already, and whoever resumes it lifts the cordon: {some(kept)}"
                 if kept
                 else f"drained in {name}"
             )
-        except (Refused, Unreadable) as error:
-            problems.append(f"NOT drained in {name}: {error}")
+
+
+def _freeze(run: Enforcement, request: Request, events: list[str], problems: list[str]) -> None:
+    suspects, ignore = request["suspects"], request["busy_ignore"]
+    remarks, doubts = Work(run.host, suspects["containers"]).remarks(suspects, ignore)
+    events += remarks
+    problems += doubts
+    labels, troubles = freezer.freeze(run, suspects, ignore)
+    events.append(f"froze {some(labels, 20)}" if labels else "found nothing more to freeze")
+    problems += troubles
 
 
 def hold(run: Enforcement, request: Request) -> dict[str, Any]:
     """Cordon and freeze. Neither waits for the other to succeed."""
-    host, suspects, ignore = run.host, request["suspects"], request["busy_ignore"]
-    work, record = Work(host), state.read(host) or state.NEW
-    unmatched = work.suspects(suspects, ignore)[1] if request["freezes"] else []
+    host, record, node = run.host, state.read(run.host) or state.NEW, None
     since = record["since"] or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     run.write(state.PATH, state.changed(host, id=request["id"] or record["id"], since=since), 0o644, show=False)
-    events = [f"no process here matches {label}" for label in unmatched] + [work.doubt] * bool(work.doubt)
+    events: list[str] = []
     problems: list[str] = []
-    _cordon(run, request, events, problems)
+    with _going_past(problems, "NOT drained"):
+        _cordon(run, request, events, problems)
     if request["freezes"]:
-        try:
-            labels, troubles = freezer.freeze(run, suspects, ignore)
-            events.append(f"froze {some(labels, 20)}" if labels else "found nothing more to freeze")
-            problems += troubles
-        except (Unreadable, OSError) as error:
-            problems.append(f"NOT all frozen: {error}")
+        with _going_past(problems, "NOT all frozen"):
+            _freeze(run, request, events, problems)
+    with _going_past(problems, "its name in Kubernetes is NOT known"):
+        node = drains.kubernetes_node(host)
     lacks_nft = not host.which("nft")
     return {
         "events": events,
         "problems": problems,
-        "kubernetes_node": drains.kubernetes_node(host),
+        "kubernetes_node": node,
         "installs_nft": lacks_nft and run.may_reload_systemd("install nftables") and run.change("install nftables"),
     }
 
@@ -85,7 +99,9 @@ def cut(guard: Guarded, request: Request) -> None:
     survey = Survey(run.host, request)
     passages = survey.find(drains.Slurm(run).is_member, bool(drains.kubernetes_node(run.host)))
     network.cut(guard, passages)
-    guard.results.update(reachable=[str(each) for each in passages], unreachable_services=survey.warnings)
+    guard.results.update(
+        reachable=[str(each) for each in passages], unreachable_services=survey.warnings, problems=survey.problems
+    )
 
 
 def seal(run: Enforcement, _request: Request) -> dict[str, Any]:
@@ -95,7 +111,16 @@ def seal(run: Enforcement, _request: Request) -> dict[str, Any]:
 
 def survey(run: Enforcement, _request: Request) -> dict[str, Any]:
     record = state.read(run.host)
+    if record is None and run.host.exists(tables.RULES):
+        raise Refused(
+            f"It has the rules of a containment, but {state.PATH} is gone. "
+            "Run --tags contain with the same suspects, which records what is frozen, and then recover."
+        )
     return {"is_contained": record is not None, "kubernetes_node": drains.kubernetes_node(run.host)}
+
+
+def compare_drivers(run: Enforcement, _request: Request) -> dict[str, Any]:
+    return {"events": drivers.compare(run)}
 
 
 def _release(run: Enforcement, fate: str) -> list[str]:
@@ -138,7 +163,7 @@ def resume(run: Enforcement, request: Request) -> dict[str, Any]:
 
 
 VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
-    verb.__name__: verb for verb in (collect, hold, seal, survey, release, resume)
+    verb.__name__: verb for verb in (collect, hold, seal, survey, compare_drivers, release, resume)
 }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..access.accounts import look_up
@@ -12,6 +12,7 @@ from ..busy import KUBELETS, container_names, is_ignored
 from ..enforcement import Refused
 from ..host import Host, Unreadable, attempt
 from ..processes import Process, list_processes
+from ..text import some
 
 FIRST_USER = 1000
 NO_LOGIN = "4294967295"
@@ -28,10 +29,15 @@ def is_system_account(uid: int | None) -> bool:
     return uid is not None and (uid < FIRST_USER or 60000 <= uid <= 65535)
 
 
+def _uid_of(user: str) -> int | None:
+    account = look_up(user)
+    return account.uid if account else int(user) if user.isdigit() else None
+
+
 class Work:
     """The processes at one moment."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, named_containers: Sequence[str] = ()) -> None:
         self.host = host
         self.processes = {each.pid: each for each in list_processes(host)}
         self.doubt = ""
@@ -41,6 +47,14 @@ class Work:
             self.names, self.doubt = {}, f"the containers' names are not known: {error}"
         own = self.processes.get(os.getpid())
         self.own = {each.pid for each in self.lineage(own)} if own else set()
+        # Containers that run a scheduler's daemon. Frozen whole, they would silence the node, and its jobs would be killed.
+        self.shared = {
+            each.container()
+            for each in self.processes.values()
+            if each.name in ("slurmd", *KUBELETS)
+            and each.uid() == 0
+            and not any(self._in_container(each, name) for name in named_containers)
+        } - {None}
 
     def lineage(self, process: Process) -> Iterator[Process]:
         """The process, its parent, and so on."""
@@ -67,30 +81,40 @@ class Work:
         return int(text) if text and text != NO_LOGIN else None
 
     def is_vital(self, process: Process) -> bool:
-        is_daemon = process.name in VITAL and is_system_account(process.uid()) and not process.container()
+        is_daemon = (
+            process.name in VITAL and is_system_account(process.uid()) and process.container() in {None, *self.shared}
+        )
         return process.pid == 1 or process.pid in self.own or is_daemon
 
     def _is_the_hosts_own(self, process: Process, ignore: list[str]) -> bool:
-        """Any user can give a process a daemon's name."""
-        names = [*self.names.get(process.container() or "", []), *[process.name] * is_system_account(process.uid())]
+        """Any user can give a process a daemon's name, and can be root in a container."""
+        container = process.container()
+        names = self.names.get(container, []) if container else [process.name] * is_system_account(process.uid())
         return self.is_vital(process) or is_ignored(names, ignore)
 
     def _in_container(self, process: Process, wanted: str) -> bool:
         container = process.container() or ""
         return wanted in self.names.get(container, ()) or (len(wanted) >= 12 and container.startswith(wanted))
 
+    def _is_of(self, process: Process, uid: int | None) -> bool:
+        """In a container the number alone says nothing: many images use 1000."""
+        has_uid = process.uid() == uid and (not process.container() or self.job(process) is not None)
+        return uid is not None and (has_uid or self.login_uid(process) == uid)
+
+    def container_label(self, container: str) -> str:
+        return f"container {(self.names.get(container) or [container[:12]])[0]}"
+
     def _named(self, suspects: Mapping[str, Any]) -> dict[str, list[Process]]:
         everyone = list(self.processes.values())
         found = {}
         for user in suspects["users"]:
-            account = look_up(user)
-            uid = account.uid if account else int(user) if user.isdigit() else -1
-            if uid in {0, *(self.processes[pid].uid() for pid in self.own)}:
+            uid = _uid_of(user)
+            if uid is not None and uid in {0, *(self.processes[pid].uid() for pid in self.own)}:
                 raise Refused(
                     f"gpusec_incident_users names {user}, which is root or the account that Ansible connects as. "
                     "Name its jobs, containers or processes instead."
                 )
-            found[f"user {user}"] = [each for each in everyone if uid in (each.uid(), self.login_uid(each))]
+            found[f"user {user}"] = [each for each in everyone if self._is_of(each, uid)]
         for job in map(str, suspects["jobs"]):
             found[f"job {job}"] = [each for each in everyone if self.job(each) == job]
         for name in suspects["containers"]:
@@ -114,6 +138,7 @@ class Work:
             seeds = [each for each in holders if not self._is_the_hosts_own(each, ignore)]
         pids = {each.pid for each in seeds}
         jobs, containers = {self.job(each) for each in seeds} - {None}, {each.container() for each in seeds} - {None}
+        containers -= self.shared
         chosen = [
             each
             for each in (everyone if seeds else ())
@@ -123,18 +148,29 @@ class Work:
         ]
         return chosen, [label for label, matched in by_label.items() if not matched]
 
-
-def container_networks(host: Host) -> list[Process]:
-    """One process in each network namespace that belongs to a container."""
-    hosts_own = {host.link(f"/proc/{pid}/ns/net") for pid in ("1", "self")}
-    found: dict[str, Process] = {}
-    for process in list_processes(host):
-        namespace = process.container() and host.link(f"/proc/{process.pid}/ns/net")
-        if namespace and namespace not in hosts_own:
-            found.setdefault(namespace, process)
-    return list(found.values())
-
-
-def inside(process: Process, *argv: str) -> list[str]:
-    """A command of the host's, in the process's network."""
-    return ["nsenter", f"--net=/proc/{process.pid}/ns/net", process.host.which(argv[0]) or argv[0], *argv[1:]]
+    def remarks(self, named: Mapping[str, Any], ignore: list[str]) -> tuple[list[str], list[str]]:
+        """What is left running that the operator may think frozen: events, and problems."""
+        chosen, unmatched = self.suspects(named, ignore)
+        pids, is_named = {each.pid for each in chosen}, any(named.values())
+        others = [each for each in self.processes.values() if each.pid not in pids]
+        spared = [] if is_named else [each for each in others if attempt(each.gpu_devices)]
+        events = [f"no process here matches {label}" for label in unmatched] + [self.doubt] * bool(self.doubt)
+        if spared:
+            events.append(f"spared, though they hold a GPU: {some([f'{e.name} ({e.pid})' for e in spared], 20)}")
+        problems = []
+        for user in named["users"]:
+            uid = _uid_of(user)
+            alike = sorted(filter(None, {each.container() for each in others if each.uid() == uid}))
+            if uid is None:
+                problems.append(f"NOT frozen: gpusec_incident_users names {user}, and this host knows no such account")
+            elif alike:
+                labels = some([self.container_label(each) for each in alike], 20)
+                events.append(f"left running, since only the number of {user} matches: {labels}")
+        if is_named and not chosen:
+            problems.append(f"NOT frozen: nothing here matches {some(unmatched, 8)}")
+        problems += [
+            f"{self.container_label(container)} is NOT frozen whole, since it seems to run the scheduler's daemon. "
+            "If it does not, name it in gpusec_incident_containers"
+            for container in sorted(filter(None, self.shared & {each.container() for each in (*chosen, *spared)}))
+        ]
+        return events, problems

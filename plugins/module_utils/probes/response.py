@@ -4,12 +4,41 @@ from __future__ import annotations
 
 from typing import Any
 
+from .. import schedulers
+from ..busy import KUBELETS, container_names, is_ignored
 from ..handover import state as handover_state
 from ..host import Host, attempt
-from ..incident import frozen, state, tables
+from ..incident import frozen, namespaces, state, tables
+from ..processes import list_processes
 
 
-def incident(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def _open_to_work(host: Host) -> list[str]:
+    """The schedulers that would start work here."""
+    found: list[str | None] = []
+    for process in list_processes(host):
+        if process.name == "slurmd" and process.uid() == 0:
+            nodes = schedulers.slurm_nodes(host, process)
+            closed = {*schedulers.SLURM_UNSCHEDULABLE, "DRAINING"}
+            found += [f"Slurm node {each.name} is not drained" for each in nodes if not each.flags & closed]
+        elif process.name in KUBELETS and process.uid() == 0:
+            found.append(schedulers.kubernetes_work(host, process))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def _gpu_work(host: Host, ignore: list[str]) -> list[str]:
+    processes = list_processes(host)
+    names = container_names(host, processes)
+    return [
+        f"{each.name} ({each.pid})"
+        for each in processes
+        if each.gpu_devices()
+        and not is_ignored(
+            names.get(each.container() or "", []) if each.container() else [each.name], [*ignore, "slurmd"]
+        )
+    ]
+
+
+def incident(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
     record = state.read(host)
     if not record:
         # Whoever deleted the record has not released the host.
@@ -23,6 +52,11 @@ def incident(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "loaded": attempt(tables.loaded, host) if record["rules"] else None,
         "outlasts_a_reboot": tables.outlasts_a_reboot(host),
         "thawed": attempt(frozen.running, host, record),
+        "open_containers": attempt(namespaces.without_rules, host) if record["rules"] else [],
+        "open_to_work": attempt(_open_to_work, host),
+        "started_again": attempt(_gpu_work, host, arguments["areas"]["response"]["busy_ignore"])
+        if state.has_rebooted(host)
+        else [],
     }
 
 

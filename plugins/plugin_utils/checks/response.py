@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ...module_utils.text import some
 from .base import REMOTE_API, SIDE_CHANNEL, Policy, Probes, Verdict, check, failed, none_of, passed
+
+
+def probe_settings(policy: Policy) -> dict[str, Any]:
+    return {"busy_ignore": policy["gpusec_busy_ignore"]}
 
 
 @check(
@@ -30,7 +36,7 @@ def not_contained(probes: Probes, _policy: Policy) -> Verdict:
     "No containment has a hole",
     "critical",
     REMOTE_API,
-    expected="On a contained host the rules are in force as they were loaded, a reboot would load them, and what was frozen still is.",
+    expected="A contained host and its containers have their rules, a reboot would load the host's, it is cordoned, and nothing was thawed.",
     why="The suspect can reach other machines, or go on working, while everyone believes that it cannot.",
     remedy="Run incident with --tags contain again. If nobody at the site made the hole, cut the host off at its switch.",
     controls=("NIST SC-7",),
@@ -48,7 +54,11 @@ def containment_holds(probes: Probes, _policy: Policy) -> Verdict:
         holes.append("the rules in force were altered" if found["loaded"] else "the rules are not in force")
     holes += ["a reboot would not load the rules"] * (not found["outlasts_a_reboot"])
     holes += [f"{some(found['thawed'])} is not frozen"] * bool(found["thawed"])
-    return none_of(holes, "the network is cut, also after a reboot, and nothing was thawed")
+    # What cannot be read must not hide a hole that is known.
+    holes = holes or [f"the network of container {each} is not cut" for each in found["open_containers"]]
+    holes = holes or [f"{each} has taken a GPU since the reboot" for each in found["started_again"]]
+    holes = holes or list(found["open_to_work"])
+    return none_of(holes, "the network is cut, a reboot would load the rules, and nothing was thawed")
 
 
 @check(

@@ -18,6 +18,7 @@ FORMS = {
     "gpusec_handover_note": (r".{0,500}", "at most 500 characters"),
 }
 RANGES = {"gpusec_incident_log_hours": (1, 24 * 365), "gpusec_handover_ready_timeout": (1, 24 * 3600)}
+EVERYONES = ("/tmp", "/var/tmp")
 # Whatever their mode on some host.
 NEVER_TEMPORARY = ("/", "/dev", "/run", "/run/lock", "/var", "/var/lib", "/home", "/root", "/srv", "/mnt", "/opt")
 SYSTEM_TREES = ("/bin", "/boot", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr", "/var/log", "/var/lib/gpusec")
@@ -40,25 +41,38 @@ def _endpoint_problems(policy: Mapping[str, Any]) -> Iterator[str]:
                 yield f"{name} has {text[:80]!r}, but {error}."
 
 
+def lasting_paths(policy: Mapping[str, Any]) -> list[str]:
+    """Where the policy says that data is kept, outside scratch volumes. That /tmp is to be encrypted does not say so."""
+    volumes = [each for each in policy.get("luks_volumes", ()) if each["mount"]]
+    scratch = [each["mount"] for each in volumes if "random" in each["unlock"]]
+    protected = [each for each in policy.get("luks_protected_paths", ()) if posixpath.normpath(each) not in EVERYONES]
+    elsewhere = [
+        path
+        for path in map(posixpath.normpath, [*protected, *policy.get("auditd_policy_model_dirs", ())])
+        if not any(_is_under(path, mount) for mount in scratch)
+    ]
+    return sorted(
+        {*elsewhere, *(posixpath.normpath(each["mount"]) for each in volumes if each["mount"] not in scratch)}
+    )
+
+
 def _folder_problems(policy: dict[str, Any]) -> Iterator[str]:
     name = "gpusec_handover_temporary_folders"
-    lasting = [each["mount"] for each in policy.get("luks_volumes", ()) if "random" not in each["unlock"]]
-    valued = [*lasting, *policy.get("luks_protected_paths", ()), *policy.get("auditd_policy_model_dirs", ())]
     for index, given in enumerate(policy.get(name, ())):
         folder = policy[name][index] = "/" + posixpath.normpath(given).lstrip("/")
         if not given.startswith("/"):
             yield f"{name} has {given[:80]!r}, which must be an absolute path."
         elif folder in NEVER_TEMPORARY or any(_is_under(folder, tree) for tree in SYSTEM_TREES):
             yield f"{name} has {folder}, which the system needs."
-        elif folder not in ("/tmp", "/var/tmp") and any(
-            posixpath.normpath(path) == folder for path in filter(None, valued)
-        ):
+        elif folder not in EVERYONES and folder in lasting_paths(policy):
             yield f"{name} has {folder}, which the policy also names as a place for lasting data."
 
 
 def problems(policy: dict[str, Any]) -> Iterator[str]:
     yield from _endpoint_problems(policy)
     yield from _folder_problems(policy)
+    if {"root", "0"} & set(policy.get("gpusec_incident_users", ())):
+        yield "gpusec_incident_users names root. Name its jobs, containers or processes instead."
     for name, (pattern, form) in FORMS.items():
         given = policy.get(name, [])
         misfits = [each for each in ([given] if isinstance(given, str) else given) if not re.fullmatch(pattern, each)]

@@ -29,10 +29,15 @@ def _services(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
 def request(policy: Mapping[str, Any], ssh_client: list[str]) -> dict[str, Any]:
     """`ssh_client` has the words of SSH_CLIENT: this connection's source, its port, and sshd's port."""
     listed = policy["gpusec_incident_admin_networks"] or policy.get("host_firewall_admin_networks") or []
-    networks = filter(None, map(endpoints.network, [*listed, *ssh_client[:1]]))
+    # A firewall may admit SSH from anywhere. A containment may not.
+    networks = [each for each in map(endpoints.network, listed) if each and not each.endswith("/0")]
+    if not networks:
+        raise Invalid(
+            "Only the address that Ansible has now could log in, also after a reboot. "
+            "Name the admins' networks in gpusec_incident_admin_networks, and run --tags contain again."
+        )
     return {
-        # A firewall may admit SSH from anywhere. A containment may not.
-        "admins": [each for each in networks if not each.endswith("/0")],
+        "admins": [*networks, *filter(None, map(endpoints.network, ssh_client[:1]))],
         "ssh_port": int(ssh_client[2]) if ssh_client[2:] and ssh_client[2].isdigit() else SSH_PORT,
         "named": {purpose: policy[f"gpusec_incident_{purpose}"] for purpose in PURPOSES},
         "services": _services(policy),

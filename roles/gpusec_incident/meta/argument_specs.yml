@@ -40,7 +40,7 @@ argument_specs:
         elements: str
         description: >-
           From where SSH stays open. If it is empty, `host_firewall_admin_networks` is used. The address that Ansible comes from is
-          always added.
+          always added. With no network in either, the network is not cut.
       gpusec_incident_storage:
         type: list
         elements: str

@@ -20,6 +20,8 @@
     - name: Cordon the node, and freeze the suspect work
       gpusec.hardening.incident_step:
         step: hold
+      # The network is still to be cut. It fails below.
+      ignore_errors: true
       register: __gpusec_incident_held
 
     - name: Install nftables
@@ -29,7 +31,7 @@
       environment:
         # On Ubuntu, needrestart would follow any install by restarting services.
         NEEDRESTART_SUSPEND: "1"
-      when: __gpusec_incident_held.installs_nft
+      when: __gpusec_incident_held.installs_nft | default(false)
       # The next step says that the network is not cut, in the timeline too.
       ignore_errors: true
       register: __gpusec_incident_installed
@@ -47,8 +49,10 @@
 
 - name: Fail a host where something was not done
   ansible.builtin.fail:
-    msg: "{{ problems | join(' ') or 'NOT collected.' }}"
-  when: problems | length > 0 or __gpusec_incident_collected.failed | default(false)
+    msg: "{{ problems | join(' ') or 'NOT collected, or NOT frozen.' }}"
+  when: >-
+    problems | length > 0 or __gpusec_incident_collected.failed | default(false)
+    or __gpusec_incident_held.failed | default(false)
   vars:
     problems: >-
       {{ __gpusec_incident_collected.problems | default([]) + __gpusec_incident_held.problems | default([])
