@@ -17,6 +17,8 @@ CONTAINER_ID = re.compile(
     r"(?<!conmon)[-/:]([0-9a-f]{64})(?![0-9a-f])|(?::docker:|/buildkit/)([0-9a-z]{25})\b|/lxc\.payload\.([^/\n]+)"
 )
 TELEMETRY_UNIT = "gpusec-telemetry.service"
+# One of its tools that is older than this is stuck in the driver.
+TELEMETRY_SECONDS = 120
 KERNEL_THREAD = 0x00200000
 # The kernel cuts a process's name to this length.
 NAME_LENGTH = 15
@@ -63,7 +65,8 @@ class Process(NamedTuple):
     def gpu_devices(self) -> list[str]:
         held = sorted({target.split()[0] for target in self.open_files() if GPU_DEVICE.fullmatch(target)})
         # The collector's nvidia-smi is no work, and would make some hosts of every run look busy.
-        return [] if held and self.is_of_unit(TELEMETRY_UNIT) else held
+        is_a_glance = held and self.is_of_unit(TELEMETRY_UNIT) and time.time() - self.started() < TELEMETRY_SECONDS
+        return [] if is_a_glance else held
 
     def is_of_unit(self, unit: str) -> bool:
         groups = (self.host.read(f"/proc/{self.pid}/cgroup") or "").splitlines()

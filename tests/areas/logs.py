@@ -6,6 +6,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.logs import state
 
 VARIABLES = {"log_shipping_host": "siem.example.org"}
 PID = 7070
+AUDIT_LOG = "/var/log/audit/audit.log"
+PLACES = {"audit_log": AUDIT_LOG, "docker_root": "/var/lib/docker"}
 CONNECTION = "9: 0100000A:C000 0200000A:1972 01 00000000:00000000 00:00000000 00000000 0 0 7001\n"
 
 
@@ -26,11 +28,25 @@ def connection(old, new):
     return lambda s: s.edit("/proc/net/tcp", CONNECTION, CONNECTION.replace(old, new))
 
 
+def record(site, **policy):
+    site.policy.update(policy)
+    content = {"settings": state.settings(site.policy), "places": PLACES, "sha256": state.digest("as written")}
+    site.put(state.RECORD, json.dumps(content))
+
+
+def audit_log(read):
+    return lambda s: (s.put(AUDIT_LOG, "x" * (5 << 20)), s.put(f"/proc/{PID}/fdinfo/1", f"pos:\t{read}\n"))
+
+
+def auditd_has(line):
+    return lambda s: s.edit("/etc/audit/auditd.conf", "num_logs", f"{line}\nnum_logs")
+
+
 def add(site):
     site.put(state.CONFIG, "as written")
-    site.put(state.RECORD, json.dumps({"settings": state.settings(site.policy), "sha256": state.digest("as written")}))
+    record(site)
     site.put(systemd.boot_link(state.UNIT))
-    site.process(PID, "rsyslogd", holds=["socket:[7001]"], arguments=["-f", state.CONFIG])
+    site.process(PID, "rsyslogd", holds=["socket:[7001]", AUDIT_LOG], arguments=["-f", state.CONFIG])
     site.put("/proc/net/tcp", (site.read("/proc/net/tcp") or "sl local_address\n") + CONNECTION)
     queued(site, 2)
     clock("echo yes")(site)
@@ -44,6 +60,14 @@ CASES = [
     ("logs.shipping", "fail", lambda s: s.policy.update(log_shipping_containers=False)),
     ("logs.shipping", "fail", lambda s: s.put(state.CONFIG, "stop")),
     ("logs.shipping", "fail", lambda s: s.delete(systemd.boot_link(state.UNIT))),
+    ("logs.shipping", "fail", lambda s: s.delete("/proc/30")),
+    ("logs.shipping", "fail", lambda s: s.at(f"/proc/{PID}/fd/1").unlink()),
+    *[("logs.shipping", "fail", auditd_has(line)) for line in ("write_logs = no", "log_file = /srv/audit.log")],
+    ("logs.shipping", "fail", audit_log(read=0)),
+    ("logs.shipping", "pass", audit_log(read=5 << 20)),
+    ("logs.shipping", "fail", lambda s: s.daemon_json(data_root="/data/docker")),
+    ("logs.shipping", "fail", lambda s: s.daemon_json(log_driver="local")),
+    ("logs.shipping", "fail", lambda s: record(s, log_shipping_api_logs=[{"name": "a", "path": "/a/*", "unit": ""}])),
     ("logs.shipping", "pending", lambda s: setattr(s, "daemons_started", 1000)),
     ("logs.shipping", "unknown", lambda s: s.put(state.RECORD, "{")),
     ("logs.queue", "fail", lambda s: queued(s, 2, age=400)),

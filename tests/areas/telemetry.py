@@ -5,7 +5,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils import systemd
 from ansible_collections.gpusec.hardening.plugins.module_utils.telemetry import exporter, paths
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.telemetry import collector_settings
 
-VARIABLES = {"gpu_telemetry_enabled": True}
+VARIABLES = {"gpu_telemetry_enabled": True, "gpu_telemetry_address": "127.0.0.1"}
 PID = 7171
 ARGUMENTS = [f"--web.config.file={paths.WEB_CONFIG}"]
 LISTENER = "8: 0100007F:238C 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 7101\n"
@@ -40,7 +40,7 @@ def timer(state):
 
 def add(site):
     site.put(paths.SETTINGS, json.dumps(collector_settings(site.policy)))
-    site.put(paths.WEB_CONFIG, '{"tls_server_config": {"client_auth_type": "RequireAndVerifyClientCert"}}')
+    site.put(paths.WEB_CONFIG, json.dumps({"tls_server_config": exporter.server_config([])}))
     site.put(paths.EXPORTER_ARGUMENTS, exporter.environment(ARGUMENTS))
     for unit in (paths.TIMER, paths.EXPORTER):
         site.put(systemd.boot_link(unit))
@@ -63,6 +63,9 @@ CASES = [
     ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "RequireAndVerify", "RequireAny")),
     ("telemetry.exporter", "fail", lambda s: s.policy.update(gpu_telemetry_scrapers=["prometheus"])),
     ("telemetry.exporter", "fail", lambda s: s.policy.update(gpu_telemetry_port=9101)),
+    ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "ca.pem", "other.pem")),
+    ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, '"min_', '"client_ca": "inline", "min_')),
+    ("telemetry.exporter", "fail", lambda s: s.edit("/proc/net/tcp", "0100007F:238C", "00000000:238C")),
     ("telemetry.exporter", "pending", serves([*ARGUMENTS, "--collector.cpu"])),
     ("telemetry.exporter", "unknown", lambda s: s.put(paths.WEB_CONFIG, "tls_server_config:")),
 ]

@@ -84,6 +84,7 @@ def node(gpu_node, authority):  # noqa: F811
     assert gpu_node.fingerprint() == before
     # The receiver is not up yet, which must not fail the run.
     assert logs_of(gpu_node.run("harden", ONLY), gpu_node) == ["fail", "fail"]
+    gpu_node.assert_no_alarm()
     return gpu_node
 
 
@@ -104,6 +105,8 @@ def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, s
     node.log_in()
     node.log_in("mallory")
     node.sh("sudo -u nobody /bin/echo marked")
+    node.sh("runuser -u lab -- sudo -u daemon /bin/sleep 1")
+    node.sh("runuser -u nobody -- logger -p auth.info -t sudo 'ann : TTY=x ; USER=root ; COMMAND=/bin/forged'")
     node.write("/var/log/audit/audit.log", SYSCALL.format(1) + "\n")
     node.sh("mkdir '/var/log/triton $x'")
     node.write("/var/log/triton $x/access.log", 'GET /v2/models "quoted"\n')
@@ -122,6 +125,8 @@ def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, s
     has('"Accepted publickey', source="auth", outcome="accepted", user="lab", address="10.213.0.1", uid="0")
     has('"Invalid user mallory', outcome="failed", address="10.213.0.1")
     has('"as_user": "nobody"', source="auth", user="root", command="/bin/echo marked")
+    node.wait_until(f'grep -aq \'"as_user": "daemon"\' {RECEIVED}')
+    has('"ann : TTY', source="auth", uid="65534", user=None, command=None)
     has("1700000000.123:1", source="audit", audit_type="SYSCALL", audit_key="gpusec_modules")
     has('"api": "triton"', source="api", message='GET /v2/models "quoted"')
     has('"api": "vllm"', source="api", message="POST /v1/completions")
@@ -135,6 +140,16 @@ def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, s
     node.write("/var/log/audit/audit.log", SYSCALL.format(3) + "\n")
     for serial in (2, 3):
         siem.one(f'"audit_id": "1700000000.123:{serial}"')
+
+
+def test_a_file_with_a_long_backlog_does_not_hold_back_the_audit_log(node, siem):
+    endless = "/var/log/triton $x/endless.log"
+    node.sh(f"yes endless | head -n 10000000 > /root/endless && mv /root/endless '{endless}'")
+    node.wait_until(f'grep -aq \'"message": "endless\' {RECEIVED}')
+    node.sh(f"echo '{SYSCALL.format(4)}' >> /var/log/audit/audit.log")
+    node.wait_until(f'grep -aq \'"audit_id": "1700000000.123:4\' {RECEIVED}', 20)
+    node.sh(f"systemctl kill --signal KILL {state.UNIT}; rm '{endless}' {state.SPOOL}/workload.*")
+    node.sh(f"systemctl restart {state.UNIT}")
 
 
 def test_ten_thousand_events_outlast_the_receivers_death_and_the_forwarders(node, siem):
@@ -151,6 +166,8 @@ def test_ten_thousand_events_outlast_the_receivers_death_and_the_forwarders(node
 
     siem.kill()
     wait_for(lambda: queue(node), "the forwarder to see the outage")
+    node.sh("runuser -u nobody -- logger -p auth.info -t gpusec FROM-A-USER-$((6*7))")
+    node.wait_until(f"grep -aq FROM-A-USER-42 {state.SPOOL}/workload.0*")
     emit(node, "queued", 1, 500)
     wait_for(lambda: queue(node) > 500, "the events to queue", 180)
     node.sh(f"systemctl kill --signal KILL {state.UNIT}")
@@ -183,6 +200,21 @@ def test_a_receiver_with_the_wrong_certificate_gets_nothing_and_nothing_is_lost(
         siem.wait_for_all(word, 100)
 
 
+def test_a_backlog_behind_a_full_queue_outlasts_a_wrong_certificate(node, siem, authority):  # noqa: F811
+    siem.kill()
+    node.variables.update(log_shipping_queue_mb=8)
+    node.run("harden", ONLY)
+    emit(node, "backlog", 1, 1500, padding=4000)
+    node.wait_until(f"[ $(cat {state.SPOOL}/system.0* | wc -c) -gt {4 << 20} ]")
+    filled = time.monotonic()
+    siem.start(authority.issue("gpu7.lab"))
+    node.wait_until(f"! systemctl -q is-active {state.UNIT}")
+    siem.start()
+    node.sh(f"systemctl restart {state.UNIT}")
+    siem.one('"backlog 1500 ')
+    assert 1500 - len(siem.numbers("backlog")) <= (time.monotonic() - filled) / 10 + 1
+
+
 def test_syslog_over_tls_refuses_an_impostor_and_a_full_queue_keeps_its_bound(node, siem, authority):  # noqa: F811
     siem.kill()
     node.variables.update(log_shipping_protocol="tls", log_shipping_queue_mb=8)
@@ -205,6 +237,7 @@ def test_syslog_over_tls_refuses_an_impostor_and_a_full_queue_keeps_its_bound(no
 
 def test_it_can_be_removed(node):
     node.run("harden", ONLY, log_shipping_remove="true")
+    node.assert_no_alarm()
     assert not node.can(f"pgrep -f '^/usr/sbin/rsyslogd .*{state.CONFIG}'")
     assert (
         node.sh(f"find /etc /var/lib/gpusec -name 'gpusec-logs*' -o -name log-shipping.json -o -path {state.FOLDER}")

@@ -50,6 +50,7 @@ def node(gpu_node, authority):  # noqa: F811
     assert changed(gpu_node.run("harden", ONLY, "--check", "--diff"))
     assert gpu_node.fingerprint() == before
     assert telemetry_of(gpu_node.run("harden", ONLY), gpu_node) == ["pass", "pass"]
+    gpu_node.assert_no_alarm()
     gpu_node.hold(authority.issue("prometheus.lab"), "/etc/prometheus/client")
     gpu_node.write(RULES, (FILES / "alerts.yml").read_text())
     return gpu_node
@@ -115,4 +116,5 @@ def test_nothing_stays_resident_a_second_run_changes_nothing_and_it_can_be_remov
     )
     node.run("harden", ONLY, gpu_telemetry_remove=True)
     assert not node.can("pgrep prometheus-node")
-    assert node.sh("find /etc /usr/local /run -maxdepth 4 -name 'gpusec-telem*' -o -name 'gpusec-node*'") == ""
+    node.assert_no_alarm()
+    assert node.sh("find /etc /usr/local /run -maxdepth 4 -name 'gpusec?telem*' -o -name 'gpusec-node*'") == ""

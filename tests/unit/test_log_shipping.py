@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
-from ansible_collections.gpusec.hardening.plugins.module_utils.logs import config, harden, state
+from ansible_collections.gpusec.hardening.plugins.module_utils.logs import config, harden, refusal, state
 from kit import default_policy, policy, problems
+from tlskit import Authority
 
 GOOD = {"gpusec_tls_ca_file": "ca.pem", "log_shipping_host": "siem.example.org"}
 
@@ -32,11 +35,24 @@ def test_bad_input_is_refused_with_its_mend(variables, words):
 def test_containers_can_be_left_out_and_the_receiver_named_apart_from_its_address():
     given = {"log_shipping_host": "2001:db8::9", "log_shipping_server_name": "*.example.org"}
     settings = state.settings(policy(**{**GOOD, **given}, log_shipping_containers="false").values)
-    text = config.rsyslog(settings, "redhat", 'gpu"1', "/var/log/audit/audit.log", "/data/docker")
-    assert "/data/docker" not in text
+    text = config.rsyslog(settings, "redhat", 'gpu"1', {"audit_log": "/var/log/audit/audit.log"}, [])
+    assert "-json.log" not in text
     assert 'if $!CONTAINER_ID != "" then stop\n\ncall journal' in text
     assert 'localHostname="gpu_1"' in text
-    assert "-connect '[2001:db8::9]:6514'" in config.vet_receiver(settings)
+    assert "-connect '[2001:db8::9]:6514'" in config.vet_script(settings)
+
+
+def test_only_selinux_gets_an_ordinary_program_as_the_way_in():
+    assert "ExecStart=/usr/bin/env /usr/sbin/rsyslogd " in config.unit("redhat")
+    assert "ExecStart=/usr/sbin/rsyslogd " in config.unit("debian")
+
+
+def test_the_receivers_name_is_compared_as_librelp_does(tmp_path):
+    identity = Authority(tmp_path / "ca").issue("common", "DNS:*.example.org", "DNS:siem.lab")
+    connects = f"timeout() {{ echo CONNECTED; cat {identity.cert}; }}\n"
+    names = ("*.example.org", "siem.lab", "*.lab", "common", "siem.example.org", "SIEM.lab", "iem.lab")
+    statuses = [subprocess.call(["sh", "-c", connects + refusal.vet_receiver("siem", 6514, name)]) for name in names]
+    assert statuses == [0, 0, 0, 0, 1, 1, 1]
 
 
 def apply(host, **options):

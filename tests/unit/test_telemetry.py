@@ -4,16 +4,20 @@ import sys
 import time
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils import busy
+from ansible_collections.gpusec.hardening.plugins.module_utils import busy, processes
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
-from ansible_collections.gpusec.hardening.plugins.module_utils.gpu import nvidia_smi
+from ansible_collections.gpusec.hardening.plugins.module_utils.firmware.update import store_on_host
+from ansible_collections.gpusec.hardening.plugins.module_utils.gpu import isolation, nvidia_smi
+from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.module_utils.host_program import install_program
 from ansible_collections.gpusec.hardening.plugins.module_utils.telemetry import (
-    bundle,
     collector,
+    events,
     harden,
     holders,
     metrics,
     paths,
+    pause,
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import telemetry
 from kit import AMD_DEVICE, NVIDIA_DEVICE, PUBLIC, capture, default_policy, needs_public_data, problems
@@ -43,8 +47,10 @@ def journal(host, *messages, transport="syslog"):
         {"__CURSOR": f"c{index}", "__REALTIME_TIMESTAMP": "5000000", "_TRANSPORT": transport, "MESSAGE": message}
         for index, message in enumerate(messages)
     ]
-    (host.bin / "entries").write_text("".join(json.dumps(each) + "\n" for each in entries))
-    host.script("journalctl", f'echo "$*" >> {host.bin}/journalctl.calls; cat {host.bin}/entries')
+    for name in ("syslog", "kernel"):
+        (host.bin / name).write_text("".join(json.dumps(each) + "\n" for each in entries if name == transport))
+    answer = 'case "$*" in *=kernel) cat kernel;; *) cat syslog;; esac'
+    host.script("journalctl", f'cd {host.bin}; echo "$*" >> journalctl.calls; {answer}')
 
 
 def on_the_gpu(host, *pids, utilization=90):
@@ -187,24 +193,53 @@ def test_logins_and_driver_errors_add_up_across_runs(host, collect):
     assert read("login_failures_total") == {"": 1}
     assert read("last_login_timestamp_seconds") == {"break_glass rescue": 5, 'unlisted e\\"ve\\\\': 5}
     assert read("gpu_driver_errors_total") == {f"{NVIDIA} 94": 2, f"{AMD} reset": 1}
-    assert "--after-cursor=c6 " in host.calls("journalctl")[1]
+    assert ["--after-cursor=c6 " in call for call in host.calls("journalctl")] == [False, False, True, False]
     host.script("journalctl", "exit 1")
     read = collect()
     assert (read("telemetry_source_up")["journal"], read("login_failures_total")) == (0, {"": 1})
 
 
+def test_a_storm_of_kernel_lines_shows_as_a_source_that_is_down(host, collect, monkeypatch):
+    monkeypatch.setattr(events, "MOST_ENTRIES", 2)
+    journal(host, "storm", "storm", transport="kernel")
+    assert collect()("telemetry_source_up")["journal"] == 0
+
+
+def test_the_gpus_are_left_alone_during_a_flash_or_a_change_of_mode(host, collect, monkeypatch):
+    host.mkdir(paths.OUTPUT)
+    host.put("/proc/stat", "btime 1000\n")
+    run = Enforcement(host, disruption="always")
+    store_on_host(run, "hgx", {"state": "flashing"})
+    read = collect()
+    assert (read("gpu_up"), read("telemetry_source_up")["gpus"], host.calls("nvidia-smi")) == ({}, 1, [])
+    monkeypatch.setattr(collector, "LONGEST_PAUSE_SECONDS", 0)
+    assert collect()("telemetry_source_up")["gpus"] == 0
+    store_on_host(run, "hgx", {"state": "staged"})
+    assert collect()("gpu_up")[NVIDIA] == 1
+
+    seen = []
+    monkeypatch.setattr(run, "run", lambda _argv: seen.append(collect()("gpu_up")))
+    isolation.set_nvidia_modes(run, {"mig": "enabled"})
+    assert seen == [{}]
+    host.timeout = 0.1
+    with pause.collectors_turn(host), pytest.raises(Unreadable, match="still in use"):
+        store_on_host(run, "hgx", {"state": "flashing"})
+
+
 def test_the_copied_collector_needs_only_the_standard_library(host, collect, tmp_path):
-    for name, text in bundle.sources().items():
-        host.put(f"{paths.CODE}/{name}", text.replace("main()\n", f"main({host.root!r})\n"))
+    install_program(Enforcement(host), paths.PROGRAM, harden.MODULES)
+    host.edit(paths.PROGRAM, "main()", f"main({host.root!r})")
+    host.edit(paths.PROGRAM, "/usr/local/lib", host.path("/usr/local/lib"))
     host.put(paths.SETTINGS, json.dumps(SETTINGS))
     host.put(paths.STATE, "damaged")
-    subprocess.run([PYTHON, "-I", "-S", host.path(paths.CODE)], check=True, cwd=tmp_path)
+    subprocess.run([PYTHON, "-I", "-S", host.path(paths.PROGRAM)], check=True, cwd=tmp_path)
     ((_labels, ran),) = metrics.parse(host.read(paths.METRICS), "telemetry_last_run_timestamp_seconds")
     assert time.time() - ran < 60
 
 
-@pytest.mark.parametrize(("parent", "is_work"), [("", False), (OWN_SLICE, True)])
-def test_the_collectors_nvidia_smi_does_not_make_the_host_busy(host, parent, is_work):
+@pytest.mark.parametrize(("parent", "age", "is_work"), [("", 1, False), ("", 600, True), (OWN_SLICE, 1, True)])
+def test_the_collectors_nvidia_smi_makes_the_host_busy_only_when_stuck(host, monkeypatch, parent, age, is_work):
+    monkeypatch.setattr(processes.Process, "started", lambda _process: time.time() - age)
     host.process(50, "nvidia-smi", holds=["/dev/nvidia0"], cgroup=f"{parent}/system.slice/{paths.COLLECTOR}")
     assert bool(busy.running_work(host, [])) == is_work
 
@@ -236,4 +271,14 @@ def test_an_exporter_that_could_not_work_is_refused_before_any_change(host, chan
     run = Enforcement(host)
     with pytest.raises(Refused, match=words):
         harden.apply(run, {"remove": False, "exporter": {**telemetry.exporter_settings(default_policy()), **changes}})
+    assert run.changes == []
+
+
+@pytest.mark.parametrize(("port", "words"), [(9400, "Another program listens"), (9100, "The site has its own")])
+def test_nothing_is_installed_or_masked_over_the_sites_own_exporter(host, port, words):
+    host.put("/proc/net/tcp", "sl\n0: 00000000:24B8 00000000:0000 0A 0:0 0:0 0 0 0 99\n")
+    host.put("/etc/systemd/system/prometheus-node-exporter.service", "[Service]")
+    run = Enforcement(host)
+    with pytest.raises(Refused, match=words):
+        harden.apply(run, {"remove": False, "family": "debian", "exporter": {"address": "", "port": port}})
     assert run.changes == []

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ..enforcement import Enforcement, Refused
 from ..host import Unreadable
+from ..telemetry.pause import collector_paused
 from ..text import some
 from .journal import PATH, Entry, needs_proof_of_power_cycle, with_entry
 from .versions import is_older, is_same
@@ -47,7 +48,10 @@ class StillRunning(Refused):
 
 
 def store_on_host(run: Enforcement, name: str, entry: Entry) -> None:
-    run.write(PATH, with_entry(run.host, name, entry), 0o644, show=False)
+    # The collector stays off the GPUs once it can read this. A look that it has begun must end first.
+    is_beginning = entry.get("state") == "flashing" and not entry.get("task")
+    with collector_paused(run.host) if is_beginning else contextlib.nullcontext():
+        run.write(PATH, with_entry(run.host, name, entry), 0o644, show=False)
 
 
 def summary(parts: list[Part]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import grp
 import os
 from typing import Any
@@ -11,6 +12,7 @@ from ..access.accounts import look_up
 from ..enforcement import Enforcement, Refused
 from ..host import Unreadable, attempt
 from ..modprobe import configured_options
+from ..telemetry.pause import collector_paused
 from . import amd_sysfs, nodes, nvidia, pci
 
 DEVICE_SCRIPT = "/usr/local/sbin/gpusec-gpu-devices"
@@ -78,7 +80,9 @@ def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
             elif gpu.get(f"{mode}_pending") == wanted[mode]:
                 run.defer(step, "it takes effect at the next reboot")
             elif run.may_disrupt(step, [check]):
-                run.run(["nvidia-smi", "-i", gpu["pci_address"], flag, SWITCH.get(wanted[mode], wanted[mode].upper())])
+                value = SWITCH.get(wanted[mode], wanted[mode].upper())
+                with contextlib.nullcontext() if run.check_mode else collector_paused(run.host):
+                    run.run(["nvidia-smi", "-i", gpu["pci_address"], flag, value])
                 if mode == "ecc" and gpu["ecc"] != wanted["ecc"]:
                     run.defer(step, "it takes effect at the next reboot")
 

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import re
-import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from ..own_units import HEADER, SANDBOX
 from ..tls import paths as tls
 from . import state
+from .refusal import BOOKMARK, SIGN, VET_RECEIVER, vet_receiver
 
-VET_RECEIVER, STOP = f"{state.FOLDER}/vet-receiver", f"{state.FOLDER}/stop"
 MOST_MESSAGE_BYTES = 8000
 # A full system queue makes its readers wait, since the journal and the audit log then hold what follows.
 # Not for ever: the queue's own worker puts an unsent event back, and would then wait for itself.
 ENQUEUE_MILLISECONDS = {"system": 10_000, "workload": 0}
+# One thread reads all files, and would otherwise stay in a growing one while the audit log waits.
+LINES_AT_ONCE = 1000
 
-UNIT = f"""\
+
+def unit(family: str) -> str:
+    # SELinux lets a service enter its unconfined domain only by an ordinary program.
+    # Under AppArmor a second exec would attach the profile again.
+    entry = "/usr/bin/env " if family == "redhat" else ""
+    return f"""\
 [Unit]
 Description=Send this host's security events to the SIEM
 Wants=network-online.target
@@ -25,8 +32,9 @@ StartLimitIntervalSec=0
 
 [Service]
 Type=notify
+ExecStartPre=-/bin/sh {BOOKMARK} start
 ExecStartPre=/bin/sh {VET_RECEIVER}
-ExecStart=/usr/sbin/rsyslogd -n -iNONE -f {state.CONFIG}
+ExecStart={entry}/usr/sbin/rsyslogd -n -iNONE -f {state.CONFIG}
 Restart=always
 RestartSec=10
 UMask=0077
@@ -42,15 +50,11 @@ CapabilityBoundingSet=CAP_DAC_READ_SEARCH
 PrivateDevices=yes
 {SANDBOX}"""
 
-STOP_SCRIPT = f"""\
-#!/bin/sh
-{HEADER}# The forwarder runs this to end itself. See vet-receiver.
-kill "$PPID"
-"""
 
 TEMPLATES = """
 template(name="time" type="string" string="%timereported:::date-rfc3339%")
-template(name="nothing" type="string" string="-")
+template(name="as_stop" type="string" string="stop")
+template(name="as_heartbeat" type="string" string="heartbeat")
 template(name="event" type="string"
          string="<%pri%>1 %timereported:::date-rfc3339% %hostname% gpusec - %$.e!source% - %$.e%")
 """
@@ -73,7 +77,7 @@ ruleset(name="send") {{
         set $.e!truncated = 1;
     }}
     unset $!;
-    if $.e!source == "container" or $.e!source == "api" then call workload
+    if $.e!source == "container" or $.e!source == "api" or $.sender == "user" then call workload
     else call system
 }}
 
@@ -88,7 +92,7 @@ ruleset(name="login") {{
             set $.e!outcome = "failed";
             set $.e!address = re_extract($msg, " from ([0-9A-Za-z.:%]+) port [0-9]+\$", 0, 1, "");
         }}
-    }} else if $.e!tag == "sudo" and $msg contains " ; COMMAND=" then {{
+    }} else if $.e!tag == "sudo" and ($!_UID == "0" or $.sender == "sudo") and $msg contains " ; COMMAND=" then {{
         set $.e!user = substring(re_extract($msg, "^ *([!-~]+) : ", 0, 1, ""), 0, 256);
         set $.e!as_user = substring(re_extract($msg, " ; USER=([!-~]+) ; ", 0, 1, ""), 0, 256);
         set $.e!command = substring(re_extract($msg, " ; COMMAND=([ -~]*)", 0, 1, ""), 0, 1000);
@@ -104,6 +108,7 @@ ruleset(name="journal") {{
         unset $!;
         call system
         call workload
+        ^{BOOKMARK};as_heartbeat
         stop
     }}
     if $!_TRANSPORT == "kernel" then {{
@@ -111,11 +116,11 @@ ruleset(name="journal") {{
         set $.e!source = "gpu";
     }} else if $!_TRANSPORT == "audit" then stop
     else if $!_SYSTEMD_UNIT == "{state.UNIT}" then {{
-        if $msg contains "DISABLING action" and $!_SYSTEMD_INVOCATION_ID == getenv("INVOCATION_ID") then {{
-            ^{STOP};nothing
+        if $msg contains "{SIGN}" and $!_SYSTEMD_INVOCATION_ID == getenv("INVOCATION_ID") then {{
+            ^{BOOKMARK};as_stop
         }}
         # Its complaints of an outage would only fill the queue.
-        if not ($msg contains "[origin software=" or $msg contains "DISABLING action") then stop
+        if not ($msg contains "[origin software=" or $msg contains "{SIGN}") then stop
         set $.e!source = "forwarder";
     }} else if $!CONTAINER_ID != "" then {{
         set $.e!source = "container";
@@ -138,6 +143,8 @@ ruleset(name="journal") {{
         set $.e!pid = $!_PID;
         set $.e!unit = $!_SYSTEMD_UNIT;
     }}
+    # Anybody can choose a tag and a facility, and could so fill the system queue.
+    call sender
     if $.e!source == "auth" and strlen($msg) < {MOST_MESSAGE_BYTES} then call login
     call send
 }}
@@ -251,12 +258,27 @@ def _lane(lane: str, settings: dict[str, Any], family: str) -> str:
     return f"\nruleset(name={quoted(lane)}) {{\n{_statement('action', action, '    ')}}}\n"
 
 
+def _sender(break_glass: Sequence[str]) -> str:
+    """A uid of four digits is a user's."""
+    but = "".join(f" and $!_UID != {quoted(uid)}" for uid in break_glass)
+    return rf"""
+ruleset(name="sender") {{
+    if re_match($!_EXE, "^(/usr)?/bin/(sudo|su)\$") then set $.sender = "sudo";
+    else if strlen($!_UID) > 3{but} then set $.sender = "user";
+}}
+"""
+
+
 def _file(path: str, ruleset: str, tag: str = "") -> str:
     options = {"tag": tag or ruleset, "ruleset": ruleset, "addMetadata": "on", "reopenOnTruncate": "on"}
-    return _statement("input", {"type": "imfile", "file": path, **options, "persistStateInterval": 100})
+    turn = {} if ruleset == "audit" else {"maxLinesAtOnce": LINES_AT_ONCE}
+    return _statement("input", {"type": "imfile", "file": path, **options, **turn, "persistStateInterval": 100})
 
 
-def rsyslog(settings: dict[str, Any], family: str, name: str, audit_log: str, docker_root: str) -> str:
+def rsyslog(
+    settings: dict[str, Any], family: str, name: str, places: dict[str, str], break_glass: Sequence[str]
+) -> str:
+    """`break_glass` has the uids of those accounts, whose own shell raises the alert."""
     text = HEADER + _statement(
         "global",
         {
@@ -286,8 +308,9 @@ module(load="mmutf8fix")
         if api["unit"]:
             text += f"    if $!_SYSTEMD_UNIT == {quoted(api['unit'])} then set $.e!api = {quoted(api['name'])};\n"
     text += '    if $.e!api != "" then set $.e!source = "api";\n}\n'
-    text += EVENTS + "\n" + _file(audit_log, "audit")
+    text += _sender(break_glass) + EVENTS + "\n" + _file(places["audit_log"], "audit")
     if settings["containers"]:
+        docker_root = places["docker_root"]
         # With user namespaces, Docker keeps its containers in a folder named UID.GID.
         text += "".join(_file(f"{docker_root}{sub}/containers/*/*-json.log", "docker") for sub in ("", "/*.*"))
         text += _file("/var/log/pods/*/*/*.log", "pod")
@@ -297,16 +320,6 @@ module(load="mmutf8fix")
     return text + "\ncall journal\n"
 
 
-def vet_receiver(settings: dict[str, Any]) -> str:
-    if settings["protocol"] != "relp":
-        return HEADER
-    host = f"[{settings['host']}]" if ":" in settings["host"] else settings["host"]
-    return f"""\
-{HEADER}# Once rsyslog's RELP client has met a wrong certificate, it discards every event until it is restarted.
-# So the forwarder stops at that, and does not start while it lasts: the journal and the files keep the events.
-# A receiver that is merely down is no reason to wait.
-said=$(timeout 10 openssl s_client -connect {shlex.quote(f"{host}:{settings['port']}")} \\
-    -CAfile {tls.CA} -no-CApath -no-CAstore -cert {tls.CERTIFICATE} -key {tls.KEY} \\
-    -verify_return_error -verify_hostname {shlex.quote(_receiver_name(settings))} </dev/null 2>&1 | grep -m 1 '^verify error:')
-[ -z "$said" ] || {{ echo "the receiver's certificate is refused: ${{said##*:}}"; exit 1; }}
-"""
+def vet_script(settings: dict[str, Any]) -> str:
+    is_relp = settings["protocol"] == "relp"
+    return vet_receiver(settings["host"], settings["port"], _receiver_name(settings)) if is_relp else HEADER

@@ -8,13 +8,12 @@ import tempfile
 from typing import Any
 
 from .. import own_units
-from ..auditd import state as auditd
-from ..docker.daemon import Daemon
+from ..access.accounts import BREAK_GLASS_SHELL
 from ..enforcement import Enforcement, Refused
 from ..files import make_folder
 from ..host import Host
 from ..tls import paths as tls
-from . import config, state
+from . import config, refusal, sources, state
 
 ROLE = "log_shipping"
 CHECKS = ("logs.shipping", "logs.queue")
@@ -33,24 +32,33 @@ def _missing_packages(host: Host, protocol: str) -> list[str]:
     return [name for name, is_there in present.items() if not is_there]
 
 
-def _validate(host: Host, text: str) -> None:
+def _break_glass_uids(host: Host) -> list[str]:
+    rows = (line.split(":") for line in (host.read("/etc/passwd") or "").splitlines())
+    return [row[2] for row in rows if row[6:] == [BREAK_GLASS_SHELL]]
+
+
+def _validate(host: Host, text: str, family: str) -> None:
     make_folder(host.path(state.SPOOL), 0o700)
     with tempfile.NamedTemporaryFile("w", suffix=".conf", dir=host.path(state.SPOOL), encoding="utf-8") as draft:
         draft.write(text)
         draft.flush()
         # As a unit, to leave behind the distribution's AppArmor profile as the forwarder does.
+        # Under SELinux it is the other way round: only a unit would be confined.
         as_unit = ["systemd-run", "--quiet", "--pipe", "--collect", "--property=AppArmorProfile=-unconfined"]
-        done = host.run([*as_unit, "/usr/sbin/rsyslogd", "-N1", "-f", draft.name])
+        done = host.run([*(as_unit if family == "debian" else ()), "/usr/sbin/rsyslogd", "-N1", "-f", draft.name])
     if done.status:
         raise Refused(f"rsyslog refuses the new configuration, so nothing was changed: {done.complaint}")
 
 
 def _restart(run: Enforcement) -> None:
-    vetted = None if run.check_mode else run.host.run(["sh", config.VET_RECEIVER])
+    vetted = None if run.check_mode else run.host.run(["sh", refusal.VET_RECEIVER])
     if vetted and vetted.status:
         # The unit tries again by itself, so the rest of the host's hardening need not wait.
         run.run(["systemctl", "restart", "--no-block", state.UNIT])
-        mend = "Events wait on the host. Check its certificate against log_shipping_server_name and gpusec_tls_ca_file"
+        mend = (
+            "Events wait on the host, but a log file that rotates meanwhile is not sent. "
+            "Check the certificate against log_shipping_server_name and gpusec_tls_ca_file"
+        )
         run.note("warning", "send the logs", f"{vetted.complaint}. {mend}")
     else:
         run.run(["systemctl", "restart", state.UNIT])
@@ -74,17 +82,16 @@ def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any] | None:
     if not run.check_mode and not host.exists(tls.KEY):
         raise Refused(f"The host has no certificate in {tls.CURRENT}. See gpusec_tls_issuer_file.")
 
-    audit_log = auditd.parse_config(host.read(auditd.CONFIG) or "")["log_file"]
-    docker_root = str(Daemon(host).configured().get("data-root") or "/var/lib/docker").rstrip("/")
-    text = config.rsyslog(settings, params["family"], params["name"], audit_log, docker_root)
+    places = sources.places(host, settings)
+    text = config.rsyslog(settings, params["family"], params["name"], places, _break_glass_uids(host))
     if text != host.read(state.CONFIG) and not run.check_mode:
-        _validate(host, text)
-    run.write(config.VET_RECEIVER, config.vet_receiver(settings), 0o644)
-    run.write(config.STOP, config.STOP_SCRIPT, 0o755)
+        _validate(host, text, params["family"])
+    run.write(refusal.VET_RECEIVER, config.vet_script(settings), 0o644)
+    run.write(refusal.BOOKMARK, refusal.BOOKMARK_SCRIPT, 0o755)
     is_changed = run.write(state.CONFIG, text, 0o644)
-    record = {"schema_version": 1, "settings": settings, "sha256": state.digest(text)}
+    record = {"schema_version": 1, "settings": settings, "places": places, "sha256": state.digest(text)}
     run.write(state.RECORD, json.dumps(record, indent=1, sort_keys=True) + "\n", 0o644, show=False)
-    is_reloaded = own_units.install(run, state.UNIT, config.UNIT, CHECKS)
+    is_reloaded = own_units.install(run, state.UNIT, config.unit(params["family"]), CHECKS)
     process = state.daemon(host)
     if is_changed or is_reloaded or not process or state.newer_files(host, process):
         _restart(run)

@@ -40,7 +40,7 @@ def lane_bytes(queue_mb: int) -> int:
 def record(host: Host) -> dict[str, Any] | None:
     text = host.read(RECORD)
     try:
-        return None if text is None else {name: json.loads(text)[name] for name in ("settings", "sha256")}
+        return None if text is None else {name: json.loads(text)[name] for name in ("settings", "places", "sha256")}
     except (ValueError, KeyError, TypeError) as error:
         raise Unreadable(f"{RECORD} is damaged") from error
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..host import Host, Unreadable, attempt
-from ..logs import state
+from ..logs import sources, state
 from ..processes import Process
 from ..sockets import tcp_sockets
 from ..systemd import starts_at_boot
@@ -37,6 +37,8 @@ def log_shipping(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
         "is_running": bool(process),
         "newer_files": attempt(state.newer_files, host, process) if process else [],
         "connections": attempt(_connections, host, process) if process else 0,
+        "places": record["places"],
+        "sources": attempt(sources.observe, host, process, record["settings"]) if process else {},
         "queues": {lane: attempt(state.queue, host, lane) for lane in state.LANES},
         "is_synchronised": attempt(_is_synchronised, host),
     }

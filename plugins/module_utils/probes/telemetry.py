@@ -11,6 +11,8 @@ from ..sockets import tcp_sockets
 from ..systemd import starts_at_boot
 from ..telemetry import exporter, metrics, paths
 
+SETTINGS = frozenset(exporter.server_config(["any"]))
+
 
 def _json(host: Host, path: str) -> Any:
     try:
@@ -36,15 +38,17 @@ def _exporter(host: Host) -> dict[str, Any]:
     if not process:
         return {"is_running": False}
     held, server = process.open_files(), _json(host, paths.WEB_CONFIG).get("tls_server_config", {})
-    ports = {each.port for each in tcp_sockets(host) if each.is_listening and f"socket:[{each.inode}]" in held}
+    sockets = [each for each in tcp_sockets(host) if each.is_listening and f"socket:[{each.inode}]" in held]
     uses_config = any(each.endswith(f"={paths.WEB_CONFIG}") for each in process.arguments())
     return {
         "is_running": True,
         "is_current": exporter.is_current(host, process),
         "starts_at_boot": starts_at_boot(host, paths.EXPORTER),
-        "ports": sorted(ports),
-        "verifies_clients": uses_config and server.get("client_auth_type") == "RequireAndVerifyClientCert",
-        "scrapers": server.get("client_allowed_sans", []),
+        "ports": sorted({each.port for each in sockets}),
+        "addresses": sorted({each.address for each in sockets}),
+        "server": {name: value for name, value in server.items() if name in SETTINGS} if uses_config else {},
+        # By name alone, since one can hold a key.
+        "other_settings": sorted(server.keys() - SETTINGS),
     }
 
 

@@ -13,8 +13,10 @@ from typing import Any
 from ..files import replace_file
 from ..gpu.record import Reading
 from ..host import Host, Unreadable
-from . import events, gpus, holders, paths
+from . import events, gpus, holders, paths, pause
 from .metrics import Metrics
+
+LONGEST_PAUSE_SECONDS = 3600
 
 
 def collect(host: Host, settings: dict[str, Any], state: dict[str, Any]) -> tuple[str, list[str]]:
@@ -32,9 +34,13 @@ def collect(host: Host, settings: dict[str, Any], state: dict[str, Any]) -> tupl
         problems.extend(found)
 
     readings: dict[str, Reading] = {}
-    with source("gpus") as found:
-        readings, unread = gpus.read(host, state, metrics)
-        found.extend(unread)
+    with source("gpus") as found, pause.collectors_turn(host) as may_read:
+        if may_read:
+            state.pop("paused_at", None)
+            readings, unread = gpus.read(host, state, metrics)
+            found.extend(unread)
+        elif time.time() - state.setdefault("paused_at", time.time()) > LONGEST_PAUSE_SECONDS:
+            found.append("the GPUs have been left alone for over an hour, for a flash or a change of mode")
     for address, gpu in readings.items():
         gpus.describe(address, gpu, metrics)
     with source("processes"):

@@ -13,12 +13,11 @@ from .metrics import Metrics
 ACCOUNT_KINDS = ("person", "service", "break_glass", "unlisted")
 ALARMING = ("break_glass", "unlisted")
 # journald sets the fields that begin with _, so a user cannot add to the counts with `logger`.
-MATCHES = (
-    "_TRANSPORT=kernel",
-    "+",
-    "_UID=0",
-    *(f"SYSLOG_IDENTIFIER={name}" for name in ("sshd", "sshd-session", "login")),
-)
+# Each has a cursor of its own, so that a storm of kernel lines cannot hold back a login.
+STREAMS = {
+    "login": ("_UID=0", *(f"SYSLOG_IDENTIFIER={name}" for name in ("sshd", "sshd-session", "login"))),
+    "kernel": ("_TRANSPORT=kernel",),
+}
 LOGIN = re.compile(r"Accepted \S+ for (\S+) from |pam_unix\(login:session\): session opened for user ([^\s(]+)")
 # sshd also logs an unknown name's failed password, which would count twice.
 REFUSAL = re.compile(
@@ -50,23 +49,32 @@ def _count(state: dict[str, Any], message: str, is_kernel: bool, when: float, se
         state["refusals"] += 1
 
 
-def catch_up(host: Host, state: dict[str, Any], settings: dict[str, Any]) -> None:
-    for name, start in {"errors": {}, "logins": {}, "alarming": {}, "refusals": 0}.items():
-        state.setdefault(name, start)
-    since = state.setdefault("since", int(max(time.time() - FIRST_LOOK_SECONDS, host.boot_time())))
-    place = f"--after-cursor={state['cursor']}" if "cursor" in state else f"--since=@{since}"
-    options = ("--quiet", "--output=json", "--output-fields=MESSAGE,_TRANSPORT", f"--lines={MOST_ENTRIES}")
-    for line in filter(None, host.output(["journalctl", *options, place, *MATCHES]).split("\n")):
+def _read(host: Host, stream: str, state: dict[str, Any], settings: dict[str, Any]) -> int:
+    cursors = state["cursors"]
+    place = f"--after-cursor={cursors[stream]}" if stream in cursors else f"--since=@{state['since']}"
+    options = ("--quiet", "--output=json", "--output-fields=MESSAGE", f"--lines={MOST_ENTRIES}")
+    lines = list(filter(None, host.output(["journalctl", *options, place, *STREAMS[stream]]).split("\n")))
+    for line in lines:
         try:
             entry = json.loads(line)
-            state["cursor"], when = entry["__CURSOR"], int(entry["__REALTIME_TIMESTAMP"]) // 10**6
+            cursors[stream], when = entry["__CURSOR"], int(entry["__REALTIME_TIMESTAMP"]) // 10**6
             message = entry.get("MESSAGE") or ""
             # What is not printable comes as a list of bytes, and a user chooses the process name in an Xid.
             text = message if isinstance(message, str) else bytes(message).decode(errors="replace")
         except (ValueError, KeyError, TypeError) as error:
             raise Unreadable("journalctl printed an entry of an unknown form") from error
-        _count(state, text, entry.get("_TRANSPORT") == "kernel", when, settings)
+        _count(state, text, stream == "kernel", when, settings)
+    return len(lines)
+
+
+def catch_up(host: Host, state: dict[str, Any], settings: dict[str, Any]) -> None:
+    for name, start in {"errors": {}, "logins": {}, "alarming": {}, "refusals": 0, "cursors": {}}.items():
+        state.setdefault(name, start)
+    state.setdefault("since", int(max(time.time() - FIRST_LOOK_SECONDS, host.boot_time())))
+    behind = [stream for stream in STREAMS if _read(host, stream, state, settings) >= MOST_ENTRIES]
     state["alarming"] = dict(sorted(state["alarming"].items(), key=lambda item: item[1])[-MOST_NAMES:])
+    if behind:
+        raise Unreadable(f"the journal has more {' and '.join(behind)} lines than one run reads")
 
 
 def describe(state: dict[str, Any], metrics: Metrics) -> None:

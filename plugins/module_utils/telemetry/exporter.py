@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from ..host import Host
 from ..processes import NAME_LENGTH, Process, list_processes
+from ..tls import paths as tls
 from . import paths
 
 PROGRAMS = ("prometheus-node-exporter", "node_exporter")
@@ -11,6 +14,17 @@ PROGRAMS = ("prometheus-node-exporter", "node_exporter")
 
 def environment(arguments: list[str]) -> str:
     return f"ARGUMENTS={' '.join(arguments)}\n"
+
+
+def server_config(scrapers: list[str]) -> dict[str, Any]:
+    return {
+        "cert_file": tls.CERTIFICATE,
+        "key_file": tls.KEY,
+        "client_ca_file": tls.CA,
+        "client_auth_type": "RequireAndVerifyClientCert",
+        "min_version": "TLS12",
+        **({"client_allowed_sans": scrapers} if scrapers else {}),
+    }
 
 
 def daemon(host: Host) -> Process | None:

@@ -9,19 +9,27 @@ import sys
 import time
 from typing import Any
 
-from .. import own_units, systemd
+from .. import deferred, files, own_units, parallel, processes, systemd, text
+from .. import host as host_module
 from ..enforcement import Enforcement, Refused
+from ..firmware import journal
+from ..gpu import amd_smi, amd_sysfs, nvidia, nvidia_smi, nvml, pci, record
 from ..host import Host
+from ..host_program import install_program, remove_program
 from ..sockets import tcp_sockets
-from ..text import version_key
 from ..tls import paths as tls
-from . import bundle, exporter, paths
+from . import collector, events, exporter, gpus, holders, metrics, paths, pause
 
+MODULES = (
+    *(deferred, files, host_module, parallel, processes, text, journal),
+    *(amd_smi, amd_sysfs, nvidia, nvidia_smi, nvml, pci, record),
+    *(events, gpus, holders, metrics, paths, pause, collector),
+)
 ROLE = "gpu_telemetry"
 CHECKS = ("telemetry.collector", "telemetry.exporter")
 # The Red Hat family has it from EPEL.
 PACKAGES = {"debian": "prometheus-node-exporter", "redhat": "golang-github-prometheus-node-exporter"}
-DEBIAN_UNIT = f"{own_units.FOLDER}/prometheus-node-exporter.service"
+DEBIAN_UNIT = "prometheus-node-exporter.service"
 START_SECONDS = 20
 
 
@@ -33,7 +41,7 @@ After=nvidia-persistenced.service
 
 [Service]
 Type=oneshot
-ExecStart={sys.executable} -I -S -X pycache_prefix={paths.OUTPUT}/bytecode {paths.CODE}
+ExecStart={sys.executable} -I -S -X pycache_prefix={paths.OUTPUT}/bytecode {paths.PROGRAM}
 Group={tls.GROUP}
 RuntimeDirectory={os.path.basename(paths.OUTPUT)}
 RuntimeDirectoryMode=0750
@@ -84,7 +92,7 @@ def _version(host: Host, program: str) -> tuple[int, ...]:
     found = re.search(r"version (\d+\.\d+)", done.stdout + done.stderr)
     if not found:
         raise Refused(f"{program} does not give its version: {done.complaint}")
-    return version_key(found[1])
+    return text.version_key(found[1])
 
 
 def _arguments(settings: dict[str, Any], version: tuple[int, ...]) -> list[str]:
@@ -98,16 +106,22 @@ def _arguments(settings: dict[str, Any], version: tuple[int, ...]) -> list[str]:
     ]
 
 
-def _web_config(scrapers: list[str]) -> str:
-    server = {
-        "cert_file": tls.CERTIFICATE,
-        "key_file": tls.KEY,
-        "client_ca_file": tls.CA,
-        "client_auth_type": "RequireAndVerifyClientCert",
-        "min_version": "TLS12",
-        **({"client_allowed_sans": scrapers} if scrapers else {}),
-    }
-    return json.dumps({"tls_server_config": server}, indent=1) + "\n"
+def _refuse_a_taken_port(host: Host, settings: dict[str, Any]) -> None:
+    process = exporter.daemon(host)
+    own = process.open_files() if process else set()
+    for each in tcp_sockets(host):
+        overlaps = not settings["address"] or each.address in (settings["address"], "0.0.0.0", "::")
+        if each.is_listening and each.port == settings["port"] and overlaps and f"socket:[{each.inode}]" not in own:
+            raise Refused(f"Another program listens on port {each.port}. Set gpu_telemetry_port to a free one.")
+
+
+def _refuse_to_mask_the_sites_unit(host: Host) -> None:
+    for path in (f"{folder}/{DEBIAN_UNIT}" for folder in systemd.UNIT_FOLDERS):
+        if os.path.lexists(host.path(path)) and os.path.realpath(host.path(path)) != os.devnull:
+            raise Refused(
+                f"The site has its own {path}, which installing the package would displace. "
+                "Link its program as /usr/local/bin/node_exporter, and the role will use that."
+            )
 
 
 def _vet(run: Enforcement, program: str, settings: dict[str, Any], version: tuple[int, ...]) -> None:
@@ -116,12 +130,7 @@ def _vet(run: Enforcement, program: str, settings: dict[str, Any], version: tupl
         raise Refused(f"The host has no certificate in {tls.CURRENT}. See gpusec_tls_issuer_file.")
     if settings["scrapers"] and version < (1, 6):
         raise Refused(f"gpu_telemetry_scrapers needs node_exporter 1.6 or later, and {program} is older.")
-    process = exporter.daemon(host)
-    own = process.open_files() if process else set()
-    for each in tcp_sockets(host):
-        overlaps = not settings["address"] or each.address in (settings["address"], "0.0.0.0", "::")
-        if each.is_listening and each.port == settings["port"] and overlaps and f"socket:[{each.inode}]" not in own:
-            raise Refused(f"Another program listens on port {each.port}. Set gpu_telemetry_port to a free one.")
+    _refuse_a_taken_port(host, settings)
     arguments = _arguments(settings, version)
     if host.read(paths.EXPORTER_ARGUMENTS) != exporter.environment(arguments):
         done = host.run([program, *arguments, "--version"])
@@ -131,12 +140,7 @@ def _vet(run: Enforcement, program: str, settings: dict[str, Any], version: tupl
 
 def _install_collector(run: Enforcement, settings: dict[str, Any]) -> None:
     host, before = run.host, len(run.changes)
-    files = {f"{paths.CODE}/{name}": text for name, text in bundle.sources().items()}
-    for path, text in files.items():
-        run.write(path, text, 0o644, show=False)
-    for folder, _folders, names in os.walk(paths.CODE):
-        for path in {f"{folder}/{name}" for name in names} - files.keys():
-            run.remove(path)
+    install_program(run, paths.PROGRAM, MODULES)
     run.write(paths.SETTINGS, json.dumps({"schema_version": 1, **settings}, indent=1, sort_keys=True) + "\n", 0o640)
     own_units.install(run, paths.COLLECTOR, _collector_unit(), CHECKS[:1], at_boot=False)
     own_units.install(run, paths.TIMER, _timer_unit(settings["interval"]), CHECKS[:1])
@@ -154,7 +158,8 @@ def _wait_until_listening(host: Host, port: int) -> None:
 
 
 def _install_exporter(run: Enforcement, program: str, settings: dict[str, Any], version: tuple[int, ...]) -> None:
-    run.write(paths.WEB_CONFIG, _web_config(settings["scrapers"]), 0o644)
+    web_config = {"tls_server_config": exporter.server_config(settings["scrapers"])}
+    run.write(paths.WEB_CONFIG, json.dumps(web_config, indent=1) + "\n", 0o644)
     is_changed = run.write(paths.EXPORTER_ARGUMENTS, exporter.environment(_arguments(settings, version)), 0o644)
     is_reloaded = own_units.install(run, paths.EXPORTER, _exporter_unit(program), CHECKS[1:])
     process = exporter.daemon(run.host)
@@ -168,12 +173,16 @@ def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any] | None:
     program = next(filter(None, map(run.host.which, exporter.PROGRAMS)), None)
     if params["remove"]:
         units = (paths.TIMER, paths.COLLECTOR, paths.EXPORTER)
-        own_units.uninstall(run, units, (paths.CODE, paths.FOLDER, paths.OUTPUT))
+        own_units.uninstall(run, units, (paths.FOLDER, paths.OUTPUT))
+        remove_program(run, paths.PROGRAM)
     elif not program:
+        _refuse_a_taken_port(run.host, params["exporter"])
+        if params["family"] == "debian":
+            _refuse_to_mask_the_sites_unit(run.host)
         asked = own_units.ask_for_packages(run, ROLE, [PACKAGES[params["family"]]], CHECKS)
         if asked["install"] and params["family"] == "debian":
             # The package would start an exporter of its own, open to anyone and in the clear.
-            run.link(DEBIAN_UNIT, os.devnull)
+            run.link(f"{own_units.FOLDER}/{DEBIAN_UNIT}", os.devnull)
         return asked
     else:
         version = _version(run.host, program)

@@ -2,11 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ...module_utils.logs import state
-from .base import DRIVER, NotApplicable, Policy, Probes, Verdict, check, failed, passed, passed_if, pending, worst
+from .base import (
+    DRIVER,
+    NotApplicable,
+    Policy,
+    Probes,
+    Verdict,
+    check,
+    failed,
+    none_of,
+    passed,
+    passed_if,
+    pending,
+    worst,
+)
 
 NOT_SET_UP = failed("no forwarder is set up, so the logs stay on the host")
 LONGEST_WAIT_SECONDS = 300
+MOST_UNREAD_BYTES = 4 << 20
+# Docker's other drivers send the logs somewhere themselves.
+UNSENT_DRIVERS = ("local", "none")
+
+
+def _unshipped(found: Probes) -> Iterator[str]:
+    sources = found["sources"]
+    for name, place in sources["places"].items():
+        if place != found["places"][name]:
+            yield f"the forwarder reads {found['places'][name]}, which has moved to {place}"
+    audit_log, unread = sources["places"]["audit_log"], sources["unread_audit_bytes"]
+    if sources["lacks_auditd"] or not sources["auditd_writes"]:
+        yield "no audit record is sent, since auditd does not run or has write_logs off"
+    elif unread is None and sources["needs_audit_log"]:
+        yield f"the forwarder does not have {audit_log} open"
+    elif (unread or 0) > MOST_UNREAD_BYTES:
+        yield f"the forwarder is {unread >> 20} MiB behind in {audit_log}"
+    if sources["docker_log_driver"] in UNSENT_DRIVERS:
+        yield f"containers' logs are not sent with Docker's log driver {sources['docker_log_driver']}"
+    for path in sources["unmatched"]:
+        yield f"no file matches {path} of log_shipping_api_logs"
 
 
 @check(
@@ -14,7 +50,7 @@ LONGEST_WAIT_SECONDS = 300
     "Security events are sent to the SIEM",
     "high",
     DRIVER,
-    expected="The forwarder runs with the policy's settings, starts at boot, and is connected to its receiver.",
+    expected="The forwarder runs with the policy's settings, starts at boot, is connected, and reads every source.",
     why="An intruder with root can rewrite every log that stays on the host.",
     remedy="Set log_shipping_host and run harden. `journalctl -u gpusec-logs` says why it is stopped or not connected.",
     controls=("NIST AU-4(1)", "NIST AU-9(2)", "NIST SC-8", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
@@ -38,7 +74,7 @@ def shipping(probes: Probes, policy: Policy) -> Verdict:
         return pending(f"the forwarder has not read {found['newer_files'][0]} since it changed")
     if not found["connections"]:
         return failed(f"the forwarder has no working connection to {receiver}")
-    return passed(f"connected to {receiver} by {found['settings']['protocol']}")
+    return none_of(list(_unshipped(found)), f"connected to {receiver} by {found['settings']['protocol']}")
 
 
 def _lane(found: Probes, lane: str) -> Verdict:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from ...module_utils.telemetry.exporter import server_config
 from ...module_utils.text import some
 from ..policy.telemetry import collector_settings
 from .base import DRIVER, REMOTE_API, NotApplicable, Policy, Probes, Verdict, check, failed, passed, pending
 
 MISSED_RUNS = 3
+EVERYWHERE = {"", "0.0.0.0", "::"}
 
 
 @check(
@@ -58,12 +60,18 @@ def exporter(probes: Probes, policy: Policy) -> Verdict:
     found = probes["telemetry"]["exporter"]
     if not found["is_running"] or not found["starts_at_boot"]:
         return failed("it is not running, or would not start at boot")
-    if not found["verifies_clients"]:
+    scrapers, address = policy["gpu_telemetry_scrapers"], policy["gpu_telemetry_address"]
+    server, wanted = found["server"], server_config(scrapers)
+    if server.get("client_auth_type") != wanted["client_auth_type"]:
         return failed("it serves clients that have no certificate")
-    if found["scrapers"] != policy["gpu_telemetry_scrapers"]:
+    if server.get("client_allowed_sans", []) != scrapers:
         return failed("the clients that it allows are not those of gpu_telemetry_scrapers")
+    if altered := [*(name for name in wanted if server.get(name) != wanted[name]), *found["other_settings"]]:
+        return failed(f"these TLS settings are not the role's: {some(altered)}")
     if not found["is_current"]:
         return pending("it has not been restarted since its arguments changed")
     if found["ports"] != [policy["gpu_telemetry_port"]]:
         return failed(f"it does not listen on port {policy['gpu_telemetry_port']} alone")
-    return passed(f"port {found['ports'][0]} is open to {some(found['scrapers']) or 'any certificate of the CA'}")
+    if not set(found["addresses"]) <= (EVERYWHERE if address in EVERYWHERE else {address}):
+        return failed(f"it listens on {some(found['addresses'])}, which is not as gpu_telemetry_address says")
+    return passed(f"port {found['ports'][0]} is open to {some(scrapers) or 'any certificate of the CA'}")
