@@ -12,7 +12,12 @@ from lab.plays import Play, play
 
 HOST = "demo"
 # An emulated machine is slow.
-POLICY: dict[str, Any] = {"gpusec_profile": "strict", "gpusec_tool_timeout": 60, "auditd_policy_model_dirs": ["/srv"]}
+POLICY: dict[str, Any] = {
+    "gpusec_profile": "strict",
+    "gpusec_tool_timeout": 60,
+    "auditd_policy_model_dirs": ["/srv"],
+    "intrusion_detection_exclude": ["/usr/lib/modules/6*"],
+}
 REPLAYED = "The GPU is a replay of a capture from a real NVIDIA H100. The kernel, Docker and auditd are real."
 
 

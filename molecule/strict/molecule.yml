@@ -10,7 +10,10 @@ provisioner:
     host_vars:
       strict:
         gpusec_profile: strict
-        gpusec_tool_timeout: 60
+        gpusec_tool_timeout: 240
+        gpusec_host_timeout: 900
         gpu_isolation_device_users: [member]
         gpu_isolation_compute_mode: exclusive_process
         auditd_policy_model_dirs: [/srv/models]
+        # Hashing the kernel's modules takes an emulated processor minutes.
+        intrusion_detection_aide: false

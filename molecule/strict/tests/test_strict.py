@@ -7,27 +7,20 @@ from lab import hosts
 
 POLICY = {
     "gpusec_profile": "strict",
-    "gpusec_tool_timeout": 60,
+    "gpusec_tool_timeout": 240,
+    "gpusec_host_timeout": 900,
     "gpu_isolation_device_users": ["member"],
     "gpu_isolation_compute_mode": "exclusive_process",
     "auditd_policy_model_dirs": ["/srv/models"],
+    "intrusion_detection_aide": False,
 }
 NODES = ["/dev/nvidia0", "/dev/nvidiactl", "/dev/nvidia-uvm"]
-# What no role mends, what needs a roster, a pin, a baseline or volumes (other tests have those), or what the stand-in GPU lacks.
+# What no role mends, what needs a roster (other tests have one), or what the stand-in GPU lacks.
 BEYOND_THE_ROLES = {
     "platform.secure_boot": "fail",
     "platform.lockdown": "fail",
     "platform.usb": "fail",
-    **{
-        f"ssh.{name}": "fail"
-        for name in ("password_auth", "root_login", "token_required", "key_sources", "console_token")
-    },
-    "docker.authorization": "fail",
-    "docker.remote_logging": "fail",
-    "nvidia.driver_pin": "fail",
-    **{f"firmware.{name}": "unknown" for name in ("baseline", "downgrade", "inventory", "files")},
-    "luks.docker_data": "fail",
-    "luks.root_disk": "fail",
+    **{f"ssh.{name}": "fail" for name in ("password_auth", "root_login", "token_required", "key_sources")},
     "gpu.next_kernel": "fail",
     "gpu.driver_loaded": "unknown",
     "nvidia.inforom": "unknown",
@@ -40,9 +33,14 @@ def node():
 
 
 def open_findings(node):
-    """Less the advisories, whose verdicts change with the date and with Debian's builds."""
-    statuses = {check: status for check, status in node.audit().items() if not check.endswith("_advisories")}
-    return {check: status for check, status in statuses.items() if status not in ("pass", "not_applicable")}
+    """Less the advice, and the advisories, whose verdicts change with the date and with Debian's builds."""
+    findings = node.run("audit").findings(node.name).values()
+    counted = {each["check"]: each["status"] for each in findings if not each["advice"]}
+    return {
+        check: status
+        for check, status in counted.items()
+        if status not in ("pass", "not_applicable") and not check.endswith("_advisories")
+    }
 
 
 def records_of(node, command):
