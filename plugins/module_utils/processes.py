@@ -60,7 +60,12 @@ class Process(NamedTuple):
 
     def open_files(self) -> set[str]:
         folder = f"/proc/{self.pid}/fd"
-        return {self.host.link(f"{folder}/{number}") or "" for number in self.host.names(folder) or ()}
+        numbers, real = self.host.names(folder) or (), self.host.path(folder)
+        try:
+            # A busy host has many thousands, and telling the errors apart costs more than reading them.
+            return {os.readlink(f"{real}/{number}") for number in numbers}
+        except OSError:
+            return {self.host.link(f"{folder}/{number}") or "" for number in numbers}
 
     def gpu_devices(self) -> list[str]:
         held = sorted({target.split()[0] for target in self.open_files() if GPU_DEVICE.fullmatch(target)})
