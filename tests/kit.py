@@ -83,12 +83,16 @@ class FakeHost(Host):
         return Path(self.path(path))
 
     def mkdir(self, path):
-        self.at(path).mkdir(parents=True, exist_ok=True)
+        os.makedirs(self.path(path), exist_ok=True)
 
     def put(self, path, content="", mode=0o644):
-        self.mkdir(os.path.dirname(path))
-        self.at(path).write_bytes(content if isinstance(content, bytes) else content.encode())
-        self.at(path).chmod(mode)
+        # Without pathlib, since the checks' cases write over a hundred thousand files.
+        real = self.path(path)
+        if not os.path.isdir(os.path.dirname(real)):
+            os.makedirs(os.path.dirname(real))
+        with open(real, "wb", buffering=0) as file:
+            file.write(content if isinstance(content, bytes) else content.encode())
+            os.fchmod(file.fileno(), mode)
 
     def edit(self, path, old, new):
         assert old in self.read(path)

@@ -3,6 +3,7 @@
 The real probes read it. Its Docker, sshd and sudo are stand-ins; tests/live has the real ones.
 """
 
+import contextlib
 import copy
 import importlib
 import json
@@ -72,7 +73,9 @@ class Docker(BaseHTTPRequestHandler):
         answer = self.server.answers.get(self.path)
         self.send_response(200 if answer is not None else 500)
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        # A client that has read an error's status hangs up.
+        with contextlib.suppress(BrokenPipeError):
+            self.wfile.write(json.dumps(answer).encode())
 
     def log_message(self, *_args):
         pass
