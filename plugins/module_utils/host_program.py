@@ -10,8 +10,6 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from ansible.module_utils.common.text.converters import to_text
-
 from .enforcement import Enforcement
 from .files import replace_file
 from .integrity import ledger
@@ -38,7 +36,8 @@ def install_program(run: Enforcement, program: str, modules: Sequence[ModuleType
     for name, module in zip(names, modules):
         loader: Any = module.__loader__
         # On the controller, Ansible's loader gives bytes.
-        sources[f"{name.replace('.', '/')}.py"] = to_text(loader.get_source(module.__name__))
+        source = loader.get_source(module.__name__)
+        sources[f"{name.replace('.', '/')}.py"] = source.decode() if isinstance(source, bytes) else source
     package = _prefix(program) + hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
     stale = {path: source for path, source in sources.items() if run.host.read(f"{LIBRARY}/{package}/{path}") != source}
     if stale and run.change(f"write {LIBRARY}/{package}"):
