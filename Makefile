@@ -23,7 +23,8 @@ UNIT_WORKERS ?= 0
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
 
-# Each live file is a job of its own. Three jobs keep two cores busy, since each often waits for a host.
+# Each live file is a job of its own, and repeats no test for a second release.
+# Three jobs keep two cores busy, since each often waits for a host.
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
@@ -56,7 +57,7 @@ live: images
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/live)
 
 live-%: images evidence-tools
-	@echo "tests/live/test_$*.py" && $(LAB) run -- pytest -q --durations=3 tests/live/test_$*.py
+	@echo "tests/live/test_$*.py" && $(LAB) run -- env GPUSEC_LAB_RELEASES=$(lastword $(RELEASES)) pytest -q --durations=3 tests/live/test_$*.py
 
 molecule: molecule-default molecule-strict
 

@@ -10,6 +10,8 @@ from lab import hosts
 from lab.common import SSH_KEY, USER, wait_for
 from lab.plays import play
 
+# For a test that is repeated on each release.
+RELEASES = os.environ.get("GPUSEC_LAB_RELEASES", "debian12 debian13").split()
 IMPORT_IMAGE = (
     "mkdir -p /tmp/image/bin && cp /bin/busybox /tmp/image/bin && tar -C /tmp/image -c . | docker import - busybox"
 )

@@ -5,6 +5,9 @@ platforms:
     kind: vm
     release: ${GPUSEC_LAB_RELEASE:-debian12}
     gpu: h100
+scenario:
+  # Check mode is left to the containers, where it takes seconds.
+  test_sequence: [create, prepare, converge, idempotence, verify, destroy]
 provisioner:
   inventory:
     host_vars:

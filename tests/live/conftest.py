@@ -1,12 +1,12 @@
 import pytest
 from keykit import ELSEWHERE, PEER, Keys
 from kubekit import cluster  # noqa: F401
-from labkit import new_node  # noqa: F401
+from labkit import RELEASES, new_node  # noqa: F401
 
 from lab.common import BRIDGE, run, state_dir
 
 
-@pytest.fixture(params=["debian12", "debian13"])
+@pytest.fixture(params=RELEASES)
 def release(request):
     return request.param
 

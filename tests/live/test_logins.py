@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from keykit import ELSEWHERE, PEER, automation
-from labkit import Node, changed
+from labkit import RELEASES, Node, changed
 
 from lab import hosts
 from lab.common import CONTROLLER
@@ -69,7 +69,7 @@ def policy_for(keys, password_hash):
     }
 
 
-@pytest.fixture(scope="module", params=["debian12", "debian13"])
+@pytest.fixture(scope="module", params=RELEASES)
 def node(request, keys):
     """A host as a site has it, where a password and a user's own key work. Then it is hardened."""
     node = Node(hosts.start("logins", release=request.param, gpu="h100"))

@@ -68,7 +68,6 @@ def test_after_a_reboot_nothing_is_left_that_a_role_could_mend(node):
     findings = node.settled.findings(node.name)
     # The advisories' verdicts change with the date.
     left = {c: f["observed"] for c, f in findings.items() if f["status"] in ("fail", "pending") and "advisor" not in c}
-    print({c: f["observed"] for c, f in findings.items() if f["status"] not in ("pass", "not_applicable")})
     assert set(left) == set(BEYOND_THE_ROLES), left
     assert changed(node.settled) == 0
 

@@ -9,6 +9,6 @@ bench-audit bench-fleet bench-auditd bench-telemetry: bench-%: images
 every-role-image: images
 	@$(LAB) build debian13 --addon every-role
 
-# Outside `make test`: with no KVM it takes as long as the other two virtual machines together.
+# Outside `make test`: it takes a virtual machine of its own.
 every-role: every-role-image
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/vm/test_every_role.py)
