@@ -9,7 +9,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils.upgrade.kubernete
 from kubekit import needs_kubernetes
 from upgradekit import Upgrade, boot_id, outcomes, powered
 
-from lab.common import wait_for
+from lab.common import CONTROLLER, wait_for
 
 pytestmark = needs_kubernetes
 
@@ -86,6 +86,7 @@ def test_an_incident_cordons_and_evicts_nothing_and_an_upgrade_does_not_lift_tha
     node.variables = {
         "gpusec_upgrade_kubeconfig": cluster.kubeconfig("upgrader"),
         "gpusec_upgrade_kubernetes_node": "gpu6",
+        "gpusec_incident_admin_networks": [CONTROLLER],
     }
     node.run("incident", "--tags=contain")
     assert upgrades.resume() == ["Kubernetes: somebody else cordoned it"]
