@@ -30,7 +30,7 @@ TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=tar
 
 test: packages tools
 	@$(TOGETHER) images evidence-tools unit lint workflows
-	@$(TOGETHER) --assume-old=images machines molecule-default $(LIVE_JOBS) sanity
+	@$(TOGETHER) --assume-old=images machines sanity molecule-default $(LIVE_JOBS)
 
 # One after the other, and one release each, since a scenario takes up to 20 minutes with no KVM.
 machines:

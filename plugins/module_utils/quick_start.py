@@ -10,7 +10,7 @@ import zipimport
 def hasten_imports() -> None:
     """Ansible sends a module as a zip, and Python compiles each file in one twice: to learn its name, and to run it."""
     compile_source = getattr(zipimport, "_compile_source", None)
-    if compile_source:
+    if callable(compile_source):
         vars(zipimport)["_compile_source"] = functools.lru_cache(maxsize=4)(compile_source)
     # Importing makes many objects and no garbage.
     gc.set_threshold(100_000)

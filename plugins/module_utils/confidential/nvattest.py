@@ -25,7 +25,7 @@ def parse(text: str) -> dict[str, Any]:
             result = json.JSONDecoder().raw_decode(text, start.start())[0]
         except (ValueError, RecursionError):
             continue
-        if type(result.get("result_code")) is int:
+        if isinstance(result.get("result_code"), int) and not isinstance(result["result_code"], bool):
             break
     else:
         raise Unreadable("nvattest printed no result")

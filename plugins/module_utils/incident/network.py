@@ -130,7 +130,7 @@ def _cut_connections(host: Host, record: Mapping[str, Any]) -> list[str]:
     """The far end of each, as ss writes it."""
     own, found = [*LOOPBACK, *addresses(host)], set()
     for line in host.output(["ss", "--no-header", "--numeric", "--tcp", "state", "established"]).splitlines():
-        (_near, _, near_port), (far, _, far_port) = (end.rpartition(":") for end in line.split()[2:4])
+        (_near, near_port), (far, far_port) = (end.rpartition(":")[::2] for end in line.split()[2:4])
         address = re.sub(r"[][]|%.*", "", far)
         if not is_within(address, own) and not _is_open(record, address, [int(near_port), int(far_port)]):
             found.add(f"[{address}]:{far_port}" if ":" in address else f"{address}:{far_port}")

@@ -50,5 +50,5 @@ def _is_flashing(host: Host) -> bool:
 @contextlib.contextmanager
 def collectors_turn(host: Host) -> Iterator[bool]:
     """Whether the collector may use the GPUs."""
-    with _lock(host, 0) as is_held:
+    with _lock(host, 0) as is_held:  # pylint: disable=contextmanager-generator-missing-cleanup
         yield is_held and not _is_flashing(host)
