@@ -32,10 +32,9 @@ test: packages tools
 	@$(TOGETHER) images evidence-tools unit lint workflows
 	@$(TOGETHER) --assume-old=images machines sanity molecule-default $(LIVE_JOBS)
 
-# One after the other, and one release each, since a scenario takes up to 20 minutes with no KVM.
+# One release, since the scenario takes over 20 minutes with no KVM. `make luks` takes as long again, and runs apart.
 machines:
 	@$(MAKE) --no-print-directory --assume-old=images molecule-strict RELEASES=$(lastword $(RELEASES))
-	@$(MAKE) --no-print-directory --assume-old=images luks RELEASES=$(firstword $(RELEASES))
 
 check: tools
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=target lint unit UNIT_WORKERS=2

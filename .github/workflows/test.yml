@@ -17,7 +17,7 @@ concurrency:
 
 jobs:
   test:
-    name: ansible-core ${{ matrix.core }}
+    name: ${{ matrix.target }} on ansible-core ${{ matrix.core }}
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     strategy:
@@ -26,6 +26,7 @@ jobs:
         include:
           - {core: "2.16", python: "3.11", target: unit live}
           - {core: "2.19", python: "3.11", target: test}
+          - {core: "2.19", python: "3.11", target: luks}
           - {core: "2.22", python: "3.13", target: unit live}
     steps:
       - uses: actions/checkout@v4

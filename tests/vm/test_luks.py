@@ -91,6 +91,9 @@ def vm(tang, tmp_path_factory):
         luks_tang_servers=[tang.about],
         luks_pkcs11=HSM,
         luks_unlock_timeout=20,
+        # All the probes share one emulated processor.
+        gpusec_tool_timeout=240,
+        gpusec_host_timeout=900,
         luks_volumes=ALL,
     )
     machine.add_hsm()
