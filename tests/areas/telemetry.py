@@ -52,7 +52,7 @@ def add(site):
 
 CASES = [
     *[(f"telemetry.{name}", "fail", lambda s: s.delete(paths.FOLDER)) for name in ("collector", "exporter")],
-    ("telemetry.collector", "fail", wrote(ago=300)),
+    ("telemetry.collector", "fail", wrote(ago=600)),
     ("telemetry.collector", "fail", wrote(journal=0)),
     ("telemetry.collector", "fail", lambda s: s.delete(paths.METRICS)),
     ("telemetry.collector", "fail", timer("inactive")),

@@ -8,7 +8,7 @@ import sys
 from lab import hosts, plays
 from lab.common import LabError, run, state_dir
 
-ROUNDS, INTERVAL, SCRAPES_PER_RUN = 9, 60, 4
+ROUNDS, INTERVAL, SCRAPES_PER_RUN = 9, 120, 8
 TARGET_PERCENT = 1.0
 # Eight busy GPUs whose processes the driver does not name, so that every open file has to be looked at.
 GROW = r"""

@@ -5,7 +5,7 @@ gpu_telemetry_port: 9100
 gpu_telemetry_scrapers: []
 gpu_telemetry_node_collectors: [cpu, loadavg, meminfo, netdev]
 
-gpu_telemetry_interval: 60
+gpu_telemetry_interval: 120
 gpu_telemetry_known_users: []
 gpu_telemetry_containers_are_jobs: true
 
