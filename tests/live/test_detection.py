@@ -172,18 +172,20 @@ def send(node, source, port, payload):
         sender.sendto(payload, (node.lab.address, port))
 
 
-def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tmp_path):
+def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tmp_path_factory):
+    # The later tests' runs read these feeds too.
+    folder = tmp_path_factory.mktemp("feeds")
     feeds = {
         "addresses": f"\ufeff# hosts\r\n{ELSEWHERE} ; a comment\r\n{SUBNET}.4/30\r\n",
         "domains": "pool.invalid\n",
         "rules": 'alert udp any any -> $HOME_NET 9 (msg:"a miner"; content:"mining.subscribe"; classtype:coin-mining; sid:1;)\n',
     }
     for kind, text in feeds.items():
-        (tmp_path / kind).write_text(text)
+        (folder / kind).write_text(text)
     node.variables.update(
         intrusion_detection_suricata=True,
         intrusion_detection_interface="eth0",
-        intrusion_detection_feeds=[{"name": kind, "type": kind, "file": str(tmp_path / kind)} for kind in feeds],
+        intrusion_detection_feeds=[{"name": kind, "type": kind, "file": str(folder / kind)} for kind in feeds],
     )
     # As on the Red Hat family, the package's folder is closed to our account.
     node.sh("install -d -m 750 /etc/suricata")
@@ -193,10 +195,10 @@ def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tm
     assert len(node.sh("pgrep Suricata").split()) == 1
     assert alarms(node) == {}
 
-    (tmp_path / "rules").write_text('alert udp any any -> any any (msg:"broken"; no_such_keyword; sid:2;)\n')
+    (folder / "rules").write_text('alert udp any any -> any any (msg:"broken"; no_such_keyword; sid:2;)\n')
     refused = node.try_to("harden", ROLE)
     assert (refused.status, "no_such_keyword" in said(refused)) == (2, True), refused.output
-    (tmp_path / "rules").write_text(feeds["rules"])
+    (folder / "rules").write_text(feeds["rules"])
     assert changed(node.run("harden", ROLE)) == 0
 
     send(node, PEER, 53, dns_query("carpool.invalid"))
