@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,17 @@ PLAIN_CAUSES = {
     r"requires (a minimum of )?Python|SyntaxError": "its Python is too old",
 }
 
+
+def _spare_the_collector() -> None:
+    """A task runs in a short-lived fork. Looking for garbage in what it inherited would copy all of that."""
+    gc.freeze()
+    # Packing a module parses each file that it imports, which makes many objects and no garbage.
+    gc.set_threshold(100_000)
+
+
 # Ansible imports an action before it forks, so this is done once and not for each task of each host.
 roles.preload()
+os.register_at_fork(after_in_child=_spare_the_collector)
 
 
 def cause_of(result: dict[str, Any]) -> str:
@@ -48,8 +58,6 @@ class PolicyAction(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        # This is a short-lived fork. Looking for garbage in what it inherited would copy all of that.
-        gc.freeze()
         try:
             return {"changed": False, **self.act(task_vars or {})}
         except Invalid as error:

@@ -24,7 +24,7 @@ BEYOND_THE_ROLES = {
 UNDOINGS = {
     "docker.live_restore": """sed -i 's/"live-restore": true/"live-restore": false/' /etc/docker/daemon.json; systemctl reload docker""",
     "access.sudo": "echo 'una ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/una",
-    "ssh.password_auth": "echo 'PasswordAuthentication yes' > /etc/ssh/sshd_config.d/00-0.conf; systemctl reload ssh",
+    "ssh.password_auth": "sed -i '/PasswordAuthentication/s/no/yes/' /etc/ssh/sshd_config.d/*gpusec*; systemctl reload ssh",
     "firewall.in_force": "nft delete table inet gpusec",
     "nvidia.driver_locked": "apt-mark unhold $(apt-mark showhold); rm -f /etc/apt/preferences.d/*gpusec*",
     "firmware.updates": "rm /var/lib/gpusec/firmware.json",
