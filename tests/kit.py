@@ -153,7 +153,9 @@ class FakeHost(Host):
         self.tool("nvidia-smi", {"-q -x": xml, "conf-compute -q": capture("h100")["cmd"]["conf-compute-q.txt"]})
 
     def nvml_answers(self, code):
-        self.script("python-with-nvml", f"shift 4; for uuid; do echo {code}; done")
+        """The host's Python. It is real for the programs that the roles install."""
+        real = f'test "$1" = -BIS && exec {sys.base_prefix}/bin/python3 "$@"'
+        self.script("python-with-nvml", f"{real}; shift 4; for uuid; do echo {code}; done")
 
 
 @pytest.fixture
