@@ -10,7 +10,7 @@ def test_a_version_that_cannot_start_never_takes_the_place_of_one_that_can(host)
     install_program(Enforcement(host), startup.PROGRAM, MODULES)
     working, (package,) = host.read(startup.PROGRAM), host.names(LIBRARY)
     for _again in range(2):
-        with pytest.raises(Refused, match="gpusec-luks would not start.*deferred"):
+        with pytest.raises(Refused, match=r"gpusec-luks would not start.*deferred"):
             install_program(Enforcement(host), startup.PROGRAM, MODULES[1:])
     assert host.read(startup.PROGRAM) == working
     assert package in host.names(LIBRARY)
