@@ -83,7 +83,7 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
                     f"{name} has console keys: take this token's out of the roster, and run harden",
                 )
     guard.write(RECORD, after.render(), 0o644)
-    changed = denials.apply(guard, sshd, denials.applied(host), after)
+    changed = denials.apply(guard, sshd, None, after)
     if sshd.include_drop_ins(guard) or changed or paths.DENIALS in sshd.unread_files():
         sshd.bring_into_force(guard)
     guard.results["has_account"] = bool(account)

@@ -41,16 +41,20 @@ def _with_block(text: str, break_glass: str) -> str:
 def apply(guard: Guarded, accounts: list[dict[str, Any]], is_wanted: bool) -> None:
     before = guard.host.read(LOGIN)
     without = BLOCK.sub("", before or "")
+    break_glass = next((each["name"] for each in accounts if each["kind"] == "break_glass"), None)
     if not is_wanted:
         if before is not None:
             guard.write(LOGIN, without)
         guard.remove(paths.CONSOLE_KEYS)
     elif not has_module(guard.host) and not guard.run.check_mode:
         raise Refused("pam_u2f.so is not installed, and without it nobody could use the console.")
+    elif not break_glass:
+        raise Refused(
+            "The break-glass account was offboarded, and without one nobody could use a BMC's remote console. "
+            "Give gpusec_break_glass another name and key, or turn ssh_mfa_console off."
+        )
     else:
         # One line for each person: of several, pam_u2f keeps only the last.
         lines = [f"{each['name']}:{':'.join(each['console_keys'])}\n" for each in accounts if each["console_keys"]]
         guard.write(paths.CONSOLE_KEYS, "".join(lines), 0o644, show=False)
-        guard.write(
-            LOGIN, _with_block(without, next(each["name"] for each in accounts if each["kind"] == "break_glass"))
-        )
+        guard.write(LOGIN, _with_block(without, break_glass))

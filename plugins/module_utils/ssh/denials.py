@@ -14,7 +14,7 @@ from . import paths
 from .daemon import Sshd
 
 
-def _make_list(host: Host, wanted: dict[str, Any]) -> bytes:
+def _make_list(host: Host, wanted: dict[str, Any], start: bytes | None) -> bytes:
     with tempfile.TemporaryDirectory(prefix="gpusec-krl-") as folder:
         krl, entries, authority = (Path(folder, name) for name in ("krl", "entries", "authority.pub"))
         entries.write_text(
@@ -23,8 +23,10 @@ def _make_list(host: Host, wanted: dict[str, Any]) -> bytes:
             ),
             encoding="utf-8",
         )
+        if start:
+            krl.write_bytes(start)
         # "none" revokes a certificate's id whichever authority signed it.
-        host.output(["ssh-keygen", "-k", "-s", "none", "-f", str(krl), str(entries)])
+        host.output(["ssh-keygen", "-k", *["-u"] * bool(start), "-s", "none", "-f", str(krl), str(entries)])
         for key, serials in wanted["serials"].items():
             authority.write_text(key, encoding="utf-8")
             entries.write_text("".join(f"serial: {serial}\n" for serial in serials), encoding="utf-8")
@@ -40,11 +42,12 @@ def is_sound(host: Host) -> bool:
     )
 
 
-def applied(host: Host) -> dict[str, Any]:
+def _applied(host: Host) -> dict[str, Any]:
+    nothing: dict[str, Any] = {"keys": [], "certificates": [], "serials": {}}
     try:
-        return dict(json.loads(host.read(paths.REVOCATIONS) or ""))
-    except ValueError:
-        return {"keys": [], "certificates": [], "serials": {}}
+        return {**nothing, **json.loads(host.read(paths.REVOCATIONS) or "")}
+    except (ValueError, TypeError):
+        return nothing
 
 
 def sites_own_list(sshd: Sshd) -> str | None:
@@ -52,9 +55,10 @@ def sites_own_list(sshd: Sshd) -> str | None:
     return next((value for value in lists if value != "none"), None)
 
 
-def apply(guard: Guarded, sshd: Sshd, revocations: dict[str, Any], offboarded: Offboarded) -> bool:
-    """Say whether sshd's configuration changed."""
-    lines = []
+def apply(guard: Guarded, sshd: Sshd, policy: dict[str, Any] | None, offboarded: Offboarded) -> bool:
+    """Say whether sshd's configuration changed. With no `policy` of revocations, the list in force only grows."""
+    host, lines = guard.host, []
+    revocations = policy or _applied(host)
     # sshd reads one list, and taking the site's out of force would bring its keys back.
     if own := sites_own_list(sshd):
         if offboarded.keys or any(revocations.get(kind) for kind in ("keys", "certificates", "serials")):
@@ -64,10 +68,13 @@ def apply(guard: Guarded, sshd: Sshd, revocations: dict[str, Any], offboarded: O
     else:
         lines.append(f"RevokedKeys {paths.REVOCATION_LIST}\n")
         wanted = {**revocations, "keys": sorted({*revocations["keys"], *offboarded.keys}), "schema_version": 1}
-        if wanted != applied(guard.host) or not is_sound(guard.host):
+        is_whole = is_sound(host)
+        if wanted != _applied(host) or not is_whole:
+            # From the list itself, since its record may be damaged or gone.
+            start = host.read_bytes(paths.REVOCATION_LIST) if is_whole and not policy else None
             guard.write(
                 paths.REVOCATION_LIST,
-                _make_list(guard.host, wanted).decode(errors="surrogateescape"),
+                _make_list(host, wanted, start).decode(errors="surrogateescape"),
                 0o644,
                 show=False,
             )

@@ -1,0 +1,53 @@
+"""What offboarding leaves on a host, with the real ssh-keygen and a stand-in for sshd."""
+
+import shutil
+from unittest import mock
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.module_utils.access import offboard
+from ansible_collections.gpusec.hardening.plugins.module_utils.access.offboarded import Offboarded
+from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.guard.transaction import Guarded
+from ansible_collections.gpusec.hardening.plugins.module_utils.probes.ssh import _revocation_list
+from ansible_collections.gpusec.hardening.plugins.module_utils.ssh import console, denials, keys, paths
+from kit import made_up_key
+
+SSH_KEYGEN = shutil.which("ssh-keygen")
+OF_THE_POLICY, *LOST = (keys.parse(made_up_key(number)).fingerprint for number in range(3))
+
+
+@pytest.fixture
+def guard(host, monkeypatch):
+    """It arms no revert."""
+    monkeypatch.setattr(Guarded, "_save", lambda *_args: None)
+    return Guarded(Enforcement(host), "change", 60, is_provable=True)
+
+
+@pytest.mark.skipif(not SSH_KEYGEN, reason="ssh-keygen is not installed")
+@pytest.mark.parametrize("record", ["as written", "", "{}", "null"])
+def test_offboarding_brings_no_revoked_key_back_whatever_became_of_the_record(host, guard, monkeypatch, record):
+    def revoked():
+        return sorted(_revocation_list(host, paths.REVOCATION_LIST)["entries"])
+
+    host.script("ssh-keygen", f'exec {SSH_KEYGEN} "$@"')
+    sshd = mock.MagicMock()
+    monkeypatch.setattr(offboard, "Sshd", lambda _host: sshd)
+    policy = {"keys": [OF_THE_POLICY], "certificates": ["ann-laptop"], "serials": {made_up_key(9, "ssh-ed25519"): [7]}}
+    denials.apply(guard, sshd, policy, Offboarded([], []))
+    if record != "as written":
+        host.put(paths.REVOCATIONS, record)
+    for fingerprint in LOST:
+        offboard.apply(guard, {"person": "", "fingerprint": fingerprint, "undo": False, "admins": {}})
+    assert revoked() == sorted([OF_THE_POLICY, "ann-laptop", "7", *LOST])
+
+    denials.apply(guard, sshd, {**policy, "keys": []}, Offboarded.read(host))
+    assert revoked() == sorted(["ann-laptop", "7", *LOST])
+
+
+def test_the_console_is_not_closed_once_the_break_glass_account_is_offboarded(host, guard):
+    host.put(console.LOGIN, "@include common-auth\n")
+    host.put("/usr/lib64/security/pam_u2f.so")
+    roster = [{"name": "breakglass", "kind": "break_glass", "keys": [], "console_keys": []}]
+    with pytest.raises(Refused, match="break-glass account was offboarded"):
+        console.apply(guard, Offboarded(["breakglass"], []).admitted(guard.run, roster), is_wanted=True)
+    assert not guard.run.changes
