@@ -10,7 +10,7 @@ from .docker.api import DockerApi
 from .docker.flags import parse_flags
 from .host import Host, Unreadable
 from .incident import state as incident
-from .processes import NAME_LENGTH, Process, find_daemon, list_processes, user_name
+from .processes import NAME_LENGTH, Process, find_daemon, is_system_account, list_processes, user_name
 
 KUBELETS = ("kubelet", "k3s-agent", "k3s-server", "k3s", "kubelite")
 
@@ -21,6 +21,12 @@ def is_ignored(names: Sequence[str], patterns: Sequence[str]) -> bool:
         for name in names
         for pattern in patterns
     )
+
+
+def trusted_names(process: Process, containers: dict[str, list[str]]) -> list[str]:
+    """Its container's names, or a system account's name for it. Any user can give a process a daemon's name."""
+    container = process.container()
+    return containers.get(container, []) if container else [process.name] * is_system_account(process.uid())
 
 
 def container_names(host: Host, processes: list[Process]) -> dict[str, list[str]]:

@@ -22,6 +22,7 @@ TELEMETRY_SECONDS = 120
 KERNEL_THREAD = 0x00200000
 # The kernel cuts a process's name to this length.
 NAME_LENGTH = 15
+FIRST_USER_ID = 1000
 
 
 class Process(NamedTuple):
@@ -79,6 +80,11 @@ class Process(NamedTuple):
 
     def can_see_a_gpu(self) -> bool:
         return any(self.host.exists(f"/proc/{self.pid}/root/dev/{node}") for node in ("nvidiactl", "kfd", "dri"))
+
+
+def is_system_account(uid: int | None) -> bool:
+    """Debian gives daemons such as Slurm's, and systemd its dynamic users, numbers from 60000 to 65535."""
+    return uid is not None and (uid < FIRST_USER_ID or 60000 <= uid <= 65535)
 
 
 def user_name(uid: int | None) -> str:

@@ -10,6 +10,7 @@ VARIABLES = {
     "intrusion_detection_interface": "eno1",
     "intrusion_detection_feeds": [{"name": "pools", "type": "domains", "file": "pools.txt"}],
 }
+MADE_BY_A_USER = f"/user.slice/user-1000.slice/user@1000.service/system.slice/{state.UNIT}"
 ALARM = {"id": "changes-0123456789abcdef", "count": 1, "alarms": [["/etc/sudoers", "changed"]]}
 
 
@@ -72,6 +73,7 @@ CASES = [
     ("aide.scheduled", "unknown", lambda s: timer_is(s, "")),
     ("suricata.running", "fail", lambda s: s.delete(state.CONFIG)),
     ("suricata.running", "fail", lambda s: s.process(71, "Suricata-Main", uid=1000, cgroup="/user.slice")),
+    ("suricata.running", "fail", lambda s: s.process(71, "Suricata-Main", uid=1000, cgroup=MADE_BY_A_USER)),
     ("suricata.running", "fail", lambda s: suricata_has(s, "eno2")),
     ("suricata.running", "fail", lambda s: suricata_has(s, failed=1)),
     ("suricata.running", "fail", lambda s: suricata_has(s, loaded=0)),

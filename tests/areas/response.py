@@ -50,6 +50,10 @@ def at_work(site):
     site.process(4001, "miner", holds=["/dev/nvidia0"])
 
 
+def named_as_a_daemon(uid):
+    return lambda s: s.process(4001, "nv-hostengine", uid=uid, holds=["/dev/nvidia0"])
+
+
 CASES = [
     ("host.not_contained", "fail", contained()),
     ("host.not_contained", "fail", contained(lambda s: s.delete(state.PATH))),
@@ -64,6 +68,8 @@ CASES = [
     ("host.containment_holds", "fail", contained(resumed)),
     ("host.containment_holds", "pass", contained(rebooted)),
     ("host.containment_holds", "fail", contained(rebooted, at_work)),
+    ("host.containment_holds", "pass", contained(rebooted, named_as_a_daemon(0))),
+    ("host.containment_holds", "fail", contained(rebooted, named_as_a_daemon(1000))),
     ("host.containment_holds", "unknown", contained(nft_fails("Operation not permitted"))),
     ("host.handover_finished", "fail", lambda s: s.put(handover.PATH, handover.changed(s.host, cause="a GPU is gone"))),
     ("host.handover_finished", "unknown", lambda s: s.put(handover.PATH, "[]")),

@@ -10,8 +10,8 @@ from ..access.accounts import look_up
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..incident.freezer import settles, signal_each
-from ..incident.work import FIRST_USER, Work, is_system_account
-from ..processes import Process, user_name
+from ..incident.work import Work
+from ..processes import FIRST_USER_ID, Process, is_system_account, user_name
 from ..text import some
 
 # By the file in /proc/sysvipc: its column of ids, and ipcrm's option.
@@ -26,7 +26,7 @@ def kept_uids(host: Host, kept_users: Sequence[str]) -> set[int | None]:
 
 def is_person(uid: int | None) -> bool:
     """A site's directory may give people the numbers that Debian gives daemons."""
-    if uid is None or uid < FIRST_USER:
+    if uid is None or uid < FIRST_USER_ID:
         return False
     return not is_system_account(uid) or bool((account := look_up(user_name(uid))) and account.has_shell)
 
@@ -49,7 +49,7 @@ def _sort(host: Host, kept: set[int | None]) -> tuple[list[Process], list[Proces
     work, tenants, daemons = Work(host), [], []
     for each in work.processes.values():
         uid = each.uid()
-        if uid is None or uid < FIRST_USER or uid in kept or each.container():
+        if uid is None or uid < FIRST_USER_ID or uid in kept or each.container():
             continue
         is_in_a_session = ":/user.slice/" in (host.read(f"/proc/{each.pid}/cgroup") or "")
         if is_in_a_session or work.job(each) or work.login_uid(each) == uid:

@@ -15,12 +15,11 @@ from .. import schedulers
 from ..busy import KUBELETS
 from ..enforcement import Refused
 from ..host import Host, Unreadable
-from ..processes import Process, list_processes
+from ..processes import Process, is_system_account, list_processes
 from ..sockets import tcp_sockets
 from ..text import pairs, some
 from . import endpoints
 from .namespaces import container_networks, inside
-from .work import is_system_account
 
 RESOLVERS = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf")
 # By the daemon's name: how to ask for its servers, and where the answer has them.

@@ -8,13 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..access.accounts import look_up
-from ..busy import KUBELETS, container_names, is_ignored
+from ..busy import KUBELETS, container_names, is_ignored, trusted_names
 from ..enforcement import Refused
 from ..host import Host, Unreadable, attempt
-from ..processes import Process, list_processes
+from ..processes import Process, is_system_account, list_processes
 from ..text import some
 
-FIRST_USER = 1000
 NO_LOGIN = "4294967295"
 # With one of these frozen, the admin, the SIEM or the scheduler would lose the host. As the kernel cuts their names.
 VITAL = (
@@ -22,11 +21,6 @@ VITAL = (
     *("rsyslogd", "auditd", "sssd", "sssd_be", "sssd_nss", "sssd_pam", "slurmd", "slurmstepd", "slurmctld", "munged"),
     *("dockerd", "containerd", "containerd-shim", "crio", "conmon", "nvidia-smi", *KUBELETS),
 )
-
-
-def is_system_account(uid: int | None) -> bool:
-    """Debian gives daemons such as Slurm's, and systemd its dynamic users, numbers from 60000 to 65535."""
-    return uid is not None and (uid < FIRST_USER or 60000 <= uid <= 65535)
 
 
 def _uid_of(user: str) -> int | None:
@@ -86,12 +80,6 @@ class Work:
         )
         return process.pid == 1 or process.pid in self.own or is_daemon
 
-    def _is_the_hosts_own(self, process: Process, ignore: list[str]) -> bool:
-        """Any user can give a process a daemon's name, and can be root in a container."""
-        container = process.container()
-        names = self.names.get(container, []) if container else [process.name] * is_system_account(process.uid())
-        return self.is_vital(process) or is_ignored(names, ignore)
-
     def _in_container(self, process: Process, wanted: str) -> bool:
         container = process.container() or ""
         return wanted in self.names.get(container, ()) or (len(wanted) >= 12 and container.startswith(wanted))
@@ -135,7 +123,7 @@ class Work:
         if not by_label:
             # One whose files cannot be listed counts as a holder.
             holders = [each for each in everyone if attempt(each.gpu_devices)]
-            seeds = [each for each in holders if not self._is_the_hosts_own(each, ignore)]
+            seeds = [each for each in holders if not is_ignored(trusted_names(each, self.names), ignore)]
         pids = {each.pid for each in seeds}
         jobs, containers = {self.job(each) for each in seeds} - {None}, {each.container() for each in seeds} - {None}
         containers -= self.shared

@@ -20,7 +20,7 @@ from typing import Any
 
 from ..host import Host, Unreadable
 from ..packages.installed import database as package_database
-from ..processes import list_processes
+from ..processes import FIRST_USER_ID, list_processes
 from . import database, ownership, paths
 from .database import ABSENT, Database
 from .scope import ACCOUNT_FILES, Scope, real_place
@@ -30,7 +30,6 @@ MANAGERS = ("apt-get", "apt", "aptitude", "dpkg", "dnf", "dnf5", "yum", "rpm", "
 SCRIPT_SECONDS = 120
 # File times come from a coarser clock than time.time().
 CLOCK_SLACK = 1
-FIRST_USER_ID = 1000
 # What a package's scripts write, by that package's name.
 GENERATED = {
     "/etc/audit/*": "audit*",

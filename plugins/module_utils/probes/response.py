@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import schedulers
-from ..busy import KUBELETS, container_names, is_ignored
+from ..busy import KUBELETS, container_names, is_ignored, trusted_names
 from ..handover import state as handover_state
 from ..host import Host, attempt
 from ..incident import frozen, namespaces, state, tables
@@ -31,10 +31,7 @@ def _gpu_work(host: Host, ignore: list[str]) -> list[str]:
     return [
         f"{each.name} ({each.pid})"
         for each in processes
-        if each.gpu_devices()
-        and not is_ignored(
-            names.get(each.container() or "", []) if each.container() else [each.name], [*ignore, "slurmd"]
-        )
+        if each.gpu_devices() and not is_ignored(trusted_names(each, names), [*ignore, "slurmd"])
     ]
 
 

@@ -53,10 +53,7 @@ def altered_files(host: Host) -> list[str]:
 
 def daemon(host: Host) -> Process | None:
     """Any user can give a process that name and those arguments, but not that control group."""
-    found = (each for each in list_processes(host) if each.name == "Suricata-Main")
-    return next(
-        (each for each in found if f"/system.slice/{UNIT}" in (host.read(f"/proc/{each.pid}/cgroup") or "")), None
-    )
+    return next((each for each in list_processes(host) if each.name == "Suricata-Main" and each.is_of_unit(UNIT)), None)
 
 
 def newer_files(host: Host, process: Process) -> list[str]:

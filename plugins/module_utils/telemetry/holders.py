@@ -10,7 +10,7 @@ from typing import Any
 
 from ..gpu.record import Reading
 from ..host import Host
-from ..processes import NAME_LENGTH, Process, list_processes, user_name
+from ..processes import FIRST_USER_ID, NAME_LENGTH, Process, list_processes, user_name
 from .metrics import Metrics
 
 # Control groups of Slurm, Kubernetes and PBS. From the root, since a user can name a group below their own anything.
@@ -18,7 +18,6 @@ JOB = re.compile(
     r"(?m)^\d+:[^:]*:/(system\.slice/([\w.-]+_)?slurmstepd\.scope/(?!system\b)[^/\n]+"
     r"|slurm[\w.-]*/uid_\d+/job_\d+|kubepods|pbs_jobs\.service/jobid/)"
 )
-FIRST_PERSON = 1000
 
 
 def _kind(process: Process, uid: int, name: str, settings: dict[str, Any]) -> str:
@@ -27,13 +26,15 @@ def _kind(process: Process, uid: int, name: str, settings: dict[str, Any]) -> st
         settings["containers_are_jobs"] and ":/user.slice/" not in groups and process.container()
     ):
         return "job"
-    is_known = name in settings["accounts"] or (not settings["has_roster"] and uid >= FIRST_PERSON and name != str(uid))
+    is_known = name in settings["accounts"] or (
+        not settings["has_roster"] and uid >= FIRST_USER_ID and name != str(uid)
+    )
     return "known" if is_known else "unknown"
 
 
 def _is_daemon(process: Process, uid: int, settings: dict[str, Any]) -> bool:
     """Any user can give a process such a name, so it counts only under a system account."""
-    return uid < FIRST_PERSON and any(
+    return uid < FIRST_USER_ID and any(
         fnmatchcase(process.name, pattern) or process.name == pattern[:NAME_LENGTH] for pattern in settings["daemons"]
     )
 
