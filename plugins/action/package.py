@@ -11,6 +11,9 @@ class ActionModule(ActionBase):
     def _install(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         task = self._task.copy()
         task.action = "ansible.builtin.package"
+        inherited = task.environment if isinstance(task.environment, list) else [task.environment]
+        # On Ubuntu, needrestart would follow any install by restarting services.
+        task.environment = [*filter(None, inherited), {"NEEDRESTART_SUSPEND": "1"}]
         context = (self._connection, self._play_context, self._loader, self._templar, self._shared_loader_obj)
         return dict(self._shared_loader_obj.action_loader.get(task.action, task, *context).run(task_vars=task_vars))
 

@@ -23,9 +23,6 @@
   gpusec.hardening.package:
     name: "{{ __auditd_policy_packages[__auditd_policy_host.family] }}"
     update_cache: true
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when: __auditd_policy_gate.go | default(false)
 
 - name: Load the rules and bound the logs

@@ -15,9 +15,6 @@
   gpusec.hardening.package:
     name: acl
     update_cache: true
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when:
     - __gpu_isolation_restricts
     - "'setfacl' not in __gpu_isolation_host.programs"

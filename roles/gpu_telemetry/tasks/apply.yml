@@ -14,9 +14,6 @@
     update_cache: true
     # Debian's recommends a set of timers that poll the disks and the BMC.
     install_recommends: "{{ false if __gpu_telemetry_host.family == 'debian' else omit }}"
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when: __gpu_telemetry_applied.install | default([]) | length > 0
 
 - name: Configure the newly installed exporter

@@ -28,9 +28,6 @@
       gpusec.hardening.package:
         name: nftables
         update_cache: true
-      environment:
-        # On Ubuntu, needrestart would follow any install by restarting services.
-        NEEDRESTART_SUSPEND: "1"
       when: __gpusec_incident_held.installs_nft | default(false)
       # The next step says that the network is not cut, in the timeline too.
       ignore_errors: true

@@ -27,9 +27,6 @@
   gpusec.hardening.package:
     name: nftables
     update_cache: true
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when: __host_firewall_gate.go | default(false)
 
 - name: Load the rules, and prove a fresh login

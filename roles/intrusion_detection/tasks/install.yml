@@ -5,9 +5,6 @@
     update_cache: true
     # Debian's recommendations would bring a mail server, and a second, daily AIDE over the whole disk.
     install_recommends: "{{ false if __intrusion_detection_host.family == 'debian' else omit }}"
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   # A job may have begun while AIDE made its baseline.
   when: >-
     __intrusion_detection_package == __intrusion_detection_applied.install[0]

@@ -16,9 +16,6 @@
   gpusec.hardening.package:
     name: "{{ __log_shipping_applied.install }}"
     update_cache: true
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when: __log_shipping_applied.install | default([]) | length > 0
 
 - name: Configure the newly installed forwarder

@@ -24,8 +24,6 @@
     update_cache: true
     # Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.
     install_recommends: "{{ false if __luks_host.family == 'debian' else omit }}"
-  environment:
-    NEEDRESTART_SUSPEND: "1"
   when: __luks_gate.go | default(false)
 
 - name: Vet, make, escrow and open the volumes

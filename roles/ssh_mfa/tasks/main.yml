@@ -8,9 +8,6 @@
   gpusec.hardening.package:
     name: "{{ __ssh_mfa_console_packages[__ssh_mfa_host.family] }}"
     update_cache: true
-  environment:
-    # On Ubuntu, needrestart would follow any install by restarting services.
-    NEEDRESTART_SUSPEND: "1"
   when:
     - __ssh_mfa_host.policy.ssh_mfa_console
     - not __ssh_mfa_host.pam_u2f
