@@ -42,10 +42,10 @@ def starts_at_boot(host: Host, unit: str) -> bool:
     return host.exists(boot_link(unit))
 
 
-def drop_ins(host: Host, folders: list[str], suffix: str = ".conf") -> list[str]:
+def drop_ins(host: Host, folders: list[str]) -> list[str]:
     """Files in the order they are read. Of two with one name, the earlier folder's hides the other."""
     by_name = {name: f"{folder}/{name}" for folder in reversed(folders) for name in host.names(folder) or ()}
-    return [by_name[name] for name in sorted(by_name) if name.endswith(suffix)]
+    return [by_name[name] for name in sorted(by_name) if name.endswith(".conf")]
 
 
 def _settings(host: Host, unit: str, without: str) -> list[tuple[str, str, str]]:

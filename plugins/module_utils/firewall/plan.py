@@ -27,10 +27,10 @@ def _any_rule(rules: Iterable[Mapping[str, Any]], address: str, port: int, proto
     )
 
 
-def admits(plan: Plan, source: str, port: int, protocol: str = "tcp") -> bool:
-    """By address alone: a trusted interface may let more in."""
+def admits(plan: Plan, source: str, port: int) -> bool:
+    """A TCP connection, by address alone: a trusted interface may let more in."""
     admin = {"networks": plan["admin"], "ports": plan["admin_ports"], "protocol": "tcp"}
-    return is_within(source, LOOPBACK + plan["cluster"]) or _any_rule([admin, *plan["inbound"]], source, port, protocol)
+    return is_within(source, LOOPBACK + plan["cluster"]) or _any_rule([admin, *plan["inbound"]], source, port, "tcp")
 
 
 def lets_out(plan: Plan, destination: str, port: int, protocol: str = "tcp") -> bool:

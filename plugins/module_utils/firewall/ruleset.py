@@ -25,8 +25,8 @@ def _braced(items: Iterable[str]) -> str:
     return f"{{ {', '.join(items)} }}"
 
 
-def _by_set(name: str, side: str, rest: str = "") -> list[str]:
-    return [f"{family} {side} @{name}{version} {rest}accept" for version, family in FAMILIES.items()]
+def _by_set(name: str, side: str) -> list[str]:
+    return [f"{family} {side} @{name}{version} accept" for version, family in FAMILIES.items()]
 
 
 def _by_rules(rules: Iterable[Mapping[str, Any]], side: str, port: str) -> Iterator[str]:

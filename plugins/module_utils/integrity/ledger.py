@@ -28,7 +28,6 @@ INTENDED, DONE, INSTALLING = ".intended", ".done", ".installing"
 ACCOUNT_TOOLS = ("useradd", "usermod", "userdel", "groupadd", "groupdel", "gpasswd", "chpasswd", "chage")
 # How long an install that has changed nothing yet is waited for.
 INSTALL_START_SECONDS = 3600
-Changes = Mapping[str, Sequence[str]]
 
 
 def load(host: Host, path: str) -> Any:
