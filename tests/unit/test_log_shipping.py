@@ -68,6 +68,7 @@ def test_rsyslog_is_not_installed_under_a_gpu_container(host):
 
 
 def test_a_configuration_that_rsyslog_refuses_does_not_replace_the_old_one(host):
+    host.put("/etc/passwd", "root:x:0:0::/root:/bin/bash\n")
     for path in ("/usr/sbin/rsyslogd", "/usr/lib64/rsyslog/omrelp.so", "/etc/gpusec/tls/current/host.key"):
         host.put(path)
     host.put(state.CONFIG, "old")

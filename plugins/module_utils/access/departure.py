@@ -30,9 +30,7 @@ def _peers(host: Host) -> dict[str, str]:
 
 
 def _is_from(process: Process, peers: dict[str, str], networks: list[str]) -> bool:
-    folder = f"/proc/{process.pid}/fd"
-    sockets = (process.host.link(f"{folder}/{number}") or "" for number in process.host.names(folder) or ())
-    addresses = [peers[name] for name in sockets if name in peers]
+    addresses = [peers[name] for name in process.open_files() if name in peers]
     return bool(addresses) and all(is_within(address, networks) for address in addresses)
 
 

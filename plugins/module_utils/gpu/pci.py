@@ -8,6 +8,7 @@ from .record import Reading, pci_address
 
 DEVICES = "/sys/bus/pci/devices"
 VENDORS = {"0x10de": "nvidia", "0x1002": "amd"}
+DRIVERS = {"nvidia": "nvidia", "amd": "amdgpu"}
 # Display controllers and processing accelerators. An NVSwitch or a card's audio function is neither.
 GPU_CLASSES = ("0x03", "0x12")
 

@@ -57,6 +57,11 @@ def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: Tru
         yield
 
 
+def once_settled(host: Host) -> contextlib.AbstractContextManager[None]:
+    """Hold that lock, once no change is armed or half undone."""
+    return locked(host, WAIT_FOR_OTHER_RUN, lambda: not any(map(host.exists, (scripts.ARMED, scripts.REVERTING))))
+
+
 def state_of(host: Host, change_id: str) -> str:
     """armed, reverting, reverted, confirmed, or unknown."""
     for folder in (scripts.ARMED, scripts.REVERTING, scripts.REVERTED):
@@ -195,11 +200,8 @@ def enforce_guarded(module: AnsibleModule, work: Callable[[Guarded, dict[str, An
         request = json.loads(params["request"])
         host, guard = run.host, Guarded(run, **request["guard"])
 
-        def is_free() -> bool:
-            return not host.exists(scripts.ARMED) and not host.exists(scripts.REVERTING)
-
         try:
-            with contextlib.nullcontext() if run.check_mode else locked(host, WAIT_FOR_OTHER_RUN, is_free):
+            with contextlib.nullcontext() if run.check_mode else once_settled(host):
                 work(guard, request)
         except Unguardable as error:
             if request["is_required"]:

@@ -56,7 +56,7 @@ def plan(host: Host, method: str) -> Plan:
             address = gpu["pci_address"]
             if "vfio" in (gpu["driver"] or ""):
                 found.passed_through.append(address)
-            elif problem := pci.driver_problem(gpu, health.DRIVERS[vendor]):
+            elif problem := pci.driver_problem(gpu, pci.DRIVERS[vendor]):
                 raise Refused(f"GPU {address} cannot be reset, since {problem}.")
             elif vendor == "nvidia":
                 found.nvidia.append(address)

@@ -44,8 +44,7 @@ def in_use(host: Host) -> set[str]:
     found = set(re.findall(r"(?m) (/.*)$", host.read("/proc/net/unix") or ""))
     for process in list_processes(host):
         folder = f"/proc/{process.pid}"
-        links = ["cwd", *(f"fd/{number}" for number in host.names(f"{folder}/fd") or ())]
-        found.update(filter(None, (host.link(f"{folder}/{name}") for name in links)))
+        found.update(filter(None, [host.link(f"{folder}/cwd"), *process.open_files()]))
         found.update(re.findall(r"(?m) (/.*)$", host.read(f"{folder}/maps") or ""))
     return found
 

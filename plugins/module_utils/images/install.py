@@ -24,7 +24,7 @@ from .scanner import SERVER_CA
 
 TIMER, SERVICE = f"{state.UNIT}.timer", f"{state.UNIT}.service"
 UNITS = "/etc/systemd/system"
-WANTED_BY = f"{UNITS}/timers.target.wants/{TIMER}"
+WANTED_BY = systemd.boot_link(TIMER)
 MAX_ARCHIVE_BYTES = 512 << 20
 Opener = Callable[[str], IO[bytes]]
 

@@ -15,6 +15,7 @@ from ..guard.scripts import BOOT_UNIT
 from ..guard.transaction import Guarded
 from ..host import Host, Unreadable
 from ..luks.blocks import mounts
+from ..network.ports import includes
 from ..probes.auditd import NETWORK_FILE_SYSTEMS
 from ..sockets import LOOPBACK
 from ..text import is_within, some
@@ -96,12 +97,8 @@ def seal(run: Enforcement) -> list[str]:
 
 def _is_open(record: Mapping[str, Any], address: str, ports: Sequence[int]) -> bool:
     """Whether the rules let a connection with that machine through, if it has one of these ports at either end."""
-
-    def has(span: str) -> bool:
-        return any(int(span.partition("-")[0]) <= port <= int(span.rpartition("-")[2]) for port in ports)
-
     return any(
-        (not each["ports"] or any(map(has, each["ports"]))) and is_within(address, each["networks"])
+        any(includes(each["ports"], port) for port in ports) and is_within(address, each["networks"])
         for each in record["reachable"]
     )
 

@@ -119,8 +119,7 @@ class Survey:
                 self.warnings.append(f"time: its servers are not known, and are cut off: {error}")
 
     def _peers_of(self, process: Process) -> list[str]:
-        folder = f"/proc/{process.pid}/fd"
-        held = {self.host.link(f"{folder}/{number}") for number in self.host.names(folder) or ()}
+        held = process.open_files()
         return [
             each.peer for each in tcp_sockets(self.host) if not each.is_listening and f"socket:[{each.inode}]" in held
         ]

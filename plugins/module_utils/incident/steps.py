@@ -9,8 +9,7 @@ from typing import Any
 
 from ..announce import announce
 from ..enforcement import Enforcement, Refused
-from ..guard import scripts
-from ..guard.transaction import WAIT_FOR_OTHER_RUN, Guarded, locked
+from ..guard.transaction import Guarded, once_settled
 from ..host import Unreadable
 from ..text import some
 from ..upgrade import drains
@@ -144,12 +143,8 @@ def _release(run: Enforcement, fate: str) -> list[str]:
 
 
 def release(run: Enforcement, request: Request) -> dict[str, Any]:
-    if run.check_mode:
-        return {"events": _release(run, request["frozen_work"])}
     # A revert that is still armed could bring the rules back.
-    with locked(
-        run.host, WAIT_FOR_OTHER_RUN, lambda: not any(map(run.host.exists, (scripts.ARMED, scripts.REVERTING)))
-    ):
+    with contextlib.nullcontext() if run.check_mode else once_settled(run.host):
         return {"events": _release(run, request["frozen_work"])}
 
 

@@ -13,6 +13,7 @@ from .. import host as host_module
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..host_program import install_program, remove_program
+from ..own_units import HEADER
 from ..packages import installed
 from ..probes.auditd import NETWORK_FILE_SYSTEMS
 from . import aide, check, database, installs, ledger, ownership, paths, program, scope
@@ -21,13 +22,12 @@ from .scope import Scope
 MODULES = (deferred, files, host_module, processes, text, installed)
 OWN_MODULES = (aide, check, database, installs, ledger, ownership, paths, scope, program)
 UNITS = "/etc/systemd/system"
-TIMER_LINK = f"{UNITS}/timers.target.wants/{paths.TIMER}"
+TIMER_LINK = systemd.boot_link(paths.TIMER)
 NEW_BASELINE = "new-baseline"
 # Beyond these, what a site has added is taken for data.
 MOST_EXTRA_FILES, MOST_EXTRA_GIB = 100_000, 50
-NOTICE = "# Written by gpusec.hardening. Changes here are overwritten.\n"
 # Neither unit depends on the policy, since a changed unit would need a daemon-reload.
-SERVICE = f"""{NOTICE}[Unit]
+SERVICE = f"""{HEADER}[Unit]
 Description=Compare drivers, firmware, container runtimes and access configuration with their baseline
 [Service]
 Type=oneshot
@@ -36,7 +36,7 @@ Nice=19
 CPUWeight=10
 IOWeight=10
 """
-TIMER = f"""{NOTICE}[Unit]
+TIMER = f"""{HEADER}[Unit]
 Description=Run AIDE when a check is due
 [Timer]
 OnCalendar=hourly
@@ -137,6 +137,6 @@ def apply(run: Enforcement, settings: Mapping[str, Any]) -> None:
     run.link(TIMER_LINK, f"../{paths.TIMER}")
     _keep_baseline(run, wanted, settings["accept"])
     if run.check_mode or host.exists(paths.BASELINE):
-        run.write(paths.HAD_BASELINE, NOTICE, 0o600, show=False)
+        run.write(paths.HAD_BASELINE, HEADER, 0o600, show=False)
     if systemd.is_running(host) and not systemd.is_active(host, paths.TIMER):
         run.run(["systemctl", "start", paths.TIMER])

@@ -8,7 +8,7 @@ import tempfile
 from typing import Any
 
 from .. import own_units
-from ..access.accounts import BREAK_GLASS_SHELL
+from ..access.accounts import BREAK_GLASS_SHELL, local_accounts
 from ..enforcement import Enforcement, Refused
 from ..files import make_folder
 from ..host import Host
@@ -33,8 +33,7 @@ def _missing_packages(host: Host, protocol: str) -> list[str]:
 
 
 def _break_glass_uids(host: Host) -> list[str]:
-    rows = (line.split(":") for line in (host.read("/etc/passwd") or "").splitlines())
-    return [row[2] for row in rows if row[6:] == [BREAK_GLASS_SHELL]]
+    return [str(each.uid) for each in local_accounts(host).values() if each.shell == BREAK_GLASS_SHELL]
 
 
 def _validate(host: Host, text: str, family: str) -> None:

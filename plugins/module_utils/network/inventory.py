@@ -65,9 +65,8 @@ class Inventory:
         """Of several holders the oldest is the owner, but systemd only while it has handed the socket to nobody."""
         hidden = 0
         for process in sorted(self.daemon.processes, key=lambda each: (each.pid == 1, each.start_ticks)):
-            folder = f"/proc/{process.pid}/fd"
             try:
-                targets = [self.host.link(f"{folder}/{number}") or "" for number in self.host.names(folder) or ()]
+                targets = process.open_files()
             except Unreadable:
                 hidden += 1
                 continue

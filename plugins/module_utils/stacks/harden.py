@@ -234,7 +234,7 @@ class Stack:
             return
         if self.state["fabric"] == "nvlink5":
             self.run.write("/etc/modules-load.d/gpusec-nvlsm.conf", "# Written by gpusec.hardening.\nib_umad\n", 0o644)
-        link = f"/etc/systemd/system/multi-user.target.wants/{FABRIC_UNIT}"
+        link = systemd.boot_link(FABRIC_UNIT)
         unit = next((path for each in systemd.UNIT_FOLDERS if host.exists(path := f"{each}/{FABRIC_UNIT}")), None)
         if unit and not host.exists(link):
             self.run.link(link, unit)

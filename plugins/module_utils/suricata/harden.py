@@ -21,7 +21,7 @@ from ..host import Host, Unreadable
 from ..text import some
 from . import config, state
 
-BOOT_LINK = f"/etc/systemd/system/multi-user.target.wants/{state.UNIT}"
+BOOT_LINK = systemd.boot_link(state.UNIT)
 PACKAGED_UNIT = "/etc/systemd/system/suricata.service"
 PACKAGED_TABLES = ("classification.config", "reference.config")
 TABLE_FOLDERS = ("/etc/suricata", "/usr/share/suricata", "/usr/local/etc/suricata", "/usr/local/share/suricata")

@@ -13,7 +13,6 @@ from ..processes import list_processes
 from .metrics import Metrics
 from .paths import COLLECTOR
 
-DRIVERS = {"nvidia": "nvidia", "amd": "amdgpu"}
 MEASURES = {
     "utilization": "gpu_utilization_ratio",
     "memory_used": "gpu_memory_used_bytes",
@@ -62,7 +61,7 @@ def read(host: Host, state: dict[str, Any], metrics: Metrics) -> tuple[dict[str,
     for vendor, on_bus in pci.list_gpus(host).items():
         metrics.add("gpus", len(on_bus), vendor=vendor)
         # One that is bound to another driver, such as vfio-pci, is a guest's.
-        ours = [gpu for gpu in on_bus if gpu["driver"] in (None, DRIVERS[vendor])]
+        ours = [gpu for gpu in on_bus if gpu["driver"] in (None, pci.DRIVERS[vendor])]
         gpus.update({gpu["pci_address"]: {**gpu, "vendor": vendor, "is_up": False} for gpu in ours})
     amd = [address for address, gpu in gpus.items() if gpu["driver"] == "amdgpu"]
     readers = {address: functools.partial(_read_amd, host, address) for address in amd}

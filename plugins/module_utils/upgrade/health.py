@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..busy import KUBELETS
-from ..gpu import facts, nvidia_smi
+from ..gpu import facts, nvidia_smi, pci
 from ..host import Host, Unreadable
 from ..processes import list_processes
 
@@ -14,7 +14,6 @@ from ..processes import list_processes
 FABRIC_MANAGER = "nv-fabricmanage"
 SERVICES = ("slurmd", *KUBELETS, "dockerd", "containerd", "crio", FABRIC_MANAGER, "nvlsm", "nvidia-imex")
 NVSWITCHES = "/proc/driver/nvidia-nvswitch/devices"
-DRIVERS = {"nvidia": "nvidia", "amd": "amdgpu"}
 
 
 def _nvswitch_fabric(host: Host, gpus: list[dict[str, Any]]) -> dict[str, str]:
@@ -24,7 +23,7 @@ def _nvswitch_fabric(host: Host, gpus: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def _xgmi_peers(host: Host, address: str) -> int:
-    return sum(name.startswith("node") for name in host.names(f"/sys/bus/pci/devices/{address}/xgmi_hive_info") or ())
+    return sum(name.startswith("node") for name in host.names(f"{pci.DEVICES}/{address}/xgmi_hive_info") or ())
 
 
 def read(host: Host) -> dict[str, Any]:
@@ -59,7 +58,7 @@ def read(host: Host) -> dict[str, Any]:
 def _gpu_problems(before: Mapping[str, Any], now: Mapping[str, Any], version: str | None) -> Iterator[str]:
     """`version` is None if no role manages this vendor's driver, and empty if the role cannot foretell it."""
     is_managed = version is not None and before["driver"] != "vfio-pci"
-    driver = DRIVERS[now["vendor"]] if is_managed else before["driver"]
+    driver = pci.DRIVERS[now["vendor"]] if is_managed else before["driver"]
     if driver and now["driver"] != driver:
         yield f"is bound to {now['driver'] or 'no driver'}, not to {driver}"
         return
