@@ -45,6 +45,9 @@ def load_nvidia(files: dict[str, str]) -> None:
         make_node(node, options.get("NVreg_DeviceFileMode", 0o666), options.get("NVreg_DeviceFileGID", 0))
     for minor, node in enumerate(("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")):
         make_node(node, 0o666, device=os.makedev(UVM_MAJOR, minor))
+    # The copy below misses what is loaded later, and cryptsetup reads it too. A container's kernel is not the lab's.
+    if not Path("/run/systemd/container").exists():
+        subprocess.run(["modprobe", "dm_mod"], check=False)
     # The real nvidia-modprobe looks its major number up here.
     devices = Path("/proc/devices").read_text().replace("\n", f"\n {UVM_MAJOR} nvidia-uvm\n", 1)
     (LIVE / "devices").write_text(devices)
