@@ -36,8 +36,15 @@ def _siem(authority, sender):
 
 
 def _drivers(node, mirror):
-    equip(node, mirror)
-    loading = LOAD_AT_BOOT.format(kernel=kernel_of(RELEASE), versions=f"{OLD}|{NEW}")
+    if node.lab.kind == "vm":
+        # Its kernel is real, and only the headers are a stand-in.
+        kernel = node.sh("uname -r")
+        node.sh(f"mkdir /lib/modules/{kernel}/build")
+        mirror.subscribe(node, "distribution", "distribution", mirror.distribution)
+    else:
+        kernel = kernel_of(RELEASE)
+        equip(node, mirror)
+    loading = LOAD_AT_BOOT.format(kernel=kernel, versions=f"{OLD}|{NEW}")
     node.write("/etc/systemd/system/lab-replay.service.d/installed.conf", loading)
     return {**mirror.add_nvidia(OLD, NEW), "nvidia_stack_version": OLD, "rocm_stack_version": "7.2.4"}
 

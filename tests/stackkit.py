@@ -43,7 +43,7 @@ KEY_FILES = {"ubuntu2404": "3bf863cc", "debian12": "3bf863cc", "debian13": "8793
 PCI, MODULES = "/run/replay/root/sys/bus/pci/devices", "/run/replay/root/sys/module"
 BUILD = """
 if [ -e /run/lab-pause ]; then touch /run/lab-paused; sleep 9000; fi
-for kernel in $(ls /lib/modules | grep '^9'); do
+for kernel in $(ls /lib/modules); do
     [ -e /lib/modules/$kernel/build ] || continue
     if [ -x /usr/sbin/dkms ]; then dkms install --force {name}/{version} -k $kernel
     else install -D /usr/src/{name}-{version}/built /lib/modules/$kernel/updates/dkms/{name}.ko; depmod $kernel; fi

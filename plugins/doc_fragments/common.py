@@ -25,6 +25,21 @@ options:
     required: true
 """
 
+    FILES = r"""
+options:
+  files:
+    description: The files.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      path: {description: Where it goes., type: path, required: true}
+      content: {description: Its text., type: str}
+      link: {description: Make it a symbolic link to this., type: str}
+      mode: {description: Its mode in octal., type: str, default: "0644"}
+      wanted: {description: If false it is removed., type: bool, default: true}
+"""
+
     GUARDED = r"""
 options:
   request:

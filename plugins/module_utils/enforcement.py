@@ -10,7 +10,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import deferred
+from . import deferred, quick_start  # noqa: F401 pylint: disable=unused-import
 from .busy import running_work
 from .files import make_folder, replace_file
 from .host import Host, Unreadable

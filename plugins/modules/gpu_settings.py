@@ -7,8 +7,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_settings
 short_description: Put GPU isolation settings in force
-description: Sets device access and GPU modes on the running host, where the host is idle.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.gate]
+description: Makes the devices' group and writes the role's files. Then, on an idle host, it sets device access and GPU modes.
+extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.gate, gpusec.hardening.common.files]
 options:
   restrict_devices: {description: See C(gpu_isolation_restrict_devices)., type: bool, required: true}
   device_group: {description: See C(gpu_isolation_device_group)., type: str, required: true}
@@ -40,6 +40,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.enforcement import GATE_ARGUMENTS, enforce
 from ..module_utils.gpu.isolation import apply
+from ..module_utils.listed_files import FILES_ARGUMENT
 
 ARGUMENTS = {
     "restrict_devices": {"type": "bool", "required": True},
@@ -54,7 +55,8 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    enforce(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), apply)
+    arguments = {**ARGUMENTS, **FILES_ARGUMENT, **GATE_ARGUMENTS}
+    enforce(AnsibleModule(argument_spec=arguments, supports_check_mode=True), apply)
 
 
 if __name__ == "__main__":

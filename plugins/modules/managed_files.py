@@ -8,19 +8,7 @@ DOCUMENTATION = r"""
 module: managed_files
 short_description: Write, link or remove several files in one call
 description: Each file is replaced atomically and belongs to root. Missing folders are made.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
-options:
-  files:
-    description: The files.
-    type: list
-    elements: dict
-    required: true
-    suboptions:
-      path: {description: Where it goes., type: path, required: true}
-      content: {description: Its text., type: str}
-      link: {description: Make it a symbolic link to this., type: str}
-      mode: {description: Its mode in octal., type: str, default: "0644"}
-      wanted: {description: If false it is removed., type: bool, default: true}
+extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.files]
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -41,39 +29,15 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import Enforcement, enforce
-
-
-def apply(run: Enforcement, params: dict[str, Any]) -> None:
-    for file in params["files"]:
-        if not file["wanted"]:
-            run.remove(file["path"])
-        elif file["link"]:
-            run.link(file["path"], file["link"])
-        else:
-            run.write(file["path"], file["content"], int(file["mode"], 8))
+from ..module_utils.enforcement import enforce
+from ..module_utils.listed_files import FILES_ARGUMENT, put_files
 
 
 def main() -> None:
-    file = {
-        "path": {"type": "path", "required": True},
-        "content": {"type": "str"},
-        "link": {"type": "str"},
-        "mode": {"type": "str", "default": "0644"},
-        "wanted": {"type": "bool", "default": True},
-    }
-    files = {
-        "type": "list",
-        "elements": "dict",
-        "required": True,
-        "options": file,
-        "required_one_of": [("content", "link")],
-    }
-    enforce(AnsibleModule(argument_spec={"files": files}, supports_check_mode=True), apply)
+    module = AnsibleModule(argument_spec=FILES_ARGUMENT, supports_check_mode=True)
+    enforce(module, lambda run, params: put_files(run, params["files"]))
 
 
 if __name__ == "__main__":

@@ -38,10 +38,7 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.quick_start import hasten_imports
-
-hasten_imports()
-
+from ..module_utils import quick_start  # noqa: F401 pylint: disable=unused-import
 from ..module_utils.host import Host
 from ..module_utils.observe import observe
 

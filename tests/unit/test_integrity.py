@@ -376,4 +376,4 @@ def test_no_role_changes_a_host_behind_the_ledgers_back():
         for task in tasks_in(yaml.load(path.read_text(), yaml.CSafeLoader))
         if unrecorded & set(task) and "delegate_to" not in task
     ]
-    assert found == [], "AIDE would raise an alarm: use gpusec.hardening.package, system_group or managed_files"
+    assert found == [], "AIDE would raise an alarm: use gpusec.hardening.package or managed_files"

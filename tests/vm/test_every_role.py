@@ -15,7 +15,6 @@ BEYOND_THE_ROLES = {
     "platform.secure_boot": "the firmware's setting",
     "platform.lockdown": "it follows Secure Boot",
     "platform.usb": "no role blocks USB",
-    "platform.kernel_reboot": "the stand-in driver is built for a stand-in kernel, which never boots",
     "luks.root_disk": "it is encrypted when the system is installed",
     "logs.clock": "the lab has no time server",
     "docker.authorization": "the lab has no such plugin",

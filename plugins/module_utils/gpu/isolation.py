@@ -11,6 +11,7 @@ from .. import systemd
 from ..access.accounts import look_up
 from ..enforcement import Enforcement, Refused
 from ..host import Unreadable, attempt
+from ..listed_files import put_files
 from ..modprobe import configured_options
 from ..telemetry.pause import collector_paused
 from . import amd_sysfs, nodes, nvidia, pci
@@ -21,10 +22,28 @@ UDEV_RULES = "/etc/gpusec/gpu-devices.rules"
 UDEV_LINK = "/etc/udev/rules.d/72-gpusec-gpu.rules"
 DEVICE_WATCH = "gpusec-gpu-devices.path"
 MODULE_OPTIONS = "/etc/modprobe.d/zz-gpusec-gpu.conf"
+# What the role's template writes there for a number that only the host knows.
+GROUP_ID = "(the group's id)"
 # The driver's daemons drop to these accounts, and lose the GPUs unless they are in the group.
 DRIVER_ACCOUNTS = ("nvidia-persistenced", "nvpd", "nvidia-dcgm")
 SHOWN_AS = {"NVreg_RestrictProfilingToAdminUsers": "RmProfilingAdminOnly"}
 SWITCH = {"enabled": "1", "disabled": "0"}
+
+
+def _group_id(run: Enforcement, group: str) -> str:
+    """The group is made if need be. In check mode it then has no id yet."""
+    with contextlib.suppress(KeyError):
+        return str(grp.getgrnam(group).gr_gid)
+    run.run(["groupadd", "--system", group])
+    return GROUP_ID if run.check_mode else str(grp.getgrnam(group).gr_gid)
+
+
+def _write_files(run: Enforcement, params: dict[str, Any]) -> None:
+    files = {file["path"]: dict(file) for file in params["files"]}
+    if params["restrict_devices"]:
+        options = files[MODULE_OPTIONS]
+        options["content"] = options["content"].replace(GROUP_ID, _group_id(run, params["device_group"]))
+    put_files(run, files.values())
 
 
 def add_members(run: Enforcement, group: str, users: list[str]) -> None:
@@ -143,6 +162,7 @@ def _refresh_initramfs(run: Enforcement, modules: list[str]) -> None:
 
 
 def apply(run: Enforcement, params: dict[str, Any]) -> None:
+    _write_files(run, params)
     if params["restrict_devices"]:
         add_members(run, params["device_group"], params["device_users"])
         restrict_nodes(run, params["device_group"], params["remap_account"])

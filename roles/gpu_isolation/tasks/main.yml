@@ -5,12 +5,6 @@
     programs: [setfacl]
   register: __gpu_isolation_host
 
-- name: Make the group that may use the GPUs
-  gpusec.hardening.system_group:
-    name: "{{ __gpu_isolation_policy.gpu_isolation_device_group }}"
-  when: __gpu_isolation_restricts
-  register: __gpu_isolation_group
-
 - name: Install setfacl
   gpusec.hardening.package:
     name: acl
@@ -21,8 +15,8 @@
     - not ansible_check_mode
 
 # Units are enabled by link, because `systemctl enable` reloads the manager.
-- name: Write the module options, device rules and boot units
-  gpusec.hardening.managed_files:
+- name: Write the module options, device rules and boot units, and put them in force where that hurts no job
+  gpusec.hardening.gpu_settings:
     files:
       - path: /etc/modprobe.d/zz-gpusec-gpu.conf
         content: "{{ lookup('ansible.builtin.template', 'modprobe.conf.j2') }}"
@@ -52,10 +46,6 @@
       - path: /etc/systemd/system/multi-user.target.wants/gpusec-gpu-modes.service
         link: ../gpusec-gpu-modes.service
         wanted: "{{ __gpu_isolation_has_boot_modes }}"
-  register: __gpu_isolation_files
-
-- name: Put the settings in force where that hurts no job
-  gpusec.hardening.gpu_settings:
     restrict_devices: "{{ __gpu_isolation_restricts }}"
     device_group: "{{ __gpu_isolation_policy.gpu_isolation_device_group }}"
     device_users: "{{ __gpu_isolation_policy.gpu_isolation_device_users }}"
