@@ -452,6 +452,16 @@ def test_a_deferred_step_turns_its_own_failure_into_pending(site):
     ]
 
 
+@pytest.mark.parametrize("check", ["nvidia.mig", "nvidia.mps_shared"])
+def test_a_gpu_whose_device_node_is_not_known_does_not_count_as_unshared(site, check):
+    site.two_users()
+    site.process(40, "nvidia-cuda-mps-server")
+    record = site.record(check)
+    for gpu in record["probes"]["gpus"]["gpus"]:
+        gpu["device_minor"] = None
+    assert findings_of(record)[check]["status"] == "unknown"
+
+
 def test_no_secret_of_the_host_reaches_the_evidence(site):
     site.process(60, "python", holds=["/dev/nvidia0"], arguments=["--token=PLANTED"])
     site.process(20, "dockerd", arguments=["--https-proxy=https://user:PLANTED@proxy"])

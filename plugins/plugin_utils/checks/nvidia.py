@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils.host import Unreadable
 from ...module_utils.text import some
 from .base import FIRMWARE, SIDE_CHANNEL, NotApplicable, Policy, Probes, Verdict, check, failed, passed, passed_if
 from .each_gpu import Gpu, each_gpu, hosts_own_gpus, mode_verdict, told, unmet_option
@@ -22,6 +23,8 @@ NO_CLIENTS = (
 
 def _tenants(probes: Probes, gpu: Gpu) -> list[str]:
     """Who has work on a GPU. Each container counts as one, since most run as root whoever started them."""
+    if gpu["device_minor"] is None:
+        raise Unreadable("its device node is not known, so neither are its users")
     node = f"/dev/nvidia{gpu['device_minor']}"
     holders = probes["gpu_users"]["holders"]
     clients = [each for each in holders if node in each["devices"] and each["name"] not in NO_CLIENTS]
