@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import datetime
 import functools
 import hashlib
 import json
@@ -22,8 +23,9 @@ MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 MAX_NAME = 200
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
 # What evidence of the wrong shape can raise.
-MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError)
+MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
 
 
 class Observed(dict):  # type: ignore[type-arg]
@@ -43,7 +45,8 @@ class Observed(dict):  # type: ignore[type-arg]
 
 
 def moment(since_epoch: float) -> str:
-    return time.strftime(TIME_FORMAT, time.gmtime(since_epoch))
+    # For a host's absurd number this raises one of MISSHAPEN, where gmtime raises OSError.
+    return (EPOCH + datetime.timedelta(seconds=int(since_epoch))).strftime(TIME_FORMAT)
 
 
 def now() -> str:

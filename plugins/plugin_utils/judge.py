@@ -36,10 +36,10 @@ FLEET_PASSES: dict[str, Callable[[Iterable[Record]], Mapping[str, Any]]] = {"pee
 
 def _deferred_step(probes: Probes, check: Check) -> str | None:
     try:
-        step: str | None = probes["deferred"].get(check.id)
+        step = probes["deferred"].get(check.id)
     except (Unreadable, *MISSHAPEN):
         return None
-    return step
+    return step if isinstance(step, str) else None
 
 
 def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:

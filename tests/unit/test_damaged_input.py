@@ -83,6 +83,22 @@ def test_whatever_one_host_sends_every_report_is_written_and_the_others_stand(ke
     assert by_check(report, "sound")["ssh.password_auth"]["status"] == "pass"
 
 
+@pytest.mark.parametrize(
+    ("path", "value", "check", "status"),
+    [
+        (("deferred",), {"auditd.lost_records": 7}, "auditd.lost_records", "fail"),
+        (("auditd", "config", "max_log_file"), float("inf"), "auditd.log_bounds", "unknown"),
+        (("host_certificate", "left"), 10**400, "tls.host_certificate", "unknown"),
+        (("images", "scanner", "last_scan", "finished"), 1e308, "image.scanning", "unknown"),
+        (("images", "scanner", "last_scan", "finished"), 10**18, "image.scanning", "unknown"),
+    ],
+    ids=["step", "infinity", "huge", "past time_t", "past gmtime"],
+)
+def test_an_absurd_number_spoils_one_finding_and_not_the_report(kept, path, value, check, status):
+    probes = with_value(kept["probes"], ("auditd", "status", "lost"), 1)
+    assert findings_of({**kept, "probes": with_value(probes, path, value)})[check]["status"] == status
+
+
 def test_whatever_a_variable_holds_it_is_accepted_or_refused_in_words():
     chance, refused = seeded("policy"), 0
     given = {**{name: value for role in roles.names() for name, value in roles.defaults(role).items()}, **VARIABLES}

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils.host import Unreadable
+from ..evidence import MISSHAPEN
 
 Gpu = Mapping[str, Any]
 # By `likeness`, how many GPUs report each version.
@@ -44,7 +45,7 @@ def listed_gpus(record: Mapping[str, Any]) -> list[Gpu] | None:
         census(gpus)
         texts = [gpu[field] or "" for gpu in gpus for field in ("pci_address", "name", "serial", "uuid", "driver")]
         is_whole = not record["probes"]["gpus"]["gaps"] and all(isinstance(gpu["missing"], dict) for gpu in gpus)
-    except (Unreadable, LookupError, TypeError, AttributeError):
+    except (Unreadable, *MISSHAPEN):
         return None
     return gpus if is_whole and all(isinstance(text, str) for text in texts) else None
 
