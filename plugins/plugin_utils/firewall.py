@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..module_utils.network.ports import spelt
 from .allow_list import admin_services
+from .policy.volumes import tang_endpoints
 
 
 def plan_of(policy: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -31,12 +31,7 @@ def plan_of(policy: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def needed_servers(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
     """What other roles connect to, and whose loss would show only later: at the next boot, or never."""
-    urls = [urlsplit(each["url"]) for each in policy["luks_tang_servers"]]
-    servers = [
-        {"what": "the Tang server", "name": url.hostname, "port": url.port or (443 if url.scheme == "https" else 80)}
-        for url in urls
-        if url.hostname
-    ]
+    servers = [{"what": "the Tang server", "name": name, "port": port} for name, port in tang_endpoints(policy)]
     if policy.get("log_shipping_host"):
         servers.append({"what": "the SIEM", "name": policy["log_shipping_host"], "port": policy["log_shipping_port"]})
     return servers

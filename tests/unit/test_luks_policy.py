@@ -44,6 +44,7 @@ def site(variables=(), **changes):
         (site({"luks_tang_servers": [TANG, {**TANG, "url": "http://tang/"}]}, unlock="tang"), "different servers"),
         (site({"luks_tang_servers": [TANG], "luks_tang_threshold": 2}, unlock="tang"), "luks_tang_threshold"),
         (site({"luks_tang_servers": [{**TANG, "url": "http://a:PLANTED@tang"}]}, unlock="tang"), "no password"),
+        (site({"luks_tang_servers": [{**TANG, "url": "http://tang:75000"}]}, unlock="tang"), "host or port"),
         (site({"luks_pkcs11": {**HSM, "pin_sealed_by": "tang"}}, unlock="pkcs11"), "luks_tang_servers needs"),
         (site({"luks_pkcs11": {**HSM, "pin": "PLANTED", "pin_file": "/pin"}}, unlock="pkcs11"), "both"),
         (site(unlock="pkcs11"), "luks_pkcs11.module"),

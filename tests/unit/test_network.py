@@ -15,6 +15,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.network import ha
 from ansible_collections.gpusec.hardening.plugins.module_utils.probes.listeners import listeners
 from ansible_collections.gpusec.hardening.plugins.module_utils.tls import paths
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import firewall
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid
 from hypothesis import given, strategies
 from kit import default_policy, policy, problems
 from netkit import Servers, add_socket, listen, publish, self_signed, sockets_of
@@ -293,6 +294,11 @@ def test_an_outbound_limit_must_keep_tang(host):
     tang = [{"url": "http://10.2.0.7"}, {"url": "https://10.2.0.8"}]
     needed = firewall.needed_servers(default_policy(luks_tang_servers=tang))
     assert foresight.unreachable(host, {**PLAN, **out()}, needed) == ["the Tang server 10.2.0.7 port 80"]
+
+
+def test_a_tang_server_that_no_volume_uses_yet_is_refused_in_words():
+    with pytest.raises(Invalid, match="host or port"):
+        firewall.needed_servers(default_policy(luks_tang_servers=[{"url": "http://tang:http"}]))
 
 
 def test_dockers_clients_need_an_authority_that_signs_for_no_host(tmp_path):

@@ -7,9 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...module_utils.luks.keyring import is_measured
 from ...module_utils.ssh import keys
+from .values import Invalid
 
 RANDOM = "random"
 MOST_VOLUMES, MOST_SERVERS = 64, 4
@@ -105,6 +107,15 @@ def _escrow_problems(policy: dict[str, Any], is_needed: bool) -> Iterator[str]:
         yield "luks_escrow_dir must be the absolute path of a lasting folder on the controller, for the recovery keys."
 
 
+def tang_endpoints(policy: Mapping[str, Any]) -> list[tuple[str, int]]:
+    """Each server's name and port. Raises Invalid, since the preflight vets only servers that a volume relies on."""
+    try:
+        urls = [urlsplit(server["url"]) for server in policy["luks_tang_servers"]]
+        return [(url.hostname, url.port or (443 if url.scheme == "https" else 80)) for url in urls if url.hostname]
+    except ValueError:
+        raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
+
+
 def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
     servers = policy["luks_tang_servers"]
     for index, server in enumerate(servers):
@@ -116,6 +127,10 @@ def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
             yield from _misfit(f"luks_tang_servers[{index}].url", server["url"], url)
         thumbprint = (r"[A-Za-z0-9_-]{43}|[A-Za-z0-9_-]{27}", "what `tang-show-keys` prints on the server")
         yield from _misfit(f"luks_tang_servers[{index}].thumbprint", server["thumbprint"], thumbprint)
+    try:
+        tang_endpoints(policy)
+    except Invalid as error:
+        yield from error.problems
     if not 1 <= len(servers) <= MOST_SERVERS or len({each["url"] for each in servers}) < len(servers):
         yield f"luks_tang_servers needs from 1 to {MOST_SERVERS} different servers, since a volume relies on Tang."
     elif not 1 <= policy.get("luks_tang_threshold", 1) <= len(servers):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from ...module_utils.incident import endpoints
 from ..policy.response import PURPOSES
 from ..policy.values import Invalid
+from ..policy.volumes import tang_endpoints
 
 SSH_PORT = 22
 
@@ -17,13 +17,7 @@ def _services(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
     found = []
     if policy.get("log_shipping_host"):
         found.append(("SIEM", policy["log_shipping_host"].strip("[]"), int(policy["log_shipping_port"])))
-    for server in policy["luks_tang_servers"]:
-        try:
-            url = urlsplit(server["url"])
-            found.append(("Tang", url.hostname or "", url.port or (443 if url.scheme == "https" else 80)))
-        except ValueError:
-            raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
-    return found
+    return found + [("Tang", *each) for each in tang_endpoints(policy)]
 
 
 def request(policy: Mapping[str, Any], ssh_client: list[str]) -> dict[str, Any]:
