@@ -11,6 +11,7 @@ from urllib.parse import quote
 from ...module_utils.host import Host, Output, Unreadable
 from ...module_utils.upgrade.drains import REASON
 from ..policy.upgrade import KUBERNETES_NAME
+from ..user_files import located
 
 ANNOTATION = "gpusec.hardening/drain-reason"
 FIELD_MANAGER = "gpusec-upgrade"
@@ -76,7 +77,7 @@ class KubernetesNode:
         self.name = name
         self.reason = reason
         self.evict_kinds = evict_kinds
-        self.kubectl = ["kubectl", f"--kubeconfig={kubeconfig}", "--request-timeout=60s"]
+        self.kubectl = ["kubectl", f"--kubeconfig={located(kubeconfig)}", "--request-timeout=60s"]
 
     def _run(self, *arguments: str, stdin: str = "") -> Output:
         return Host(timeout=SECONDS).run([*self.kubectl, *arguments], stdin=stdin)
