@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
 import json
+import multiprocessing
 import re
 from typing import Any
+
+from ansible.utils.display import Display
 
 from ..module_utils.files import replace_file
 from ..plugin_utils.action import PolicyAction
 from ..plugin_utils.policy.values import Invalid
 from ..plugin_utils.upgrade import summary
 from ..plugin_utils.upgrade.ledger import FAILURES, of_this_run
+
+
+# Once Ansible has lost a whole batch it runs no further task, not even of a later play. It imports an action before it
+# forks, so this is registered in the process that ends last.
+@atexit.register
+def _sum_up_if_cut_short() -> None:
+    ledger = of_this_run()
+    if not multiprocessing.parent_process() and ledger.is_open:
+        Display().display(f"The run ended early.\n{summary.render(summary.outcomes(ledger, ledger.hosts))}")
 
 
 class ActionModule(PolicyAction):
@@ -30,6 +43,7 @@ class ActionModule(PolicyAction):
         ledger = of_this_run()
         results = summary.outcomes(ledger, ledger.hosts)
         self._display.display(f"\n{summary.render(results)}")
+        ledger.close()
         path = self.join_run(self.policy(task_vars)).folder / "upgrade.json"
         replace_file(str(path), json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n", 0o640)
         unfinished = sum(result["outcome"] in FAILURES for result in results)

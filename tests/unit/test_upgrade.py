@@ -218,6 +218,11 @@ def test_a_name_from_the_host_is_no_option_of_kubectl():
         KubernetesNode("--all", "config", [])
 
 
+def test_a_kubeconfig_may_start_with_a_tilde(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert f"--kubeconfig={tmp_path}/.kube/config" in KubernetesNode("gpu1", "~/.kube/config", []).kubectl
+
+
 def test_the_summary_groups_hosts_and_passes_no_control_codes():
     results = [{"host": name, "outcome": "failed", "detail": "bad\x1b[2J"} for name in "ab"]
     assert summary.render([{"host": "c", "outcome": "current", "detail": ""}, *results]).splitlines() == [
@@ -236,3 +241,16 @@ def test_upgrade_has_no_default_hosts(tmp_path):
     done = ansible(tmp_path, "--inventory=absent.invalid,", "gpusec.hardening.upgrade", "--check")
     assert done.returncode
     assert "upgrade reboots hosts, so name them" in done.said
+
+
+@pytest.mark.parametrize("is_cut_short", [True, False])
+def test_a_roll_out_is_summed_up_once_even_if_ansible_loses_a_whole_batch(tmp_path, is_cut_short):
+    plays = [
+        {"tasks": [{"gpusec.hardening.rollout": {"state": "started", "batch": "1"}, "run_once": True}]},
+        {"tasks": [{"ansible.builtin.fail": {}, "when": is_cut_short}], "serial": 1},
+        {"tasks": [{"gpusec.hardening.rollout": {"state": "ended"}, "run_once": True}]},
+    ]
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, **each} for each in plays]))
+    done = ansible(tmp_path, "--inventory=a.invalid,b.invalid", "--extra-vars=gpusec_hosts=all", "play.yml")
+    assert done.said.count("roll-out stopped: 2 a.invalid, b.invalid") == 1, done.stdout
+    assert ("The run ended early" in done.said) == is_cut_short

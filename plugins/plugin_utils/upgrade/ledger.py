@@ -86,6 +86,14 @@ class Ledger:
     def is_stopped(self) -> bool:
         return (self.folder / "stopped").exists()
 
+    def close(self) -> None:
+        (self.folder / "closed").touch()
+
+    @property
+    def is_open(self) -> bool:
+        """It was started, and has not been summed up."""
+        return (self.folder / "names").exists() and not (self.folder / "closed").exists()
+
     def is_proven(self, kind: object) -> bool:
         return (self.folder / "proven" / _digest(kind)).exists()
 
