@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import re
 from typing import Any
 
 from ...module_utils.ssh.keys import FIELD_COUNTS, Key, wire_strings
+from ...module_utils.tls.pem import CERTIFICATE
 
 # ansible-core depends on it, but ansible-test imports each plugin without it.
 with contextlib.suppress(ImportError):
@@ -17,7 +17,6 @@ with contextlib.suppress(ImportError):
     from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
 
 FORMAT = b"ssh-sk-attest-v01"
-PEM = re.compile(r"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 HAS_CREDENTIAL = 0x40
 # Authenticator data: the application's hash (32 bytes), flags (1), a counter (4), the model (16), the credential's length (2).
 FLAGS_AT, CREDENTIAL_LENGTH_AT = 32, 53
@@ -25,7 +24,7 @@ FLAGS_AT, CREDENTIAL_LENGTH_AT = 32, 53
 
 def load_makers(text: str) -> list[x509.Certificate]:
     """Raises ValueError unless the text holds PEM certificates."""
-    found = [x509.load_pem_x509_certificate(block.encode()) for block in PEM.findall(text)]
+    found = [x509.load_pem_x509_certificate(block.encode()) for block in CERTIFICATE.findall(text)]
     if not found:
         raise ValueError("it holds no PEM certificate")
     return found
