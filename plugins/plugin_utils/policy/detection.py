@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .values import out_of_range
+
 ROLE = "intrusion_detection"
 PATH = re.compile(r"(/(?!\.\.?(/|$))[\w.+-]+)*/(?!\.\.?$)[\w.+*-]+", re.ASCII)
 # Where data lives, or what is no file at all. A part of one may be watched, such as a service account's .ssh.
@@ -14,7 +16,7 @@ DATA_FOLDERS = ("/home", "/scratch", "/data", "/mnt", "/srv", "/tmp", "/var/tmp"
 NEVER_WATCHED = ("/proc", "/sys", "/dev", "/run", "/var/lib/docker", "/var/lib/containerd", "/var/lib/gpusec")
 ACCEPTED = r"changes-[0-9a-f]{16}|new-baseline"
 MOST_FEEDS = 50
-RANGES = {f"{ROLE}_interval_hours": 168, f"{ROLE}_feed_max_age_days": 3650, "gpusec_drill_timeout": 3600}
+RANGES = {f"{ROLE}_interval_hours": (1, 168), f"{ROLE}_feed_max_age_days": (1, 3650), "gpusec_drill_timeout": (1, 3600)}
 
 
 def _holds(pattern: str, path: str) -> bool:
@@ -59,8 +61,6 @@ def _suricata_problems(policy: Mapping[str, Any]) -> Iterator[str]:
 def problems(policy: dict[str, Any]) -> Iterator[str]:
     yield from _path_problems(policy)
     yield from _suricata_problems(policy)
-    for name, most in RANGES.items():
-        if not 1 <= policy.get(name, 1) <= most:
-            yield f"{name} must be from 1 to {most}, not {policy[name]}."
+    yield from out_of_range(policy, RANGES)
     for value in (value for value in policy.get(f"{ROLE}_accept", ()) if not re.fullmatch(ACCEPTED, value)):
         yield f"{ROLE}_accept has {value[:60]!r}. It takes the id that the check aide.changes shows, or new-baseline."

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from ...module_utils.trust import Untrusted, full_fingerprint
 from ..firmware import baseline
 from ..user_files import located
-from .values import Invalid
+from .values import Invalid, out_of_range
 
 
 def _is_bmc_url(url: str) -> bool:
@@ -70,8 +70,7 @@ def problems(policy: dict[str, Any]) -> list[str]:
     ]
     if len({update["name"] for update in updates}) < len(updates):
         found.append("gpu_firmware_updates has one name twice.")
-    if not 1 <= policy.get("gpu_firmware_timeout", 1) <= 86_400:
-        found.append("gpu_firmware_timeout must be from 1 to 86400.")
+    found += out_of_range(policy, {"gpu_firmware_timeout": (1, 86_400)})
     if policy.get("gpu_firmware_baseline"):
         path = located(policy["gpu_firmware_baseline"])
         try:

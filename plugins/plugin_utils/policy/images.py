@@ -8,13 +8,18 @@ from typing import Any
 
 from ..user_files import located
 from .limits import is_plain_url
+from .values import out_of_range
 
 # These releases were replaced by malware after their publisher's accounts were taken over.
 POISONED = ("0.69.4", "0.69.5", "0.69.6")
 # The first with --disable-telemetry and --skip-version-check.
 OLDEST = (0, 63, 0)
 LOOPBACK_URL = re.compile(r"http://(127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?/?")
-RANGES = {"max_age_days": (1, 3650), "timeout": (10, 86_400), "keep_free_percent": (0, 99)}
+RANGES = {
+    "image_scan_max_age_days": (1, 3650),
+    "image_scan_timeout": (10, 86_400),
+    "image_scan_keep_free_percent": (0, 99),
+}
 # For each source, the variables of which it needs one, and those that it would ignore.
 NEEDS = {"database": ("database", "host_database"), "server": ("server",), "clair": ("clair_reports",)}
 IGNORES = {"database": ("server", "clair_reports"), "server": ("clair_reports",), "clair": ("server",)}
@@ -64,8 +69,6 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
     }
     yield from _trivy_problems(given)
     yield from _source_problems(given)
-    for name, (least, most) in RANGES.items():
-        if not least <= given.get(name, least) <= most:
-            yield f"image_scan_{name} must be from {least} to {most}, not {given[name]}."
+    yield from out_of_range(policy, RANGES)
     if given.get("clair_reports"):
         policy["image_scan_clair_reports"] = str(located(given["clair_reports"]))

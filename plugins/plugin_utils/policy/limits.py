@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .values import out_of_form, out_of_range
+
 ACCOUNT_NAME = (r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}", "an account or group name: letters, digits and _ . @ -")
 FORMS = {
     "gpu_isolation_device_group": ACCOUNT_NAME,
@@ -49,14 +51,8 @@ def _bundle_problems(policy: Mapping[str, Any]) -> Iterator[str]:
 
 def problems(policy: Mapping[str, Any]) -> Iterator[str]:
     yield from _bundle_problems(policy)
-    for name, (pattern, form) in FORMS.items():
-        values = policy.get(name, [])
-        for value in values if isinstance(values, list) else [values]:
-            if not re.fullmatch(pattern, value):
-                yield f"{name} has {value[:80]!r}, which must be {form}."
-    for name, (least, most) in RANGES.items():
-        if not least <= policy.get(name, least) <= most:
-            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    yield from out_of_form(policy, FORMS)
+    yield from out_of_range(policy, RANGES)
     if policy.get("gpusec_host_timeout", 3600) <= policy.get("gpusec_tool_timeout", 0):
         yield "gpusec_host_timeout must be longer than gpusec_tool_timeout."
     for limit in policy.get("docker_hardening_default_ulimits", ()):

@@ -7,8 +7,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .tls import is_host_name
+from .values import out_of_range
 
-RANGES = {"port": (1, 65535), "queue_mb": (8, 1_000_000), "heartbeat_seconds": (5, 3600)}
+RANGES = {
+    "log_shipping_port": (1, 65535),
+    "log_shipping_queue_mb": (8, 1_000_000),
+    "log_shipping_heartbeat_seconds": (5, 3600),
+}
 API_FORMS = {
     "name": (r"[A-Za-z0-9][\w.-]{0,31}", "1 to 32 letters, digits or _ . -"),
     "path": (r"(/[^\\\"]*[^/\\\"])?", "a file's absolute path, with no backslash or double quote"),
@@ -34,9 +39,7 @@ def _api_problems(logs: list[dict[str, str]]) -> Iterator[str]:
 
 
 def problems(policy: Mapping[str, Any]) -> Iterator[str]:
-    for name, (least, most) in RANGES.items():
-        if not least <= (value := policy.get(f"log_shipping_{name}", least)) <= most:
-            yield f"log_shipping_{name} must be from {least} to {most}, not {value}."
+    yield from out_of_range(policy, RANGES)
     yield from _api_problems(policy.get("log_shipping_api_logs", []))
     host = policy.get("log_shipping_host")
     if not host or policy.get("log_shipping_remove"):

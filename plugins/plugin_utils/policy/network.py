@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils.network.ports import spelt
 from ...module_utils.network.services import SERVICES
-from .values import nearest
+from .values import nearest, out_of_range
 
 ROLE = "host_firewall"
 INTERFACE = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,13}[A-Za-z0-9_.*-]?"
@@ -71,5 +71,4 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
                 yield f"{name} has {written[:80]!r}, which must be an interface's name, or its start and a *."
     for index, entry in enumerate(policy.get(f"{ROLE}_allowed_listeners", ())):
         yield from _listener_problems(entry, f"{ROLE}_allowed_listeners[{index}]")
-    if not 0 <= policy.get(f"{ROLE}_certificate_days", 0) <= 3650:
-        yield f"{ROLE}_certificate_days must be from 0 to 3650."
+    yield from out_of_range(policy, {f"{ROLE}_certificate_days": (0, 3650)})

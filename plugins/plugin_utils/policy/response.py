@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...module_utils.incident import endpoints
+from ...module_utils.luks.blocks import is_under
+from .values import out_of_form, out_of_range
 
 PURPOSES = ("storage", "scheduler", "allow")
 FORMS = {
@@ -22,10 +23,6 @@ EVERYONES = ("/tmp", "/var/tmp")
 # Whatever their mode on some host.
 NEVER_TEMPORARY = ("/", "/dev", "/run", "/run/lock", "/var", "/var/lib", "/home", "/root", "/srv", "/mnt", "/opt")
 SYSTEM_TREES = ("/bin", "/boot", "/etc", "/lib", "/proc", "/sbin", "/sys", "/usr", "/var/log", "/var/lib/gpusec")
-
-
-def _is_under(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def _endpoint_problems(policy: Mapping[str, Any]) -> Iterator[str]:
@@ -49,7 +46,7 @@ def lasting_paths(policy: Mapping[str, Any]) -> list[str]:
     elsewhere = [
         path
         for path in map(posixpath.normpath, [*protected, *policy.get("auditd_policy_model_dirs", ())])
-        if not any(_is_under(path, mount) for mount in scratch)
+        if not any(is_under(path, mount) for mount in scratch)
     ]
     return sorted(
         {*elsewhere, *(posixpath.normpath(each["mount"]) for each in volumes if each["mount"] not in scratch)}
@@ -62,7 +59,7 @@ def _folder_problems(policy: dict[str, Any]) -> Iterator[str]:
         folder = policy[name][index] = "/" + posixpath.normpath(given).lstrip("/")
         if not given.startswith("/"):
             yield f"{name} has {given[:80]!r}, which must be an absolute path."
-        elif folder in NEVER_TEMPORARY or any(_is_under(folder, tree) for tree in SYSTEM_TREES):
+        elif folder in NEVER_TEMPORARY or any(is_under(folder, tree) for tree in SYSTEM_TREES):
             yield f"{name} has {folder}, which the system needs."
         elif folder not in EVERYONES and folder in lasting_paths(policy):
             yield f"{name} has {folder}, which the policy also names as a place for lasting data."
@@ -73,12 +70,7 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
     yield from _folder_problems(policy)
     if {"root", "0"} & set(policy.get("gpusec_incident_users", ())):
         yield "gpusec_incident_users names root. Name its jobs, containers or processes instead."
-    for name, (pattern, form) in FORMS.items():
-        given = policy.get(name, [])
-        misfits = [each for each in ([given] if isinstance(given, str) else given) if not re.fullmatch(pattern, each)]
-        yield from (f"{name} has {each[:80]!r}, which must be {form}." for each in misfits)
-    for name, (least, most) in RANGES.items():
-        if name in policy and policy[name] not in range(least, most + 1):
-            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    yield from out_of_form(policy, FORMS)
+    yield from out_of_range(policy, RANGES)
     for name in ("gpusec_incident_jobs", "gpusec_incident_pids"):
         yield from (f"{name} has {each}, which must be above 0." for each in policy.get(name, ()) if each < 1)

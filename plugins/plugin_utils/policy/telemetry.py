@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import ipaddress
-import re
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import roster
 from .limits import ACCOUNT_NAME
 from .tls import is_host_name
+from .values import out_of_form, out_of_range
 
 # The alert on silence waits ten minutes.
 RANGES = {"gpu_telemetry_port": (1024, 65535), "gpu_telemetry_interval": (15, 240)}
+FORMS = {
+    "gpu_telemetry_known_users": ACCOUNT_NAME,
+    "gpu_telemetry_node_collectors": ("[a-z][a-z0-9_]{0,40}", "a collector's name"),
+}
 
 
 def collector_settings(policy: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,23 +38,15 @@ def exporter_settings(policy: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def problems(policy: dict[str, Any]) -> Iterator[str]:
-    for name, (least, most) in RANGES.items():
-        if not least <= policy.get(name, least) <= most:
-            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    yield from out_of_range(policy, RANGES)
     if address := policy.get("gpu_telemetry_address"):
         try:
             policy["gpu_telemetry_address"] = str(ipaddress.ip_address(address.replace("%", "?")))
         except ValueError:
             yield f"gpu_telemetry_address has {address[:80]!r}, which must be one of the host's IP addresses."
-    forms: dict[str, tuple[Callable[[str], object], str]] = {
-        "gpu_telemetry_scrapers": (is_host_name, "a DNS name or an address, as in Prometheus's certificate"),
-        "gpu_telemetry_known_users": (re.compile(ACCOUNT_NAME[0]).fullmatch, ACCOUNT_NAME[1]),
-        "gpu_telemetry_node_collectors": (re.compile("[a-z][a-z0-9_]{0,40}").fullmatch, "a collector's name"),
-    }
-    for name, (is_valid, form) in forms.items():
-        for value in policy.get(name, []):
-            if not is_valid(value):
-                yield f"{name} has {value[:80]!r}, which must be {form}."
+    for name in itertools.filterfalse(is_host_name, policy.get("gpu_telemetry_scrapers", ())):
+        yield f"gpu_telemetry_scrapers has {name[:80]!r}, which must be a DNS name or an address, as in Prometheus's certificate."
+    yield from out_of_form(policy, FORMS)
     is_on = policy.get("gpu_telemetry_enabled") and not policy.get("gpu_telemetry_remove")
     if is_on and not policy.get("gpusec_tls_ca_file", True):
         yield "gpu_telemetry_enabled needs gpusec_tls_ca_file: the metrics are served only under mutual TLS."

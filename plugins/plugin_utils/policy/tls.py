@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .values import out_of_range
+
 LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 MOST_NAMES = 50
 LONGEST_DAYS = 825
@@ -33,5 +35,4 @@ def problems(policy: Mapping[str, Any]) -> Iterator[str]:
     for name in names[:MOST_NAMES]:
         if not is_host_name(name):
             yield f"gpusec_tls_names has {name[:80]!r}, which must be a DNS name with no wildcard, or an address."
-    if not 1 <= policy.get("gpusec_tls_days", 1) <= LONGEST_DAYS:
-        yield f"gpusec_tls_days must be from 1 to {LONGEST_DAYS}, not {policy['gpusec_tls_days']}."
+    yield from out_of_range(policy, {"gpusec_tls_days": (1, LONGEST_DAYS)})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -170,3 +170,19 @@ def without_secrets(value: Any, spec: Mapping[str, Any]) -> Any:
             key: without_secrets(item, options[key]) for key, item in value.items() if not options[key].get("no_log")
         }
     return value
+
+
+def out_of_range(policy: Mapping[str, Any], ranges: Mapping[str, tuple[int, int]]) -> Iterator[str]:
+    """`ranges` has each variable's least and most. One that the policy lacks was refused, or not read."""
+    for name, (least, most) in ranges.items():
+        if not least <= policy.get(name, least) <= most:
+            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+
+
+def out_of_form(policy: Mapping[str, Any], forms: Mapping[str, tuple[str, str]]) -> Iterator[str]:
+    """`forms` has a pattern for each variable, or for each item of a list, and that pattern in words."""
+    for name, (pattern, form) in forms.items():
+        given = policy.get(name, [])
+        for value in given if isinstance(given, list) else [given]:
+            if not re.fullmatch(pattern, value):
+                yield f"{name} has {value[:80]!r}, which must be {form}."

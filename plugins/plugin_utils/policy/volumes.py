@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...module_utils.luks.blocks import is_under
 from ...module_utils.luks.keyring import is_measured
 from ...module_utils.ssh import keys
-from .values import Invalid
+from .values import Invalid, out_of_range
 
 RANDOM = "random"
 MOST_VOLUMES, MOST_SERVERS = 64, 4
@@ -66,7 +67,7 @@ def _volume_problems(where: str, volume: dict[str, Any]) -> Iterator[str]:
     for field, form in FORMS.items():
         for value in volume[field] if isinstance(volume[field], list) else filter(None, [volume[field]]):
             yield from _misfit(f"{where}.{field}", value, form)
-    if mount in SYSTEM_FOLDERS or any(f"{mount}/".startswith(f"{tree}/") for tree in SYSTEM_TREES):
+    if mount in SYSTEM_FOLDERS or any(is_under(mount, tree) for tree in SYSTEM_TREES):
         yield f"{where}.mount is {mount}, which the boot needs. Encrypt that when the system is installed."
     if any(unit.startswith("ssh") for unit in volume["needed_by"]):
         yield f"{where}.needed_by names sshd, which must start also when the volume does not."
@@ -175,9 +176,7 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
         yield f"luks_tpm2_pcrs has {late[0]}, which changes after the boot's unlock, so no boot would match. Remove it."
     for path in policy.get("luks_protected_paths", ()):
         yield from _misfit("An entry of luks_protected_paths", path, (r"/.*", "an absolute path"))
-    for name, (least, most) in RANGES.items():
-        if not least <= policy.get(name, least) <= most:
-            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    yield from out_of_range(policy, RANGES)
 
 
 def _settings(method: str, policy: Mapping[str, Any]) -> dict[str, Any]:
