@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ..plugin_utils import feeds
-from ..plugin_utils.action import PolicyAction
+from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.policy.values import Invalid
 
 ROLE = "intrusion_detection"
@@ -28,8 +28,8 @@ class ActionModule(PolicyAction):
                     # The module fails with this, once it has seen to AIDE.
                     suricata = {"refusal": " ".join(error.problems)}
             request = {"aide": options("aide", "paths", "exclude", "interval_hours", "accept"), "suricata": suricata}
-            gate = {"disruption": policy["gpusec_disruption"], "busy_ignore": policy["gpusec_busy_ignore"]}
-            return dict(self._execute_module(module_args={"request": json.dumps(request), **gate}, task_vars=task_vars))
+            arguments = {"request": json.dumps(request), **gate(policy)}
+            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
 
         result = call(with_entries=False)
         return call(with_entries=True) if result.get("lacks_feeds") else result

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from ..plugin_utils import firewall
+from ..plugin_utils.action import gate
 from ..plugin_utils.guard import GuardedAction
 
 STEP = "load the firewall"
@@ -30,7 +31,6 @@ class ActionModule(GuardedAction):
             "plan": plan,
             "login": self._source_and_port() if plan and self.is_ssh else None,
             "servers": firewall.needed_servers(policy) if policy["host_firewall_limit_outbound"] else [],
-            "disruption": policy["gpusec_disruption"],
-            "busy_ignore": policy["gpusec_busy_ignore"],
+            **gate(policy),
         }
         return self.apply_guarded(request, policy, task_vars)

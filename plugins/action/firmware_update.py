@@ -11,7 +11,7 @@ from ..module_utils.enforcement import Enforcement, Refused
 from ..module_utils.firmware.update import Outcome
 from ..module_utils.host import Host, Unreadable
 from ..module_utils.text import some
-from ..plugin_utils.action import PolicyAction, cause_of
+from ..plugin_utils.action import PolicyAction, cause_of, gate
 from ..plugin_utils.firmware.bmc_update import BmcUpdate
 from ..plugin_utils.firmware.signed import verified
 from ..plugin_utils.policy import volumes
@@ -76,7 +76,7 @@ class ActionModule(PolicyAction):
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         policy = self.policy(task_vars, only_role="gpu_firmware", with_secrets=True)
         self.task_vars = task_vars
-        self.gate = {"disruption": policy["gpusec_disruption"], "busy_ignore": policy["gpusec_busy_ignore"]}
+        self.gate = gate(policy)
         # It collects changes and notes, and touches nothing on the controller.
         self.done = Enforcement(Host(), bool(self._task.check_mode))
         outcomes: list[Outcome] = []

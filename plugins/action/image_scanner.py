@@ -11,7 +11,7 @@ from typing import Any
 from ..module_utils.host import Host, Unreadable
 from ..module_utils.images import database, state
 from ..plugin_utils import certificates, standalone
-from ..plugin_utils.action import PolicyAction
+from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.collection import ROOT
 from ..plugin_utils.policy.values import Invalid
 from ..plugin_utils.user_files import located
@@ -96,8 +96,7 @@ class ActionModule(PolicyAction):
             arguments = {
                 "request": json.dumps(request),
                 "token": policy["image_scan_server_token"],
-                "disruption": policy["gpusec_disruption"],
-                "busy_ignore": policy["gpusec_busy_ignore"],
+                **gate(policy),
             }
             result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
             result.pop("invocation", None)

@@ -10,9 +10,9 @@ from typing import Any
 from ansible.errors import AnsibleError
 
 from ..plugin_utils import escrow
-from ..plugin_utils.action import PolicyAction
+from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.policy import volumes
-from ..plugin_utils.policy.values import BOOLEANS, Invalid, nearest
+from ..plugin_utils.policy.values import Invalid, convert, nearest
 
 # The others stand in for an unattended boot, which has neither.
 WITH_SECRETS = ("apply", "rotate")
@@ -54,17 +54,15 @@ class ActionModule(PolicyAction):
         return [each for each in listed if not wanted or each["name"] in wanted]
 
     def _request(self, policy: dict[str, Any], operation: str) -> dict[str, Any]:
-        may_change = BOOLEANS.get(str(self._task.args.get("measurements_may_change", False)).lower())
-        if may_change is None:
-            raise Invalid("measurements_may_change must be true or false.")
+        name = "measurements_may_change"
+        may_change = convert(name, self._task.args.get(name, False), {"type": "bool"})
         return volumes.request_for(policy, self._chosen(policy, operation), may_change)
 
     def _call(self, request: dict[str, Any], policy: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         arguments = {
             "operation": self._task.args["operation"],
             "request": json.dumps(request),
-            "disruption": policy["gpusec_disruption"],
-            "busy_ignore": policy["gpusec_busy_ignore"],
+            **gate(policy),
         }
         has_secrets = request["pin"] or any(each.get("passphrase") for each in request["volumes"])
         with self._pipelined() if has_secrets else contextlib.nullcontext():

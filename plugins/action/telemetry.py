@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils.action import PolicyAction
+from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.policy.telemetry import collector_settings, exporter_settings
 
 
@@ -18,7 +18,6 @@ class ActionModule(PolicyAction):
             "collector": collector_settings(policy),
             "exporter": exporter_settings(policy),
             "remove": policy["gpu_telemetry_remove"],
-            "disruption": policy["gpusec_disruption"],
-            "busy_ignore": policy["gpusec_busy_ignore"],
+            **gate(policy),
         }
         return dict(self._execute_module(module_args=arguments, task_vars=task_vars))

@@ -5,16 +5,14 @@ from __future__ import annotations
 import gc
 import os
 import re
-from pathlib import Path
 from typing import Any
 
-from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from .policy import roles
 from .policy.resolve import resolve
 from .policy.values import Invalid
-from .run import Run, join
+from .run import Run, join, shared_by_forks
 
 MOST_PROBLEMS = 30
 # What Ansible's own words come down to.
@@ -48,6 +46,11 @@ def cause_of(result: dict[str, Any]) -> str:
     return f"{plain} ({words})" if plain else words
 
 
+def gate(policy: dict[str, Any]) -> dict[str, Any]:
+    """The options by which a module decides whether it may disrupt the host."""
+    return {"disruption": policy["gpusec_disruption"], "busy_ignore": policy["gpusec_busy_ignore"]}
+
+
 class PolicyAction(ActionBase):
     """An action that needs the host's policy, and fails with all that is wrong with it."""
 
@@ -79,7 +82,5 @@ class PolicyAction(ActionBase):
         return policy.with_secrets if with_secrets else policy.values
 
     def join_run(self, policy: dict[str, Any]) -> Run:
-        # Ansible makes this folder for one ansible-playbook process, and removes it at the end.
-        folder = Path(constants.DEFAULT_LOCAL_TMP)  # type: ignore[attr-defined]
-        marker = folder / f"gpusec-run-{self._task.get_play()._uuid}"
+        marker = shared_by_forks(f"gpusec-run-{self._task.get_play()._uuid}")
         return join(marker, policy["gpusec_report_dir"])

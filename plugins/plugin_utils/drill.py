@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import statistics
 import subprocess
@@ -15,6 +14,7 @@ from ..module_utils.drill.detectors import DETECTED, MISSED, NOT_SET_UP, UNKNOWN
 from ..module_utils.host import Unreadable
 from . import evidence, judge
 from .checks.catalogue import CHECKS
+from .render.groups import printable
 
 LISTENER_CHECK = "network.listeners"
 TITLES = {"firmware": "a new firmware file", "login": "a refused login", "listener": "a stray listener"}
@@ -26,7 +26,7 @@ def by_audit(probes: dict[str, Any], policy: Mapping[str, Any], port: int, secon
     name, found = f"audit ({LISTENER_CHECK})", probes.get("listeners", {})
     if isinstance(found.get("open"), list):
         found = {**found, "open": [each for each in found["open"] if (each["protocol"], each["port"]) == ("tcp", port)]}
-    observed = json.loads(json.dumps({"listeners": found}), object_pairs_hook=evidence.Observed)
+    observed = evidence.as_observed({"listeners": found})
     verdict = judge.verdict_of(CHECKS[LISTENER_CHECK], observed, policy)
     if verdict.status == "fail":
         return sighting(name, DETECTED, "when asked; by itself it looks as often as you run audit", seconds)
@@ -111,5 +111,4 @@ def render(hosts: Sequence[Mapping[str, Any]]) -> str:
         *problems[:MOST_PROBLEMS],
         *[f"and {len(problems) - MOST_PROBLEMS} more"] * bool(problems[MOST_PROBLEMS:]),
     ]
-    # A host's text must not steer the terminal.
-    return "\n".join("".join(each if each.isprintable() else "?" for each in line) for line in lines)
+    return "\n".join(map(printable, lines))

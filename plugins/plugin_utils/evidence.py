@@ -113,6 +113,12 @@ def parse(content: bytes) -> Any:
     return json.loads(content, object_pairs_hook=Observed)
 
 
+def as_observed(probes: dict[str, Any]) -> Observed:
+    """For judging evidence that is not stored."""
+    observed: Observed = parse(json.dumps(probes).encode())
+    return observed
+
+
 def load(path: Path) -> Observed:
     record: Observed = parse(path.read_bytes())
     return record

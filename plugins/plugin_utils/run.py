@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from ansible import constants
+
 from .policy.values import Invalid
 
 DEFAULT_PARENT = "gpusec-reports"
@@ -22,6 +24,11 @@ DEFAULT_PARENT = "gpusec-reports"
 class Run(NamedTuple):
     id: str
     folder: Path
+
+
+def shared_by_forks(name: str) -> Path:
+    """A place in the folder that Ansible makes for one ansible-playbook process, and removes at the end."""
+    return Path(constants.DEFAULT_LOCAL_TMP) / name  # type: ignore[attr-defined]
 
 
 def _new_dated_folder() -> Path:

@@ -227,7 +227,7 @@ def test_the_summary_groups_hosts_and_passes_no_control_codes():
     results = [{"host": name, "outcome": "failed", "detail": "bad\x1b[2J"} for name in "ab"]
     assert summary.render([{"host": "c", "outcome": "current", "detail": ""}, *results]).splitlines() == [
         "Failed: 2",
-        "  a, b: bad [2J",
+        "  a, b: bad?[2J",
         "Nothing to do: 1",
         "  c",
     ]

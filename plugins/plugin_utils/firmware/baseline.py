@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible import constants
 
 from ...module_utils.files import replace_file
 from ...module_utils.gpu.record import pci_address
 from ..policy.values import Invalid, nearest
+from ..run import shared_by_forks
 from ..user_files import read_text
 
 SCHEMA_VERSION = 1
@@ -111,8 +111,7 @@ def load(path: Path) -> dict[str, Any]:
     """Raises Invalid. Each task of each host asks, so the run's forks share one parse, as JSON."""
     text = read_text(path, "The baseline")
     digest = hashlib.sha256(text.encode()).hexdigest()
-    # Ansible makes this folder for one ansible-playbook process, and removes it at the end.
-    cache = Path(constants.DEFAULT_LOCAL_TMP) / f"gpusec-baseline-{digest}.json"  # type: ignore[attr-defined]
+    cache = shared_by_forks(f"gpusec-baseline-{digest}.json")
     with contextlib.suppress(OSError, ValueError):
         return dict(json.loads(cache.read_bytes()))
     try:

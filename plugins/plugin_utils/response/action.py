@@ -69,7 +69,7 @@ class ResponseAction(GuardedAction):
         policy = {**self._policy, "gpu_firmware_deep_audit": True, "gpusec_tool_timeout": DEEP_SECONDS}
         said = remote.call(self, "observe", observation.arguments(policy), self._variables)
         try:
-            probes = evidence.parse(json.dumps(evidence.parse_probes(said.get("probes"))).encode())
+            probes = evidence.as_observed(evidence.parse_probes(said.get("probes")))
         except ValueError as error:
             raise StepFailed(f"Its evidence was refused: {error}") from error
         verdicts = {name: judge.verdict_of(CHECKS[name], probes, policy) for name in check_ids}

@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
-
 from ...module_utils.files import replace_file
+from ..run import shared_by_forks
 
 # In the order of the summary.
 OUTCOMES = {
@@ -106,5 +105,4 @@ class Ledger:
 
 
 def of_this_run() -> Ledger:
-    # Ansible makes that folder for one ansible-playbook process, and removes it at the end.
-    return Ledger(Path(constants.DEFAULT_LOCAL_TMP) / "gpusec-upgrade")  # type: ignore[attr-defined]
+    return Ledger(shared_by_forks("gpusec-upgrade"))

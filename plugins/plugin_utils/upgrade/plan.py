@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -65,7 +64,7 @@ def deferred_changes(task_vars: Mapping[str, Any]) -> list[str]:
 
 def pending(probes_text: object, policy: Mapping[str, Any]) -> dict[str, str]:
     """What was observed for each check that is pending."""
-    probes = json.loads(json.dumps(evidence.parse_probes(probes_text)), object_pairs_hook=evidence.Observed)
+    probes = evidence.as_observed(evidence.parse_probes(probes_text))
     today = {**policy, "judged_on": evidence.now()[:10]}
     verdicts = {name: judge.verdict_of(check, probes, today) for name, check in CHECKS.items()}
     return {name: verdict.observed for name, verdict in verdicts.items() if verdict.status == "pending"}

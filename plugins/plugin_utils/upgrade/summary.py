@@ -6,16 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...module_utils.text import some
+from ..render.groups import printable
 from .ledger import OUTCOMES, Ledger
 
 
 def outcomes(ledger: Ledger, hosts: Iterable[str]) -> list[dict[str, str]]:
     entries = {host: ledger.entry(host) for host in hosts}
     return [{"host": host, "outcome": each["outcome"], "detail": each["detail"]} for host, each in entries.items()]
-
-
-def _plain(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def render(results: list[dict[str, Any]]) -> str:
@@ -27,5 +24,7 @@ def render(results: list[dict[str, Any]]) -> str:
                 by_detail.setdefault(result["detail"], []).append(result["host"])
         if by_detail:
             lines.append(f"{title}: {sum(map(len, by_detail.values()))}")
-            lines += [_plain(f"  {some(hosts, 8)}{': ' * bool(detail)}{detail}") for detail, hosts in by_detail.items()]
+            lines += [
+                printable(f"  {some(hosts, 8)}{': ' * bool(detail)}{detail}") for detail, hosts in by_detail.items()
+            ]
     return "\n".join(lines)
