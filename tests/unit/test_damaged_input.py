@@ -89,10 +89,11 @@ def test_whatever_one_host_sends_every_report_is_written_and_the_others_stand(ke
         (("deferred",), {"auditd.lost_records": 7}, "auditd.lost_records", "fail"),
         (("auditd", "config", "max_log_file"), float("inf"), "auditd.log_bounds", "unknown"),
         (("host_certificate", "left"), 10**400, "tls.host_certificate", "unknown"),
+        (("stacks", "nvidia", "is_unfinished"), 10**18, "gpu.driver_set", "fail"),
         (("images", "scanner", "last_scan", "finished"), 1e308, "image.scanning", "unknown"),
         (("images", "scanner", "last_scan", "finished"), 10**18, "image.scanning", "unknown"),
     ],
-    ids=["step", "infinity", "huge", "past time_t", "past gmtime"],
+    ids=["step", "infinity", "huge", "repeats", "past time_t", "past gmtime"],
 )
 def test_an_absurd_number_spoils_one_finding_and_not_the_report(kept, path, value, check, status):
     probes = with_value(kept["probes"], ("auditd", "status", "lost"), 1)

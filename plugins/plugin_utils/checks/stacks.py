@@ -193,7 +193,7 @@ def amd_locked(probes: Probes, policy: Policy) -> Verdict:
 )
 def driver_set(probes: Probes, policy: Policy) -> Verdict:
     def judge(vendor: str, state: State) -> list[Verdict]:
-        verdicts = [failed("a change of the packages was interrupted")] * state["is_unfinished"]
+        verdicts = [failed("a change of the packages was interrupted")] * bool(state["is_unfinished"])
         for part in _as_installed(vendor, policy, state):
             faults = [f"{part} is mixed with {stray}" for stray in part.strays()]
             faults += [f"{part} lacks Fabric Manager" for each in part.missing() if each.purpose == "Fabric Manager"]

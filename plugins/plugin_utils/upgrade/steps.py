@@ -81,7 +81,7 @@ class Steps:
         found = self.entry["node"]
         # What the last upgrade's reboot left as it was, another would too.
         pending = [check for check, seen in self.remote.pending().items() if found["left"].get(check) != seen]
-        due = plan.changes(self.task_vars) or ["an unfinished upgrade"] * found["is_touched"]
+        due = plan.changes(self.task_vars) or ["an unfinished upgrade"] * bool(found["is_touched"])
         due = due or [f"pending {some(pending, 4)}"] * bool(pending)
         if not due and found["is_open"] and not self.check_mode:
             self.remote.ask("claim")
