@@ -7,9 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
+from ...module_utils.luks.blocks import is_under
 from ...module_utils.luks.keyring import is_measured
 from ...module_utils.ssh import keys
+from .values import Invalid, out_of_range
 
 RANDOM = "random"
 MOST_VOLUMES, MOST_SERVERS = 64, 4
@@ -64,7 +67,7 @@ def _volume_problems(where: str, volume: dict[str, Any]) -> Iterator[str]:
     for field, form in FORMS.items():
         for value in volume[field] if isinstance(volume[field], list) else filter(None, [volume[field]]):
             yield from _misfit(f"{where}.{field}", value, form)
-    if mount in SYSTEM_FOLDERS or any(f"{mount}/".startswith(f"{tree}/") for tree in SYSTEM_TREES):
+    if mount in SYSTEM_FOLDERS or any(is_under(mount, tree) for tree in SYSTEM_TREES):
         yield f"{where}.mount is {mount}, which the boot needs. Encrypt that when the system is installed."
     if any(unit.startswith("ssh") for unit in volume["needed_by"]):
         yield f"{where}.needed_by names sshd, which must start also when the volume does not."
@@ -105,6 +108,15 @@ def _escrow_problems(policy: dict[str, Any], is_needed: bool) -> Iterator[str]:
         yield "luks_escrow_dir must be the absolute path of a lasting folder on the controller, for the recovery keys."
 
 
+def tang_endpoints(policy: Mapping[str, Any]) -> list[tuple[str, int]]:
+    """Each server's name and port. Raises Invalid, since the preflight vets only servers that a volume relies on."""
+    try:
+        urls = [urlsplit(server["url"]) for server in policy["luks_tang_servers"]]
+        return [(url.hostname, url.port or (443 if url.scheme == "https" else 80)) for url in urls if url.hostname]
+    except ValueError:
+        raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
+
+
 def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
     servers = policy["luks_tang_servers"]
     for index, server in enumerate(servers):
@@ -116,6 +128,10 @@ def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
             yield from _misfit(f"luks_tang_servers[{index}].url", server["url"], url)
         thumbprint = (r"[A-Za-z0-9_-]{43}|[A-Za-z0-9_-]{27}", "what `tang-show-keys` prints on the server")
         yield from _misfit(f"luks_tang_servers[{index}].thumbprint", server["thumbprint"], thumbprint)
+    try:
+        tang_endpoints(policy)
+    except Invalid as error:
+        yield from error.problems
     if not 1 <= len(servers) <= MOST_SERVERS or len({each["url"] for each in servers}) < len(servers):
         yield f"luks_tang_servers needs from 1 to {MOST_SERVERS} different servers, since a volume relies on Tang."
     elif not 1 <= policy.get("luks_tang_threshold", 1) <= len(servers):
@@ -160,9 +176,7 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
         yield f"luks_tpm2_pcrs has {late[0]}, which changes after the boot's unlock, so no boot would match. Remove it."
     for path in policy.get("luks_protected_paths", ()):
         yield from _misfit("An entry of luks_protected_paths", path, (r"/.*", "an absolute path"))
-    for name, (least, most) in RANGES.items():
-        if not least <= policy.get(name, least) <= most:
-            yield f"{name} must be from {least} to {most}, not {policy[name]}."
+    yield from out_of_range(policy, RANGES)
 
 
 def _settings(method: str, policy: Mapping[str, Any]) -> dict[str, Any]:

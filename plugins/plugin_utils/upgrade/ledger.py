@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
-
 from ...module_utils.files import replace_file
+from ..run import shared_by_forks
 
 # In the order of the summary.
 OUTCOMES = {
@@ -86,6 +85,14 @@ class Ledger:
     def is_stopped(self) -> bool:
         return (self.folder / "stopped").exists()
 
+    def close(self) -> None:
+        (self.folder / "closed").touch()
+
+    @property
+    def is_open(self) -> bool:
+        """It was started, and has not been summed up."""
+        return (self.folder / "names").exists() and not (self.folder / "closed").exists()
+
     def is_proven(self, kind: object) -> bool:
         return (self.folder / "proven" / _digest(kind)).exists()
 
@@ -98,5 +105,4 @@ class Ledger:
 
 
 def of_this_run() -> Ledger:
-    # Ansible makes that folder for one ansible-playbook process, and removes it at the end.
-    return Ledger(Path(constants.DEFAULT_LOCAL_TMP) / "gpusec-upgrade")  # type: ignore[attr-defined]
+    return Ledger(shared_by_forks("gpusec-upgrade"))
