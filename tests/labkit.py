@@ -2,19 +2,22 @@
 
 import os
 import re
+import signal
+import subprocess
 
 import pytest
 import testinfra
 
-from lab import hosts
+from lab import hosts, plays
 from lab.common import SSH_KEY, USER, wait_for
-from lab.plays import play
 
 # For a test that is repeated on each release.
 RELEASES = os.environ.get("GPUSEC_LAB_RELEASES", "debian12 debian13").split()
 IMPORT_IMAGE = (
     "mkdir -p /tmp/image/bin && cp /bin/busybox /tmp/image/bin && tar -C /tmp/image -c . | docker import - busybox"
 )
+# For intrusion_detection_exclude: hashing these at each check would take most of a test's time.
+SLOW_TO_HASH = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
 
 
 class Node:
@@ -43,7 +46,7 @@ class Node:
         wait_for(lambda: self.can(command), command, seconds)
 
     def try_to(self, playbook, *options, **variables):
-        return play(playbook, self.name, *options, **{**self.variables, **variables})
+        return plays.play(playbook, self.name, *options, **{**self.variables, **variables})
 
     def run(self, playbook, *options, **variables):
         done = self.try_to(playbook, *options, **variables)
@@ -71,6 +74,29 @@ class Node:
 
     def dockerd_pid(self):
         return self.sh("systemctl show --value --property MainPID docker")
+
+    def can_become_root(self):
+        """Over a connection of its own."""
+        return subprocess.run(self.lab.ssh("sudo -n true"), input=b"", capture_output=True, check=False).returncode == 0
+
+    def on_disk(self, path):
+        """A container's path as the lab sees it, which works while nobody can log in."""
+        return self.lab.folder / "root" / path.lstrip("/")
+
+    def assert_no_alarm(self):
+        assert self.sh("gpusec-integrity check") == "no change but the collection's own"
+
+    def die_before_the_proof(self, folder, *options, **variables):
+        """Run `harden` with an ssh that, asked for a fresh login, kills the run and its worker, which has a group of its own."""
+        ssh, kill = folder / "ssh", f"kill -KILL -$(cat {folder}/group) $PPID $$"
+        ssh.write_text(f'#!/bin/sh\ncase "$*" in *ControlPath=none*) {kill};; esac\nexec ssh "$@"\n')
+        ssh.chmod(0o755)
+        own = {"ansible_ssh_executable": str(ssh), "gpusec_report_dir": str(folder / "report")}
+        argv = plays.command("harden", self.name, {**self.variables, **variables, **own}, *options)
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        controller = subprocess.Popen(argv, start_new_session=True, **quiet)
+        (folder / "group").write_text(str(controller.pid))
+        assert controller.wait() == -signal.SIGKILL
 
     def fingerprint(self):
         """Changes whenever a file that the roles could touch does."""

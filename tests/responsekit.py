@@ -4,7 +4,7 @@ import json
 import time
 
 from kit import REPOSITORY
-from labkit import Node
+from labkit import SLOW_TO_HASH, Node
 
 from lab import hosts
 
@@ -45,14 +45,10 @@ def start_gpu_node(folder):
 
 
 def watch_files(node, folder):
-    """Make AIDE's baseline, without the files that would take most of the time to hash."""
+    """Make AIDE's baseline."""
     node.write(DKMS_MODULE, "built here")
-    node.variables["intrusion_detection_exclude"] = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
+    node.variables["intrusion_detection_exclude"] = SLOW_TO_HASH
     node.run("harden", "--tags=intrusion_detection", gpusec_report_dir=str(folder))
-
-
-def assert_no_alarm(node):
-    assert node.host.run("gpusec-integrity check").stdout == "no change but the collection's own\n"
 
 
 def start_slurm(controller, node):
@@ -68,10 +64,6 @@ def start_slurm(controller, node):
 
 def slurm_says(node):
     return node.sh("sinfo --noheader --format '%T: %E'")
-
-
-def on_disk(node, path):
-    return node.lab.folder / "root" / path.lstrip("/")
 
 
 def growing(paths, expected):

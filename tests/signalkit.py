@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from labkit import Node
+from labkit import SLOW_TO_HASH, Node
 from tlskit import Authority
 
 from lab import hosts
@@ -28,14 +28,6 @@ class SignalNode(Node):
     def kernel_says(self, *lines):
         self.host.check_output("python3 -c %s %s", KERNEL_LOG, json.dumps(lines))
 
-    def watch_files(self):
-        """Make AIDE's baseline, less what is slow to hash."""
-        large = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
-        self.run("harden", "--tags=intrusion_detection", intrusion_detection_exclude=large)
-
-    def assert_no_alarm(self):
-        self.sh("gpusec-integrity check")
-
     def hold(self, identity, path):
         self.write(f"{path}.pem", identity.cert.read_text())
         self.write(f"{path}.key", identity.key.read_text())
@@ -56,6 +48,6 @@ def gpu_node():
     """One host for a file's tests, which run in order."""
     node = SignalNode(hosts.start("signals", release="debian13", gpu="h100", addon="signals"))
     node.sh("systemctl disable --now prometheus")
-    node.watch_files()
+    node.run("harden", "--tags=intrusion_detection", intrusion_detection_exclude=SLOW_TO_HASH)
     yield node
     hosts.running()[node.name].remove()

@@ -32,5 +32,5 @@ def test_debians_driver_is_installed_built_signed_and_locked(new_node):  # noqa:
     held = node.sh("apt-mark showhold").split()
     print("held:", *held)
     assert {"nvidia-kernel-dkms", "firmware-nvidia-gsp", "libcuda1", "libnvidia-ml1", "nvidia-smi"} <= set(held)
-    assert node.host.run("gpusec-integrity check").stdout == "no change but the collection's own\n"
+    node.assert_no_alarm()
     assert changed(node.run("harden", "--tags=nvidia_stack")) == 0

@@ -9,7 +9,6 @@ from lab import hosts
 from lab.machine import ONLY_SSH, QUICK_BOOT, Disk
 
 DISK = Disk("models", 64)
-NO_ALARM = "no change but the collection's own\n"
 
 
 def test_auditd_volumes_and_new_keys_raise_no_alarm_and_auditd_sees_a_drill(tmp_path):
@@ -37,6 +36,6 @@ def test_auditd_volumes_and_new_keys_raise_no_alarm_and_auditd_sees_a_drill(tmp_
             ("auditd", "detected"),
             ("AIDE", "detected"),
         ]
-        assert node.host.run("gpusec-integrity check").stdout == NO_ALARM
+        node.assert_no_alarm()
     finally:
         lab.remove()

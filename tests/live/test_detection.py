@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 from keykit import ELSEWHERE, PEER, automation
-from labkit import Node, changed, said
+from labkit import SLOW_TO_HASH, Node, changed, said
 from stackkit import LOAD_AT_BOOT, NEW, OLD, Direct, Mirror, equip, kernel_of
 from upgradekit import powered
 
@@ -22,8 +22,6 @@ DRIVER = f"/usr/lib/modules/{KERNEL}/updates/dkms/nvidia.ko"
 FIRMWARE = "/usr/lib/firmware/nvidia/gsp.bin"
 STATE = "/var/lib/gpusec/integrity"
 IN_A_NETWORK = f"{SUBNET}.5"
-# Hashing these again at each of the many checks would take most of the tests' time.
-LARGE = ["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"]
 
 
 def alarms(node):
@@ -53,7 +51,7 @@ def altered(node, path, text="# not ours"):
 def node():
     lab = hosts.start("watched", release="debian13", gpu="h100", addon="detection")
     with contextlib.closing(Mirror("debian13")) as mirror:
-        node = Node(lab, **mirror.add_nvidia(OLD, NEW), intrusion_detection_exclude=LARGE)
+        node = Node(lab, **mirror.add_nvidia(OLD, NEW), intrusion_detection_exclude=SLOW_TO_HASH)
         equip(node, mirror)
         node.write(FIRMWARE, "firmware")
         loading = LOAD_AT_BOOT.format(kernel=KERNEL, versions=f"{OLD}|{NEW}")
@@ -209,6 +207,8 @@ def test_suricata_alerts_on_each_kind_of_feed_and_on_nothing_else(node, keys, tm
     for listed in (ELSEWHERE, IN_A_NETWORK):
         send(node, listed, 9, b"ordinary")
     wait_for(lambda: len(logged(node, "gpusec-suricata")) >= 4, "four alerts", 30)
+    # Under `make live`, test_incident.py gives this address to a container in the same lab.
+    run("ip", "address", "delete", f"{IN_A_NETWORK}/24", "dev", BRIDGE)
     assert {(each["src_ip"], each["alert"]["signature"]) for each in logged(node, "gpusec-suricata")} == {
         (PEER, "feed domains lists pool.invalid"),
         (PEER, "a miner"),

@@ -69,3 +69,4 @@ def test_a_host_cannot_make_the_controller_run_a_command(new_node, tmp_path):
     tasks = [{"ping": None}, {"gpusec.hardening.host_certificate": None}]
     (tmp_path / "site.yml").write_text(json.dumps([{"hosts": node.name, "gather_facts": False, "tasks": tasks}]))
     assert "gpusec_tls_sign_command came as a fact" in said(node.try_to(str(tmp_path / "site.yml")))
+    assert not (tmp_path / "ran").exists()

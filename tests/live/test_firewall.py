@@ -1,8 +1,6 @@
 """The firewall and the remote Docker API, as other lab hosts meet them. The tests share one host, and go in order."""
 
 import json
-import signal
-import subprocess
 
 import pytest
 from keykit import ELSEWHERE
@@ -11,7 +9,6 @@ from tlskit import Authority
 
 from lab import hosts
 from lab.common import CONTROLLER, run, state_dir, wait_for
-from lab.plays import command
 
 FIREWALL, DOCKER = "--tags=host_firewall", "--tags=docker_hardening"
 TABLE = "nft --stateless list table inet gpusec"
@@ -187,19 +184,6 @@ def test_a_change_that_cuts_off_the_controller_brings_the_earlier_rules_back(nod
     node.sh("systemctl reload gpusec-firewall")
 
 
-def die_before_the_proof(node, tmp_path, **changes):
-    """Asked for a fresh login, the run's ssh kills the run and its worker."""
-    ssh = tmp_path / "ssh"
-    kill = f"kill -KILL -$(cat {tmp_path}/group) $PPID $$"
-    ssh.write_text(f'#!/bin/sh\ncase "$*" in *ControlPath=none*) {kill};; esac\nexec ssh "$@"\n')
-    ssh.chmod(0o755)
-    variables = {**node.variables, **changes, "ansible_ssh_executable": str(ssh), "gpusec_report_dir": str(tmp_path)}
-    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-    controller = subprocess.Popen(command("harden", node.name, variables, FIREWALL), start_new_session=True, **quiet)
-    (tmp_path / "group").write_text(str(controller.pid))
-    assert controller.wait() == -signal.SIGKILL
-
-
 def test_proved_rules_survive_a_docker_restart_and_a_reboot_and_unproved_ones_do_not(node, peer, outsider, tmp_path):
     loaded = node.sh(TABLE)
     for verb in ("reload", "stop", "start"):
@@ -209,7 +193,7 @@ def test_proved_rules_survive_a_docker_restart_and_a_reboot_and_unproved_ones_do
     assert_closed_to_the_outsider_alone(node, peer, outsider)
 
     node.sh("systemctl enable nftables")
-    die_before_the_proof(node, tmp_path, host_firewall_inbound=[])
+    node.die_before_the_proof(tmp_path, FIREWALL, host_firewall_inbound=[])
     assert "8081" not in node.sh(TABLE)
     node.lab.cut_power()
     # A container's network namespace outlives it, and a real kernel's rules do not.

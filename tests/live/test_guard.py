@@ -1,8 +1,6 @@
 """No change to access outlives a failed proof."""
 
 import json
-import os
-import signal
 import subprocess
 
 import pytest
@@ -37,32 +35,10 @@ def access_files(node):
     return node.sh("find /etc/ssh /etc/sudoers.d /etc/pam.d -type f -exec md5sum {} + -printf '%m %p\\n' | sort")
 
 
-def can_become_root(node):
-    """Over a connection of its own."""
-    return subprocess.run(node.lab.ssh("sudo -n true"), input=b"", capture_output=True, check=False).returncode == 0
-
-
-def on_disk(node, path):
-    """A path as the lab sees it, which works while nobody can log in."""
-    return node.lab.folder / "root" / path.lstrip("/")
-
-
 def kill_controller_before_the_proof(node, tmp_path, variables):
-    """Asked for a fresh login, its ssh kills the run, and the worker, which has a process group of its own."""
-    ssh = tmp_path / "ssh"
-    ssh.write_text(
-        f'#!/bin/sh\ncase "$*" in *ControlPath=none*) kill -KILL -$(cat {tmp_path}/group) $PPID $$;; esac\nexec ssh "$@"\n'
-    )
-    ssh.chmod(0o755)
-    variables = {**variables, "ansible_ssh_executable": str(ssh), "gpusec_report_dir": str(tmp_path / "report")}
-    argv = plays.command("harden", node.name, variables, "--tags=ssh_mfa")
-    controller = subprocess.Popen(
-        argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
-    )
-    (tmp_path / "group").write_text(str(os.getpgid(controller.pid)))
-    assert controller.wait() == -signal.SIGKILL
-    assert on_disk(node, ARMED).exists()
-    assert not can_become_root(node)
+    node.die_before_the_proof(tmp_path, "--tags=ssh_mfa", **variables)
+    assert node.on_disk(ARMED).exists()
+    assert not node.can_become_root()
 
 
 @pytest.mark.parametrize(
@@ -112,8 +88,8 @@ def test_access_returns_after_the_controller_is_killed(new_node, release, keys, 
     kill_controller_before_the_proof(
         node, tmp_path, {**roster(keys, ssh_keys=[keys.plain("other")]), "gpusec_guard_timeout": 8}
     )
-    wait_for(on_disk(node, "/var/lib/gpusec/guard/reverted").exists, "the revert")
-    wait_for(lambda: can_become_root(node), "a login")
+    wait_for(node.on_disk("/var/lib/gpusec/guard/reverted").exists, "the revert")
+    wait_for(node.can_become_root, "a login")
     assert access_files(node) == before
 
 
@@ -130,7 +106,7 @@ def test_access_returns_after_a_power_cut_before_the_proof(new_node, release, ke
 
 def test_a_proof_that_comes_after_the_revert_fails_the_run(new_node, keys, tmp_path):
     node = new_node()
-    reverted = on_disk(node, "/var/lib/gpusec/guard/reverted")
+    reverted = node.on_disk("/var/lib/gpusec/guard/reverted")
     slow = tmp_path / "ssh"
     slow.write_text(
         f'#!/bin/sh\ncase "$*" in *ControlPath=none*) until [ -e {reverted} ]; do sleep 0.2; done;; esac\nexec ssh "$@"\n'
@@ -155,7 +131,7 @@ def test_two_runs_at_once_take_turns(new_node, release, keys, tmp_path):
     with subprocess.Popen(
         argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as first:
-        wait_for(on_disk(node, ARMED).exists, "the first run to arm")
+        wait_for(node.on_disk(ARMED).exists, "the first run to arm")
         node.run("harden", "--tags=ssh_mfa", **good)
         assert "so the host undid it" in " ".join(first.stdout.read().split())
     assert [keys.run(node, "ann", key) for key in ("ann", "first", "second")] == ["ann", None, "ann"]
@@ -222,14 +198,14 @@ def test_a_sites_allow_list_is_heeded_whether_or_not_sshd_has_read_it(new_node, 
     node.sh(reload)
     before = access_files(node)
     done = node.try_to("harden", "--tags=ssh_mfa", **roster(keys))
-    assert (done.status, cause in said(done), access_files(node), can_become_root(node)) == (2, True, before, True)
+    assert (done.status, cause in said(done), access_files(node), node.can_become_root()) == (2, True, before, True)
 
 
 def test_a_revert_that_fails_keeps_its_saved_files_and_is_finished_at_boot(new_node, keys):
     node = new_node()
     node.run("harden", "--tags=ssh_mfa", **roster(keys))
     before = access_files(node)
-    broken = on_disk(node, "/usr/local/bin/cp")
+    broken = node.on_disk("/usr/local/bin/cp")
     broken.write_text("#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     done = node.try_to(

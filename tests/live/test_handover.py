@@ -4,7 +4,7 @@ import json
 
 import pytest
 from labkit import said
-from responsekit import DRIVER_FILE, assert_no_alarm, slurm_says, start_gpu_node, start_slurm, watch_files
+from responsekit import DRIVER_FILE, slurm_says, start_gpu_node, start_slurm, watch_files
 
 from lab.common import run
 
@@ -108,6 +108,6 @@ def test_a_ready_node_has_a_signed_record_and_stays_drained(node, tmp_path):
     )
     assert node.sh("docker volume ls --quiet; docker images --quiet; docker ps --all --quiet") == ""
     assert slurm_says(node) == "drained: next tenant"
-    assert_no_alarm(node)
+    node.assert_no_alarm()
     assert record["id"] in node.sh("journalctl --identifier gpusec-handover")
     assert not node.can("test -e /var/lib/gpusec/handover.json")

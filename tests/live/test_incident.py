@@ -1,22 +1,10 @@
 """One incident on a Slurm node with containers. The tests are one story, and run in this order."""
 
 import json
-import subprocess
 
 import pytest
 from labkit import Node, changed, said
-from responsekit import (
-    DKMS_MODULE,
-    DRIVER_FILE,
-    assert_no_alarm,
-    events,
-    growing,
-    on_disk,
-    slurm_says,
-    start_gpu_node,
-    start_slurm,
-    watch_files,
-)
+from responsekit import DKMS_MODULE, DRIVER_FILE, events, growing, slurm_says, start_gpu_node, start_slurm, watch_files
 from upgradekit import outcomes
 
 from lab import hosts
@@ -81,17 +69,13 @@ def node(peer, tmp_path_factory):
 
 
 def assert_alive(node, peer, expected):
-    paths = {**{name: on_disk(peer, f"/var/tmp/{name}") for name in CONNECTIONS}, "job": on_disk(node, "/var/tmp/job")}
+    paths = {**{name: peer.on_disk(f"/var/tmp/{name}") for name in CONNECTIONS}, "job": node.on_disk("/var/tmp/job")}
     assert growing(paths, expected) == set(expected)
 
 
 def connects(source, address, port, user="root"):
     attempt = f"import socket; socket.create_connection(('{address}', {port}), 1)"
     return source.can(f'runuser -u {user} -- python3 -c "{attempt}"')
-
-
-def admin_gets_in(node):
-    return subprocess.run(node.lab.ssh("sudo -n true"), input=b"", capture_output=True, check=False).returncode == 0
 
 
 def test_check_mode_changes_nothing(node, peer):
@@ -137,14 +121,14 @@ def test_a_cut_that_breaks_logins_undoes_itself(node, peer):
     assert "so the host undid it" in events(done)[-1]
     node.sh("cp /root/sshd /etc/pam.d/sshd")
     assert "gpusec" not in node.sh("nft list tables; ls /etc/systemd/system/gpusec-incident* 2>/dev/null; true")
-    assert_no_alarm(node)
+    node.assert_no_alarm()
     assert_alive(node, peer, CONNECTIONS)
 
 
 def test_a_contained_host_loses_its_connections_and_keeps_its_admin(node, peer):
     done = node.run("incident", "--tags=contain")
     assert_alive(node, peer, ())
-    assert admin_gets_in(node)
+    assert node.can_become_root()
     assert not connects(node, peer.lab.address, OPEN)
     assert not connects(peer, node.lab.address, OPEN)
     assert not connects(peer, node.lab.address, 22)
@@ -153,7 +137,7 @@ def test_a_contained_host_loses_its_connections_and_keeps_its_admin(node, peer):
     assert not connects(node, peer.lab.address, 6817, user="eve")
     assert any(event.startswith("RDMA") for event in events(done))
     assert "IR-7: root: cut the network" in node.sh("journalctl --identifier gpusec-incident")
-    assert_no_alarm(node)
+    node.assert_no_alarm()
 
 
 def test_a_second_run_changes_nothing(node):
@@ -199,7 +183,7 @@ def test_after_a_false_alarm_the_job_finishes(node, peer):
     peer.wait_until("sinfo --noheader --format %T | grep -qx idle")
     assert node.sh("cat /var/tmp/result") == "finished"
     assert not node.sh("find /sys/fs/cgroup /etc /var/lib/gpusec -name gpusec-frozen -o -name '*incident*'")
-    assert_no_alarm(node)
+    node.assert_no_alarm()
 
 
 def test_named_work_is_frozen_and_then_killed_with_the_old_connections(node, peer):

@@ -136,7 +136,7 @@ def test_the_declared_command_supplies_tokens_and_no_plain_key(node, keys):
 
 
 def test_no_account_ages_out_under_a_cis_policy(node):
-    assert node.sh("getent shadow otto glass ci | cut -d: -f5").split() == []
+    assert node.sh("getent shadow otto glass ci | cut -d: -f1,5").split() == ["otto:", "glass:", "ci:"]
 
 
 def test_a_service_account_takes_no_key_from_the_command(node, keys):
