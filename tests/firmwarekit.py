@@ -12,15 +12,10 @@ def program(host, path, prints):
     host.put(path, f"#!/bin/sh\necho {shlex.quote(prints)}\n", 0o755)
 
 
-def dpkg_listing(packages):
-    return "\n".join(
-        f"{name}\t{version}\tamd64\t{name}\t{version}\tinstall ok installed" for name, version in packages.items()
-    )
-
-
 def only_packages(host, packages):
+    rows = [f"{name}\t{version}\tamd64\t{name}\t{version}\tinstall ok installed" for name, version in packages.items()]
     host.put("/var/lib/dpkg/status", "Package: base-files\n")
-    host.script("dpkg-query", f"echo {shlex.quote(dpkg_listing(packages))}")
+    host.script("dpkg-query", "echo " + shlex.quote("\n".join(rows)))
 
 
 class Signer:

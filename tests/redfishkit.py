@@ -5,9 +5,10 @@ import contextlib
 import email.policy
 import json
 import ssl
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tlskit import Identity
 
 INVENTORY = "/redfish/v1/UpdateService/FirmwareInventory"
 PUSH = "/redfish/v1/UpdateService/update-multipart"
@@ -18,34 +19,13 @@ AWAIT = {"MessageId": "Update.1.0.AwaitToActivate", "Resolution": "AC power cycl
 
 
 def certificate(folder):
-    subprocess.run(
-        [
-            *(
-                "openssl",
-                "req",
-                "-x509",
-                "-newkey",
-                "ec",
-                "-pkeyopt",
-                "ec_paramgen_curve:P-256",
-                "-nodes",
-                "-days",
-                "2",
-            ),
-            *(
-                "-subj",
-                "/CN=bmc",
-                "-addext",
-                "subjectAltName=IP:127.0.0.1",
-                "-addext",
-                "keyUsage=digitalSignature,keyCertSign",
-            ),
-            *("-keyout", folder / "bmc.key", "-out", folder / "bmc.pem"),
-        ],
-        check=True,
-        capture_output=True,
+    """Self-signed, as a BMC's usually is."""
+    extensions = (
+        "subjectAltName=IP:127.0.0.1",
+        "basicConstraints=critical,CA:TRUE",
+        "keyUsage=digitalSignature,keyCertSign",
     )
-    return folder / "bmc.pem"
+    return Identity(folder, "bmc", *(f"-addext={each}" for each in extensions)).cert
 
 
 def task(state, status="OK", *messages, **more):

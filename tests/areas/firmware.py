@@ -3,7 +3,7 @@ from pathlib import Path
 
 from ansible_collections.gpusec.hardening.plugins.module_utils.firmware import journal
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.firmware import add_own_gpus
-from firmwarekit import dpkg_listing, only_packages, program
+from firmwarekit import only_packages
 from kit import AMD_DEVICE, NVIDIA_DEVICE
 
 UPDATE = {"name": "vbios", "method": "fwupd", "bundle": "b", "signature": "s", "key": "k", "sha256": "a" * 64}
@@ -29,12 +29,6 @@ def add(site):
     add_own_gpus(site.policy, "node")
     recorded("active")(site)
     site.put(GSP)
-    site.put("/var/lib/dpkg/status", "Package: base-files\n")
-    program(
-        site,
-        "/usr/bin/dpkg-query",
-        dpkg_listing({"nvidia-kernel-open-dkms": "580.178.04-1", "amdgpu-dkms": "1:6.14.14-1"}),
-    )
     dpkg_finds()(site)
     # The audit rules follow what is installed.
     site.auditctl()

@@ -30,12 +30,7 @@ def serves(arguments):
 
 
 def timer(state):
-    def answer(site):
-        # Another area may have a systemctl of its own.
-        others = (site.bin / "systemctl").read_text() if (site.bin / "systemctl").exists() else "exit 1"
-        site.script("systemctl", f'[ "$*" = "is-active {paths.TIMER}" ] && exec echo {state}\n{others}')
-
-    return answer
+    return lambda s: s.also_answer("systemctl", f"is-active {paths.TIMER}", f"echo {state}")
 
 
 def add(site):
