@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .common import state_dir
+from .common import LabError, state_dir
 from .hosts import inventory_path
+
+
+def refuse_deprecations(output: str) -> None:
+    """What ansible-core warns of now, a later one will fail on."""
+    if found := re.findall(r"\[DEPRECATION WARNING\].*(?:\n.+){0,5}", output):
+        raise LabError("Ansible warns of something deprecated:\n" + "\n".join(found))
 
 
 @dataclass
@@ -19,6 +26,9 @@ class Play:
     status: int
     output: str
     folder: Path
+
+    def __post_init__(self) -> None:
+        refuse_deprecations(self.output)
 
     def report(self) -> dict[str, Any]:
         return dict(json.loads((self.folder / "findings.json").read_text()))

@@ -24,6 +24,8 @@ def configure(folder, api, playbook, *options):
     environment = {
         "ANSIBLE_COLLECTIONS_PATH": str(TOOLS),
         "ANSIBLE_PIPELINING": "true",
+        # awx.awx imports ansible.module_utils.six, which newer cores warn of.
+        "ANSIBLE_DEPRECATION_WARNINGS": "false",
         "PYTHONPATH": "",
         "CONTROLLER_HOST": f"http://127.0.0.1:{api.server_port}",
         "CONTROLLER_OAUTH_TOKEN": "made-up",
