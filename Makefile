@@ -10,6 +10,7 @@ COLLECTIONS := $(GPUSEC_CACHE)/collections-$(shell pwd | cksum | cut -d' ' -f1)
 LINK := $(COLLECTIONS)/ansible_collections/gpusec/hardening
 
 export GPUSEC_CACHE
+# The warning about DSA is cryptography's, about an import in ansible-core.
 RUN := env PATH="$(VENV)/bin:$(PATH):/usr/sbin:/sbin" LC_ALL=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 MOLECULE_COMMAND_BORDERS=false \
 	ANSIBLE_COLLECTIONS_PATH=$(COLLECTIONS) PYTHONPATH=$(COLLECTIONS):$(CURDIR) MYPYPATH=$(COLLECTIONS):$(CURDIR) \
 	PYTHONWARNINGS="ignore:DSA is deprecated"
@@ -43,7 +44,7 @@ lint: tools
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
 	@cd $(COLLECTIONS) && $(RUN) env -u PYTHONPATH mypy --config-file $(CURDIR)/pyproject.toml -p ansible_collections.gpusec.hardening.plugins -p lab -p tools
-	@$(RUN) ansible-lint --offline </dev/null
+	@$(RUN) python -m tools.ansible_lint </dev/null
 	@$(RUN) antsibull-changelog lint
 
 unit: tools
