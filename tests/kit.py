@@ -20,6 +20,8 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import rol
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.resolve import resolve
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid, convert
 
+from lab.plays import refuse_deprecations
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 PUBLIC = REPOSITORY.parent / "shared/data/public"
 needs_public_data = pytest.mark.skipif(
@@ -78,6 +80,13 @@ class FakeHost(Host):
             self.mkdir(path)
         self.put("/proc/stat", "btime 1000\n")
         self.process(1, "systemd")
+        self.nvml_answers(0)
+
+    def stand_in(self, monkeypatch):
+        """Make its programs the only ones that the code under test finds."""
+        monkeypatch.setenv("PATH", str(self.bin))
+        monkeypatch.setattr(sys, "executable", str(self.bin / "python-with-nvml"))
+        return self
 
     def at(self, path):
         return Path(self.path(path))
@@ -86,13 +95,9 @@ class FakeHost(Host):
         os.makedirs(self.path(path), exist_ok=True)
 
     def put(self, path, content="", mode=0o644):
-        # Without pathlib, since the checks' cases write over a hundred thousand files.
-        real = self.path(path)
-        if not os.path.isdir(os.path.dirname(real)):
-            os.makedirs(os.path.dirname(real))
-        with open(real, "wb", buffering=0) as file:
-            file.write(content if isinstance(content, bytes) else content.encode())
-            os.fchmod(file.fileno(), mode)
+        self.mkdir(os.path.dirname(path))
+        self.at(path).write_bytes(content if isinstance(content, bytes) else content.encode())
+        self.at(path).chmod(mode)
 
     def edit(self, path, old, new):
         assert old in self.read(path)
@@ -160,11 +165,7 @@ class FakeHost(Host):
 
 @pytest.fixture
 def host(tmp_path, monkeypatch):
-    fake = FakeHost(tmp_path)
-    monkeypatch.setenv("PATH", str(fake.bin))
-    monkeypatch.setattr(sys, "executable", str(fake.bin / "python-with-nvml"))
-    fake.nvml_answers(0)
-    return fake
+    return FakeHost(tmp_path).stand_in(monkeypatch)
 
 
 def ansible(tmp_path, *argv, program="ansible-playbook", env=None):
@@ -179,5 +180,6 @@ def ansible(tmp_path, *argv, program="ansible-playbook", env=None):
         env={**os.environ, **(env or {})},
         check=False,
     )
+    refuse_deprecations(done.stdout)
     done.said = " ".join(done.stdout.split())
     return done

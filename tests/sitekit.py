@@ -26,8 +26,9 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.probes.platform i
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.checks.catalogue import CHECKS
-from kit import AMD_DEVICE, REPOSITORY, capture, made_up_key, policy
+from kit import AMD_DEVICE, REPOSITORY, FakeHost, capture, made_up_key, policy
 from netkit import Servers
+from snapshotkit import Snapshot
 
 # Each file in tests/areas has VARIABLES for the policy, `add(site)` to make its checks pass, and CASES that spoil them.
 AREAS = [importlib.import_module(f"areas.{path.stem}") for path in sorted(REPOSITORY.glob("tests/areas/*.py"))]
@@ -66,6 +67,8 @@ DAEMON_JSON = "/etc/docker/daemon.json"
 AUDITD_CONF = "/etc/audit/auditd.conf"
 TOOLKIT = "/etc/nvidia-container-runtime/config.toml"
 CONTAINER = "c" * 64
+# Some of its files say when a timer last ran, so it is built anew at this age.
+FRESH_SECONDS = 15
 
 
 class Docker(BaseHTTPRequestHandler):
@@ -261,9 +264,32 @@ def findings_of(record):
     return {finding["check"]: finding for finding in judge.findings_for(stored)}
 
 
+class Original:
+    """The well-kept host as it was built. Its files serve one test after another, since writing them costs more than most tests."""
+
+    latest = None
+
+    def __init__(self, folder, monkeypatch):
+        self.site = Site(FakeHost(folder).stand_in(monkeypatch))
+        self.snapshot, self.built_at = Snapshot(folder), time.time()
+
+    @classmethod
+    def fresh(cls, tmp_path_factory, monkeypatch):
+        if not cls.latest or time.time() - cls.latest.built_at > FRESH_SECONDS:
+            cls.latest = cls(tmp_path_factory.mktemp("site"), monkeypatch)
+        return cls.latest
+
+    def copy(self):
+        made = Site.__new__(Site)
+        vars(made).update(copy.deepcopy(vars(self.site)), now=evidence.now())
+        return made
+
+
 @pytest.fixture
-def site(host, monkeypatch):
-    built = Site(host)
+def site(tmp_path_factory, monkeypatch):
+    original = Original.fresh(tmp_path_factory, monkeypatch)
+    built = original.copy()
+    host = built.host.stand_in(monkeypatch)
     monkeypatch.setattr(processes.Process, "started", lambda _process: built.daemons_started)
     # The fake host's files belong to whoever runs the tests.
     for module in (nodes, docker_probe):
@@ -279,3 +305,4 @@ def site(host, monkeypatch):
         yield built
     server.shutdown()
     server.server_close()
+    original.snapshot.restore()

@@ -7,7 +7,7 @@ import time
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence
 from evidencekit import like, signing_key
-from kit import ansible, host  # noqa: F401
+from kit import ansible
 from sitekit import site  # noqa: F401
 from unit.test_report import chromium  # noqa: F401
 

@@ -7,7 +7,7 @@ import zipfile
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, publish
 from evidencekit import HOSTILE, TOOLS, assess, by_check, like, save, signing_key, silent, spoil_everything, waiver
-from kit import ansible, host  # noqa: F401
+from kit import ansible
 from sitekit import site  # noqa: F401
 
 pytest_plugins = ["evidencekit"]

@@ -1,7 +1,7 @@
 import json
 import os
-import sys
 import time
+from unittest import mock
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.gpu import amd_smi, amd_sysfs, facts
@@ -162,11 +162,14 @@ def test_confidential_modes(host, state, multi, devtools, mode):
 
 def test_amd_from_sysfs_without_opening_psp_vbflash(host):
     host.load("mi300x")
-    opened = []
-    sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])) if len(opened) < 500 else None)
     host.put(f"{AMD_DEVICE}/psp_vbflash")
-    opened.clear()
-    gpu = only_gpu(host)
+    with (
+        mock.patch("builtins.open", wraps=open) as plain,
+        mock.patch("io.open", wraps=open) as by_pathlib,
+        mock.patch("os.open", wraps=os.open) as raw,
+    ):
+        gpu = only_gpu(host)
+    opened = [str(call.args[0]) for spy in (plain, by_pathlib, raw) for call in spy.call_args_list]
     assert any(path.endswith("vbios_version") for path in opened)
     assert not any("psp_vbflash" in path for path in opened)
     assert (gpu["ecc"], gpu["compute_partition"], gpu["process_isolation"], gpu["missing"]) == (
