@@ -28,5 +28,5 @@ def check_together(runner: Runner, worker: Any, files: list[Any]) -> list[list[A
 
 if __name__ == "__main__":
     # A private method, of the version that requirements-dev.txt pins.
-    Runner._map_syntax_check_workers = check_together  # type: ignore[method-assign,assignment]
+    Runner._map_syntax_check_workers = check_together
     sys.exit(main(["ansible-lint", "--offline"]))
