@@ -8,7 +8,9 @@ gpusec_fail_on: high
 gpusec_report_formats: [html, json, csv, oscal]
 
 nvidia_stack_version: "580.178.04"
+nvidia_stack_url: https://mirror.hospital.example/cuda
 nvidia_stack_toolkit_version: "1.20.0"
+nvidia_stack_toolkit_url: https://mirror.hospital.example/libnvidia-container
 gpu_firmware_deep_audit: true
 
 # Nobody holds this key's other half. Replace it with your own before you run `harden`.
