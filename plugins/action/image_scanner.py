@@ -10,11 +10,11 @@ from typing import Any
 
 from ..module_utils.host import Host, Unreadable
 from ..module_utils.images import database, state
-from ..plugin_utils import standalone
+from ..plugin_utils import certificates, standalone
 from ..plugin_utils.action import PolicyAction
 from ..plugin_utils.collection import ROOT
 from ..plugin_utils.policy.values import Invalid
-from ..plugin_utils.user_files import located, read_text
+from ..plugin_utils.user_files import located
 
 RELEASES = "https://github.com/aquasecurity/trivy/releases/download"
 FOR_THE_SCAN = ("server", "host_database", "ignore_images", "timeout", "keep_free_percent")
@@ -37,10 +37,7 @@ def _databases(folder: str, is_needed: bool) -> dict[str, Any]:
 
 def _server_ca(policy: dict[str, Any]) -> str:
     named = policy["image_scan_server"] and (policy["image_scan_server_ca_file"] or policy.get("gpusec_tls_ca_file"))
-    text = read_text(located(named), "The Trivy server's CA file").replace("\r\n", "\n") if named else ""
-    if named and ("-----BEGIN CERTIFICATE-----" not in text or "PRIVATE KEY" in text):
-        raise Invalid(f"{located(named)} must hold the CA's certificate in PEM form, and no key.")
-    return text
+    return certificates.authorities(named, "The Trivy server's CA file") if named else ""
 
 
 def _request(policy: dict[str, Any]) -> dict[str, Any]:

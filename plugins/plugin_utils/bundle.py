@@ -24,6 +24,7 @@ from ansible import release
 from . import collection
 from .policy.values import Invalid
 from .run import writing
+from .user_files import located, read_text
 
 SCHEMA_VERSION = 1
 NAMESPACE = "gpusec-evidence"
@@ -138,10 +139,7 @@ class Contents:
 
 def _signer(listing: bytes, signature: bytes, signers: str) -> str:
     """Who signed, by the site's allowed-signers file. Raises ValueError if nobody in it did."""
-    try:
-        allowed = Path(signers).expanduser().read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise Invalid(f"gpusec_bundle_signers cannot be read: {error}. Name an allowed-signers file.") from None
+    allowed = read_text(located(signers), "gpusec_bundle_signers")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "signers").write_text(allowed + "\n", encoding="utf-8")
         Path(folder, "signature").write_bytes(signature)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import http.client
-import os
 import shutil
 import ssl
 import urllib.error
@@ -12,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .certificates import authorities
 from .policy.values import Invalid
 from .run import writing
 
@@ -30,7 +30,11 @@ def _request(name: str, policy: Mapping[str, Any], **details: Any) -> Any:
     request = urllib.request.Request(f"{policy['gpusec_bundle_url'].rstrip('/')}/{name}", **details)
     if policy["gpusec_bundle_token"]:
         request.add_header("Authorization", f"Bearer {policy['gpusec_bundle_token']}")
-    trust = ssl.create_default_context(cafile=os.path.expanduser(policy["gpusec_bundle_ca_file"]) or None)
+    named = policy["gpusec_bundle_ca_file"]
+    try:
+        trust = ssl.create_default_context(cadata=authorities(named, "gpusec_bundle_ca_file") if named else None)
+    except Invalid as error:
+        raise OSError(str(error).rstrip(".")) from None
     opener = urllib.request.build_opener(_NoRedirect, urllib.request.HTTPSHandler(context=trust))
     try:
         return opener.open(request, timeout=TIMEOUT_SECONDS)

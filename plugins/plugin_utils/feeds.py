@@ -71,7 +71,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 def read(feed: Mapping[str, Any], with_entries: bool) -> dict[str, Any]:
     path, kind = user_files.located(feed["file"]), feed["type"]
     most = MOST_RULE_BYTES if kind == "rules" else user_files.MAX_BYTES
-    text = user_files.read_text(path, f"The feed {feed['name']}", most).replace("\r\n", "\n")
+    text = user_files.read_text(path, f"The feed {feed['name']}", most)
     found = {"name": feed["name"], "type": kind, "digest": hashlib.sha256(text.encode()).hexdigest()}
     found["modified"] = path.stat().st_mtime
     if not with_entries:

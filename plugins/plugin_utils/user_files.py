@@ -34,6 +34,7 @@ def read_text(path: Path, what: str, most: int = MAX_BYTES) -> str:
     content = read_bytes(path, what, most)
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return content.decode("utf-16" if is_wide else "utf-8-sig")
+        text = content.decode("utf-16" if is_wide else "utf-8-sig")
     except UnicodeDecodeError as error:
         raise Invalid(f"{what} {path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -11,6 +11,12 @@ def test_each_option_has_one_default(role):
     assert set(roles.defaults(role)) == set(roles.specification(role)["options"])
 
 
+def test_a_choice_that_may_be_empty_can_be_left_blank():
+    assert policy(image_scan_source=None).values["image_scan_source"] == ""
+    assert 'one of "", database' in problems(image_scan_source="trivy")[0]
+    assert "not nothing" in problems(gpusec_profile=None)[0]
+
+
 @pytest.mark.parametrize("profile", ["standard", "strict"])
 def test_the_defaults_follow_the_profile(profile):
     expected = default_policy(profile)

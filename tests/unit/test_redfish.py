@@ -315,7 +315,7 @@ def test_the_password_goes_to_no_other_address(rig, pem):
 def test_tls_is_verified_before_any_request(rig):
     assert "is not trusted" in rig.refusal(bmc={"ca_file": ""})
     assert "mismatch" in rig.refusal(bmc={"url": rig.bmc.settings["url"].replace("127.0.0.1", "localhost")})
-    assert "PEM certificates" in rig.refusal(bmc={"ca_file": str(rig.bundle)})
+    assert "redfish.ca_file" in rig.refusal(bmc={"ca_file": str(rig.bundle)})
     assert rig.bmc.requests == []
 
 

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from ...module_utils.enforcement import Refused
+from ..certificates import authorities
+from ..policy.values import Invalid
 
 MAX_ANSWER_BYTES = 4 * 1024 * 1024
 SOCKET_SECONDS = 300
@@ -77,9 +79,9 @@ class Bmc:
         self.name = f"the BMC {self.url.netloc}"
         self._credentials = base64.b64encode(f"{username}:{password}".encode()).decode()
         try:
-            self._tls = ssl.create_default_context(cafile=ca_file or None)
-        except OSError as error:
-            raise Refused(f"redfish.ca_file {ca_file} is not a readable file of PEM certificates: {error}") from None
+            self._tls = ssl.create_default_context(cadata=authorities(ca_file, "redfish.ca_file") if ca_file else None)
+        except Invalid as error:
+            raise Refused(str(error)) from None
 
     def _path(self, link: object) -> str:
         """Only a link's path is used, since a BMC may know itself by another name."""

@@ -65,7 +65,7 @@ def _integer(name: str, value: Any, spec: Mapping[str, Any]) -> int:
 
 
 def _text(name: str, value: Any, spec: Mapping[str, Any]) -> str:
-    if value is None and "choices" not in spec:
+    if value is None and "" in spec.get("choices", [""]):
         return ""
     if isinstance(value, (int, float)) and not isinstance(value, bool):
         raise Invalid(
@@ -73,7 +73,8 @@ def _text(name: str, value: Any, spec: Mapping[str, Any]) -> str:
         )
     choices = spec.get("choices")
     if choices and (not isinstance(value, str) or value.lower() not in choices):
-        raise Invalid(f"{name} must be one of {', '.join(choices)}, not {_shown(value, spec)}.")
+        listed = ", ".join(choice or '""' for choice in choices)
+        raise Invalid(f"{name} must be one of {listed}, not {_shown(value, spec)}.")
     if not isinstance(value, str):
         raise Invalid(f"{name} must be text, not {_shown(value, spec)}. Put it in quotes.")
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
