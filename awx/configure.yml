@@ -77,41 +77,60 @@
         inputs:
           signing_key: "{{ lookup('file', site_signing_key_file | expanduser) }}"
           signers: |
-            {% for key in [lookup('file', site_signing_key_file | expanduser ~ '.pub')] + site_earlier_signers | default([]) %}
+            {% for key in [lookup('file', site_signing_key_file | expanduser ~ '.pub')] + site_earlier_signers %}
             awx {{ key }}
             {% endfor %}
           token: "{{ site_bundle_token }}"
 
     - name: Define the job templates
       awx.awx.job_template:
-        name: gpusec {{ item.playbook }}
+        name: gpusec {{ item.name }}
         description: "{{ item.description }}"
         organization: "{{ site_organization }}"
         project: gpusec
         inventory: gpusec
-        playbook: "{{ item.playbook }}.yml"
+        playbook: "{{ item.playbook | default(item.name) }}.yml"
+        job_tags: "{{ item.tags | default('') }}"
+        extra_vars: {site_records_dir: "{{ site_records_dir }}"}
         execution_environment: gpusec
         credentials: "{{ site_credentials + ['gpusec evidence'] }}"
         forks: "{{ site_forks }}"
-        job_slice_count: "{{ item.slices }}"
-        ask_job_type_on_launch: "{{ item.playbook == 'harden' }}"
+        job_slice_count: "{{ item.slices | default(1) }}"
+        ask_job_type_on_launch: "{{ item.name in ['harden', 'incident', 'handover'] }}"
         survey_enabled: true
         survey_spec: {name: "", description: "", spec: "{{ item.questions }}"}
       loop:
-        - playbook: audit
+        - name: audit
           description: Changes nothing on the hosts, and keeps a signed bundle of evidence.
           slices: "{{ site_slices }}"
           questions: ["{{ question_hosts }}", "{{ question_fail_on }}", "{{ question_formats }}"]
-        - playbook: report
+        - name: report
           description: Merges the kept bundles and judges them again.
-          slices: 1
           questions: ["{{ question_as_of }}", "{{ question_only }}", "{{ question_fail_on }}", "{{ question_formats }}"]
-        - playbook: harden
+        - name: harden
           description: Applies the inventory's policy.
-          slices: 1
-          questions: ["{{ question_hosts_to_harden }}", "{{ question_disruption }}"]
+          questions: ["{{ question_named_hosts }}", "{{ question_disruption }}"]
+        - name: renew
+          playbook: harden
+          tags: gpusec_tls,log_shipping,gpu_telemetry,image_scan,intrusion_detection
+          description: Renews certificates, and sends new feeds and image advisories.
+          questions: ["{{ question_hosts }}"]
+        - name: drill
+          description: Makes harmless events, and times their detection.
+          questions: ["{{ question_hosts }}"]
+        - name: incident
+          description: Collects from the hosts, freezes their GPU work, and cuts their network.
+          questions: ["{{ question_named_hosts }}", "{{ question_incident }}"]
+        - name: recover
+          playbook: incident
+          tags: recover
+          description: Releases contained hosts whose firmware and drivers verify.
+          questions: ["{{ question_named_hosts }}", "{{ question_incident }}", "{{ question_frozen_work }}"]
+        - name: handover
+          description: Erases what a tenant left on drained nodes.
+          questions: ["{{ question_named_hosts }}", "{{ question_note }}"]
       loop_control:
-        label: "{{ item.playbook }}"
+        label: "{{ item.name }}"
 
     - name: Define the workflows
       awx.awx.workflow_job_template:
@@ -123,7 +142,7 @@
         - name: gpusec audit and report
           questions: ["{{ question_hosts }}", "{{ question_fail_on }}", "{{ question_formats }}"]
         - name: gpusec audit, approve, harden
-          questions: ["{{ question_hosts_to_harden }}", "{{ question_disruption }}"]
+          questions: ["{{ question_named_hosts }}", "{{ question_disruption }}"]
       loop_control:
         label: "{{ item.name }}"
 

@@ -15,6 +15,8 @@ site_signing_key_file: ~/gpusec-signing-key
 site_earlier_signers: []
 # The bearer token for gpusec_bundle_url, if the inventory names one.
 site_bundle_token: ""
+# Lasting storage that AWX mounts into its jobs, for the records of incidents, drills and hand-overs.
+site_records_dir: /srv/gpusec-records
 
 site_slices: 2
 site_forks: 50

@@ -7,9 +7,9 @@ question_hosts:
   type: text
   required: true
   default: all
-question_hosts_to_harden:
+question_named_hosts:
   question_name: Which hosts?
-  question_description: A host pattern. Start with one canary.
+  question_description: A host pattern. These hosts are changed, so there is no default.
   variable: gpusec_hosts
   type: text
   required: true
@@ -47,3 +47,23 @@ question_only:
   variable: gpusec_report_only
   type: text
   required: false
+question_incident:
+  question_name: Which incident?
+  question_description: Its ticket, such as IR-7. Runs with the same one share a timeline.
+  variable: gpusec_incident_id
+  type: text
+  required: true
+question_frozen_work:
+  question_name: If frozen work is still there?
+  question_description: Thaw it only after a false alarm.
+  variable: gpusec_incident_frozen_work
+  type: multiplechoice
+  choices: [refuse, kill, thaw]
+  required: true
+  default: refuse
+question_note:
+  question_name: A line for the record
+  question_description: Such as the ticket and the two tenants.
+  variable: gpusec_handover_note
+  type: text
+  required: true

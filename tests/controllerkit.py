@@ -126,11 +126,13 @@ def launch(api, template, folder, collections, inventory, variables, *options):
         (folder / name).mkdir()
     (folder / "inventory/hosts").write_text(f"#!/bin/sh\ncat <<'END'\n{json.dumps(inventory)}\nEND\n")
     (folder / "inventory/hosts").chmod(0o755)
+    own = json.loads(template["extra_vars"])
     defaults = {each["variable"]: each["default"] for each in template["survey_spec"]["spec"] if "default" in each}
     (folder / "env/extravars").write_text(
-        yaml.safe_dump({**defaults, **variables, **api.injected(template, folder / "env")})
+        yaml.safe_dump({**own, **defaults, **variables, **api.injected(template, folder / "env")})
     )
-    (folder / "env/cmdline").write_text(" ".join(options))
+    tags = [f"--tags={template['job_tags']}"] if template.get("job_tags") else []
+    (folder / "env/cmdline").write_text(" ".join([*tags, *options]))
     environment = {
         **os.environ,
         "ANSIBLE_COLLECTIONS_PATH": str(collections),

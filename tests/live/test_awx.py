@@ -228,3 +228,23 @@ def test_the_research_labs_workflow_with_an_https_endpoint(api, site, tmp_path):
         assert "changed=0" not in harden.said
         assert len(store.files) == 2
         assert not any("PLANTED" in job.events for job in (audit, merge, harden))
+
+
+def test_the_response_jobs_keep_their_records_beyond_the_job(site, tmp_path):
+    load, run = site
+    inventory, records = load("research-lab"), tmp_path / "records"
+    answers = {"gpusec_hosts": "amd", "gpusec_incident_id": "IR-7", "site_records_dir": str(records), "awx_job_id": 9}
+    refused = run("incident", inventory, answers, "--tags=collect")
+    assert (refused.rc, "is not in this job" in refused.said, records.exists()) == (2, True, False), refused.said
+
+    records.mkdir()
+    for name, *options in (("incident", "--tags=collect"), ("recover",), ("drill", "--check")):
+        job = run(name, inventory, answers, *options)
+        assert job.rc == 0, job.said
+    assert re.search("(?s)collected .*is not contained", (records / "incident-IR-7/timeline.txt").read_text())
+    assert (records / "drill-9").is_dir()
+
+    # The lab host lacks the inventory's scratch volume.
+    job = run("handover", inventory, {**answers, "gpusec_handover_note": "T-412"})
+    (record,) = (json.loads(path.read_text()) for path in records.glob("handover/*.json"))
+    assert (job.rc, record["note"], record["outcome"]) == (2, "T-412", "refused"), job.said
