@@ -6,7 +6,7 @@
   tasks:
     - name: Look the pattern up
       ansible.builtin.assert:
-        that: query('ansible.builtin.inventory_hostnames', gpusec_hosts | default('all')) | length > 0
+        that: query('ansible.builtin.inventory_hostnames', gpusec_hosts) | length > 0
         fail_msg: gpusec_hosts matches no host of the inventory. Correct it, or leave it out.
         quiet: true
       when: gpusec_hosts is defined

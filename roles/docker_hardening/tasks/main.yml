@@ -8,7 +8,8 @@
 - name: Give the host its certificate, for the remote API
   gpusec.hardening.host_certificate:
   when: __docker_hardening_policy.docker_hardening_remote_api is mapping
-  register: __gpusec_certificate
+  # Not __gpusec_certificate: a skipped task registers too, and the later roles would then ask the host again.
+  register: __docker_hardening_certificate
 
 - name: Merge the settings, and restart dockerd if the host is idle
   gpusec.hardening.docker_daemon:

@@ -2,7 +2,7 @@
 - name: Upgrade a batch
   vars:
     # The node is drained before any change, and no setting may let an upgrade hurt a job.
-    __gpusec_overrides: { gpusec_disruption: when_idle }
+    __gpusec_overrides: {gpusec_disruption: when_idle}
   block:
     - name: Learn what is due, and prove that it can be done
       block:
