@@ -45,6 +45,8 @@ def role_page(role: str) -> str:
         NOTICE.format(source="meta/argument_specs.yml") + f"# {role}",
         f"{spec['short_description']}.",
         *spec["description"],
+        # The roles under the collection's own prefix are the playbooks' steps, and set nothing up.
+        *([] if role.startswith(roles.FLEET_ROLE) else [f"[How to undo it](../../docs/undo.md#{role})."]),
     ]
     return "\n\n".join([*parts, "\n".join(table)]) + "\n"
 

@@ -15,9 +15,6 @@ argument_specs:
       - >-
         A program installed later is watched after the next run. In a container the role does nothing: the audit system
         belongs to the kernel's host.
-      - >-
-        To undo it, delete `/etc/audit/rules.d/*gpusec*` and run `augenrules --load`, or reboot if the rules are
-        immutable. Its settings in `auditd.conf` stay.
     options:
       auditd_policy_model_dirs:
         type: list

@@ -15,9 +15,7 @@ argument_specs:
       - >-
         On a host with an AMD GPU it installs `docker-run-rocm`, a `docker run` that passes the GPUs and their group, and
         adds `CAP_SYS_NICE` for NUMA placement in place of `seccomp=unconfined`. `ROCM_RENDER_NODES` picks the GPUs.
-      - >-
-        A variable that is off leaves its setting alone. To undo one, turn its variable off, remove its key from
-        `daemon.json` and restart dockerd. Also delete `/etc/systemd/system/docker.service.d/zz-gpusec.conf`, if it exists.
+      - A variable that is off leaves its setting alone.
     options:
       docker_hardening_restrict_icc:
         type: bool
@@ -92,7 +90,7 @@ argument_specs:
         type: bool
         description: >-
           Serve the API over TCP with mutual TLS, in place of any other TCP address. It needs `gpusec_tls_ca_file` and a
-          client CA. Turning it off closes the port at dockerd's next restart. See [the network](../../docs/network.md).
+          client CA. Turning it off closes the port at dockerd's next restart. See [Network](../../docs/network.md#the-remote-docker-api).
       docker_hardening_remote_api_address:
         type: str
         description: The address that it listens on.

@@ -10,7 +10,6 @@ argument_specs:
       - >-
         Whoever leaves the roster leaves those groups. No account is ever deleted: `offboard` closes one. Every change is
         guarded, except that a revert keeps the new accounts, which have no password and no key.
-      - To undo it, delete that file and the three groups.
     options:
       gpu_access_operator_commands:
         type: list

@@ -10,9 +10,7 @@ argument_specs:
       - >-
         `tasks_from: vet` verifies the bundles and registers `__gpu_firmware_plan.change_due`. It writes nothing, and is
         safe on a busy host.
-      - >-
-        Every file is on the controller, and a relative path starts where `ansible-playbook` is run. To undo an update,
-        flash the earlier bundle with `allow_downgrade`, if the device permits it.
+      - Every file is on the controller, and a relative path starts where `ansible-playbook` is run.
     options:
       gpu_firmware_baseline:
         type: path

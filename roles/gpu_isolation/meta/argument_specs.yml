@@ -10,9 +10,6 @@ argument_specs:
       - >-
         `nvidia-modprobe` opens `/dev/nvidia-uvm` to everyone whenever a CUDA program starts, whatever the module's
         options. A systemd path unit closes it again, so it is open for a moment each time.
-      - >-
-        To undo it, turn the variables off, run the role again, and reboot. That removes its files. Group members and
-        the ECC mode stay as they are.
     options:
       gpu_isolation_restrict_devices:
         type: bool

@@ -1,9 +1,9 @@
 ---
 argument_specs:
   main:
-    short_description: The steps of the playbook drill
+    short_description: Test the detection with harmless events
     description:
-      - Run it through that playbook. See [Detection](../../docs/detection.md#drill).
+      - The playbook [`drill`](../../docs/drill.md) runs it.
     options:
       gpusec_drill_timeout:
         type: int

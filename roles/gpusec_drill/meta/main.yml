@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: The gpusec.hardening authors
-  description: The steps of the playbook drill
+  description: Test the detection with harmless events
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
 dependencies: []

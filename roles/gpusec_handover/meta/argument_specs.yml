@@ -1,10 +1,10 @@
 ---
 argument_specs:
   main:
-    short_description: The variables of the playbook handover
+    short_description: Ready nodes for their next tenant
     description:
       - >-
-        See the [playbook's page](../../docs/handover.md). The scratch that it erases is each of `luks_volumes` that has
+        The playbook [`handover`](../../docs/handover.md) runs it. The scratch that it erases is each of `luks_volumes` that has
         `unlock: random`.
     options:
       gpusec_handover_note:

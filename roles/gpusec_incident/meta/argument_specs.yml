@@ -1,10 +1,10 @@
 ---
 argument_specs:
   main:
-    short_description: The variables and the stages of the playbook incident
+    short_description: Respond to an incident
     description:
       - >-
-        See the [playbook's page](../../docs/incident.md). It reaches schedulers as `upgrade` does, with
+        The playbook [`incident`](../../docs/incident.md) runs it. It reaches schedulers as `upgrade` does, with
         `gpusec_upgrade_kubeconfig` or the site's own commands.
       - >-
         An entry of the storage, scheduler and allow lists is an address, a network or a name, with a port or without:

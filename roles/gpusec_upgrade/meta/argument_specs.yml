@@ -1,9 +1,9 @@
 ---
 argument_specs:
   main:
-    short_description: The variables and the steps of the playbook upgrade
+    short_description: Drain, upgrade, reboot and verify one batch of nodes
     description:
-      - It works only under that [playbook](../../docs/upgrade.md), which keeps the roll-out's ledger.
+      - It works only under the playbook [`upgrade`](../../docs/upgrade.md), which keeps the roll-out's ledger.
       - >-
         The commands run on the node, as root, by `sh -c`, for at most ten minutes. `$GPUSEC_HOST` holds the inventory's name for
         the node, and `$GPUSEC_REASON` the drain's reason. They are left out of evidence and Ansible's logs, but show in the

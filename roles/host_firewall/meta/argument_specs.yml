@@ -8,8 +8,8 @@ argument_specs:
         ports. It touches no other table. It is left out until both the admin and the cluster networks are named.
       - >-
         Each change undoes itself unless a fresh login proves it. The first activation waits for an idle host, as does a
-        change that takes something from the cluster or from outbound traffic. See [the network](../../docs/network.md).
-      - The variables from `host_firewall_allowed_listeners` on are the audit's, and work without the firewall.
+        change that takes something from the cluster or from outbound traffic. See [Firewall](../../docs/firewall.md).
+      - The variables from `host_firewall_allowed_listeners` on are [the audit's](../../docs/network.md), and work without the firewall.
     options:
       host_firewall_admin_networks:
         type: list
@@ -23,7 +23,7 @@ argument_specs:
           host that stands alone, give its own address.
       host_firewall_admin_ports:
         type: raw
-        description: The TCP ports that the admin networks reach. The remote Docker API's is added when that is on.
+        description: The TCP ports that the admin networks reach. Those of the remote Docker API and of `gpu_telemetry` are added when they are on.
       host_firewall_inbound:
         type: list
         elements: dict

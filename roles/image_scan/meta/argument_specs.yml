@@ -7,7 +7,6 @@ argument_specs:
         Installs a pinned Trivy and a timer that scans the images of Docker and containerd. The audit reads the results,
         or those of a site's Clair. With no source it contacts no host. It restarts nothing, and is safe on a busy
         host. [Images](../../docs/images.md) has examples.
-      - To undo it, empty `image_scan_source` and run `harden` once with `image_scan_remove`.
     options:
       image_scan_source:
         type: str

@@ -7,7 +7,6 @@ argument_specs:
         Installs AIDE, makes its baseline once, and checks the files on a timer. The collection's own changes raise no alarm,
         and do not hide anybody else's. Suricata, if you turn it on, listens on the management interface with the site's feeds.
         Both log to syslog. See [Detection](../../docs/detection.md).
-      - To undo it, turn `intrusion_detection_aide` and `intrusion_detection_suricata` off, and run `harden`. The packages stay.
     options:
       intrusion_detection_aide:
         type: bool
@@ -51,7 +50,7 @@ argument_specs:
           file:
             type: path
             required: true
-            description: A file on the controller, of at most 16 MiB.
+            description: A file on the controller, of at most 16 MiB, or 128 MiB of rules.
           type:
             type: str
             required: true

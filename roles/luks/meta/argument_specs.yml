@@ -6,7 +6,7 @@ argument_specs:
       - >-
         Formats blank devices as LUKS2, adopts existing volumes, enrols the TPM, Tang or an HSM, and escrows a recovery
         key and the header before a volume takes data. With no `luks_volumes` it contacts no host.
-        [Encryption](../../docs/encryption.md) is the manual, and says how to recover a volume and how to undo the role.
+        [Encryption](../../docs/encryption.md) is the manual, and [Keys](../../docs/keys.md) says how to recover a volume.
     options:
       luks_volumes:
         type: list

@@ -7,8 +7,6 @@ argument_specs:
         From one version it derives the kernel modules, the GSP firmware, the libraries and, where there are NVSwitches,
         Fabric Manager. It verifies and downloads them all before it changes anything, and never reboots.
         [Drivers](../../docs/drivers.md) says more.
-      - >-
-        To undo it, clear the versions and release the packages with `apt-mark unhold` or `dnf versionlock delete`.
     options:
       nvidia_stack_version:
         type: str

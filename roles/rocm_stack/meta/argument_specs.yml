@@ -6,8 +6,6 @@ argument_specs:
       - >-
         From ROCm's version it derives the repositories, the amdgpu driver and its firmware. It verifies and downloads
         them all before it changes anything, and never reboots. [Drivers](../../docs/drivers.md) says more.
-      - >-
-        To undo it, clear the version and release the packages with `apt-mark unhold` or `dnf versionlock delete`.
     options:
       rocm_stack_version:
         type: str

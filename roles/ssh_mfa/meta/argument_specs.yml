@@ -11,9 +11,6 @@ argument_specs:
         It writes `/etc/ssh/sshd_config.d/00-gpusec-*.conf`, and adds an `Include` for them at the top of `sshd_config`
         if none comes first. Its settings outrank the site's `Match` blocks, whose other settings stay in force. It leaves
         the port and socket activation alone. Every change is guarded, and none waits for an idle host.
-      - >-
-        To undo it, delete those files and `/etc/ssh/gpusec`, remove its marked block from `/etc/pam.d/login` if there is
-        one, and reload sshd. An empty roster undoes nothing.
     options:
       ssh_mfa_modern_algorithms:
         type: bool
