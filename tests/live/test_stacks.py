@@ -170,6 +170,10 @@ def test_rocm_is_installed_then_upgraded_and_downgraded_across_the_layouts(serve
     checks = ("amd.driver_pin", "amd.driver_locked", "gpu.driver_set")
     assert server.statuses(*checks, rocm_stack_version="7.0.0") == ["pass"] * 3
     assert server.rocm("7.0.0")["changes"] == []
+    server.node.sh("dnf versionlock delete amdgpu-dkms" if server.is_el else "apt-mark unhold amdgpu-dkms")
+    assert server.statuses("amd.driver_locked") == ["fail"]
+    server.rocm("7.0.0")
+    assert server.statuses("amd.driver_locked") == ["pass"]
 
 
 def flip_a_byte(path):
