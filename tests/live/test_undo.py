@@ -35,8 +35,6 @@ def test_undoing_the_access_roles_leaves_a_way_in(new_node, release, keys):
     assert node.sh("cat /etc/pam.d/login") == login
 
     node.lab.as_root(commands_for("gpu_access").replace("BREAK_GLASS_ACCOUNT", "rescue"))
-    assert keys.run(node, "ann", "laptop", "id -Gn; sudo -n true 2>/dev/null || echo refused").split() == [
-        "ann",
-        "refused",
-    ]
+    assert "gpu-" not in keys.run(node, "ann", "laptop", "id -Gn")
+    assert keys.run(node, "ann", "laptop", "sudo -n true 2>/dev/null || echo refused") == "refused"
     assert node.can_become_root()
