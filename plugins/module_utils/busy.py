@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from . import schedulers
 from .docker.api import DockerApi
-from .docker.flags import parse_flags
+from .docker.flags import DEFAULT_CONFIG, parse_flags
 from .host import Host, Unreadable
 from .incident import state as incident
 from .processes import NAME_LENGTH, Process, find_daemon, is_system_account, list_processes, user_name
@@ -29,13 +31,23 @@ def trusted_names(process: Process, containers: dict[str, list[str]]) -> list[st
     return containers.get(container, []) if container else [process.name] * is_system_account(process.uid())
 
 
+def _api_of(host: Host, dockerd: Process) -> DockerApi:
+    """Its file comes last, since that may have changed after it started."""
+    flags = parse_flags(dockerd.arguments())
+    api = DockerApi(host, flags)
+    if not host.exists(api.socket_path):
+        with contextlib.suppress(ValueError, TypeError, AttributeError):
+            return DockerApi(host, json.loads(host.read(str(flags.get("config-file", DEFAULT_CONFIG))) or "{}"))
+    return api
+
+
 def container_names(host: Host, processes: list[Process]) -> dict[str, list[str]]:
     names: dict[str, list[str]] = {}
     if any(find_daemon(processes, kubelet) for kubelet in KUBELETS) and host.which("crictl"):
         names.update(schedulers.pod_containers(host))
     dockerd = find_daemon(processes, "dockerd")
     if dockerd:
-        for container in DockerApi(host, parse_flags(dockerd.arguments())).get("/containers/json"):
+        for container in _api_of(host, dockerd).get("/containers/json"):
             names.setdefault(container["Id"], []).extend(name.lstrip("/") for name in container["Names"])
     return names
 

@@ -19,6 +19,11 @@ PROGRAM_FOLDERS = (
     *("/opt/rocm/bin", "/usr/local/nvidia/bin", "/run/nvidia/driver/usr/bin"),
 )
 CONTAINER_MARKERS = ("/run/systemd/container", "/.dockerenv", "/run/.containerenv")
+# How the types of their mounts begin.
+NETWORK_FILE_SYSTEMS = (
+    *("nfs", "lustre", "gpfs", "beegfs", "ceph", "cifs"),
+    *("smb", "wekafs", "panfs", "fuse.", "virtiofs", "9p"),
+)
 
 
 class Unreadable(Exception):

@@ -62,6 +62,16 @@ def test_what_cannot_be_told_is_work(host, blind):
 
 
 @pytest.mark.parametrize(
+    ("config", "socket"),
+    [('{"hosts": ["unix:///run/own.sock"]}', "/run/own.sock"), ('{"hosts": [7]}', "docker.sock"), ("[", "docker.sock")],
+)
+def test_docker_is_asked_at_the_socket_that_its_file_names(host, config, socket):
+    host.process(5, "dockerd")
+    host.put("/etc/docker/daemon.json", config)
+    assert f"{socket}: " in work(host)
+
+
+@pytest.mark.parametrize(
     ("state", "is_busy"),
     [
         ("IDLE", True),

@@ -13,10 +13,9 @@ from ..host import Host, Unreadable
 from ..processes import Process, find_daemon, list_processes
 from ..text import version_key
 from .api import DockerApi
-from .flags import open_tcp_hosts, parse_flags, verifies_clients
+from .flags import DEFAULT_CONFIG, open_tcp_hosts, parse_flags, verifies_clients
 
 UNIT = "docker.service"
-DEFAULT_CONFIG = "/etc/docker/daemon.json"
 # daemon.json as the running daemon loaded it, kept while the file itself waits for a restart.
 LOADED_COPY = f"{STATE_FOLDER}/docker-loaded.json"
 SHAPES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+DEFAULT_CONFIG = "/etc/docker/daemon.json"
 SHORT = {
     "H": "host",
     "l": "log-level",

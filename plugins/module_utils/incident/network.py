@@ -13,10 +13,9 @@ from ..enforcement import Enforcement, Refused
 from ..files import make_folder
 from ..guard.scripts import BOOT_UNIT
 from ..guard.transaction import Guarded
-from ..host import Host, Unreadable
+from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ..luks.blocks import mounts
 from ..network.ports import includes
-from ..probes.auditd import NETWORK_FILE_SYSTEMS
 from ..sockets import LOOPBACK
 from ..text import is_within, some
 from . import endpoints, rules, state, tables

@@ -11,11 +11,10 @@ from typing import Any
 from .. import deferred, files, processes, systemd, text
 from .. import host as host_module
 from ..enforcement import Enforcement, Refused
-from ..host import Host, Unreadable
+from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ..host_program import install_program, remove_program
 from ..own_units import HEADER
 from ..packages import installed
-from ..probes.auditd import NETWORK_FILE_SYSTEMS
 from . import aide, check, database, installs, ledger, ownership, paths, program, scope
 from .scope import Scope
 

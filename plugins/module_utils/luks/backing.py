@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ..docker.daemon import Daemon
-from ..host import Host
-from ..probes.auditd import NETWORK_FILE_SYSTEMS
+from ..host import NETWORK_FILE_SYSTEMS, Host
 from . import blocks
 
 DOCKER_ROOT, CONTAINERD_ROOT = "/var/lib/docker", "/var/lib/containerd"

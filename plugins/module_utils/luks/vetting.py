@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ..enforcement import Enforcement, Refused
-from ..host import Host, Unreadable
-from ..probes.auditd import NETWORK_FILE_SYSTEMS
+from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ..text import some
 from . import blocks, boot, content, mountpoint, opening, startup
 from .header import FINISHED, UNFINISHED, Label, label_of

@@ -5,22 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..auditd import rules, state
-from ..host import Host, Unreadable, attempt
-
-NETWORK_FILE_SYSTEMS = (
-    "nfs",
-    "lustre",
-    "gpfs",
-    "beegfs",
-    "ceph",
-    "cifs",
-    "smb",
-    "wekafs",
-    "panfs",
-    "fuse.",
-    "virtiofs",
-    "9p",
-)
+from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable, attempt
 
 
 def _is_remote(host: Host, folder: str) -> bool:
