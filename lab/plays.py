@@ -14,10 +14,13 @@ from typing import Any
 from .common import LabError, state_dir
 from .hosts import inventory_path
 
+# ansible-core 2.16.20 says this of the task that it makes itself, for any role with an argument specification.
+CORES_OWN = "Using a mapping for `action`"
+
 
 def refuse_deprecations(output: str) -> None:
     """What ansible-core warns of now, a later one will fail on."""
-    if found := re.findall(r"\[DEPRECATION WARNING\].*(?:\n.+){0,5}", output):
+    if found := re.findall(rf"\[DEPRECATION WARNING\](?!: {CORES_OWN}).*(?:\n.+){{0,5}}", output):
         raise LabError("Ansible warns of something deprecated:\n" + "\n".join(found))
 
 

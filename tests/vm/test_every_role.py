@@ -19,7 +19,7 @@ BEYOND_THE_ROLES = {
     "logs.clock": "the lab has no time server",
     "docker.authorization": "the lab has no such plugin",
 }
-# For each role, a setting undone by hand and the check that must see it. rocm_stack has no work on an NVIDIA host.
+# For each role, a setting undone by hand and the check that must see it. rocm_stack's is in live/test_stacks.
 UNDOINGS = {
     "docker.live_restore": """sed -i 's/"live-restore": true/"live-restore": false/' /etc/docker/daemon.json; systemctl reload docker""",
     "access.sudo": "echo 'una ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/una",
@@ -27,7 +27,7 @@ UNDOINGS = {
     "firewall.in_force": "nft delete table inet gpusec",
     "nvidia.driver_locked": "apt-mark unhold $(apt-mark showhold); rm -f /etc/apt/preferences.d/*gpusec*",
     "firmware.updates": "rm /var/lib/gpusec/firmware.json",
-    "luks.recovery": f"cryptsetup luksKillSlot --batch-mode {DISK.path} 0 < /dev/null",
+    "luks.recovery": f"cryptsetup luksKillSlot --batch-mode {DISK.path} 31 < /dev/null",
     "image.scanning": "systemctl stop gpusec-image-scan.timer",
     "gpu.device_access": "systemctl stop gpusec-gpu-devices.path; chmod 666 /dev/nvidia0",
     "logs.shipping": "systemctl stop gpusec-logs",
@@ -81,4 +81,4 @@ def test_the_audit_catches_a_setting_of_each_role_undone(node):
     node.lab.as_root("\n".join(UNDOINGS.values()))
     after = node.audit()
     assert {check: before[check] for check in UNDOINGS} == dict.fromkeys(UNDOINGS, "pass")
-    assert {check: after[check] for check in UNDOINGS if after[check] not in ("fail", "pending")} == {}
+    assert {check: after[check] for check in UNDOINGS} == dict.fromkeys(UNDOINGS, "fail")

@@ -13,6 +13,7 @@ from lab.common import REPOSITORY, run, state_dir
 from .timing import SETUP, medians, require, setup_command
 
 ROUNDS = 5
+NEED_A_KERNEL = "auditd_policy,luks"
 HARDEN, LYNIS = "harden, with nothing to change", "lynis audit system --quick"
 
 
@@ -35,7 +36,7 @@ def main() -> None:
         commands = {
             SETUP: setup_command(node.name),
             "audit": plays.command("audit", node.name, variables),
-            HARDEN: plays.command("harden", node.name, variables),
+            HARDEN: plays.command("harden", node.name, variables, f"--skip-tags={NEED_A_KERNEL}"),
             LYNIS: node.lab.ssh(f"sudo {LYNIS}"),
         }
         verbose = run(*commands[HARDEN], "-vvv")
