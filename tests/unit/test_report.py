@@ -161,3 +161,10 @@ def test_the_terminal_summary_is_short_and_holds_no_control_character(report):
     assert "host.reachable on down" in summary
     assert all(line.isprintable() for line in summary.split("\n"))
     assert len(summary.split("\n")) < 32
+
+
+def test_the_terminal_summary_shows_where_it_cuts_a_text(report):
+    findings = [{**each, "observed": "x" * 500} for each in report["findings"]]
+    cut = [line for line in terminal.render({**report, "findings": findings}).split("\n") if "xxx" in line]
+    assert cut
+    assert all(line.endswith("x...") for line in cut)

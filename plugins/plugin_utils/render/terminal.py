@@ -14,13 +14,17 @@ MOST_CHANGES = 8
 MOST_HOSTS = 8
 
 
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
 def _drift(report: groups.Report) -> list[str]:
     if not report["drift"]:
         return []
     changes = report["drift"]["changes"]
     counts = ", ".join(f"{count} {name}" for name, count in Counter(each["change"] for each in changes).items())
     return [f"Since {report['drift']['since']}: {counts or 'no change'}"] + [
-        f"  {each['change']:<8}{each['subject']:<9}{each['what'][:110]}: {some(each['hosts'], 3)}"
+        f"  {each['change']:<8}{each['subject']:<9}{_cut(each['what'], 110)}: {some(each['hosts'], 3)}"
         for each in changes[:MOST_CHANGES]
     ]
 
@@ -44,7 +48,7 @@ def _worst(report: groups.Report) -> list[str]:
         share = groups.hosts_phrase(group.counts[group.label], len(report["hosts"]))
         observed = next(iter(group.rows))[2]
         lines.append(
-            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<27}{share}: {observed[:90]}"
+            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<27}{share}: {_cut(observed, 90)}"
         )
     if open_groups[MOST_FINDINGS:]:
         lines.append(f"  and {len(open_groups) - MOST_FINDINGS} more in the report")
@@ -68,7 +72,7 @@ def _unknowns(report: groups.Report) -> list[str]:
             checks, hosts = causes.setdefault(finding["observed"], ({}, {}))
             checks[finding["check"]] = hosts[finding["host"]] = None
     lines = [
-        f"  unknown {some(list(checks), 1)} on {some(list(hosts), 3)}: {cause[:160]}"
+        f"  unknown {some(list(checks), 1)} on {some(list(hosts), 3)}: {_cut(cause, 160)}"
         for cause, (checks, hosts) in causes.items()
     ]
     return lines[:MOST_CAUSES] + [f"  and {len(lines) - MOST_CAUSES} more causes in the report"] * (
@@ -90,7 +94,7 @@ def render(report: groups.Report) -> str:
     notes = list(groups.notes(report).items())
     for (kind, step), reasons in notes[:MOST_NOTES]:
         hosts = [host for each in reasons.values() for host in each]
-        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {next(iter(reasons))[:400]}")
+        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)), 400)}")
     if notes[MOST_NOTES:]:
         lines.append(f"and {len(notes) - MOST_NOTES} more notes in the report")
     return "\n".join(map(groups.printable, lines))

@@ -15,7 +15,7 @@
     - not ansible_check_mode
 
 # Units are enabled by link, because `systemctl enable` reloads the manager.
-- name: Write the module options, device rules and boot units, and put them in force where that hurts no job
+- name: Write the settings, and put them in force where that hurts no job
   gpusec.hardening.gpu_settings:
     files:
       - path: /etc/modprobe.d/zz-gpusec-gpu.conf

@@ -5,7 +5,7 @@
     needs: [image_scan_source, image_scan_remove]
   register: __image_scan_host
 
-# With no source it contacts no host.
 - name: Install the pinned Trivy, its database and its timer
   gpusec.hardening.image_scanner:
+  when: __image_scan_host.is_wanted
   register: __image_scan_applied
