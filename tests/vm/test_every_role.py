@@ -2,7 +2,7 @@
 
 import pytest
 from everykit import ADDON, RELEASE, TRIVY, every_role
-from labkit import Node, changed
+from labkit import SLOW_TO_HASH, Node, changed
 from lukskit import Site
 
 from lab import hosts
@@ -45,8 +45,7 @@ def node(tmp_path_factory):
         **Site(folder).variables,
         luks_volumes=[{"name": "docker", "device": DISK.path, "mount": "/var/lib/docker", "unlock": "tpm2"}],
         docker_hardening_log_driver="syslog",
-        # An emulated processor is slow, and would take minutes over these.
-        intrusion_detection_exclude=["/usr/lib/modules/6*", "/usr/bin/docker*", "/usr/bin/containerd*"],
+        intrusion_detection_exclude=SLOW_TO_HASH,
         gpusec_tool_timeout=300,
         gpusec_host_timeout=900,
         gpusec_guard_timeout=900,
