@@ -39,6 +39,11 @@ def read(host: Host) -> dict[str, Entry]:
         raise Unreadable(f"{PATH} is damaged. Once no update is running, delete it") from None
 
 
+def in_state(host: Host, *states: str) -> list[str]:
+    """The updates' names. One that is `flashing` may be being written right now."""
+    return [name for name, entry in read(host).items() if entry["state"] in states]
+
+
 def with_entry(host: Host, name: str, entry: Entry) -> str:
     record = {"schema_version": SCHEMA_VERSION, "updates": {**read(host), name: entry}}
     return json.dumps(record, indent=1, sort_keys=True) + "\n"
