@@ -94,9 +94,27 @@ def doubt(host: Host) -> str | None:
     return None
 
 
-def running_work(host: Host, ignore: Sequence[str], only_gpu_containers: bool = False) -> list[str]:
-    """Why the host is busy right now; empty when it is idle."""
+def unasked_schedulers(host: Host) -> list[str]:
+    """The schedulers here that only the site's commands can drain or ask, such as `PBS (pbs_mom)`."""
+    daemons = {each.name for each in list_processes(host) if is_system_account(each.uid())}
+    return [f"{name} ({daemon})" for daemon, name in schedulers.OTHER_DAEMONS.items() if daemon in daemons]
+
+
+def running_work(
+    host: Host,
+    ignore: Sequence[str],
+    only_gpu_containers: bool = False,
+    before_reboot: bool = False,
+    site_has_drained: bool = False,
+) -> list[str]:
+    """Why the host is busy right now; empty when it is idle.
+
+    With `site_has_drained`, the caller asks the site's own commands about `unasked_schedulers`.
+    """
     try:
-        return _running_work(host, ignore, only_gpu_containers)
+        work = _running_work(host, ignore, only_gpu_containers)
+        if not (only_gpu_containers or site_has_drained):
+            work += [f"{name} may start a job" for name in unasked_schedulers(host)]
+        return work
     except Unreadable as error:
         return [f"it cannot be told whether the host is idle ({error})"]

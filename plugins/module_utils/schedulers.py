@@ -18,6 +18,13 @@ BUILT_IN_KUBECONFIGS = (
 )
 SLURM_UNSCHEDULABLE = {"DRAIN", "DRAINED", "DOWN"}
 SLURM_OCCUPIED = {"ALLOCATED", "MIXED", "COMPLETING", "DRAINING"}
+# The daemons that start jobs for schedulers which only the site's commands can ask.
+OTHER_DAEMONS = {
+    "pbs_mom": "PBS",
+    "sbatchd": "LSF",
+    "sge_execd": "Grid Engine",
+    "condor_startd": "HTCondor",
+}
 
 
 def _option(process: Process, flag: str) -> str | None:
@@ -46,6 +53,11 @@ class SlurmNode(NamedTuple):
     @property
     def flags(self) -> set[str]:
         return set(re.findall(r"[A-Z_]+", self.state))
+
+
+def slurm_command(host: Host, slurmd: Process | None, program: str, *arguments: str) -> list[str]:
+    """The command line for one of Slurm's programs."""
+    return [program, *arguments]
 
 
 def _slurm_node(host: Host, name: str) -> SlurmNode:
