@@ -22,6 +22,8 @@ GATE_ARGUMENTS: dict[str, Any] = {
     "busy_ignore": {"type": "list", "elements": "str", "required": True},
 }
 BUSY = "the host is busy"
+# `upgrade` adds this to gpusec_busy_ignore for its roles, once the site's own commands have shown the node drained.
+SITE_HAS_DRAINED = "kind:DrainedBySite"
 
 
 class Refused(Exception):
@@ -39,6 +41,8 @@ class Enforcement:
         self.changes: list[str] = []
         self.diffs: list[dict[str, str]] = []
         self.notes: list[dict[str, str]] = []
+        self.site_has_drained = False
+        self._deferred_steps: dict[str, None] = {}
         self._deferred_checks: dict[str, str] = {}
 
     def change(self, description: str) -> bool:
@@ -97,6 +101,7 @@ class Enforcement:
 
     def defer(self, step: str, reason: str, checks: Sequence[str] = ()) -> None:
         self.note("deferred", step, reason)
+        self._deferred_steps[step] = None
         self._deferred_checks.update(dict.fromkeys(checks, step))
 
     def may_disrupt(self, step: str, checks: Sequence[str] = ()) -> bool:
@@ -110,15 +115,21 @@ class Enforcement:
         """Ask before a step that runs `systemctl daemon-reload`, which can take the GPUs from containers."""
         return self._is_clear(step, checks, only_gpu_containers=True)
 
+    def work(self, only_gpu_containers: bool = False) -> list[str]:
+        is_drained = self.site_has_drained or SITE_HAS_DRAINED in self.busy_ignore
+        return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=is_drained)
+
     def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
-        work = [] if self.disruption == "always" else running_work(self.host, self.busy_ignore, only_gpu_containers)
+        work = [] if self.disruption == "always" else self.work(only_gpu_containers)
         if work:
             self.defer(step, f"{BUSY}: {some(work, 3)}", checks)
         return not work
 
     def record_deferred(self, owner: str) -> None:
-        if self._deferred_checks:
-            self.write(deferred.record_path(owner), deferred.render(self._deferred_checks), 0o644, show=False)
+        """Replace the role's entry in the registry with what this run has deferred."""
+        if self._deferred_steps:
+            record = deferred.render(self._deferred_steps, self._deferred_checks)
+            self.write(deferred.record_path(owner), record, 0o644, show=False)
         else:
             self.remove(deferred.record_path(owner))
 

@@ -173,6 +173,7 @@ def converge(run: Enforcement, request: dict[str, Any], token: str, download: Op
     run.write(f"{UNITS}/{TIMER}", request["timer"].replace("@SCHEDULE@", schedule), 0o644)
     run.link(WANTED_BY, f"../{TIMER}")
     _put_in_force(run, is_due)
+    run.record_deferred("image_scan")
     return {}
 
 
@@ -185,3 +186,4 @@ def remove(run: Enforcement) -> None:
     for folder in (state.PROGRAMS, state.CACHE, state.RECORDS):
         if run.host.exists(folder) and run.change(f"remove {folder}"):
             shutil.rmtree(run.host.path(folder))
+    run.record_deferred("image_scan")
