@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from .. import systemd
+from .. import records, systemd
 from ..deferred import STATE_FOLDER
 from ..guard.scripts import BOOT_UNIT as GUARD_UNIT
 from ..host import Host, Unreadable
@@ -73,16 +73,11 @@ def render_record(host: Host, plan: dict[str, Any]) -> str:
 
 
 def read_record(host: Host) -> dict[str, Any] | None:
-    text = host.read(RECORD)
-    if text is None:
-        return None
-    try:
-        record = json.loads(text)
-        if record["schema_version"] == 1:
-            return {"plan": dict(record["plan"]), "listing": record["listing"], "nft": record["nft"]}
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise Unreadable(f"{RECORD} is damaged, or a newer release wrote it. Delete it, and run harden.")
+    mend = "Delete it, and run harden: the rules stay in force meanwhile."
+    record = records.read(host, RECORD, ("plan", "listing", "nft"), mend)
+    if record and not isinstance(record["plan"], dict):
+        raise Unreadable(f"{RECORD} is damaged. {mend}")
+    return record
 
 
 def standing(host: Host, listed: str | None, record: dict[str, Any] | None) -> str:

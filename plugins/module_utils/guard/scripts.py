@@ -16,13 +16,23 @@ REVERT_SCRIPT = """\
 #!/bin/sh
 # Written by gpusec.hardening. Undoes a change to access that no fresh login has confirmed.
 #   revert.sh after ID SECONDS   wait, then undo that change if it is still armed
-#   revert.sh now ID             undo it at once
-#   revert.sh boot               undo whatever is armed or half undone
+#   revert.sh now [ID]           undo that change at once, or whatever is armed or half undone
+#   revert.sh boot               the same, for gpusec-guard.service
 cd "$(dirname "$0")" || exit
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-when=$1 id=${2:-} seconds=${3:-0}
+when=${1:-} id=${2:-} seconds=${3:-0}
+case $when:$id in
+    after:?* | now:* | boot:*) ;;
+    *) echo "Usage: sh $0 now" >&2; exit 2 ;;
+esac
+# Between the files and the reload nobody can log in, so neither a lost connection nor Ctrl-C may stop it.
+trap '' HUP INT PIPE
 
-is_ours() { [ -d "$1" ] && { [ "$when" = boot ] || [ "$(cat "$1/id")" = "$id" ]; }; }
+is_ours() { [ -d "$1" ] && { [ -z "$id" ] || [ "$(cat "$1/id")" = "$id" ]; }; }
+# Only then has nothing read the files yet, and starting a service would hang the boot.
+is_booting() {
+    grep -q '/gpusec-guard.service$' /proc/$$/cgroup && ! systemctl --quiet is-active sysinit.target
+}
 restore() {
     cp -a "saved/$1" "$2.gpusec~" && mv -f "$2.gpusec~" "$2"
 }
@@ -47,7 +57,7 @@ if is_ours armed; then
     rm -rf reverting
     mv armed reverting
 fi
-is_ours reverting || exit 0
+is_ours reverting || { echo "There is nothing to undo."; exit 0; }
 
 (
     cd reverting || exit
@@ -58,17 +68,19 @@ is_ours reverting || exit 0
     . ./undo.reversed
     [ "$untold" != 0 ] || tell_aide after-revert
     sync -f .
-    [ "$when" = boot ] || . ./reload
+    is_booting || . ./reload
     exit "$failed"
 ) </dev/null >>reverting/log 2>&1 9>&- || {
     # The saved files stay, and the next boot tries again.
     logger -p auth.alert -t gpusec-guard "could not undo a change to access: see $PWD/reverting/log" 9>&-
+    echo "Not all could be undone. Fix the cause in $PWD/reverting/log, and run this again." >&2
     exit 1
 }
 logger -p auth.warning -t gpusec-guard "undid a change to access that no fresh login had confirmed" 9>&-
 rm -rf reverted
 mv reverting reverted
 rm -rf reverted/saved reverted/undo reverted/undo.reversed
+echo "The change is undone."
 """
 
 BOOT_UNIT_TEXT = f"""\

@@ -36,10 +36,25 @@ class Unguardable(Refused):
     """There is a change to make, and no way to prove it or to undo it."""
 
 
+def _why_unsettled(host: Host) -> str:
+    waiting = "Another run's change to access is neither confirmed nor undone yet. Run again when that run has ended."
+    # By its id, so that the command cannot undo a later run's change.
+    if change_id := host.value(f"{scripts.ARMED}/id") or host.value(f"{scripts.REVERTING}/id"):
+        return f"{waiting} If none is running, `sh {scripts.REVERT} now {change_id}`, as root on the host, undoes its change."
+    return waiting
+
+
+def _install_revert(host: Host) -> None:
+    Enforcement(host).write(scripts.REVERT, scripts.REVERT_SCRIPT, 0o700)
+
+
 @contextlib.contextmanager
 def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """Hold the lock that the revert also takes, once `is_free` holds under it."""
     make_folder(host.path(scripts.FOLDER), 0o700)
+    # Run by hand, the script of 0.1.0 could lock everyone out. This one reads the same journal.
+    if host.exists(scripts.REVERT):
+        _install_revert(host)
     deadline = time.monotonic() + seconds
     with open(host.path(scripts.LOCK), "ab") as lock:
         while True:
@@ -49,10 +64,7 @@ def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: Tru
                     break
                 fcntl.flock(lock, fcntl.LOCK_UN)
             if time.monotonic() > deadline:
-                raise Refused(
-                    "Another run's change to access is neither confirmed nor undone yet. Run again when that run has ended. "
-                    f"If none is running, `sh {scripts.REVERT} boot` undoes its change."
-                )
+                raise Refused(_why_unsettled(host))
             time.sleep(0.2)
         yield
 
@@ -109,7 +121,7 @@ class Guarded:
     def _start_timer(self) -> None:
         command = ["/bin/sh", self.host.path(scripts.REVERT), "after", self.id, str(self.seconds)]
         quiet = Enforcement(self.host)
-        quiet.write(scripts.REVERT, scripts.REVERT_SCRIPT, 0o700)
+        _install_revert(self.host)
         if not systemd.is_running(self.host):
             self.run.note("warning", "guard the change", "with no systemd, a reboot before the proof would not undo it")
             null = subprocess.DEVNULL

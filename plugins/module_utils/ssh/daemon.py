@@ -24,6 +24,8 @@ FLAGS = "C:E:b:c:f:g:h:k:o:p:u:46DGQRTdeiqrtV"
 # Those of them that bear on the configuration.
 KEPT_FLAGS = ("-c", "-g", "-h", "-o", "-p")
 PRIVILEGE_FOLDER = "/run/sshd"
+# By the time of an undo, the listener may be another process, and its old id somebody's job.
+HANG_UP = 'for pid in $0 $(cat "$1"); do grep -qsx sshd /proc/$pid/comm && { kill -HUP $pid; exit; }; done'
 LISTENER = re.compile(r"(?:sshd: )?(\S*sshd)\b(.*?)(?: \[listener\].*)?")
 
 
@@ -110,9 +112,12 @@ class Sshd:
             file.flush()
             return self._ask(file.name)
 
+    def _pid_file(self) -> str:
+        return next((each.value for each in self.directives() if each.keyword == "pidfile"), "/run/sshd.pid")
+
     def _pid_file_time(self) -> float | None:
         """A reload keeps the process, but writes its pid file again."""
-        path = next((each.value for each in self.directives() if each.keyword == "pidfile"), "/run/sshd.pid")
+        path = self._pid_file()
         info = self.host.stat(path) if self.process and self.host.value(path) == str(self.process.pid) else None
         return info.st_mtime if info else None
 
@@ -134,7 +139,7 @@ class Sshd:
             # One may start before an undo needs this.
             return ["systemctl", "try-restart", self.unit] if self.unit and self._may_restart() else ["true"]
         if not self.unit or not systemd.is_active(self.host, self.unit):
-            return ["kill", "-HUP", str(self.process.pid)]
+            return ["sh", "-c", HANG_UP, str(self.process.pid), self._pid_file()]
         # A reload can lose the socket that systemd passed in.
         is_activated = systemd.is_active(self.host, self.unit.replace(".service", ".socket"))
         return ["systemctl", "try-restart" if is_activated and self._may_restart() else "reload", self.unit]
