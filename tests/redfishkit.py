@@ -12,7 +12,8 @@ from tlskit import Identity
 
 INVENTORY = "/redfish/v1/UpdateService/FirmwareInventory"
 PUSH = "/redfish/v1/UpdateService/update-multipart"
-TASK = "/redfish/v1/TaskService/Tasks/HGX_0"
+TASKS = "/redfish/v1/TaskService/Tasks"
+TASK = f"{TASKS}/HGX_0"
 USER, PASSWORD, SERIAL = "flasher", "PLANTED-pässword", "SRV0001"
 OLD, NEW = "96.00.99.00.01", "96.00.CF.00.01"
 AWAIT = {"MessageId": "Update.1.0.AwaitToActivate", "Resolution": "AC power cycle", "Severity": "OK"}
@@ -37,6 +38,11 @@ def task(state, status="OK", *messages, **more):
         "StartTime": "then",
         **more,
     }
+
+
+def error(message_id, text, *arguments):
+    message = {"MessageId": message_id, "Message": text, "MessageArgs": arguments}
+    return 400, {"error": {"@Message.ExtendedInfo": [message], "code": message_id, "message": text}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -64,16 +70,16 @@ class Handler(BaseHTTPRequestHandler):
         self.serve(self.take)
 
     def take(self):
-        reply = self.server.next_of(self.server.pushes)
-        if self.server.reads_refused_uploads or reply[0] != 503:
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
-            form = email.message_from_bytes(head + body, policy=email.policy.HTTP).iter_parts()
-            parts = {
-                part.get_param("name", header="content-disposition"): part.get_payload(decode=True) for part in form
-            }
-            if reply[0] in (200, 202, 204):
-                self.server.uploads.append((json.loads(parts["UpdateParameters"]), parts["UpdateFile"]))
+        if not self.server.reads_refused_uploads:
+            return self.server.next_of(self.server.pushes)
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
+        form = email.message_from_bytes(head + body, policy=email.policy.HTTP).iter_parts()
+        parts = {part.get_param("name", header="content-disposition"): part.get_payload(decode=True) for part in form}
+        parameters = json.loads(parts["UpdateParameters"])
+        reply = self.server.objection(parameters) or self.server.next_of(self.server.pushes)
+        if reply[0] in (200, 202, 204):
+            self.server.uploads.append((parameters, parts["UpdateFile"]))
         return reply
 
     def log_message(self, *_args):
@@ -81,7 +87,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class StandIn(ThreadingHTTPServer):
-    """`pushes` and `polls` are its answers in turn. The last one repeats, and a function is called for its answer."""
+    """`pushes` and `polls` are its answers in turn. The last one repeats, and a function is called for its answer.
+
+    `tasks` has such answers for each other task in its list, by number. With None, it has no list.
+    """
 
     def __init__(self, pem):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -93,6 +102,7 @@ class StandIn(ThreadingHTTPServer):
         self.pushes = [(202, task("Running")[1], {"Location": f"{TASK}/Monitor"})]
         self.polls = [task("Completed", "OK", AWAIT)]
         self.overrides, self.requests, self.uploads, self.reads_refused_uploads = {}, [], [], True
+        self.tasks, self.is_upstream = {}, False
         self.settings = {
             "url": f"https://127.0.0.1:{self.server_port}",
             "username": USER,
@@ -109,11 +119,24 @@ class StandIn(ThreadingHTTPServer):
     def activate(self):
         self.versions.update(HGX_FW_GPU_SXM_1=NEW, HGX_FW_GPU_SXM_2=NEW)
 
+    def objection(self, parameters):
+        """OpenBMC's own bmcweb is stricter than NVIDIA's."""
+        if self.is_upstream and "ForceUpdate" in parameters:
+            return error("Base.1.19.PropertyUnknown", "Unknown property.", "ForceUpdate")
+        if self.is_upstream and parameters["Targets"][1:]:
+            detail = {"MessageId": "Base.1.19.PropertyValueFormatError", "MessageArgs": ["", "Targets"]}
+            return 400, {"Targets@Message.ExtendedInfo": [detail]}
+        return None
+
     def read(self, path):
         if path.startswith(TASK):
             return self.next_of(self.polls)
+        listed = {f"{TASKS}/{number}": replies for number, replies in (self.tasks or {}).items()}
+        if path in listed:
+            return self.next_of(listed[path])
         links = [{"@odata.id": f"{INVENTORY}/{name}"} for name in self.versions]
         resources = {
+            **({} if self.tasks is None else {TASKS: {"Members": [{"@odata.id": each} for each in listed]}}),
             "/redfish/v1/Systems": {"Members": [{"@odata.id": "/redfish/v1/Systems/system"}]},
             "/redfish/v1/Systems/system": {"SerialNumber": SERIAL, "SKU": "Default string"},
             "/redfish/v1/UpdateService": self.service,

@@ -8,70 +8,77 @@ import json
 from typing import Any
 
 from ..module_utils.enforcement import Enforcement, Refused
-from ..module_utils.firmware.update import Outcome
+from ..module_utils.firmware import journal
+from ..module_utils.firmware.update import Mode, Outcome
 from ..module_utils.host import Host, Unreadable
 from ..module_utils.text import some
 from ..plugin_utils.action import PolicyAction, cause_of, gate
 from ..plugin_utils.firmware.bmc_update import BmcUpdate
 from ..plugin_utils.firmware.signed import verified
-from ..plugin_utils.policy import volumes
 from ..plugin_utils.policy.values import Invalid, convert
 
 # All that a host is told of an update.
-FOR_THE_HOST = ("name", "sha256", "allow_downgrade", "reflash", "timeout", "after", "power_cycled_boots")
+FOR_THE_HOST = ("name", "sha256", "allow_downgrade", "reflash", "timeout", "after", "finished", "power_cycled_boots")
+
+ASKED: tuple[Mode, ...] = ("vet", "confirm", "flash")
 
 
 class ActionModule(PolicyAction):
-    _VALID_ARGS = frozenset(("vet", "confirm"))
+    _VALID_ARGS = frozenset(ASKED)
+    # The host's records, as it last told them.
+    entries: dict[str, journal.Entry]
 
     def _on_host(self, settings: dict[str, Any], step: str, **more: Any) -> dict[str, Any]:
-        request = {"step": step, "settings": {key: settings[key] for key in FOR_THE_HOST}, **more}
+        return self._take({"step": step, "settings": {key: settings[key] for key in FOR_THE_HOST}, **more})
+
+    def _take(self, request: dict[str, Any]) -> dict[str, Any]:
         arguments = {"request": json.dumps(request), **self.gate}
         result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=self.task_vars)
         self.done.changes += result.get("changes", [])
         self.done.notes += [note for note in result.get("gpusec_notes", []) if note["kind"] != "failed"]
         if result.get("failed"):
             raise Refused(result["msg"] if "changes" in result else cause_of(result))
+        self.entries = result["entries"]
         return result
 
-    def _through_fwupd(self, settings: dict[str, Any], cabinet: str, only_vet: bool) -> Outcome:
+    def _through_fwupd(self, settings: dict[str, Any], cabinet: str, mode: Mode) -> Outcome:
         shell = self._connection._shell
         folder = shell.tmpdir or self._make_tmp_path()
         remote = shell.join_path(folder, "firmware.cab")
         self._transfer_file(cabinet, remote)  # type: ignore[no-untyped-call]
         self._fixup_perms2((folder, remote), execute=False)  # type: ignore[no-untyped-call]
-        return Outcome(**self._on_host(settings, "fwupd", cabinet=remote, only_vet=only_vet)["outcome"])
+        return Outcome(**self._on_host(settings, "fwupd", cabinet=remote, mode=mode)["outcome"])
 
-    def _comes_first(self, policy: dict[str, Any]) -> str:
-        """Why this run may look at the firmware, but flash none."""
-        if convert("confirm", self._task.args.get("confirm", False), {"type": "bool"}):
-            return "another run of upgrade, with its own reboot,"
-        if policy["gpu_firmware_updates"] and "__gpusec_upgrade_node" not in self.task_vars:
-            at_risk = volumes.opened_by_measurements_alone(
-                self.policy(self.task_vars, only_role="luks", with_secrets=True)
-            )
-            if at_risk:
-                return (
-                    f"new firmware could leave {some(at_risk)} closed, so the upgrade playbook, which allows for that,"
-                )
-        return ""
+    def _mode(self) -> Mode:
+        asked = [each for each in ASKED if convert(each, self._task.args.get(each, False), {"type": "bool"})]
+        if asked[1:]:
+            raise Refused(f"firmware_update takes only one of {', '.join(asked)}.")
+        return asked[0] if asked else "settle"
 
-    def _converge(self, policy: dict[str, Any], only_vet: bool, outcomes: list[Outcome]) -> None:
-        shared = {"reflash": policy["gpu_firmware_reflash"], "timeout": policy["gpu_firmware_timeout"]}
-        shared["after"] = self._comes_first(policy)
+    def _converge(self, policy: dict[str, Any], mode: Mode, outcomes: dict[str, Outcome]) -> None:
+        shared = {key: policy[f"gpu_firmware_{key}"] for key in ("reflash", "timeout", "finished")} | {"after": ""}
         with contextlib.ExitStack() as copies:
             # All are verified before any is flashed.
             bundles = [(update, copies.enter_context(verified(update))) for update in policy["gpu_firmware_updates"]]
             for update, bundle in bundles:
                 settings = {**update, **shared}
                 if update["method"] == "fwupd":
-                    outcomes.append(self._through_fwupd(settings, bundle, only_vet))
+                    outcome = self._through_fwupd(settings, bundle, mode)
                 else:
                     on_host = functools.partial(self._on_host, settings)
-                    outcomes.append(BmcUpdate(self.done, settings, bundle, on_host).converge(only_vet))
+                    outcome = BmcUpdate(self.done, settings, bundle, on_host).converge(mode)
+                outcomes[update["name"]] = outcome
                 # A later bundle may rely on this one.
-                if outcomes[-1].change_due and not (only_vet or self.done.check_mode):
+                if outcome.change_due and not self.done.check_mode:
                     shared["after"] = shared["after"] or update["name"]
+
+    def _tidy(self, policy: dict[str, Any], mode: Mode) -> None:
+        digests = {update["name"]: update["sha256"] for update in policy["gpu_firmware_updates"]}
+        finished = policy["gpu_firmware_finished"]
+        if finished or journal.left_over(self.entries, digests):
+            flashing = self._take({"step": "tidy", "digests": digests, "finished": finished, "mode": mode})["flashing"]
+            if flashing and mode != "settle":
+                raise Refused(f"{some(flashing)} may be being flashed. Leave the power on, and run harden.")
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         policy = self.policy(task_vars, only_role="gpu_firmware", with_secrets=True)
@@ -79,10 +86,13 @@ class ActionModule(PolicyAction):
         self.gate = gate(policy)
         # It collects changes and notes, and touches nothing on the controller.
         self.done = Enforcement(Host(), bool(self._task.check_mode))
-        outcomes: list[Outcome] = []
+        self.entries = {}
+        outcomes: dict[str, Outcome] = {}
         result: dict[str, Any] = {}
         try:
-            self._converge(policy, convert("vet", self._task.args.get("vet", False), {"type": "bool"}), outcomes)
+            mode = self._mode()
+            self._converge(policy, mode, outcomes)
+            self._tidy(policy, mode)
         except (Refused, Unreadable, Invalid, OSError) as error:
             result.update(failed=True, msg=str(error))
         finally:
@@ -94,7 +104,8 @@ class ActionModule(PolicyAction):
             self.done.note("failed", "firmware_update", result["msg"])
         return {
             **result,
-            **{field: any(getattr(outcome, field) for outcome in outcomes) for field in Outcome._fields},
+            **{field: any(getattr(outcome, field) for outcome in outcomes.values()) for field in Outcome._fields},
+            "staged": [name for name, outcome in outcomes.items() if outcome.awaits_power_cycle],
             "changed": bool(self.done.changes),
             "changes": list(dict.fromkeys(self.done.changes)),
             "gpusec_notes": self.done.notes,

@@ -9,14 +9,16 @@ module: firmware_update
 short_description: Vet or apply the firmware updates of the policy
 description:
   - Its action plugin verifies the bundles and talks to the BMC. This half keeps the gate and the record, and runs fwupd.
-  - A task gives only O(vet) or O(confirm). The action plugin fills the rest in.
+  - A task gives at most one of O(vet), O(confirm) and O(flash). The action plugin fills the rest in.
+  - With none of them, it follows a flash that is running, records what is active, and flashes nothing.
 extends_documentation_fragment:
   - gpusec.hardening.common.internal
   - gpusec.hardening.common.gate
   - gpusec.hardening.common.guarded
 options:
   vet: {description: "Verify and plan, and change nothing.", type: bool}
-  confirm: {description: "Record what has become active, and flash nothing.", type: bool}
+  confirm: {description: "Record what has become active, fail if a version went back, and flash nothing.", type: bool}
+  flash: {description: "Flash what is due, if the host is idle.", type: bool}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -34,6 +36,7 @@ change_due:
   type: bool
 flashed: {description: Whether firmware was written., returned: always, type: bool}
 awaits_power_cycle: {description: Whether firmware is staged and not yet active., returned: always, type: bool}
+staged: {description: The updates that are written and do not run yet., returned: always, type: list, elements: str}
 """
 
 import json
@@ -50,6 +53,7 @@ def main() -> None:
         "request": {"type": "str", "required": True},
         "vet": {"type": "bool"},
         "confirm": {"type": "bool"},
+        "flash": {"type": "bool"},
     }
     module = AnsibleModule(argument_spec={**arguments, **GATE_ARGUMENTS}, supports_check_mode=True)
     enforce(module, lambda run, params: take(run, json.loads(params["request"])))

@@ -1,13 +1,14 @@
 """A real fwupd with its test device, a stand-in BMC, and the real dpkg, on one host."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from firmwarekit import Signer
 from labkit import Node, changed, said
-from redfishkit import PASSWORD, SERIAL, certificate, serving
+from redfishkit import PASSWORD, PUSH, SERIAL, certificate, serving
 
 from lab import hosts
 
@@ -19,7 +20,7 @@ ROLE = """
   gather_facts: false
   become: true
   tasks:
-    - import_role: {name: gpusec.hardening.gpu_firmware, tasks_from: "{{ entry | default('main') }}"}
+    - import_role: {name: gpusec.hardening.gpu_firmware, tasks_from: "{{ entry | default('flash') }}"}
     - copy: {content: "{{ __gpu_firmware_applied | default(__gpu_firmware_plan) | to_json }}", dest: "{{ answer }}"}
       delegate_to: localhost
       become: false
@@ -49,6 +50,10 @@ class Rig:
     def version(self):
         devices = json.loads(self.node.sh("fwupdmgr get-devices --json"))["Devices"]
         return next(each["Version"] for each in devices if each["DeviceId"] == DEVICE)
+
+    def states(self):
+        updates = json.loads(self.node.sh("cat /var/lib/gpusec/firmware.json"))["updates"]
+        return {name: entry["state"] for name, entry in updates.items()}
 
     def role(self, *updates, options=(), **variables):
         answer = self.folder / "answer.json"
@@ -86,21 +91,44 @@ def test_fwupd_updates_its_test_device_once_the_host_is_idle(rig):
     assert (rig.version(), rig.node.can(f"kill -0 {job}")) == ("1.2.2", True)
 
     rig.node.sh("docker rm --force job")
-    sealed = {
-        "luks_volumes": [{"name": "models", "device": "/dev/sdb", "mount": "/srv/models", "unlock": "tpm2"}],
-        "luks_escrow_recipients": ["age1" + "q" * 58],
-        "luks_escrow_dir": str(rig.folder),
-    }
-    assert "new firmware could leave models closed" in said(rig.role(update, **sealed))
+    assert "a drain by the upgrade playbook comes first" in said(rig.role(update, entry="main"))
     (rig.folder / "confirm.yml").write_text(CONFIRM)
-    assert "another run of upgrade" in said(
-        rig.node.run(str(rig.folder / "confirm.yml"), gpu_firmware_updates=[update])
-    )
+    rig.node.run(str(rig.folder / "confirm.yml"), gpu_firmware_updates=[update])
     assert (rig.role(update, options=["--check"]).true, rig.version()) == ({"changed", "change_due"}, "1.2.2")
     assert (rig.role(update).true, rig.version()) == ({"changed", "flashed"}, "1.2.4")
     done = rig.role(update)
     assert (done.true, changed(done)) == (set(), 0)
     assert not rig.node.sh("find /tmp /home /root -name '*.cab'")
+
+    rig.node.sh("systemctl restart fwupd")
+    assert "went back" in said(rig.node.try_to(str(rig.folder / "confirm.yml"), gpu_firmware_updates=[update]))
+
+
+def test_a_flash_that_outlasts_its_run_stays_flashing_until_fwupd_has_ended_it(rig):
+    rig.restart_fwupd("WriteDelay=30000")
+    update = rig.update(CABINET)
+    assert "Leave the power on, and run harden" in said(rig.role(update, gpu_firmware_timeout=2))
+    assert "had not ended" in said(rig.role(update, gpu_firmware_timeout=2, gpu_firmware_reflash=True))
+    assert rig.states() == {"webcam": "flashing"}
+    assert rig.role(update, entry="main").status == 0
+    assert (rig.states(), rig.version()) == ({"webcam": "active"}, "1.2.4")
+
+
+def test_the_advice_after_a_lost_reply_frees_the_host_and_uploads_nothing(rig):
+    rig.restart_fwupd()
+    (rig.folder / "hgx.fwpkg").write_bytes(b"a bundle")
+    with serving(certificate(rig.folder)) as bmc:
+        bmc.tasks, bmc.pushes = None, ["hang up"]
+        update = {"name": "hgx", "method": "redfish", "redfish": {**bmc.settings, "system_serial": SERIAL}}
+        update.update(rig.signer.pins(rig.folder / "hgx.fwpkg"))
+        (advised,) = set(re.findall(r"run harden with -e (\w+=id-\w+)", said(rig.role(update))))
+        assert rig.states() == {"hgx": "flashing"}
+        rig.node.run("harden", "--tags=gpu_firmware", "-e", advised, gpu_firmware_updates=[update])
+        assert (rig.states(), bmc.requests.count(f"POST {PUSH}")) == ({"hgx": "failed"}, 1)
+
+    finding = rig.node.run("audit").findings("firmware")["firmware.updates"]
+    rig.node.run("harden", "--tags=gpu_firmware", "-e", finding["observed"].split()[-1])
+    assert (finding["status"], rig.states()) == ("unknown", {})
 
 
 def test_an_altered_cabinet_is_refused_by_the_pins_and_by_fwupd(rig):
@@ -126,14 +154,17 @@ def test_staged_firmware_is_pending_and_the_bmcs_password_stays_secret(rig):
         updates = [rig.update(CABINET), {**over_redfish, **rig.signer.pins(rig.folder / "hgx.fwpkg")}]
         # From a file, since Ansible repeats its own command line.
         (rig.folder / "updates.json").write_text(json.dumps({"gpu_firmware_updates": updates}))
-        done = rig.node.run("harden", "--tags=gpu_firmware", "-vvv", f"--extra-vars=@{rig.folder}/updates.json")
+        options = ["-vvv", f"--extra-vars=@{rig.folder}/updates.json"]
+        flashed = rig.node.run(str(rig.folder / "role.yml"), *options, answer=str(rig.folder / "answer.json"))
+        assert json.loads((rig.folder / "answer.json").read_text())["staged"] == ["webcam", "hgx"]
+        done = rig.node.run("harden", "--tags=gpu_firmware", *options)
         assert [image for _parameters, image in bmc.uploads] == [b"a bundle"]
     finding = done.findings("firmware")["firmware.updates"]
     assert (finding["status"], finding["observed"]) == (
         "pending",
         "webcam is recorded as staged: awaiting a reboot; hgx is recorded as staged: awaiting AC power cycle",
     )
-    texts = [done.output, rig.node.sh("journalctl; cat /var/lib/gpusec/firmware.json")]
+    texts = [flashed.output, done.output, rig.node.sh("journalctl; cat /var/lib/gpusec/firmware.json")]
     assert not any(PASSWORD[:7] in text for text in [*texts, *(path.read_text() for path in done.folder.rglob("*.*"))])
 
 

@@ -7,7 +7,15 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement impor
 from ansible_collections.gpusec.hardening.plugins.module_utils.firmware import journal
 from ansible_collections.gpusec.hardening.plugins.module_utils.firmware.fwupd import UNATTENDED, FwupdUpdate
 
-SETTINGS = {"name": "gpu", "sha256": "a" * 64, "allow_downgrade": False, "reflash": False, "timeout": 60, "after": ""}
+SETTINGS = {
+    "name": "gpu",
+    "sha256": "a" * 64,
+    "allow_downgrade": False,
+    "reflash": False,
+    "timeout": 60,
+    "after": "",
+    "finished": [],
+}
 
 
 def converge(host, versions, boots=(), **state):
@@ -21,7 +29,7 @@ def converge(host, versions, boots=(), **state):
     }
     host.tool("fwupdmgr", {**answers, **{f"install cab {name} {' '.join(UNATTENDED)} --json": "" for name in versions}})
     settings = {**SETTINGS, "power_cycled_boots": boots}
-    return FwupdUpdate(Enforcement(host, disruption="when_idle"), settings, "cab").converge()
+    return FwupdUpdate(Enforcement(host, disruption="when_idle"), settings, "cab").converge("flash")
 
 
 def test_each_device_that_is_behind_is_flashed_and_a_failure_at_the_reboot_is_reported(host):

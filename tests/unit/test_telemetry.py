@@ -6,7 +6,7 @@ import time
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils import busy, processes
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
-from ansible_collections.gpusec.hardening.plugins.module_utils.firmware.update import store_on_host
+from ansible_collections.gpusec.hardening.plugins.module_utils.firmware import recording
 from ansible_collections.gpusec.hardening.plugins.module_utils.gpu import isolation, nvidia_smi
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.host_program import install_program
@@ -209,12 +209,12 @@ def test_the_gpus_are_left_alone_during_a_flash_or_a_change_of_mode(host, collec
     host.mkdir(paths.OUTPUT)
     host.put("/proc/stat", "btime 1000\n")
     run = Enforcement(host, disruption="always")
-    store_on_host(run, "hgx", {"state": "flashing"})
+    recording.store_if_idle(run, "hgx", {"state": "flashing"}, {})
     read = collect()
     assert (read("gpu_up"), read("telemetry_source_up")["gpus"], host.calls("nvidia-smi")) == ({}, 1, [])
     monkeypatch.setattr(collector, "LONGEST_PAUSE_SECONDS", 0)
     assert collect()("telemetry_source_up")["gpus"] == 0
-    store_on_host(run, "hgx", {"state": "staged"})
+    recording.store(run, "hgx", {"state": "staged"}, {"state": "flashing"})
     assert collect()("gpu_up")[NVIDIA] == 1
 
     seen = []
@@ -223,7 +223,7 @@ def test_the_gpus_are_left_alone_during_a_flash_or_a_change_of_mode(host, collec
     assert seen == [{}]
     host.timeout = 0.1
     with pause.collectors_turn(host), pytest.raises(Unreadable, match="still in use"):
-        store_on_host(run, "hgx", {"state": "flashing"})
+        recording.store_if_idle(run, "hgx", {"state": "flashing"}, {"state": "staged"})
 
 
 def test_the_copied_collector_needs_only_the_standard_library(host, collect, tmp_path):

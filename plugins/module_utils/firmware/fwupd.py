@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..enforcement import Enforcement, Refused
 from ..host import Unreadable
-from . import journal
-from .update import Part, StillRunning, Update, store_on_host
+from ..text import some
+from . import journal, recording
+from .update import EndNotSeen, Part, StillRunning, Update
+from .versions import is_same
 
 UNATTENDED = ("--assume-yes", "--no-reboot-check", "--no-unreported-check", "--no-metadata-check", "--no-device-prompt")
 AWAITED = {"needs-activation": "`fwupdmgr activate`", "needs-shutdown": "a power cycle", "needs-reboot": "a reboot"}
 # Of FwupdUpdateState.
-FAILED, FAILED_TRANSIENT = 3, 5
+PENDING, FAILED, NEEDS_REBOOT, FAILED_TRANSIENT = 1, 3, 4, 5
 # The daemon starts on demand, and first looks at every device.
 QUERY_SECONDS = 200
+# Less than D-Bus waits for an answer. A failure that comes sooner is not for want of one.
+SHORTEST_QUERY_SECONDS = 10
 
 
 class FwupdUpdate(Update):
@@ -26,11 +31,11 @@ class FwupdUpdate(Update):
         if not run.host.which("fwupdmgr"):
             raise Refused(f"{settings['name']} needs fwupd on the host. Install the package fwupd.")
 
-    def may_disrupt(self) -> bool:
-        return self.run.may_disrupt(self.step)
-
     def store(self, entry: journal.Entry) -> None:
-        store_on_host(self.run, self.settings["name"], entry)
+        recording.store(self.run, self.settings["name"], entry, self.stored)
+
+    def store_if_idle(self, entry: journal.Entry) -> bool:
+        return recording.store_if_idle(self.run, self.settings["name"], entry, self.stored)
 
     def _ask(self, *arguments: str, seconds: float = QUERY_SECONDS) -> dict[str, Any]:
         done = self.run.host.run(["fwupdmgr", *arguments, "--json"], seconds)
@@ -76,6 +81,28 @@ class FwupdUpdate(Update):
             for device, wanted in self._devices()
         ]
 
+    def running(self) -> list[str]:
+        """The daemon installs in its one loop, and meanwhile answers nobody, or marks the device."""
+        started = time.monotonic()
+        seconds = min(QUERY_SECONDS, max(self.settings["timeout"], SHORTEST_QUERY_SECONDS))
+        try:
+            devices = self._ask("get-devices", seconds=seconds).get("Devices", ())
+        except (Refused, Unreadable):
+            if time.monotonic() - started < SHORTEST_QUERY_SECONDS:
+                raise
+            return ["the work that keeps fwupd from answering"]
+        return [
+            f"fwupd's update of {each['DeviceId']}"
+            for each in devices
+            if "update-in-progress" in each.get("Problems", ())
+        ]
+
+    def _awaited(self, flashed: Collection[str]) -> str:
+        flags = {
+            flag for each, _wanted in self._devices() if each["DeviceId"] in flashed for flag in each.get("Flags", ())
+        }
+        return next((awaited for flag, awaited in AWAITED.items() if flag in flags), "")
+
     def flash(self, due: list[Part]) -> str:
         options = [*UNATTENDED, *["--allow-older"] * self.settings["allow_downgrade"]]
         self.begin()
@@ -84,11 +111,22 @@ class FwupdUpdate(Update):
                 # `install` takes a file in every release; `local-install` came later.
                 self._ask("install", self.cabinet, part.id, *options, seconds=self.settings["timeout"])
             except Unreadable as error:
-                raise StillRunning(
-                    f"{error}. fwupd may still be writing: leave the power on, and run again."
-                ) from error
-        flashed = {part.id for part in due}
-        flags = {
-            flag for each, _wanted in self._devices() if each["DeviceId"] in flashed for flag in each.get("Flags", ())
-        }
-        return next((awaited for flag, awaited in AWAITED.items() if flag in flags), "")
+                raise StillRunning(str(error)) from error
+        return self._awaited({part.id for part in due})
+
+    def follow(self) -> str:
+        try:
+            self.await_quiet()
+            devices = self._devices()
+        except StillRunning:
+            raise
+        except (Refused, Unreadable) as error:
+            raise EndNotSeen(str(error)) from None
+        unwritten = [
+            each["DeviceId"]
+            for each, wanted in devices
+            if not is_same(each.get("Version", ""), wanted) and each.get("UpdateState") not in (PENDING, NEEDS_REBOOT)
+        ]
+        if unwritten:
+            raise Refused(f"fwupd has stopped, and {some(unwritten)} did not get {self.settings['name']}")
+        return self._awaited({each["DeviceId"] for each, _wanted in devices})

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
 from ..host import Host, Unreadable
 
 PATH = f"{STATE_FOLDER}/firmware.json"
 SCHEMA_VERSION = 1
-# `sha256`, `state` and `detail`. A flashing update may have a `task`. A staged one has the `boot` that it was staged in,
-# whether the `version_matched` in that boot already, and the BMC's `reset_cause` for that boot.
+IF_DAMAGED = "Once the BMC's tasks and fwupd show that no update is running, delete it"
+# `sha256`, `state` and `detail`, and by state:
+# - flashing: when it `began`, the entry from `before`, and the BMC's `task`, or else its `tasks_before` the upload and
+#   whether that `is_sent`. One that `is_foreign` is somebody else's flash.
+# - staged: the `boot` that it was staged in, whether the `version_matched` in that boot already, the parts that had
+#   `shown` it, and the BMC's `reset_cause` for that boot.
+# - failed: whether something `may_be_staged` all the same.
 Entry = dict[str, Any]
 # Any other wording, such as "cold reboot", may mean a power cycle.
 WARM = re.compile(r"(?i)(a |system |host |warm )*(reboot|restart)|`fwupdmgr activate`")
@@ -27,23 +35,62 @@ def needs_proof_of_power_cycle(entry: Entry) -> bool:
 
 def read(host: Host) -> dict[str, Entry]:
     """By the update's name."""
-    text = host.read(PATH)
-    if text is None:
-        return {}
-    try:
-        record = json.loads(text)
-        if record["schema_version"] != SCHEMA_VERSION:
-            raise Unreadable(f"{PATH} was written by another release of the collection")
-        return {name: dict(entry) for name, entry in record["updates"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise Unreadable(f"{PATH} is damaged. Once no update is running, delete it") from None
+    record = records.read(host, PATH, ["updates"], IF_DAMAGED, SCHEMA_VERSION)
+    updates = record["updates"] if record else {}
+    if not isinstance(updates, dict) or not all(
+        isinstance(entry, dict) and "state" in entry for entry in updates.values()
+    ):
+        raise Unreadable(f"{PATH} is damaged. {IF_DAMAGED}")
+    return updates
+
+
+def may_be_staged(entry: Entry) -> bool:
+    """A flash that fails, or has yet to end, does not take back what was written before."""
+    earlier = entry.get("before") or {}
+    return any(each.get("state") == "staged" or each.get("may_be_staged") for each in (entry, earlier))
 
 
 def in_state(host: Host, *states: str) -> list[str]:
-    """The updates' names. One that is `flashing` may be being written right now."""
-    return [name for name, entry in read(host).items() if entry["state"] in states]
+    """The updates' names. One that is `flashing` may be being written now, and one that is `staged` may yet start."""
+    return [
+        name
+        for name, entry in read(host).items()
+        if entry["state"] in states or ("staged" in states and may_be_staged(entry))
+    ]
+
+
+def record_id(entry: Entry) -> str:
+    """By this the operator vouches for one record, and for no later one."""
+    return "id-" + hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def way_out(entry: Entry) -> str:
+    is_flashing = entry["state"] == "flashing"
+    proof = "the BMC's own pages, or fwupd, show no update running" if is_flashing else "the power has been cycled"
+    return f"Once {proof}, run harden with -e gpu_firmware_finished={record_id(entry)}"
+
+
+def declared_over(entry: Entry) -> Entry:
+    detail = "its end was not seen, and the operator declared it over"
+    return {
+        "sha256": entry["sha256"],
+        "state": "failed",
+        "detail": detail,
+        "may_be_staged": True,
+        "was": record_id(entry),
+    }
+
+
+def left_over(entries: Mapping[str, Entry], digests: Mapping[str, str]) -> dict[str, Entry]:
+    """What is unfinished, and of a bundle that the policy no longer lists. `digests` has those that it does, by name."""
+    return {
+        name: entry
+        for name, entry in entries.items()
+        if digests.get(name) != entry.get("sha256") and (entry["state"] == "flashing" or may_be_staged(entry))
+    }
 
 
 def with_entry(host: Host, name: str, entry: Entry) -> str:
-    record = {"schema_version": SCHEMA_VERSION, "updates": {**read(host), name: entry}}
-    return json.dumps(record, indent=1, sort_keys=True) + "\n"
+    """An empty entry takes the name out."""
+    updates = {each: kept for each, kept in {**read(host), name: entry}.items() if kept}
+    return json.dumps({"schema_version": SCHEMA_VERSION, "updates": updates}, indent=1, sort_keys=True) + "\n"

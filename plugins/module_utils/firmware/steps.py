@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from ..enforcement import Enforcement
-from . import journal
+from . import journal, recording
 from .bundle import pinned_copy
 from .fwupd import FwupdUpdate
-from .update import store_on_host
 
-IDENTITY = ("product_serial", "product_uuid")
+
+def _through_fwupd(run: Enforcement, request: Mapping[str, Any]) -> dict[str, Any]:
+    # The controller proved the signature. The digest ties this file to that one.
+    with pinned_copy(request["cabinet"], request["settings"]["sha256"]) as cabinet:
+        return {"outcome": FwupdUpdate(run, request["settings"], cabinet).converge(request["mode"])._asdict()}
+
+
+def _take(run: Enforcement, request: Mapping[str, Any]) -> dict[str, Any]:
+    step, host = request["step"], run.host
+    if step == "tidy":
+        return {"flashing": recording.tidy(run, request["digests"], request["finished"], request["mode"] == "vet")}
+    if step == "fwupd":
+        return _through_fwupd(run, request)
+    name = request["settings"]["name"]
+    if step == "begin":
+        return {"go": recording.store_if_idle(run, name, request["entry"], request["expected"])}
+    if step == "record":
+        recording.store(run, name, request["entry"], request["expected"])
+    return {
+        "entry": journal.read(host).get(name, {}),
+        "boot": host.boot_id(),
+        "identity": {key: host.value(f"/sys/class/dmi/id/product_{key}") or "" for key in ("serial", "uuid")},
+    }
 
 
 def take(run: Enforcement, request: Mapping[str, Any]) -> dict[str, Any]:
-    settings, host = request["settings"], run.host
-    if request["step"] == "fwupd":
-        # The controller proved the signature. The digest ties this file to that one.
-        with pinned_copy(request["cabinet"], settings["sha256"]) as cabinet:
-            return {"outcome": FwupdUpdate(run, settings, cabinet).converge(request["only_vet"])._asdict()}
-    if request["step"] == "gate":
-        return {"go": run.may_disrupt(request["description"])}
-    if request["step"] == "record":
-        store_on_host(run, settings["name"], request["entry"])
-    return {
-        "entry": journal.read(host).get(settings["name"], {}),
-        "boot": host.boot_id(),
-        "identity": [value for name in IDENTITY if (value := host.value(f"/sys/class/dmi/id/{name}"))],
-    }
+    only_reads = run.check_mode or request["step"] == "look" or request.get("mode") == "vet"
+    with contextlib.nullcontext() if only_reads else recording.only_run(run.host):
+        result = _take(run, request)
+    return {**result, "entries": journal.read(run.host)}

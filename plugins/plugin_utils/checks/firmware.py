@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ...module_utils.firmware.journal import needs_proof_of_power_cycle
+from ...module_utils.firmware.journal import left_over, needs_proof_of_power_cycle, way_out
 from ...module_utils.firmware.versions import is_older, is_same
 from ...module_utils.host import Unreadable
 from ...module_utils.text import some
@@ -235,13 +235,18 @@ def files(probes: Probes, _policy: Policy) -> Verdict:
     FIRMWARE,
     expected="The role's last run found each bundle of gpu_firmware_updates active.",
     why="Staged firmware fixes nothing until the host is restarted, or its power is cycled.",
-    remedy="Run upgrade, or harden on an idle host. Cycle the power if the finding asks for it, then run harden again.",
+    remedy="Run upgrade. Cycle the power if the finding asks for it, and then run harden.",
     controls=("NIST SI-2", "NIST CM-14"),
 )
 def updates(probes: Probes, policy: Policy) -> Verdict:
-    if not policy["gpu_firmware_updates"]:
-        raise NotApplicable("gpu_firmware_updates names no update")
     record = probes["firmware_updates"]
+    digests = {update["name"]: update["sha256"] for update in policy["gpu_firmware_updates"]}
+    unlisted = [
+        unknown(f"a bundle {name} that the policy no longer lists is recorded as {entry['state']}. {way_out(entry)}")
+        for name, entry in left_over(record["updates"], digests).items()
+    ]
+    if not digests and not unlisted:
+        raise NotApplicable("gpu_firmware_updates names no update")
 
     def judge(update: Mapping[str, Any]) -> Verdict:
         entry = record["updates"].get(update["name"])
@@ -256,4 +261,4 @@ def updates(probes: Probes, policy: Policy) -> Verdict:
                 detail += "; the host has restarted, so run harden to confirm it"
         return UPDATE_STATES[entry["state"]](f"{update['name']} is recorded as {entry['state']}: {detail}")
 
-    return worst(map(judge, policy["gpu_firmware_updates"]), "")
+    return worst([*map(judge, policy["gpu_firmware_updates"]), *unlisted], "")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import http.client
-import re
 import time
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
@@ -12,15 +11,16 @@ from typing import Any
 
 from ...module_utils.enforcement import Enforcement, Refused
 from ...module_utils.firmware.journal import Entry
-from ...module_utils.firmware.update import FORGET, HostIsBusy, Part, StillRunning, Update
+from ...module_utils.firmware.update import EndNotSeen, NotTaken, Part, StillRunning, Update
 from ...module_utils.text import some
-from .redfish import BUSY, Answer, Bmc, NoAnswer, messages
+from . import bmc_tasks
+from .bmc_identity import own_system
+from .redfish import Answer, Bmc, NoAnswer
 
-# An interrupted or suspended task is expected to go on, and one that is being cancelled may still be writing.
-ENDED = ("Completed", "Exception", "Killed", "Cancelled")
-PLACEHOLDER = re.compile(
-    r"(?i).{0,3}|(.)(\1|-)*|0?123456789\d*|03000200-0400-0500-0006-000700080009|.*(o\.?e\.?m|default|specified|serial|unknown|none).*"
-)
+# For how long a task may yet appear: after an upload has ended, and after one has begun, which another run may be at.
+QUIET_SECONDS, UPLOAD_SECONDS = 30, 600
+APPLY_TIMES = "MultipartHttpPushUri@Redfish.OperationApplyTimeSupport"
+HGX_TARGETS = "/redfish/v1/UpdateService/FirmwareInventory/HGX_0 on a DGX H100"
 # Runs one step of the module firmware_update on the host, and gives its result.
 OnHost = Callable[..., dict[str, Any]]
 
@@ -38,36 +38,26 @@ class BmcUpdate(Update):
         self._system: dict[str, Any] = {}
         self.bmc = Bmc(*(self.redfish[key] for key in ("url", "username", "password", "ca_file")))
 
-    def may_disrupt(self) -> bool:
-        return bool(self.on_host("gate", description=self.step)["go"])
-
     def store(self, entry: Entry) -> None:
-        self.on_host("record", entry=entry)
+        self.on_host("record", entry=entry, expected=self.stored)
+
+    def store_if_idle(self, entry: Entry) -> bool:
+        return bool(self.on_host("begin", entry=entry, expected=self.stored)["go"])
 
     def reset_cause(self) -> str:
         """As this run first read it, since a BMC that has just been updated may not answer."""
         return str(self._system.get("LastResetCause") or "")[:40]
 
-    def _refuse_another_hosts_bmc(self) -> None:
-        """The gate asks this host, so a slip in the inventory would flash a machine that is busy."""
-        own = {each.strip().lower() for each in self.identity if not PLACEHOLDER.fullmatch(each.strip())}
-        own |= {self.redfish["system_serial"].lower()} - {""}
-        told: list[str] = []
-        for link in self.bmc.members("/redfish/v1/Systems"):
-            system = self.bmc.get(link)
-            told += [str(system[key]).strip() for key in ("SerialNumber", "UUID", "SKU") if system.get(key)]
-            if own & {each.lower() for each in told}:
-                self._system = system
-                return
-        raise Refused(
-            f"{self.bmc.name} manages {some(told) or 'no system that it names'}, but this host is "
-            f"{some(sorted(own)) or 'of no known serial number'}. Mend redfish.url, or if that is right, set "
-            "redfish.system_serial for this host."
-        )
+    def _identify(self) -> None:
+        self._system = self._system or own_system(self.bmc, self.identity, self.redfish["system_serial"])
+
+    @property
+    def _is_idrac(self) -> bool:
+        return str(self._system.get("Manufacturer")).startswith("Dell")
 
     @functools.cached_property
     def _service(self) -> dict[str, Any]:
-        self._refuse_another_hosts_bmc()
+        self._identify()
         service = self.bmc.get("/redfish/v1/UpdateService")
         if service.get("ServiceEnabled") is False:
             raise Refused(f"the update service of {self.bmc.name} is turned off.")
@@ -75,9 +65,12 @@ class BmcUpdate(Update):
             raise Refused(f"{self.bmc.name} has no MultipartHttpPushUri or no FirmwareInventory. Use its maker's tool.")
         return service
 
-    def parts(self) -> list[Part]:
+    def _inventory(self) -> dict[str, str]:
         links = self.bmc.members(_link(self._service, "FirmwareInventory"))
-        by_id = {link.rstrip("/").rpartition("/")[2]: link for link in links}
+        return {link.rstrip("/").rpartition("/")[2]: link for link in links}
+
+    def parts(self) -> list[Part]:
+        by_id = self._inventory()
         parts = []
         for component in self.redfish["components"]:
             ids = [each for each in by_id if fnmatchcase(each, component["id"])]
@@ -90,87 +83,136 @@ class BmcUpdate(Update):
                 parts.append(Part(each, version.strip()[:200], component["version"]))
         return parts
 
+    def vet(self, due: list[Part]) -> None:
+        super().vet(due)
+        # A BMC passes a bundle on to the GPU board only if a target names that. iDRAC goes by its own packages.
+        is_for_the_board = all(each["id"].startswith("HGX_") for each in self.redfish["components"])
+        needs_target = is_for_the_board and not (self.redfish["targets"] or self._is_idrac)
+        if needs_target and not all(each.startswith("HGX_") for each in self._inventory()):
+            raise Refused(
+                f"{self.settings['name']} is for the HGX board behind {self.bmc.name}, which would keep it for "
+                f"itself. Set redfish.targets as the server's maker says, such as {HGX_TARGETS}."
+            )
+
+    def _tasks(self) -> dict[str, bmc_tasks.Task] | None:
+        self._identify()
+        return bmc_tasks.updates(self.bmc)
+
+    def running(self) -> list[str] | None:
+        tasks = self._tasks()
+        if tasks is None:
+            return None
+        return [f"the task {link} of {self.bmc.name}" for link, task in tasks.items() if bmc_tasks.is_running(task)]
+
+    def _parameters(self) -> dict[str, Any]:
+        parameters: dict[str, Any] = {"Targets": self.redfish["targets"]}
+        if self.settings["allow_downgrade"]:
+            parameters["ForceUpdate"] = True
+        # `Immediate` lets a BMC reset the host. NVIDIA's takes nothing else.
+        support = self._service.get(APPLY_TIMES)
+        offered = support.get("SupportedValues") if isinstance(support, dict) else None
+        if "OnReset" in offered if isinstance(offered, list) else self._is_idrac:
+            parameters["@Redfish.OperationApplyTime"] = "OnReset"
+        return parameters
+
     def _push(self) -> Answer:
-        parameters = {
-            "Targets": self.redfish["targets"],
-            **({"ForceUpdate": True} if self.settings["allow_downgrade"] else {}),
-        }
-        deadline = time.monotonic() + self.settings["timeout"]
+        parameters, deadline = self._parameters(), time.monotonic() + self.settings["timeout"]
         while True:
-            try:
-                self.begin()
-            except HostIsBusy:
-                if self.entry.get("state") == "flashing":
-                    self.record("deferred", "it waits for the host to be idle")
-                raise
-            try:
+            tasks = self._tasks() or {}
+            answer = None
+            if not any(map(bmc_tasks.is_running, tasks.values())):
+                self.begin(tasks_before=[bmc_tasks.reference(*each) for each in tasks.items()])
                 answer = self.bmc.upload(self._service["MultipartHttpPushUri"], parameters, self.bundle)
-            except NoAnswer as error:
-                raise StillRunning(
-                    f"{error}. It may have taken the bundle: look at its tasks before you run again."
-                ) from None
-            if answer.status not in BUSY:
-                return answer
+                # OpenBMC's own service does not know it, and downgrades without it.
+                if "ForceUpdate" in parameters and answer.rejects("ForceUpdate"):
+                    del parameters["ForceUpdate"]
+                    answer = self.bmc.upload(self._service["MultipartHttpPushUri"], parameters, self.bundle)
+                if not answer.is_busy:
+                    return answer
+            self.record_foreign_flash()
             if not self.bmc.pause(answer, deadline):
-                raise Refused(
-                    f"{self.bmc.name} was still busy after {self.settings['timeout']} s ({answer.complaint})."
-                )
+                said = answer.complaint if answer else "a task is running"
+                raise StillRunning(f"{self.bmc.name} was still busy after {self.settings['timeout']} s ({said})")
 
     def flash(self, due: list[Part]) -> str:
-        answer = self._push()
+        try:
+            answer = self._push()
+        except NoAnswer as error:
+            if self.stored.get("state") != "flashing" or self.stored.get("is_foreign"):
+                raise
+            return self._find_task(str(error))
+        # A gateway's error, or the BMC's own, may come after the bundle was passed on.
+        if answer.status >= http.client.INTERNAL_SERVER_ERROR:
+            return self._find_task(f"{self.bmc.name} answered the upload with {answer.complaint}")
         if not http.client.OK <= answer.status < http.client.MULTIPLE_CHOICES:
-            raise Refused(f"{self.bmc.name} refused {self.settings['name']} with {answer.complaint}")
+            is_too_many = answer.rejects("Targets") and self.redfish["targets"][1:]
+            advice = ". It may take one target at most: list an update for each" if is_too_many else ""
+            raise NotTaken(f"{self.bmc.name} refused {self.settings['name']} with {answer.complaint}{advice}")
         # The task outlives its monitor, and has the messages.
         link = answer.body.get("@odata.id") or answer.headers.get("location")
-        if not link and answer.status == http.client.ACCEPTED:
-            raise StillRunning(
-                f"{self.bmc.name} took the bundle, but named no task. Look at its tasks before you run again."
-            )
-        if not link:
-            return ""
-        task = {"link": str(link), "started": str(answer.body.get("StartTime") or "")}
-        self.record("flashing", f"a run began it, and did not see the task {link} end", task=task)
-        return self.follow(task)
+        if link:
+            self._record_task(bmc_tasks.reference(link, answer.body))
+            return self.follow()
+        if answer.status == http.client.ACCEPTED:
+            return self._find_task(f"{self.bmc.name} took the bundle, but named no task")
+        return ""
 
-    def _ended_task(self, task: Mapping[str, str]) -> dict[str, Any] | None:
-        """None if the BMC no longer has it. A BMC that restarts forgets its tasks, and uses their numbers again."""
-        deadline = time.monotonic() + self.settings["timeout"]
-        while True:
-            answer = self.bmc.patiently(task["link"], deadline)
-            state, started = answer.body.get("TaskState"), answer.body.get("StartTime")
-            if answer.status == http.client.NOT_FOUND or (task["started"] and started and started != task["started"]):
-                return None
-            if state in ENDED:
-                return answer.body
-            # A monitor ends with the answer that the upload itself would have got.
-            if not state and answer.status != http.client.ACCEPTED:
-                is_good = answer.status < http.client.MULTIPLE_CHOICES
-                return {"TaskState": "Completed" if is_good else answer.complaint}
-            if not self.bmc.pause(answer, deadline):
-                raise NoAnswer(
-                    f"it is {str(state or 'running')[:40]}, at {str(answer.body.get('PercentComplete', '?'))[:4]}%"
-                )
+    def _record_task(self, task: Mapping[str, str]) -> None:
+        self._amend(task=task, detail=f"a run began it, and did not see the task {task['link']} end")
 
-    def follow(self, task: Mapping[str, str]) -> str:
-        name = f"the task {task['link']} of {self.bmc.name}"
+    def _amend(self, **fields: Any) -> None:
         try:
-            ended = self._ended_task(task)
+            self.keep({**self.stored, **fields})
         except Refused as error:
-            raise StillRunning(
-                f"{name} was not seen to end: {error}. Leave the power on. The next run follows it further. {FORGET}"
-            ) from None
+            raise EndNotSeen(str(error)) from None
+
+    def _find_task(self, trouble: str) -> str:
+        self._amend(is_sent=True, detail=f"it may have been taken: {trouble}")
+        return self.follow(is_own_upload=True)
+
+    def _watch_for_task(self, seconds: float) -> bool:
+        """Until a task that is new since the upload shows, or none has for that long. False if there is no list."""
+        deadline = time.monotonic() + min(seconds, self.settings["timeout"])
+        while (tasks := self._tasks()) is not None:
+            found = [bmc_tasks.reference(*each) for each in tasks.items()]
+            new = [each for each in found if each not in self.stored.get("tasks_before", found)]
+            if len(new) == 1 and not self.stored.get("task"):
+                self._record_task(new[0])
+                return True
+            if not self.bmc.pause(None, deadline):
+                return self.await_quiet()
+        return False
+
+    def _ended_task(self, is_own_upload: bool) -> bmc_tasks.Task | None:
+        """None if nothing runs, and no task tells how the flash ended."""
+        self._identify()
+        if not self.stored.get("task"):
+            uploading = 0 if self.stored.get("is_sent") else self.stored.get("began", 0) + UPLOAD_SECONDS - time.time()
+            is_listed = self._watch_for_task(max(QUIET_SECONDS, min(uploading, UPLOAD_SECONDS)))
+            if not is_listed and (is_own_upload or not self.settings["reflash"]):
+                raise EndNotSeen(f"{self.stored['detail']}, and {self.bmc.name} has no list of its tasks")
+            if not self.stored.get("task"):
+                return None
+        ended = bmc_tasks.await_end(self.bmc, self.stored["task"], self.settings["timeout"])
         if ended is None:
-            if any(part.is_behind for part in self.parts()):
-                raise Refused(f"{name} is gone, and the versions are not the new ones. The next run tries again.")
-            return "a power cycle, if the BMC has not made one"
-        said = [each for each in ended.get("Messages") or () if isinstance(each, dict)]
-        troubles = [
-            each for each in said if each.get("MessageSeverity", each.get("Severity")) in ("Warning", "Critical")
-        ]
-        is_critical = any("Critical" in (each.get("MessageSeverity"), each.get("Severity")) for each in troubles)
-        if ended["TaskState"] != "Completed" or ended.get("TaskStatus", "OK") != "OK" or is_critical:
-            outcome = f"{ended['TaskState']}, {str(ended.get('TaskStatus', 'no status'))[:40]}"
-            raise Refused(f"{name} failed ({outcome}). {' '.join(messages(troubles or said[-2:])[:5])}".strip())
-        awaited = [each for each in said if str(each.get("MessageId")).endswith(".AwaitToActivate")]
-        resolutions = {" ".join(str(each.get("Resolution") or "").split())[:200].rstrip(".") for each in awaited}
-        return "; ".join(sorted(resolutions - {"", "None"})) or "a power cycle" * bool(awaited)
+            # A BMC that has just restarted may not list the GPU board's tasks yet.
+            self._watch_for_task(QUIET_SECONDS)
+            if self.bmc.get(self.stored["task"]["link"], may_be_absent=True):
+                return bmc_tasks.await_end(self.bmc, self.stored["task"], self.settings["timeout"])
+        return ended
+
+    def follow(self, is_own_upload: bool = False) -> str:
+        try:
+            ended = self._ended_task(is_own_upload)
+        except EndNotSeen:
+            raise
+        except Refused as error:
+            raise EndNotSeen(str(error)) from None
+        task = self.stored.get("task")
+        name = f"the task {task['link']} of {self.bmc.name}" if task else ""
+        if ended is not None:
+            return bmc_tasks.awaited_by(ended, name)
+        if any(part.is_behind for part in self.parts()):
+            cause = f"{name} is gone" if task else f"{self.stored['detail']}. No task is running"
+            raise Refused(f"{cause}, and the versions are not the new ones.")
+        return "a power cycle, if the BMC has not made one"

@@ -26,6 +26,7 @@ LONGEST_PAUSE_SECONDS = 60
 # For reading when no flash is under way: a BMC that is down should not hold a run up for long.
 READ_PATIENCE_SECONDS = 30
 BUSY = (409, 429, 503)
+BUSY_MESSAGES = ("UpdateInProgress", "ResourceInUse", "ServiceTemporarilyUnavailable")
 
 
 class NoAnswer(Refused):
@@ -38,19 +39,44 @@ class Answer(NamedTuple):
     body: dict[str, Any]
 
     @property
-    def complaint(self) -> str:
+    def details(self) -> list[dict[str, Any]]:
         error = self.body.get("error")
-        details = (
+        found = (
             error.get("@Message.ExtendedInfo") or [{"Message": error.get("message")}] if isinstance(error, dict) else []
         )
-        return f"status {self.status}" + "".join(f": {text}" for text in messages(details)[:3])
+        # What is wrong with one property is told beside that property's name.
+        beside = [
+            each for key, value in self.body.items() if key.endswith("@Message.ExtendedInfo") for each in objects(value)
+        ]
+        return objects(found) + beside
+
+    @property
+    def complaint(self) -> str:
+        return f"status {self.status}" + "".join(f": {text}" for text in messages(self.details)[:3])
+
+    @property
+    def is_busy(self) -> bool:
+        """NVIDIA's BMC says so with status 400."""
+        return self.status in BUSY or any(message_name(each) in BUSY_MESSAGES for each in self.details)
+
+    def rejects(self, parameter: str) -> bool:
+        return self.status == http.client.BAD_REQUEST and any(
+            message_name(each).startswith(("Property", "ActionParameter")) and parameter in json.dumps(each)
+            for each in self.details
+        )
+
+
+def objects(found: Any) -> list[dict[str, Any]]:
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+
+def message_name(message: Mapping[str, Any]) -> str:
+    """Without its registry and version."""
+    return str(message.get("MessageId")).rpartition(".")[2]
 
 
 def messages(found: Any) -> list[str]:
-    items = found if isinstance(found, list) else []
-    return [
-        " ".join(str(each["Message"]).split())[:300] for each in items if isinstance(each, dict) and each.get("Message")
-    ]
+    return [" ".join(str(each["Message"]).split())[:300] for each in objects(found) if each.get("Message")]
 
 
 def _multipart(boundary: str, parameters: Mapping[str, Any], path: str) -> tuple[int, Iterator[bytes]]:
@@ -152,14 +178,20 @@ class Bmc:
             except NoAnswer as error:
                 answer, trouble = None, str(error)
             if answer:
-                if answer.status not in (*BUSY, 502, 504) and (answer.status != 500 or "TaskState" in answer.body):
+                is_down = answer.status in (502, 504) or (answer.status == 500 and "TaskState" not in answer.body)
+                if not (answer.is_busy or is_down) or "TaskState" in answer.body:
                     return answer
                 trouble = f"{self.name} answered {self._path(link)} with {answer.complaint}"
             if not self.pause(answer, deadline):
                 raise NoAnswer(trouble)
 
-    def get(self, link: object) -> dict[str, Any]:
-        answer = self.patiently(link, time.monotonic() + READ_PATIENCE_SECONDS)
+    def read(self, link: object) -> Answer:
+        return self.patiently(link, time.monotonic() + READ_PATIENCE_SECONDS)
+
+    def get(self, link: object, may_be_absent: bool = False) -> dict[str, Any]:
+        answer = self.read(link)
+        if may_be_absent and answer.status == http.client.NOT_FOUND:
+            return {}
         if answer.status != http.client.OK or not answer.body:
             raise Refused(f"{self.name} answered {self._path(link)} with {answer.complaint}, and no Redfish resource.")
         return answer.body

@@ -4,12 +4,15 @@ argument_specs:
     short_description: GPU firmware baselines and signed updates
     description:
       - >-
-        Flashes the bundles of `gpu_firmware_updates` through fwupd or a BMC's Redfish service, once their digests and
-        signatures match the pins and the host is idle. It never reboots or cycles the power. With no update it contacts
-        no host. [Firmware](../../docs/firmware.md) has examples.
+        Verifies the bundles of `gpu_firmware_updates`, follows a flash that is running, and records what is active. It
+        leaves flashing to the playbook `upgrade`, and never reboots or cycles the power. With no update it contacts no
+        host. [Firmware](../../docs/firmware.md) has examples.
       - >-
-        `tasks_from: vet` verifies the bundles and registers `__gpu_firmware_plan.change_due`. It writes nothing, and is
-        safe on a busy host.
+        `tasks_from: vet` verifies the bundles and registers `__gpu_firmware_plan.change_due` and `.staged`. It writes
+        nothing, and is safe on a busy host.
+      - >-
+        `tasks_from: flash` is how `upgrade` flashes a drained host, through fwupd or a BMC's Redfish service. By itself
+        it has no canary, holds no job off, and prepares no TPM-bound volume for new measurements.
       - Every file is on the controller, and a relative path starts where `ansible-playbook` is run.
     options:
       gpu_firmware_baseline:
@@ -58,7 +61,7 @@ argument_specs:
           allow_downgrade:
             type: bool
             default: false
-            description: Flash a version that is older than the device's. For Redfish this sends `ForceUpdate`.
+            description: Flash a version that is older than the device's. For Redfish this sends `ForceUpdate`, if the BMC knows it.
           power_cycled_boots:
             type: list
             elements: str
@@ -85,11 +88,11 @@ argument_specs:
                 description: The issuer of the BMC's certificate, in PEM. Without it, the controller's own authorities are used.
               system_serial:
                 type: str
-                description: The serial number that the BMC gives for this host, where that is not what the host's DMI says.
+                description: The serial number or UUID that the BMC gives for this host, where that is not what the host's DMI says.
               targets:
                 type: list
                 elements: str
-                description: Redfish's `Targets`. With none, the BMC picks them from the bundle.
+                description: Redfish's `Targets`. An HGX board behind the server's own BMC needs one.
               components:
                 type: list
                 elements: dict
@@ -108,7 +111,13 @@ argument_specs:
         description: Seconds to wait for a busy BMC, and then for one flash. The flash itself is never cancelled.
       gpu_firmware_reflash:
         type: bool
-        description: Flash again what was staged and has not become active. Pass it for one run.
+        description: Have `upgrade` flash again what failed, or was staged and has not become active. Pass it for one run.
+      gpu_firmware_finished:
+        type: list
+        elements: str
+        description: >-
+          Declares a flash over whose end no device can show. Give the id that the role's message prints. An id holds for
+          that one record, and never against a BMC or an fwupd that says that it is at work.
       gpu_firmware_csaf_dir:
         type: path
         description: For the playbook `refresh_advisories`, a folder of NVIDIA's bulletins.

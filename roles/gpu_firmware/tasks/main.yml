@@ -6,6 +6,6 @@
   register: __gpu_firmware_host
 
 # With no update it contacts no host, and still registers its answers.
-- name: Verify any listed bundles, and flash what is due if the host is idle
+- name: Verify any listed bundles, follow a flash that is running, and record what is active
   gpusec.hardening.firmware_update:
   register: __gpu_firmware_applied
