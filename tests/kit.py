@@ -134,8 +134,10 @@ class FakeHost(Host):
         log = self.bin / f"{name}.calls"
         return log.read_text().splitlines() if log.exists() else []
 
-    def process(self, pid, name, uid=0, holds=(), cgroup="/", arguments=()):
-        self.put(f"/proc/{pid}/stat", f"{pid} ({name[:15]}) S 1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 100 0\n")
+    def process(self, pid, name, uid=0, holds=(), cgroup="/", arguments=(), parent=1, session=0):
+        self.put(
+            f"/proc/{pid}/stat", f"{pid} ({name[:15]}) S {parent} 0 {session} 0 0 0 0 0 0 0 0 0 0 0 0 0 1 0 100 0\n"
+        )
         self.put(f"/proc/{pid}/status", f"Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n")
         self.put(f"/proc/{pid}/cgroup", f"0::{cgroup}\n")
         self.put(f"/proc/{pid}/cmdline", "\0".join([name, *arguments, ""]))

@@ -31,6 +31,7 @@ class Process(NamedTuple):
     name: str
     parent: int
     start_ticks: int
+    session: int = 0
 
     def started(self) -> float:
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - self.start_ticks / os.sysconf("SC_CLK_TCK")
@@ -42,6 +43,14 @@ class Process(NamedTuple):
 
     def arguments(self) -> list[str]:
         return (self.host.read(f"/proc/{self.pid}/cmdline") or "").rstrip("\0").split("\0")[1:]
+
+    def program(self) -> str | None:
+        path = self.host.link(f"/proc/{self.pid}/exe")
+        return path and path.removesuffix(" (deleted)")
+
+    def control_groups(self) -> list[str]:
+        """Its path in each hierarchy."""
+        return [line.split(":", 2)[-1] for line in (self.host.read(f"/proc/{self.pid}/cgroup") or "").splitlines()]
 
     def container(self) -> str | None:
         """The id of the container it runs in, whichever runtime made that."""
@@ -68,15 +77,15 @@ class Process(NamedTuple):
         except OSError:
             return {self.host.link(f"{folder}/{number}") or "" for number in numbers}
 
-    def gpu_devices(self) -> list[str]:
-        held = sorted({target.split()[0] for target in self.open_files() if GPU_DEVICE.fullmatch(target)})
+    def gpu_devices(self, open_files: set[str] | None = None) -> list[str]:
+        files = self.open_files() if open_files is None else open_files
+        held = sorted({target.split()[0] for target in files if GPU_DEVICE.fullmatch(target)})
         # The collector's nvidia-smi is no work, and would make some hosts of every run look busy.
         is_a_glance = held and self.is_of_unit(TELEMETRY_UNIT) and time.time() - self.started() < TELEMETRY_SECONDS
         return [] if is_a_glance else held
 
     def is_of_unit(self, unit: str) -> bool:
-        groups = (self.host.read(f"/proc/{self.pid}/cgroup") or "").splitlines()
-        return any(line.split(":", 2)[-1] == f"/system.slice/{unit}" for line in groups)
+        return f"/system.slice/{unit}" in self.control_groups()
 
     def can_see_a_gpu(self) -> bool:
         return any(self.host.exists(f"/proc/{self.pid}/root/dev/{node}") for node in ("nvidiactl", "kfd", "dri"))
@@ -85,6 +94,25 @@ class Process(NamedTuple):
 def is_system_account(uid: int | None) -> bool:
     """Debian gives daemons such as Slurm's, and systemd its dynamic users, numbers from 60000 to 65535."""
     return uid is not None and (uid < FIRST_USER_ID or 60000 <= uid <= 65535)
+
+
+def _shell(uid: int | None) -> str | None:
+    try:
+        return None if uid is None else pwd.getpwuid(uid).pw_shell
+    except KeyError:
+        return None
+
+
+def has_login_shell(uid: int | None) -> bool:
+    """An account that cannot be looked up may have one."""
+    return not (_shell(uid) or "").endswith(("/nologin", "/false"))
+
+
+def is_person(uid: int | None) -> bool:
+    """A site's directory may give people the numbers that Debian gives daemons."""
+    if uid is None or uid < FIRST_USER_ID:
+        return False
+    return not is_system_account(uid) or (_shell(uid) is not None and has_login_shell(uid))
 
 
 def user_name(uid: int | None) -> str:
@@ -106,7 +134,7 @@ def list_processes(host: Host) -> list[Process]:
         if not fields or int(fields[6]) & KERNEL_THREAD or int(fields[1]) == os.getpid():
             continue
         if fields[0] != "Z" or int(fields[17]) > 1:
-            found.append(Process(host, pid, head.partition("(")[2], int(fields[1]), int(fields[19])))
+            found.append(Process(host, pid, head.partition("(")[2], int(fields[1]), int(fields[19]), int(fields[3])))
     return found
 
 

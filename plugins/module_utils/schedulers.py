@@ -1,21 +1,25 @@
-"""Asking Slurm and Kubernetes whether this node is drained, and what still runs on it."""
+"""Telling schedulers and their jobs, and asking Slurm and Kubernetes whether this node is drained."""
 
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 import socket
 from typing import Any, NamedTuple
 
+from . import systemd
 from .host import Host, Unreadable
 from .processes import Process
-from .text import some
+from .text import pairs, some
 
 # Of distributions whose kubelet is part of another program.
 BUILT_IN_KUBECONFIGS = (
     "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
     "/var/snap/microk8s/current/credentials/kubelet.config",
 )
+# They may stand in one word before an option that has a value.
+SLURMD_SWITCHES = "-[bcDMsvZ]*"
 SLURM_UNSCHEDULABLE = {"DRAIN", "DRAINED", "DOWN"}
 SLURM_OCCUPIED = {"ALLOCATED", "MIXED", "COMPLETING", "DRAINING"}
 # The daemons that start jobs for schedulers which only the site's commands can ask.
@@ -24,17 +28,53 @@ OTHER_DAEMONS = {
     "sbatchd": "LSF",
     "sge_execd": "Grid Engine",
     "condor_startd": "HTCondor",
+    "flux-broker": "Flux",
+    "nomad": "Nomad",
+    "mesos-agent": "Mesos",
+    "determined-agen": "Determined",
 }
+# Each stays with one job, also once its scheduler's daemon has stopped.
+SHEPHERDS = ("slurmstepd", "sge_shepherd", "condor_starter")
+JOB_GROUP = re.compile(
+    r"/system\.slice/([\w.-]+_)?slurmstepd\.scope/(?!system\b)[^/]|/slurm[\w.-]*/uid_\d+/job_\d"
+    r"|/(pbs_jobs|pbspro)\.service/jobid/[^/]|/(system\.slice/)?(torque|lsf|htcondor|UGE|AGE|sge)/[^/]"
+)
+STATIC_POD = "kind:StaticPod"
+
+
+def is_shepherd(process: Process) -> bool:
+    # Slurm keeps one `slurmstepd infinity`, only to hold its control group open.
+    return process.name in SHEPHERDS and "infinity" not in process.arguments()
+
+
+def other_scheduler(process: Process) -> str | None:
+    daemon = re.sub(r"-\d*$", "", process.name)
+    return f"{OTHER_DAEMONS[daemon]} ({daemon})" if daemon in OTHER_DAEMONS else None
+
+
+def _value(arguments: list[str], flag: str) -> str | None:
+    """`flag` is a pattern, for an option with the next word as its value, or with the rest of its own."""
+    for argument, following in zip(arguments, [*arguments[1:], None]):
+        if found := re.fullmatch(f"{flag}(?:=(.*))?" if flag.startswith("--") else f"{flag}(.*)", argument):
+            return found[1] or following
+    return None
 
 
 def _option(process: Process, flag: str) -> str | None:
-    arguments = process.arguments()
-    for index, argument in enumerate(arguments):
-        if argument == flag and index + 1 < len(arguments):
-            return arguments[index + 1]
-        if argument.startswith(flag + "=" if flag.startswith("--") else flag):
-            return argument[len(flag) :].lstrip("=")
-    return None
+    return _value(process.arguments(), flag)
+
+
+def _program(host: Host, daemon_path: str | None, name: str) -> str:
+    """The one that was installed with the daemon, under whatever prefix, or else the one on PATH."""
+    if daemon_path and daemon_path.startswith("/"):
+        beside = posixpath.join(posixpath.dirname(posixpath.dirname(daemon_path)), "bin", name)
+        if host.exists(beside):
+            return host.path(beside)
+    return name
+
+
+def _own_program(process: Process | None) -> str | None:
+    return process.program() if process and process.is_the_hosts_own() else None
 
 
 def _json(host: Host, argv: list[str]) -> Any:
@@ -55,13 +95,42 @@ class SlurmNode(NamedTuple):
         return set(re.findall(r"[A-Z_]+", self.state))
 
 
+class _Slurmd(NamedTuple):
+    program: str | None
+    config: str | None
+    node: str | None
+
+
+def _slurmd(host: Host, process: Process | None) -> _Slurmd:
+    """As it runs, or else as its unit would start it."""
+    if process:
+        program, arguments = _own_program(process), process.arguments()
+        environment = pairs((host.read(f"/proc/{process.pid}/environ") or "").replace("\0", "\n"), "=")
+    else:
+        command = systemd.start_command(host, "slurmd.service")
+        program, arguments = (command.expanded[0], command.expanded[1:]) if command else (None, [])
+        environment = systemd.environment(host, "slurmd.service")
+    config = _value(arguments, f"{SLURMD_SWITCHES}f") or environment.get("SLURM_CONF")
+    # The path of one in a container means nothing here.
+    is_usable = config and config.startswith("/") and host.exists(config)
+    return _Slurmd(program, config if is_usable else None, _value(arguments, f"{SLURMD_SWITCHES}N"))
+
+
 def slurm_command(host: Host, slurmd: Process | None, program: str, *arguments: str) -> list[str]:
-    """The command line for one of Slurm's programs."""
-    return [program, *arguments]
+    """The command line for one of Slurm's programs, from slurmd's own installation and with its configuration."""
+    found = _slurmd(host, slurmd)
+    path = _program(host, found.program, program)
+    if not found.config:
+        return [path, *arguments]
+    return ["env", f"SLURM_CONF={found.config}", host.which(path) or path, *arguments]
 
 
-def _slurm_node(host: Host, name: str) -> SlurmNode:
-    shown = host.output(["scontrol", "show", "node", name])
+def _ask_slurm(host: Host, slurmd: Process | None, program: str, *arguments: str) -> str:
+    return host.output(slurm_command(host, slurmd, program, *arguments), program)
+
+
+def _slurm_node(host: Host, slurmd: Process | None, name: str) -> SlurmNode:
+    shown = _ask_slurm(host, slurmd, "scontrol", "show", "node", name)
     state = re.search(r"(?:^|\s)State=(\S+)", shown)
     if not state:
         raise Unreadable(f"scontrol gave no state for {name}")
@@ -74,10 +143,10 @@ def _slurm_node(host: Host, name: str) -> SlurmNode:
 
 def slurm_nodes(host: Host, slurmd: Process | None) -> list[SlurmNode]:
     """The nodes that this host is to Slurm."""
-    named = slurmd and _option(slurmd, "-N")
-    short_name = socket.gethostname().partition(".")[0]
-    names = [named] if named else host.output(["scontrol", "show", "aliases", short_name]).split() or [short_name]
-    return [_slurm_node(host, name) for name in names]
+    named = _slurmd(host, slurmd).node
+    # Only when it is given no name does scontrol try the host's aliases and localhost, as slurmd does.
+    names = [named] if named else _ask_slurm(host, slurmd, "scontrol", "show", "aliases").split()
+    return [_slurm_node(host, slurmd, name) for name in names or [socket.gethostname().partition(".")[0]]]
 
 
 def slurm_work(host: Host, slurmd: Process | None) -> str | None:
@@ -86,7 +155,9 @@ def slurm_work(host: Host, slurmd: Process | None) -> str | None:
         if node.flags & SLURM_OCCUPIED or not node.flags & SLURM_UNSCHEDULABLE:
             return f"Slurm node {node.name} is {node.state}, not drained and empty"
         # A node whose jobs are all suspended shows as idle.
-        jobs = host.output(["squeue", "--all", "--noheader", "--format=%i", f"--nodelist={node.name}"]).split()
+        jobs = _ask_slurm(
+            host, slurmd, "squeue", "--all", "--noheader", "--format=%i", f"--nodelist={node.name}"
+        ).split()
         if jobs:
             return f"Slurm node {node.name} still has job {some(jobs, 3)}"
     return None
@@ -99,10 +170,11 @@ def kubeconfig(host: Host, kubelet: Process | None) -> str | None:
 def kubernetes_node(host: Host, kubelet: Process | None) -> str:
     named = kubelet and (_option(kubelet, "--hostname-override") or _option(kubelet, "--node-name"))
     config = kubeconfig(host, kubelet)
-    if not named and config and host.which("kubectl"):
+    kubectl = _program(host, _own_program(kubelet), "kubectl")
+    if not named and config and host.which(kubectl):
         # A cloud provider may have named the node. From Kubernetes 1.28 the kubelet's identity tells.
         asked = host.run(
-            ["kubectl", "--kubeconfig", config, "auth", "whoami", "--output=jsonpath={.status.userInfo.username}"]
+            [kubectl, "--kubeconfig", config, "auth", "whoami", "--output=jsonpath={.status.userInfo.username}"]
         )
         named = asked.stdout.strip().partition("system:node:")[2]
     return (named or socket.gethostname()).lower()
@@ -114,18 +186,35 @@ def kubernetes_work(host: Host, kubelet: Process) -> str | None:
     if not config:
         raise Unreadable("the kubelet names no kubeconfig, so its node cannot be looked up")
     node = kubernetes_node(host, kubelet)
-    described = _json(host, ["kubectl", "--kubeconfig", config, "get", "node", node, "--output=json"])
+    kubectl = _program(host, _own_program(kubelet), "kubectl")
+    described = _json(host, [kubectl, "--kubeconfig", config, "get", "node", node, "--output=json"])
     return None if described.get("spec", {}).get("unschedulable") else f"Kubernetes node {node} is not cordoned"
 
 
-def pod_containers(host: Host) -> dict[str, list[str]]:
+def crictl(host: Host, kubelet: Process) -> list[str] | None:
+    """The command that asks this kubelet's runtime. RKE2 keeps both the program and the socket in folders of its own."""
+    program, endpoint = (
+        _program(host, _own_program(kubelet), "crictl"),
+        _option(kubelet, "--container-runtime-endpoint"),
+    )
+    return [program, *[f"--runtime-endpoint={endpoint}"] * bool(endpoint)] if host.which(program) else None
+
+
+def pod_containers(host: Host, kubelet: Process) -> dict[str, list[str]]:
     """For the id of each pod's container and sandbox, the names that gpusec_busy_ignore may match."""
+    command = crictl(host, kubelet)
+    if not command:
+        return {}
     names = {}
-    for pod in _json(host, ["crictl", "pods", "--output=json"]).get("items", []):
-        names[pod["id"]] = [pod["metadata"]["name"]]
-        # Only the DaemonSet controller sets this label.
+    for pod in _json(host, [*command, "pods", "--output=json"]).get("items", []):
+        name, namespace = pod["metadata"]["name"], pod["metadata"].get("namespace", "")
+        names[pod["id"]] = [name, f"{namespace}/{name}"]
+        # The DaemonSet controller sets this label.
         if "pod-template-generation" in pod.get("labels", {}):
-            names[pod["id"]].append("kind:DaemonSet")
-    for container in _json(host, ["crictl", "ps", "--output=json"]).get("containers", []):
+            names[pod["id"]] += ["kind:DaemonSet", f"DaemonSet:{namespace}/{name}"]
+        # The kubelet overwrites this, with `api` for each pod that a user made.
+        if pod.get("annotations", {}).get("kubernetes.io/config.source") in ("file", "http"):
+            names[pod["id"]].append(STATIC_POD)
+    for container in _json(host, [*command, "ps", "--output=json"]).get("containers", []):
         names[container["id"]] = names.get(container["podSandboxId"], [])
     return names

@@ -16,6 +16,7 @@ UNIT_FOLDERS = (
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 )
+INHIBITORS = "/run/systemd/inhibit"
 
 
 class Command(NamedTuple):
@@ -32,6 +33,18 @@ def is_running(host: Host) -> bool:
 
 def is_active(host: Host, unit: str) -> bool:
     return is_running(host) and host.run(["systemctl", "is-active", "--quiet", unit]).status == 0
+
+
+def shutdown_blockers(host: Host) -> list[str]:
+    """Who holds a lock against a reboot, as `systemd-inhibit --list` shows."""
+    # Beside each lock's file is a pipe, which must not be opened.
+    names = filter(str.isdigit, host.names(INHIBITORS) or ())
+    locks = [pairs(host.read(f"{INHIBITORS}/{name}") or "", "=") for name in names]
+    return [
+        lock.get("WHO", "").strip('"')
+        for lock in locks
+        if "shutdown" in lock.get("WHAT", "") and lock.get("MODE", "").startswith("block")
+    ]
 
 
 def boot_link(unit: str) -> str:
@@ -79,14 +92,19 @@ def _values(settings: list[tuple[str, str, str]], wanted: str) -> list[tuple[str
 
 
 def _environment(host: Host, settings: list[tuple[str, str, str]]) -> dict[str, str]:
-    environment = {}
+    variables = {}
     for value, source in _values(settings, "Environment"):
-        environment.update(pairs("\n".join(_words(value, source)), "="))
+        variables.update(pairs("\n".join(_words(value, source)), "="))
     for value, _source in _values(settings, "EnvironmentFile"):
         text = re.sub(r"(?m)^[ \t]*[#;].*", "", host.read(value.lstrip("-")) or "").replace("\\\n", "")
         for name, double, single, bare in re.findall(r"""(?m)^[ \t]*(\w+)=(?:"([^"]*)"|'([^']*)'|(.*))""", text):
-            environment[name] = double or single or bare.strip()
-    return environment
+            variables[name] = double or single or bare.strip()
+    return variables
+
+
+def environment(host: Host, unit: str) -> dict[str, str]:
+    """What the unit's files give its next start."""
+    return _environment(host, _settings(host, unit, ""))
 
 
 def start_command(host: Host, unit: str, without: str = "") -> Command | None:
@@ -96,10 +114,10 @@ def start_command(host: Host, unit: str, without: str = "") -> Command | None:
     if not commands:
         return None
     line, source = commands[-1]
-    written, environment, expanded = _words(line, source), _environment(host, settings), []
+    written, variables, expanded = _words(line, source), _environment(host, settings), []
     for word in written:
         if re.fullmatch(r"\$\w+", word):
-            expanded += _words(environment.get(word[1:], ""), word)
+            expanded += _words(variables.get(word[1:], ""), word)
         else:
-            expanded.append(re.sub(r"\$\{(\w+)\}", lambda match: environment.get(match[1], ""), word))
+            expanded.append(re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], ""), word))
     return Command(written, expanded, source)

@@ -1,4 +1,4 @@
-"""Reading Docker's API on its local socket."""
+"""Docker's API, on its local socket."""
 
 from __future__ import annotations
 
@@ -22,24 +22,33 @@ class DockerApi:
         ]
         self.socket_path = next(filter(None, sockets), DEFAULT_SOCKET)
 
-    def find(self, path: str) -> Any:
-        """The object at `path`, or None if there is none."""
+    def send(self, method: str, path: str, body: Any = None) -> bytes | None:
+        """The answer, or None if there is nothing at `path`."""
         connection = http.client.HTTPConnection("docker")
         try:
             connection.sock = socket.socket(socket.AF_UNIX)
             connection.sock.settimeout(self.host.timeout)
             connection.sock.connect(self.host.path(self.socket_path))
-            connection.request("GET", path)
+            content = None if body is None else json.dumps(body)
+            connection.request(method, path, content, {"Content-Type": "application/json"} if content else {})
             response = connection.getresponse()
             if response.status == http.client.NOT_FOUND:
                 return None
             if response.status != http.client.OK:
                 raise Unreadable(f"Docker answered {path} with status {response.status}")
-            return json.load(response)
-        except (OSError, ValueError, http.client.HTTPException) as error:
+            return response.read()
+        except (OSError, http.client.HTTPException) as error:
             raise Unreadable(f"cannot ask Docker at {self.socket_path}: {error}") from error
         finally:
             connection.close()
+
+    def find(self, path: str) -> Any:
+        """The object at `path`, or None if there is none."""
+        answer = self.send("GET", path)
+        try:
+            return None if answer is None else json.loads(answer)
+        except ValueError as error:
+            raise Unreadable(f"cannot ask Docker at {self.socket_path}: {error}") from error
 
     def get(self, path: str) -> Any:
         found = self.find(path)

@@ -11,7 +11,7 @@ from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..incident.freezer import settles, signal_each
 from ..incident.work import Work
-from ..processes import FIRST_USER_ID, Process, is_system_account, user_name
+from ..processes import FIRST_USER_ID, Process, is_person, is_system_account, user_name
 from ..text import some
 
 # By the file in /proc/sysvipc: its column of ids, and ipcrm's option.
@@ -22,13 +22,6 @@ def kept_uids(host: Host, kept_users: Sequence[str]) -> set[int | None]:
     """With the account that Ansible connects as."""
     work = Work(host)
     return {*(each.uid for each in map(look_up, kept_users) if each), *(work.processes[pid].uid() for pid in work.own)}
-
-
-def is_person(uid: int | None) -> bool:
-    """A site's directory may give people the numbers that Debian gives daemons."""
-    if uid is None or uid < FIRST_USER_ID:
-        return False
-    return not is_system_account(uid) or bool((account := look_up(user_name(uid))) and account.has_shell)
 
 
 def service_of(process: Process) -> str | None:

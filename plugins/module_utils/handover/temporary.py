@@ -11,8 +11,7 @@ from fnmatch import fnmatchcase
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..luks import blocks
-from ..processes import list_processes
-from .leftovers import is_person
+from ..processes import is_person, list_processes
 
 LOCAL = ("tmpfs", "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "zfs", "overlay")
 # These hold nothing else, whatever their mode.
