@@ -92,10 +92,13 @@ def keys_only(run, request):
 
 after(subprocess.Popen, "wait", after_program)
 after(os, "replace", lambda _old, new: new == hsm.UNANSWERED or step("file", is_counted=False))
-after(content, "_write", lambda *_pieces: step("write"))
+after(content, "write", lambda device, _pieces: device.endswith(".header") or step("write"))
+header.HEADER_SIZE = order.get("header_size", header.HEADER_SIZE)
+if "boot" in order:
+    run.host.boot_id = lambda: order["boot"]
 reencryption.ZONE = order.get("zone", reencryption.ZONE)
 operation = {
-    **{name: getattr(reboots, name) for name in ("vet", "before_reboot", "after_reboot")},
+    **{name: getattr(reboots, name) for name in ("vet", "vet_flash", "before_flash", "before_reboot", "after_reboot")},
     "apply": harden.apply,
     "rotate": rotation.rotate,
     "keys_only": keys_only,

@@ -1,7 +1,9 @@
 """Helpers for the tests of encrypted volumes: a site's escrow, Tang, SoftHSM, and the module's code on a host."""
 
 import gzip
+import hashlib
 import io
+import itertools
 import json
 import subprocess
 import tarfile
@@ -9,11 +11,18 @@ from types import SimpleNamespace
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import escrow
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import volumes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from kit import REPOSITORY, policy
 from labkit import Node
 
+from lab import hosts
 from lab.common import run, state_dir
 
+NUMBERS = itertools.count()
+CHEAP = "--pbkdf pbkdf2 --pbkdf-force-iterations 1000"
+JOURNAL = "/var/lib/gpusec/firmware.json"
+TANG_PORTS = (7001, 7002, 7003, 7004)
+TANG_SOCKETS = " ".join(f"tang{port}.socket" for port in TANG_PORTS)
 PIN = "pin-7Kq2-planted"
 HSM = {"module": "/usr/lib/softhsm/libsofthsm2.so", "token": "site", "key_id": "01"}
 WITH_PIN_FILE = {"luks_pkcs11": {**HSM, "pin_file": "/etc/hsm.pin"}}
@@ -28,6 +37,23 @@ printf '[Service]\\nStandardInput=socket\\nStandardError=journal\\nExecStart=/us
     > /etc/systemd/system/tang{0}@.service
 systemctl start tang{0}.socket
 tang-show-keys {0}
+"""
+# A container has no TPM device, so tpm2-tools are sent to swtpm's socket. The flush stands for the kernel's resource manager.
+ADD_TPM = """
+mkdir /var/lib/swtpm-state
+systemd-run --unit tpm swtpm socket --tpm2 --tpmstate dir=/var/lib/swtpm-state --flags not-need-init,startup-clear \\
+    --server type=unixio,path=/run/tpm --ctrl type=unixio,path=/run/tpm.ctrl
+cat > /usr/local/bin/tpm <<'END'
+#!/bin/sh
+export TPM2TOOLS_TCTI=swtpm:path=/run/tpm
+/usr/bin/tpm2 flushcontext --transient-object
+test "${0##*/}" != tpm2_createprimary || /usr/bin/tpm2 flushcontext --loaded-session
+exec /usr/bin/"${0##*/}" "$@"
+END
+chmod +x /usr/local/bin/tpm
+for tool in /usr/bin/tpm2_*; do ln -s tpm /usr/local/bin/${tool##*/}; done
+ln -s null /dev/tpmrm0
+timeout 60 sh -c 'until tpm2_pcrread sha256:7; do sleep 0.2; done'
 """
 
 
@@ -91,6 +117,17 @@ class Machine(Node):
         # As input, to keep the PIN out of the logs that the tests search.
         self.shell("sh -e", ADD_HSM.encode())
 
+    def change_measurements(self):
+        self.shell(f"tpm2_pcrextend 7:sha256={'ab' * 32}")
+
+    def record_firmware(self, state, boot):
+        entry = {"sha256": "0" * 64, "state": state, "detail": "an AC power cycle", "boot": boot}
+        record = json.dumps({"schema_version": 1, "updates": {"hgx": entry}})
+        self.shell(f"mkdir -p /var/lib/gpusec; cat > {JOURNAL}", record.encode())
+
+    def clean(self):
+        self.shell(f"rm -f /dev/shm/* /var/lib/gpusec/luks* {JOURNAL} /etc/crypttab; systemctl start {TANG_SOCKETS}")
+
     def add_pin_file(self):
         self.shell("cat > /etc/hsm.pin", f"{PIN}\r\n".encode())
 
@@ -143,3 +180,90 @@ class Machine(Node):
     def volume_key(self, device, key):
         dumped = self.shell(f"cryptsetup luksDump -q --dump-volume-key --key-file - {device}", key.encode())
         return bytes.fromhex(dumped.partition("MK dump:")[2])
+
+
+def key_machine(release, tmp_path_factory):
+    """A container with every unlock method."""
+    lab_host = hosts.start(f"luks-{release}", release=release, addon="luks")
+    machine = Machine(lab_host, Site(tmp_path_factory.mktemp("site")), **WITH_PIN_FILE)
+    machine.shell("apt-get update && apt-get install --yes age")
+    machine.add_hsm()
+    machine.add_pin_file()
+    machine.shell("sh -e", ADD_TPM.encode())
+    machine.tangs = [machine.add_tang(port) for port in TANG_PORTS]
+    machine.variables["luks_tang_servers"] = machine.tangs[:1]
+    return machine
+
+
+class Image:
+    def __init__(self, machine, prepare="true", **settings):
+        self.machine = machine
+        self.name = f"v{next(NUMBERS)}"
+        self.device = f"/dev/shm/{self.name}"
+        self.volume = {"name": self.name, "device": self.device, **settings}
+        machine.shell(f"D={self.device}; truncate -s 64M $D; {prepare}")
+
+    def make(self, order=(), **variables):
+        return self.machine.do("keys_only", [self.volume], order, **variables)
+
+    def rotate(self, order=(), **variables):
+        return self.machine.do("rotate", [self.volume], order, **variables)
+
+    def opens_unattended(self):
+        """By the program that the boot runs."""
+        spec = json.dumps({"schema_version": 1, "name": self.name, "device": self.device, "is_random": False})
+        program = "python3 -c 'from module_utils.luks.boot import main; main()'"
+        store = f"mkdir -p /etc/gpusec/luks; cat > /etc/gpusec/luks/{self.name}.json"
+        return not self.machine.attempt(f"{store}; cd /opt/luks; {program} test {self.name}", spec.encode()).returncode
+
+    def refusal(self, operation="keys_only", **variables):
+        """It must leave every byte as it was."""
+        before = self.raw()
+        refused = self.machine.drive(operation, [self.volume], **variables).refused
+        assert refused
+        assert self.raw() == before
+        return refused
+
+    def raw(self):
+        return self.machine.shell(f"cksum < {self.device}")
+
+    def methods(self):
+        return self.machine.methods(self.device)
+
+    def key(self):
+        (key,) = self.machine.site.recovery_keys(self.name)
+        return key
+
+    def is_recoverable(self):
+        return self.machine.is_recoverable(self.name, self.device)
+
+    def content(self, key=None):
+        """The volume key, and a checksum of what the last 16 MiB decrypt to."""
+        volume_key = self.machine.volume_key(self.device, key or self.key())
+        segment = self.machine.metadata(self.device)["segments"]["0"]
+        start, sector = (48 << 20) - int(segment["offset"]), segment["sector_size"]
+        data, checksum = self.machine.attempt(f"tail -c 16M {self.device}").stdout, hashlib.sha256()
+        for offset in range(0, len(data), 4096 * 15):
+            tweak = ((start + offset) // 512).to_bytes(16, "little")
+            checksum.update(
+                Cipher(algorithms.AES(volume_key), modes.XTS(tweak)).decryptor().update(data[offset : offset + sector])
+            )
+        return volume_key, checksum.hexdigest()
+
+
+def made(machine, unlock="pkcs11", **variables):
+    image = Image(machine, unlock=unlock)
+    image.make(**variables)
+    return image
+
+
+def luks(*passphrases, options=""):
+    first = f"printf {passphrases[0]} | cryptsetup luksFormat -q {CHEAP} --sector-size 4096 {options} $D"
+    more = (f"printf '{passphrases[0]}\\n{each}\\n' | cryptsetup luksAddKey {CHEAP} $D" for each in passphrases[1:])
+    return "; ".join([first, *more])
+
+
+def converted(*passphrases, bits=512):
+    """From LUKS1, whose data begins at 2 MiB."""
+    old = luks(*passphrases, options=f"--type luks1 --key-size {bits}").replace("--sector-size 4096", "")
+    return f"{old}; cryptsetup convert -q --type luks2 $D"

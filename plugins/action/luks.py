@@ -16,6 +16,8 @@ from ..plugin_utils.policy.values import Invalid, convert, nearest
 
 # The others stand in for an unattended boot, which has neither.
 WITH_SECRETS = ("apply", "rotate")
+# They also look at volumes that the policy does not list, such as the root disk.
+ON_EVERY_HOST = ("vet", "vet_flash", "before_flash", "before_reboot")
 # No operation needs more than four for a volume.
 MOST_PARCELS = 8
 
@@ -73,10 +75,10 @@ class ActionModule(PolicyAction):
         policy = self.policy(task_vars, only_role="luks", with_secrets=operation in WITH_SECRETS)
         request = self._request(policy, operation)
         total: dict[str, Any] = {"changes": [], "gpusec_notes": [], "diff": [], "outcomes": {}}
-        if not request["volumes"]:
+        if not request["volumes"] and operation not in ON_EVERY_HOST:
             return total
         # What after_reboot will have to store is asked for before the reboot.
-        will_store = operation in ("apply", "rotate") or request["measurements_may_change"]
+        will_store = operation in ("apply", "rotate", "vet_flash", "before_flash") or request["measurements_may_change"]
         is_lasting = not all(each["is_random"] for each in request["volumes"])
         folder = escrow.destination(policy, task_vars) if will_store and is_lasting else None
         while True:
@@ -92,7 +94,7 @@ class ActionModule(PolicyAction):
                     escrow.store(folder, task_vars["inventory_hostname"], parcel, policy)
                     request["stored"].append(parcel["header_id"])
             except (OSError, ValueError, KeyError) as error:
-                message = f"Escrow in {folder} failed: {error}. No key was removed; mend that and run again."
+                message = f"Escrow in {folder} failed: {error}. No recovery key was removed; mend that and run again."
                 total["gpusec_notes"].append({"kind": "failed", "step": "escrow", "reason": message})
                 result.update(failed=True, msg=message)
             if result.get("failed") or result.pop("is_done", True):

@@ -14,7 +14,7 @@ options:
     description: What to do.
     type: str
     required: true
-    choices: [apply, rotate, vet, before_reboot, after_reboot]
+    choices: [apply, rotate, vet, vet_flash, before_flash, before_reboot, after_reboot]
   measurements_may_change:
     description: For V(before_reboot), whether firmware was flashed.
     type: bool
@@ -57,6 +57,8 @@ OPERATIONS = {
     "apply": harden.apply,
     "rotate": rotation.rotate,
     "vet": reboots.vet,
+    "vet_flash": reboots.vet_flash,
+    "before_flash": reboots.before_flash,
     "before_reboot": reboots.before_reboot,
     "after_reboot": reboots.after_reboot,
 }

@@ -42,9 +42,9 @@ def token(kind, slots, **about):
 def cryptsetup(site, cipher="aes-xts-plain64", bits=512):
     status = f"  type:    LUKS2\n  cipher:  {cipher}\n  keysize: {bits} bits\n"
     answers = {f"status {name}": status for name in ("root", "models", "swap")}
-    site.tool(
-        "cryptsetup", {**answers, f"luksDump --dump-json-metadata {site.path('/dev/sdb')}": json.dumps(site.luks)}
-    )
+    headers = {"/dev/sdb": site.luks, "/dev/sda": {"tokens": site.root_tokens}}
+    dumps = {f"luksDump --dump-json-metadata {site.path(path)}": json.dumps(each) for path, each in headers.items()}
+    site.tool("cryptsetup", {**answers, **dumps})
 
 
 def add(site):
@@ -57,8 +57,10 @@ def add(site):
     site.put(MOUNTS, "1 0 253:1 / / rw - ext4 /dev/mapper/system-root rw\n")
     mount(site, "253:2", "/srv/models")
     site.put(SWAPS, "Filename Type Size Used Priority\n/dev/dm-3 partition 1 0 -2\n")
-    site.put("/dev/sdb", b"LUKS\xba\xbe\0\2".ljust(4096, b"\0"))
-    site.put("/etc/gpusec/luks/models.json", '{"device": "/dev/sdb"}')
+    for device in ("/dev/sda", "/dev/sdb"):
+        site.put(device, b"LUKS\xba\xbe\0\2".ljust(4096, b"\0"))
+    site.root_tokens = {}
+    site.put("/etc/gpusec/luks/models.json", '{"schema_version": 1, "device": "/dev/sdb"}')
     recipients = {"recipients": digest_of(site.policy["luks_escrow_recipients"])}
     methods = {"recovery": recipients, **for_host(site.policy)[0]["methods"]}
     slots = {str(slot): {"type": "luks2", "kdf": {"salt": f"salt{slot}"}} for slot in range(len(methods))}
@@ -135,6 +137,26 @@ def closed(site):
     site.delete(f"{SYSFS}/dm-2")
 
 
+def staged(*changes):
+    def change(site):
+        entry = {"sha256": "0" * 64, "state": "staged", "detail": "an AC power cycle", "boot": "an earlier one"}
+        site.put("/var/lib/gpusec/firmware.json", json.dumps({"schema_version": 1, "updates": {"hgx": entry}}))
+        for each in changes:
+            each(site)
+
+    return change
+
+
+def root_bound_to(*pcr_lists):
+    def change(site):
+        tokens = [{"type": "systemd-tpm2", "keyslots": ["1"], "tpm2-pcrs": pcrs} for pcrs in pcr_lists]
+        site.root_tokens = dict(enumerate(tokens))
+        cryptsetup(site)
+
+    return change
+
+
+ALLOWED = about(1, allowed_in="a boot", settings={"pcrs": []})
 EXTRA_SLOT = header(lambda found: found["keyslots"].update({"7": {"type": "luks2"}}))
 REENCRYPTING = header(lambda found: found["config"].update(requirements={"mandatory": ["online-reencrypt-v2"]}))
 PIN_FILE = header(lambda found: found["tokens"]["2"]["gpusec"]["settings"].update(pin_file="/etc/pin"))
@@ -170,6 +192,13 @@ CASES = [
     ("luks.volumes_open", "fail", on("8:48", point="/srv")),
     ("luks.volumes_open", "fail", lambda s: s.edit(SWAPS, "dm-3", "sdd")),
     ("luks.volumes_open", "unknown", lambda s: s.spoil(SWAPS)),
+    ("luks.staged_firmware", "pass", root_bound_to([7])),
+    ("luks.staged_firmware", "fail", staged()),
+    ("luks.staged_firmware", "pass", staged(ALLOWED)),
+    ("luks.staged_firmware", "fail", staged(ALLOWED, root_bound_to([7]))),
+    ("luks.staged_firmware", "pass", staged(ALLOWED, root_bound_to([7], []))),
+    ("luks.staged_firmware", "unknown", staged(ALLOWED, lambda s: s.put("/dev/sda", bytes(4096)))),
+    ("luks.staged_firmware", "unknown", staged(no_cryptsetup)),
     ("luks.key_slots", "fail", EXTRA_SLOT),
     ("luks.key_slots", "pass", lambda s: (EXTRA_SLOT(s), s.policy["luks_volumes"][0].update(kept_slots=[7]))),
     ("luks.key_slots", "fail", about(1, allowed_in="a boot")),

@@ -3,19 +3,14 @@
 A container has no device-mapper, so the volumes are image files, and the tests decrypt their sectors. tests/vm has the rest.
 """
 
-import hashlib
 import itertools
 import re
 
 import pytest
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from lukskit import HSM, PIN, WITH_PIN_FILE, Machine, Site
+from lukskit import CHEAP, HSM, PIN, Image, Site, key_machine, luks, made
 
-from lab import hosts
 from lab.common import run
 
-NUMBERS = itertools.count()
-CHEAP = "--pbkdf pbkdf2 --pbkdf-force-iterations 1000"
 ONE_RELEASE = pytest.mark.parametrize("machine", ["debian12"], indirect=True)
 
 
@@ -25,13 +20,7 @@ def started(tmp_path_factory):
 
     def start(release):
         if release not in machines:
-            lab_host = hosts.start(f"luks-{release}", release=release, addon="luks")
-            machine = machines[release] = Machine(lab_host, Site(tmp_path_factory.mktemp("site")), **WITH_PIN_FILE)
-            machine.shell("apt-get update && apt-get install --yes age")
-            machine.add_hsm()
-            machine.add_pin_file()
-            machine.tangs = [machine.add_tang(port) for port in (7001, 7002, 7003)]
-            machine.variables["luks_tang_servers"] = machine.tangs[:1]
+            machines[release] = key_machine(release, tmp_path_factory)
         return machines[release]
 
     yield start
@@ -43,68 +32,7 @@ def started(tmp_path_factory):
 def machine(request, started):
     machine = started(request.param)
     yield machine
-    machine.shell(
-        "rm -f /dev/shm/* /var/lib/gpusec/luks*; systemctl start tang7001.socket tang7002.socket tang7003.socket"
-    )
-
-
-class Image:
-    def __init__(self, machine, prepare="true", **settings):
-        self.machine = machine
-        self.name = f"v{next(NUMBERS)}"
-        self.device = f"/dev/shm/{self.name}"
-        self.volume = {"name": self.name, "device": self.device, **settings}
-        machine.shell(f"D={self.device}; truncate -s 64M $D; {prepare}")
-
-    def make(self, **variables):
-        return self.machine.do("keys_only", [self.volume], **variables)
-
-    def rotate(self, **variables):
-        return self.machine.do("rotate", [self.volume], **variables)
-
-    def refusal(self, operation="keys_only", **variables):
-        """It must leave every byte as it was."""
-        before = self.raw()
-        refused = self.machine.drive(operation, [self.volume], **variables).refused
-        assert refused
-        assert self.raw() == before
-        return refused
-
-    def raw(self):
-        return self.machine.shell(f"cksum < {self.device}")
-
-    def methods(self):
-        return self.machine.methods(self.device)
-
-    def key(self):
-        (key,) = self.machine.site.recovery_keys(self.name)
-        return key
-
-    def is_recoverable(self):
-        return self.machine.is_recoverable(self.name, self.device)
-
-    def content(self, key=None):
-        """The volume key, and a checksum of what the last 16 MiB decrypt to."""
-        volume_key = self.machine.volume_key(self.device, key or self.key())
-        data, checksum = self.machine.attempt(f"tail -c 16M {self.device}").stdout, hashlib.sha256()
-        for offset in range(0, len(data), 4096 * 15):
-            tweak = (((32 << 20) + offset) // 512).to_bytes(16, "little")
-            checksum.update(
-                Cipher(algorithms.AES(volume_key), modes.XTS(tweak)).decryptor().update(data[offset:][:4096])
-            )
-        return volume_key, checksum.hexdigest()
-
-
-def made(machine, unlock="pkcs11", **variables):
-    image = Image(machine, unlock=unlock)
-    image.make(**variables)
-    return image
-
-
-def luks(*passphrases, options=""):
-    first = f"printf {passphrases[0]} | cryptsetup luksFormat -q {CHEAP} --sector-size 4096 {options} $D"
-    more = (f"printf '{passphrases[0]}\\n{each}\\n' | cryptsetup luksAddKey {CHEAP} $D" for each in passphrases[1:])
-    return "; ".join([first, *more])
+    machine.clean()
 
 
 def test_a_new_volume_is_aes_256_and_its_escrow_restores_a_destroyed_header(machine):
@@ -113,6 +41,7 @@ def test_a_new_volume_is_aes_256_and_its_escrow_restores_a_destroyed_header(mach
     assert (found["segments"]["0"]["encryption"], found["segments"]["0"]["sector_size"]) == ("aes-xts-plain64", 4096)
     assert {slot["key_size"] for slot in found["keyslots"].values()} == {64}
     assert image.methods() == ["pkcs11", "recovery", "tang"]
+    assert found["config"]["json_size"] == str(124 << 10)
     assert image.make().changes == []
     before = image.content()
     machine.shell(f"dd if=/dev/zero of={image.device} bs=1M count=16 conv=notrunc")
@@ -189,10 +118,10 @@ def test_a_format_that_was_cut_short_is_finished_unless_data_came_since(machine)
 
 
 def test_tang_needs_its_thumbprint_and_k_of_n_servers(machine):
-    first, second, _third = machine.tangs
+    first, second = machine.tangs[:2]
     image = Image(machine, unlock="tang")
     assert "thumbprint" in image.refusal(luks_tang_servers=[{**first, "thumbprint": second["thumbprint"]}])
-    two_of_three = {"luks_tang_servers": machine.tangs, "luks_tang_threshold": 2}
+    two_of_three = {"luks_tang_servers": machine.tangs[:3], "luks_tang_threshold": 2}
     image.make(**two_of_three)
     machine.shell("systemctl stop tang7001.socket")
     assert image.make(**two_of_three).notes == []

@@ -157,7 +157,7 @@ def test_a_hosts_name_stays_inside_the_escrow(tmp_path):
 
 
 def test_with_no_volume_no_host_is_contacted(tmp_path):
-    steps = ("main", "vet", "before_reboot", "after_reboot")
+    steps = ("main", "after_reboot")
     tasks = [{"import_role": {"name": "gpusec.hardening.luks", "tasks_from": step}} for step in steps]
     plays = [
         {"hosts": "all", "gather_facts": False, "tasks": tasks},
@@ -167,11 +167,3 @@ def test_with_no_volume_no_host_is_contacted(tmp_path):
     done = ansible(tmp_path, "-i", "node,", "-e", "ansible_ssh_executable=/bin/false", "play.yml")
     assert done.returncode == 0, done.stdout
     assert "No key was rotated" in done.said
-
-
-@pytest.mark.parametrize(
-    ("unlock", "pcrs", "at_risk"), [("tpm2", [7], ["models"]), ("tpm2,tang", [7], []), ("tpm2", [], []), ([], [7], [])]
-)
-def test_which_volumes_new_firmware_could_leave_closed(unlock, pcrs, at_risk):
-    variables = site({"luks_tang_servers": [TANG], "luks_tpm2_pcrs": pcrs}, unlock=unlock)
-    assert volumes.opened_by_measurements_alone(policy(**variables).with_secrets) == at_risk

@@ -80,7 +80,7 @@ def disks(host):
 
 
 def test_a_device_name_that_has_changed_places_is_refused(disks):
-    disks.put("/etc/gpusec/luks/my-data.json", '{"device": "/dev/disk/by-uuid/known"}')
+    disks.put("/etc/gpusec/luks/my-data.json", '{"schema_version": 1, "device": "/dev/disk/by-uuid/known"}')
     assert vetting.device_of(disks, volume(device="/dev/sdc")) == "/dev/sdc"
     with pytest.raises(Refused, match="it is on /dev/sdc"):
         vetting.device_of(disks, volume())

@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Any
 
+from .. import records
 from ..files import replace_file
 from ..host import Host, Unreadable
 from . import opening
@@ -26,17 +27,13 @@ def spec_path(name: str) -> str:
 
 
 def read_spec(host: Host, name: str) -> dict[str, Any] | None:
-    text = host.read(spec_path(name))
-    try:
-        return None if text is None else dict(json.loads(text))
-    except ValueError as error:
-        raise Failed(f"{spec_path(name)} is damaged: delete it, and run harden") from error
+    return records.read(host, spec_path(name), ["device"], "Delete it, and run harden")
 
 
 def last_failure(host: Host, name: str) -> str | None:
     """Why the volume did not open in this boot."""
-    text = host.read(f"{RUN_FOLDER}/{name}.failure")
-    return None if text is None else str(json.loads(text)["cause"])
+    record = records.read(host, f"{RUN_FOLDER}/{name}.failure", ["cause"], "Delete it")
+    return str(record["cause"]) if record else None
 
 
 def _unattended_secret(host: Host, spec: dict[str, Any], seconds: float) -> bytes:

@@ -12,6 +12,8 @@ TPM = "/dev/tpmrm0"
 PARTS = ("protected", "encrypted_key", "iv", "ciphertext", "tag")
 # clevis gives curl no time limit.
 SECONDS = 120
+# One answer of a TPM holds no more, and older tpm2-tools ask only once.
+PCRS_AT_ONCE = 8
 
 
 def _pin(method: str, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -32,6 +34,8 @@ def seal(host: Host, method: str, settings: dict[str, Any], secret: bytes) -> di
         sealed = call(host, ["clevis", "encrypt", pin, json.dumps(config)], secret, SECONDS)
     except Failed as error:
         mend = " Every Tang server must be up to enrol, and have the pinned thumbprint." * (method == "tang")
+        if len(settings.get("pcrs", ())) > PCRS_AT_ONCE:
+            mend = f" Older tpm2-tools take at most {PCRS_AT_ONCE} PCRs: name fewer in luks_tpm2_pcrs."
         raise Failed(f"{error}{mend}") from error
     return dict(zip(PARTS, sealed.decode().strip().split(".")))
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 
 from ..host import Host, Unreadable
@@ -23,6 +25,7 @@ CLAIM = b"gpusec: a LUKS2 header is being written; schema_version 1\n".ljust(512
 SERIALS = ("serial", "device/serial", "device/vpd_pg80", "wwid", "device/wwid", "dm/uuid", "md/uuid")
 # They look at every device that changes, and let go at once.
 PROBERS = ("systemd-udevd", "(udev-worker)")
+BLKPBSZGET = 0x127B
 
 
 def size_of(device: str) -> int:
@@ -30,8 +33,16 @@ def size_of(device: str) -> int:
         return file.seek(0, os.SEEK_END)
 
 
-def sector_size(device: str) -> int:
+def largest_sector(device: str) -> int:
     return 512 if size_of(device) % 4096 else 4096
+
+
+def physical_sector(device: str) -> int:
+    """The most that a power cut leaves either written or unwritten. An image file is written by the page."""
+    if os.path.isfile(device):
+        return 4096
+    with open(device, "rb", buffering=0) as file:
+        return int.from_bytes(fcntl.ioctl(file, BLKPBSZGET, bytes(4)), sys.byteorder)
 
 
 def read(device: str, offset: int, length: int) -> bytes:
@@ -39,7 +50,14 @@ def read(device: str, offset: int, length: int) -> bytes:
         return os.pread(file.fileno(), length, offset)
 
 
-def _write(device: str, pieces: list[tuple[int, bytes]]) -> None:
+def read_afresh(device: str, offset: int, length: int) -> bytes:
+    """cryptsetup writes past the cache."""
+    with open(device, "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return os.pread(file.fileno(), length, offset)
+
+
+def write(device: str, pieces: list[tuple[int, bytes]]) -> None:
     with open(device, "r+b") as file:
         for offset, piece in pieces:
             file.seek(offset)
@@ -69,12 +87,12 @@ def is_claimed(device: str) -> bool:
 
 
 def claim(device: str) -> None:
-    _write(device, [(size_of(device) - len(CLAIM), CLAIM)])
+    write(device, [(size_of(device) - len(CLAIM), CLAIM)])
 
 
 def drop_claim(device: str) -> None:
     if is_claimed(device):
-        _write(device, [(size_of(device) - len(CLAIM), bytes(len(CLAIM)))])
+        write(device, [(size_of(device) - len(CLAIM), bytes(len(CLAIM)))])
 
 
 def first_data(device: str, start: int = 0) -> int | None:
@@ -172,7 +190,7 @@ def wipe(host: Host, device: str) -> None:
     """Make it count as blank. What lies between the samples stays on the medium until it is overwritten."""
     name = blocks.name_of(host, device)
     call(host, ["wipefs", "--all", "--force", device])
-    _write(device, [(offset, bytes(length)) for offset, length in _regions(size_of(device))])
+    write(device, [(offset, bytes(length)) for offset, length in _regions(size_of(device))])
     if name and blocks.partitions(host, name):
         call(host, ["udevadm", "settle"])
         try_to(host, ["partx", "--delete", device])

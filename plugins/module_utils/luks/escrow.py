@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import base64
-import contextlib
 import gzip
 import os
 from typing import Any
 
 from ..host import Host
-from .header import UNFINISHED, Header, label_of, mark_finished
-from .tools import Failed, call, run_path
+from .header import BINARY_BYTES, UNFINISHED, Header, label_of, mark_finished
+from .tools import Failed, call
 
 
 def encrypt(host: Host, recipients: list[str], clear: bytes) -> str:
@@ -20,15 +19,10 @@ def encrypt(host: Host, recipients: list[str], clear: bytes) -> str:
 
 def _backup(header: Header, name: str, secret: bytes | None) -> bytes:
     """With zeros for the noise in unused key slots, which takes it from 16 MiB to 250 KiB a slot."""
-    path = run_path(header.host, f"{name}.header")
-    try:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
-        call(header.host, ["cryptsetup", "luksHeaderBackup", "--header-backup-file", path, header.device])
-        copy, size = Header(header.host, path), os.path.getsize(path)
+    with header.backup(name) as copy:
+        path, size = copy.device, os.path.getsize(copy.device)
         areas = [each["area"] for each in copy.lasting_slots.values()]
-        both_headers = 2 * (int(copy.metadata["config"]["json_size"]) + 4096)
-        os.chmod(path, 0o600)
+        both_headers = 2 * (int(copy.metadata["config"]["json_size"]) + BINARY_BYTES)
         with open(path, "r+b") as file:
             regions = [(0, both_headers), *((int(each["offset"]), int(each["size"])) for each in areas)]
             kept = [(offset, os.pread(file.fileno(), length, offset)) for offset, length in regions]
@@ -43,9 +37,6 @@ def _backup(header: Header, name: str, secret: bytes | None) -> bytes:
             raise Failed(f"the backup of the header of {header.device} does not open")
         with open(path, "rb") as backup:
             return gzip.compress(backup.read(), 1)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(path)
 
 
 def parcel(header: Header, name: str, recipients: list[str], secret: bytes | None) -> dict[str, Any]:

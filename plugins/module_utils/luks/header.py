@@ -6,15 +6,17 @@ record, says what has been escrowed and which rotation is under way. Every chang
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..deferred import record_path
 from ..host import Host
 from . import content
-from .tools import Failed, call, try_to
+from .tools import Failed, call, run_path, try_to
 
 SCHEMA_VERSION = 1
 CIPHER, KEY_BITS = "aes-xts-plain64", 512
@@ -28,6 +30,12 @@ CHEAP_DERIVATION = ("--pbkdf", "pbkdf2", "--pbkdf-force-iterations", "1000")
 # cryptsetup gives people the lowest free slot, so we take the highest.
 LAST_SLOT = 31
 WRONG_KEY = 2
+# A header is this much, and then its JSON.
+BINARY_BYTES = 4096
+# cryptsetup's default is 16k, and the token for four Tang servers takes half of that.
+HEADER_SIZE = "128k"
+# cryptsetup tries tokens before a key file, and then reports success whatever the file holds. No token has this type.
+NO_TOKENS = ("--token-type", "gpusec-none")
 
 
 class Label(NamedTuple):
@@ -69,13 +77,23 @@ def deferral_path(name: str) -> str:
 
 
 def format_device(host: Host, device: str, secret: bytes) -> None:
-    shape = ("--cipher", CIPHER, "--key-size", str(KEY_BITS), "--sector-size", str(content.sector_size(device)))
-    ours = ("--subsystem", UNFINISHED, "--key-slot", str(LAST_SLOT), *CHEAP_DERIVATION)
+    sector = min(content.largest_sector(device), content.physical_sector(device))
+    shape = ("--cipher", CIPHER, "--key-size", str(KEY_BITS), "--sector-size", str(sector))
+    slot = ("--key-slot", str(LAST_SLOT), *CHEAP_DERIVATION)
+    ours = ("--subsystem", UNFINISHED, "--luks2-metadata-size", HEADER_SIZE, *slot)
     call(host, ["cryptsetup", "luksFormat", "-q", "--type", "luks2", *shape, *ours, "--key-file", secret, device])
 
 
 def mark_finished(host: Host, device: str) -> None:
     call(host, ["cryptsetup", "config", "--subsystem", FINISHED, device])
+
+
+def opens(host: Host, device: str, secret: bytes, slot: int | None = None) -> bool:
+    only = [] if slot is None else ["--key-slot", str(slot)]
+    done = try_to(host, ["cryptsetup", "open", "--test-passphrase", *NO_TOKENS, *only, "--key-file", secret, device])
+    if done.status not in (0, WRONG_KEY):
+        raise Failed(f"cryptsetup cannot test a key on {device}: {done.complaint}")
+    return not done.status
 
 
 class Header:
@@ -145,6 +163,11 @@ class Header:
         return [slot for slot in self.foreign_slots if slot in intended]
 
     @property
+    def unfinished_slots(self) -> list[int]:
+        """What a killed run left: those, and the twins of a re-encryption that never began."""
+        return sorted({*(self.unbound_slots if self.is_rekeying else ()), *self.intended_slots})
+
+    @property
     def spent_tokens(self) -> list[str]:
         record = self.record
         return [number for number, each in self._ours().items() if not each["keyslots"] and each["gpusec"] != record]
@@ -193,11 +216,21 @@ class Header:
 
     def accepts(self, secret: bytes, slot: int | None = None) -> bool:
         # During re-encryption a secret has to open two slots, one for each volume key.
-        only = [] if slot is None or self.is_reencrypting else ["--key-slot", str(slot)]
-        done = try_to(self.host, ["cryptsetup", "open", "--test-passphrase", *only, "--key-file", secret, self.device])
-        if done.status not in (0, WRONG_KEY):
-            raise Failed(f"cryptsetup cannot test a key on {self.device}: {done.complaint}")
-        return not done.status
+        return opens(self.host, self.device, secret, None if self.is_reencrypting else slot)
+
+    @contextlib.contextmanager
+    def backup(self, name: str) -> Iterator[Header]:
+        """A copy in memory."""
+        path = run_path(self.host, f"{name}.header")
+        try:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+            call(self.host, ["cryptsetup", "luksHeaderBackup", "--header-backup-file", path, self.device])
+            os.chmod(path, 0o600)
+            yield Header(self.host, path)
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
 
     def forget(self) -> None:
         self._metadata = None

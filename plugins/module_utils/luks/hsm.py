@@ -11,9 +11,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
 from ..files import replace_file, sync_folder
-from ..host import Host
+from ..host import Host, Unreadable
 from .tools import Denied, Done, Failed, call, content_of, locked, memory_file, run_path, try_to
 
 REJECTED = f"{STATE_FOLDER}/luks-rejected-pins.json"
@@ -44,11 +45,11 @@ def wrap(host: Host, settings: dict[str, Any], secret: bytes) -> str:
 
 
 def _rejections(host: Host) -> dict[str, Any]:
-    text = host.read(REJECTED)
     try:
-        return dict(json.loads(text)) if text else {"schema_version": 1, "salt": os.urandom(16).hex(), "pins": []}
-    except ValueError as error:
-        raise Denied(f"{REJECTED} is damaged: check the PIN, then delete the file") from error
+        record = records.read(host, REJECTED, ["salt", "pins"], "Check the PIN, then delete the file")
+    except Unreadable as error:
+        raise Denied(str(error)) from error
+    return record or {"schema_version": 1, "salt": os.urandom(16).hex(), "pins": []}
 
 
 def _trace(rejections: dict[str, Any], settings: dict[str, Any], pin: bytes) -> str:

@@ -115,6 +115,11 @@ class Keyring:
     def opener(self) -> bytes | None:
         return self.first_of(self.header.bindings) or next(filter(self.header.accepts, self.foreign_secrets()), None)
 
+    def lasting_opener(self) -> bytes | None:
+        """One that also opens a backup of the header, which leaves an allowance out."""
+        lasting = [each for each in self.header.bindings if not each.allowed_in]
+        return self.first_of(lasting) or next(filter(self.header.accepts, self.foreign_secrets()), None)
+
     def why_closed(self) -> str:
         tried = [each for each in self.header.bindings if each.method != RECOVERY and each.id in self.failures]
         causes = dict.fromkeys(f"{each.method}: {self.failures[each.id]}" for each in tried)

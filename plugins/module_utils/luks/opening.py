@@ -70,7 +70,9 @@ def open_random(host: Host, spec: dict[str, Any], partition: str) -> None:
     name = spec["name"]
     if not is_open(host, name, partition):
         refuse_foreign(host, name, partition)
-        shape = ("--cipher", CIPHER, "--key-size", str(KEY_BITS), "--sector-size", str(content.sector_size(partition)))
+        # A torn sector does no harm where a power cut loses the key anyway.
+        sector = str(content.largest_sector(partition))
+        shape = ("--cipher", CIPHER, "--key-size", str(KEY_BITS), "--sector-size", sector)
         place = ("--offset", str(RANDOM_OFFSET // 512), "--key-file", "/dev/urandom", partition, name)
         call(host, ["cryptsetup", "open", "--batch-mode", "--type", "plain", *shape, *_flags(spec), *place])
     elif has_filesystem(host, name):

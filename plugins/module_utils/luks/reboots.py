@@ -1,4 +1,4 @@
-"""What `upgrade` asks before and after a reboot."""
+"""What `upgrade` asks before a flash, and before and after a reboot."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 from ..enforcement import Enforcement, Refused
 from ..host import Host
-from . import blocks, boot, content, opening, rotation, startup, vetting
-from .header import RECOVERY, Header
+from . import allowance, blocks, boot, content, exposure, opening, rotation, startup, vetting
+from .header import RECOVERY, UNFINISHED, Header, label_of
 from .keyring import is_measured
-from .steward import Steward, about_new, boot_id
+from .steward import Steward
 from .tools import try_to
 
 WOULD_STAY_CLOSED = "A reboot would leave a volume closed."
+COULD_STAY_CLOSED = "New firmware could leave a volume closed."
 
 
 def _prove_key_file(host: Host, volume: dict[str, Any], entry: list[str]) -> None:
@@ -54,46 +55,64 @@ def _prove(host: Host, volume: dict[str, Any]) -> None:
         _prove_mount(host, volume, spec)
 
 
-def vet(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
-    vetting.for_each(request["volumes"], lambda volume: _prove(run.host, volume), WOULD_STAY_CLOSED)
-    return {"is_done": True}
-
-
 def _managed(host: Host, request: dict[str, Any]) -> list[dict[str, Any]]:
     return [each for each in request["volumes"] if each["methods"] and not vetting.is_the_sites(host, each)]
 
 
-def _allow_any_measurements(steward: Steward) -> None:
-    """Unless something else opens it, add a slot that the TPM unseals whatever it has measured."""
-    header, keyring, this_boot = steward.header, steward.keyring, boot_id(steward.run.host)
-    bindings = [each for each in header.bindings if each.method != RECOVERY]
-    measured = [each for each in bindings if is_measured(each.method, each.settings)]
-    if not measured or keyring.first_of(
-        [each for each in bindings if each not in measured and each.allowed_in in ("", this_boot)]
-    ):
-        return
-    if header.is_reencrypting:
-        raise Refused("no key can be added during re-encryption: let rotate_keys finish first")
-    # An HSM stays in the way: only the seal on its PIN is loosened.
-    method, settings = measured[0].method, measured[0].settings
-    settings = {**settings, "sealing": {"pcrs": []}} if method == "pkcs11" else {"pcrs": []}
-    opener = keyring.first_of(bindings)
-    if not opener:
-        raise Refused(keyring.why_closed())
-    new = keyring.seal_new(method, settings, bindings)
-    steward.tidy()
-    if steward.run.change(f"{steward.name}: allow any measurements at the next boot"):
-        slot = header.add_slot(opener, new.secret)
-        header.bind(slot, new.secret, new.token, about_new(method, settings, this_boot))
+def _enrolled_methods(host: Host, volume: dict[str, Any]) -> dict[str, Any]:
+    """None of a volume that harden has yet to make or adopt."""
+    device = vetting.device_of(host, volume)
+    label = label_of(device)
+    bindings = Header(host, device).bindings if label and label.version == 2 and label.subsystem != UNFINISHED else []
+    return {
+        each.method: each.settings for each in reversed(bindings) if allowance.kind_of(each) == each.method != RECOVERY
+    }
+
+
+def _prepare_for_firmware(run: Enforcement, request: dict[str, Any], before_flash: bool) -> list[Steward]:
+    """Changes nothing. Our own volumes can be given an allowance; any other must not need one."""
+    host, stewards = run.host, []
+    managed, devices = {each["name"]: each for each in _managed(host, request)}, exposure.devices(host)
+
+    def prepare(named: dict[str, Any]) -> None:
+        name = named["name"]
+        methods = _enrolled_methods(host, managed[name]) if name in managed else {}
+        if any(is_measured(*each) for each in methods.items()):
+            steward = rotation.steward_of(run, request, managed[name])
+            steward.keep_enrolled_methods(with_their_settings=True)
+            steward.prepare(before_flash=before_flash)
+            steward.refuse_unless_allowed_for()
+            stewards.append(steward)
+        elif not methods and name in devices:
+            exposure.Device(host, name, devices[name]).refuse_if_exposed()
+
+    vetting.for_each([{"name": name} for name in {**devices, **managed}], prepare, COULD_STAY_CLOSED)
+    return stewards
+
+
+def vet_flash(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
+    _prepare_for_firmware(run, request, before_flash=True)
+    return {"is_done": True}
+
+
+def before_flash(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
+    return rotation.finish(_prepare_for_firmware(run, request, before_flash=True))
+
+
+def _vet_reboot(run: Enforcement, request: dict[str, Any]) -> list[Steward]:
+    if request["is_first"]:
+        vetting.for_each(request["volumes"], lambda volume: _prove(run.host, volume), WOULD_STAY_CLOSED)
+    was_flashed = request["measurements_may_change"]
+    return _prepare_for_firmware(run, request, was_flashed) if was_flashed or allowance.awaited_since(run.host) else []
+
+
+def vet(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
+    _vet_reboot(run, request)
+    return {"is_done": True}
 
 
 def before_reboot(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
-    vet(run, request)
-    volumes = _managed(run.host, request) if request["measurements_may_change"] else []
-    vetting.for_each(
-        volumes, lambda each: _allow_any_measurements(rotation.steward_of(run, request, each)), WOULD_STAY_CLOSED
-    )
-    return {"is_done": True}
+    return rotation.finish(_vet_reboot(run, request))
 
 
 def _await_service(host: Host, volume: dict[str, Any], deadline: float) -> None:
@@ -120,8 +139,6 @@ def after_reboot(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
         steward = rotation.steward_of(run, request, volume)
         steward.keep_enrolled_methods(with_their_settings=True)
         steward.prepare(rebinds=True)
-        if request["is_first"] and any(each.allowed_in == boot_id(host) for each in steward.header.bindings):
-            run.note("warning", f"volume {steward.name}", "its allowance stays until the host has rebooted")
         return steward
 
     return rotation.finish(vetting.for_each(_managed(host, request), prepare))

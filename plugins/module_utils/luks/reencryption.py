@@ -10,8 +10,8 @@ import time
 from ..enforcement import Enforcement, Refused
 from ..files import replace_file
 from ..host import Host
-from . import blocks, startup
-from .header import Header, deferral_path
+from . import blocks, content, startup
+from .header import CIPHER, KEY_BITS, Header, deferral_path
 from .keyring import Keyring
 from .tools import RUN_FOLDER, call, run_path
 
@@ -63,6 +63,18 @@ def foreign_secrets(keyring: Keyring) -> dict[int, bytes]:
     return found
 
 
+def _resilience(header: Header) -> list[str]:
+    """cryptsetup's checksums tell an old sector from a new one, and take a torn one for new. A journal has the data."""
+    sector = max(each.get("sector_size", 512) for each in header.metadata["segments"].values())
+    return ["--resilience", "journal" if sector > content.physical_sector(header.device) else "checksum"]
+
+
+def _new_key(host: Host) -> list[str]:
+    """Since cryptsetup 2.8, --key-size is that of the old key."""
+    is_named = b"--new-key-size" in call(host, ["cryptsetup", "--help"])
+    return ["--cipher", CIPHER, "--new-key-size" if is_named else "--key-size", str(KEY_BITS)]
+
+
 def begin(keyring: Keyring) -> None:
     """Gives each slot a twin for the new volume key, and moves no data."""
     header, secrets = keyring.header, foreign_secrets(keyring)
@@ -71,7 +83,8 @@ def begin(keyring: Keyring) -> None:
         if not secret:
             raise Refused(f"re-encryption would destroy the slot of {binding.method}: {keyring.failures[binding.id]}")
         secrets.update(dict.fromkeys(binding.slots, secret))
-    header.change(["reencrypt", "--init-only"], stdin=b"".join(secrets[slot] + b"\n" for slot in header.slots))
+    lines = b"".join(secrets[slot] + b"\n" for slot in header.slots)
+    header.change(["reencrypt", "--init-only", *_new_key(header.host), *_resilience(header)], stdin=lines)
 
 
 def refuse_if_stranded(host: Host, name: str) -> None:
@@ -98,7 +111,7 @@ def resume(header: Header, name: str, secret: bytes) -> None:
     mode = ["--active-name", name] if blocks.mapping(host, name) else []
     # cryptsetup cannot tell for itself that an image file is not in use.
     mode += ["--force-offline-reencrypt"] * (not mode and os.path.isfile(header.device))
-    options = ("--batch-mode", "--resume-only", "--hotzone-size", ZONE, "--key-file", "-", *mode)
+    options = ("--batch-mode", "--resume-only", "--hotzone-size", ZONE, *_resilience(header), "--key-file", "-", *mode)
     command = [str(host.which("cryptsetup")), "reencrypt", *options, header.device]
     try:
         properties = [f"--property={each}" for each in [*settings, f"After={startup.unit_of(name)}"]]

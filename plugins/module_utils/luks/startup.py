@@ -11,14 +11,14 @@ import os
 import re
 from typing import Any
 
-from .. import deferred, files, host_program, text
+from .. import deferred, files, host_program, records, text
 from .. import host as host_module
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from . import backing, blocks, boot, clevis, content, header, hsm, keyring, opening, tools
 
 PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", host_program.LIBRARY
-SHARED_MODULES = (deferred, files, host_module, text)
+SHARED_MODULES = (deferred, files, host_module, records, text)
 OWN_MODULES = (blocks, clevis, content, header, hsm, keyring, opening, tools, boot)
 CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"
 GENERATOR = "/lib/systemd/system-generators/systemd-cryptsetup-generator"

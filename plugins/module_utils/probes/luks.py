@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..firmware import journal
 from ..host import Host, Unreadable, attempt
-from ..luks import backing, blocks, boot
+from ..luks import backing, blocks, boot, exposure
 from ..luks.header import Header, deferral_path, label_of
 from ..text import pairs
 
@@ -99,4 +100,17 @@ def volumes(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
     return {"by_name": {each["name"]: attempt(_volume, host, each) for each in listed}}
 
 
-PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {"storage": storage, "volumes": volumes}
+def staged_firmware(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+    def is_exposed(name: str, path: str | None) -> bool:
+        return exposure.Device(host, name, path).has_measurements_alone
+
+    updates = journal.in_state(host, "flashing", "staged")
+    devices = exposure.devices(host) if updates else {}
+    return {"updates": updates, "is_exposed": {name: attempt(is_exposed, name, path) for name, path in devices.items()}}
+
+
+PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
+    "storage": storage,
+    "volumes": volumes,
+    "staged_firmware": staged_firmware,
+}

@@ -157,7 +157,7 @@ def root_disk(probes: Probes, _policy: Policy) -> Verdict:
     PHYSICAL,
     expected=f"Every open encrypted device has {CIPHER} with a {KEY_BITS}-bit key.",
     why="XTS halves its key, so 256 bits give AES-128, and cryptsetup accepts even no cipher at all.",
-    remedy=f"Move the data to a new volume, or run `cryptsetup reencrypt --cipher {CIPHER} --key-size {KEY_BITS}`.",
+    remedy="List it in luks_volumes, run harden, and then rotate_keys with luks_rotate=volume_key. Or move the data.",
     controls=(*AT_REST, "NIST SC-13"),
 )
 def cipher(probes: Probes, _policy: Policy) -> Verdict:
@@ -177,7 +177,7 @@ def cipher(probes: Probes, _policy: Policy) -> Verdict:
     PHYSICAL,
     expected="Each of luks_volumes is open, and mounted or swapped to.",
     why="While it is closed, the services that need it are held back.",
-    remedy="Mend the cause and run harden, or open it with the escrowed recovery key. See docs/encryption.md.",
+    remedy="Fix the cause and run harden, or open it with the escrowed recovery key. See docs/keys.md.",
     controls=AT_REST,
 )
 def volumes_open(probes: Probes, policy: Policy) -> Verdict:
@@ -196,6 +196,29 @@ def volumes_open(probes: Probes, policy: Policy) -> Verdict:
         return failed(f"{name} is closed: {seen['failure'] or otherwise}")
 
     return _each(volumes, one, NO_VOLUMES)
+
+
+@check(
+    "luks.staged_firmware",
+    "Staged firmware leaves no volume closed",
+    "high",
+    PHYSICAL,
+    expected="While firmware has yet to take effect, no LUKS device is opened by the TPM's measurements alone.",
+    why="New firmware can change the measurements, and the next power cycle may then stop at a passphrase prompt.",
+    remedy="Before the power cycle, run harden. For a device that is not in luks_volumes, see docs/encryption.md.",
+    controls=("NIST SC-12(1)",),
+)
+def staged_firmware(probes: Probes, _policy: Policy) -> Verdict:
+    found = probes["staged_firmware"]
+    if not found["updates"]:
+        return passed("no firmware is staged")
+
+    def one(name: str) -> Verdict:
+        if found["is_exposed"][name]:
+            return failed(f"{name} opens by the TPM's measurements alone, and {some(found['updates'])} is staged")
+        return passed(f"{name} does not depend on the measurements alone")
+
+    return _each(found["is_exposed"].keys(), one, "there is no LUKS device")
 
 
 @check(
@@ -219,7 +242,10 @@ def key_slots(probes: Probes, policy: Policy) -> Verdict:
         for binding in header["bindings"]:
             method = binding["method"]
             if binding["allowed_in"]:
-                yield failed(f"a temporary allowance lets {method} unlock it whatever the TPM has measured")
+                yield failed(
+                    f"a temporary allowance lets {method} unlock it whatever the TPM has measured, until its new"
+                    " firmware is active"
+                )
             elif method != RECOVERY and unmatched.get(method) == binding["settings"]:
                 del unmatched[method]
             elif not binding["is_escrowed"]:

@@ -10,7 +10,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...module_utils.luks.blocks import is_under
-from ...module_utils.luks.keyring import is_measured
 from ...module_utils.ssh import keys
 from .values import Invalid, out_of_range
 
@@ -204,12 +203,6 @@ def for_host(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
         }
         for volume in policy["luks_volumes"]
     ]
-
-
-def opened_by_measurements_alone(policy: Mapping[str, Any]) -> list[str]:
-    """The volumes that stay closed at a boot whose measurements are new."""
-    methods = {volume["name"]: volume["methods"].items() for volume in for_host(policy)}
-    return [name for name, each in methods.items() if each and all(is_measured(*method) for method in each)]
 
 
 def request_for(policy: Mapping[str, Any], chosen: list[dict[str, Any]], may_change: bool) -> dict[str, Any]:
