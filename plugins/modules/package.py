@@ -6,14 +6,18 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: package
-short_description: Install packages, so that AIDE knows them for the collection's own
+short_description: Install missing packages from the host's signed repositories
 description:
-  - Its action plugin hands every option to M(ansible.builtin.package), and calls this module before and after that.
-  - A role must use it in place of that module.
+  - A repository that checks no signatures is not used, whatever apt or dnf is configured to allow.
+  - A role must use it in place of M(ansible.builtin.package), also so that AIDE knows the install for the collection's own.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
-  name: {description: The packages., type: list, elements: str, required: true}
-  record: {description: What the first call returned. The action plugin fills it in for the second., type: str}
+  name: {description: The packages. One that is installed stays at its version., type: list, elements: str, required: true}
+  install_recommends:
+    description: If false, what they only recommend is left out. Otherwise the host's own setting decides.
+    type: bool
+    default: true
+  update_cache: {description: Unused., type: bool}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -25,21 +29,27 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-record: {description: The host's record of the install. It is empty if AIDE is off., returned: success, type: str}
+changes:
+  description: Each change that was made, or in check mode would be.
+  returned: always
+  type: list
+  elements: str
 """
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.host import Host
-from ..module_utils.integrity import ledger
+from ..module_utils.enforcement import enforce
+from ..module_utils.packages.tools import install
+
+ARGUMENTS = {
+    "name": {"type": "list", "elements": "str", "required": True},
+    "install_recommends": {"type": "bool", "default": True},
+    "update_cache": {"type": "bool"},
+}
 
 
 def main() -> None:
-    arguments = {"name": {"type": "list", "elements": "str", "required": True}, "record": {"type": "str"}}
-    module, host = AnsibleModule(argument_spec=arguments), Host(timeout=300)
-    if module.params["record"]:
-        ledger.end_install(host, module.params["record"])
-    module.exit_json(changed=False, record=module.params["record"] or ledger.begin_install(host, module.params["name"]))
+    enforce(AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True), install)
 
 
 if __name__ == "__main__":

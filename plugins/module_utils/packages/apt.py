@@ -21,18 +21,21 @@ from .sources import Source, apt_sources, location
 LOCK_SECONDS = 900
 SETTINGS = {
     "APT::Get::AllowUnauthenticated": "false",
+    "APT::Get::force-yes": "false",
+    "APT::Authentication::TrustCDROM": "false",
     "Acquire::AllowInsecureRepositories": "false",
     "Acquire::AllowDowngradeToInsecureRepositories": "false",
     "Acquire::AllowWeakRepositories": "false",
     "Acquire::Languages": "none",
     "APT::Get::AutomaticRemove": "false",
     "APT::Get::List-Cleanup": "false",
-    "APT::Install-Recommends": "false",
     "APT::Install-Suggests": "false",
     "DPkg::Lock::Timeout": str(LOCK_SECONDS),
     "Dpkg::Use-Pty": "false",
 }
 KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
+INSTALL = ("apt-get", "install", "--yes", *(f"--option=Dpkg::Options::={option}" for option in KEEP_CONFIGURATION))
+NO_RECOMMENDS = "--no-install-recommends"
 
 
 def _options(settings: dict[str, str]) -> list[str]:
@@ -107,8 +110,7 @@ class Apt(Manager):
         versions, native = {offer.name: offer.version for offer in order.install}, ("all", self._architecture())
         twins = [each for each in order.installed if each.architecture not in native and each.name in versions]
         return self._apt(
-            *("apt-get", "install", "--yes", "--allow-downgrades", "--ignore-hold", "--allow-change-held-packages"),
-            *(f"--option=Dpkg::Options::={option}" for option in KEEP_CONFIGURATION),
+            *(*INSTALL, NO_RECOMMENDS, "--allow-downgrades", "--ignore-hold", "--allow-change-held-packages"),
             *["--fix-broken", "--reinstall"] * order.is_repair,
             *options,
             *(f"{name}={version}" for name, version in versions.items()),
@@ -146,9 +148,10 @@ class Apt(Manager):
     def install(self, order: Order) -> None:
         self.must("apt failed to install the set", *self._install(order))
 
-    def install_tool(self, name: str) -> None:
+    def install_tools(self, names: Sequence[str], with_recommends: bool) -> None:
         (self.folder / "preferences").write_text(self.host.read("/etc/apt/preferences") or "", errors="surrogateescape")
-        self.must(f"cannot install {name}", *self._apt("apt-get", "install", "--yes", "--no-remove", name))
+        options = ["--no-remove", *[NO_RECOMMENDS] * (not with_recommends)]
+        self.must(f"cannot install {', '.join(names)}", *self._apt(*INSTALL, *options, *names))
 
     def _when_unlocked(self, *argv: str) -> Output:
         """dpkg does not wait for its lock, which an unattended upgrade may have."""

@@ -22,7 +22,8 @@ from .offers import Offer, Order, Repository
 from .sources import Source, dnf_folders, dnf_settings, dnf_sources
 
 PREFIX = "gpusec-"
-SETTINGS = ("install_weak_deps=0", "clean_requirements_on_remove=0", "keepcache=1", "best=0", "strict=1")
+SETTINGS = ("clean_requirements_on_remove=0", "keepcache=1", "best=0", "strict=1")
+NO_RECOMMENDS = "--setopt=install_weak_deps=0"
 # With its own check on, dnf would import keys. That check runs when it installs.
 DOWNLOAD = ("--assumeyes", "--downloadonly", "--setopt=*.gpgcheck=0")
 # A row of the transaction's table, which wraps anywhere: name, architecture, version, repository, size.
@@ -159,7 +160,8 @@ class Dnf(Manager):
             for offer, where in self.listed
             if offer in order.install and offer in order.preferred
         }
-        return self.call(*self._dnf("--allowerasing", *hiding * bool(hidden), *streams, *options, "shell", str(script)))
+        settings = [NO_RECOMMENDS, *hiding * bool(hidden), *streams]
+        return self.call(*self._dnf("--allowerasing", *settings, *options, "shell", str(script)))
 
     def resolve(self, order: Order) -> Transaction:
         self._write_repositories(order.barred)
@@ -212,11 +214,12 @@ class Dnf(Manager):
         if not _says(done, "Complete!"):
             raise Refused(f"dnf failed to install the set: {self.cause(done)}")
 
-    def install_tool(self, name: str) -> None:
-        failure = f"cannot install {name}"
-        self.must(failure, *self._dnf(*DOWNLOAD, "install", name))
-        self._verify_the_hosts()
-        self.must(failure, *self._dnf("--assumeyes", *self._known_keys_only(), "install", name))
+    def install_tools(self, names: Sequence[str], with_recommends: bool) -> None:
+        # A new host has yet to import its distribution's key, which is a file. Nothing vouches for one that is fetched.
+        fetching = [each for each in self.kept if not all(key.startswith("file:") for key in each.keys)]
+        checks = ["--setopt=*.gpgcheck=1", *(f"--setopt={each.entry}.gpgkey=" for each in fetching)]
+        options = ["--assumeyes", *checks, *[NO_RECOMMENDS] * (not with_recommends)]
+        self.must(f"cannot install {', '.join(names)}", *self._dnf(*options, "install", *names))
 
     def missing_lock_tool(self) -> str:
         return "" if installed_packages(self.host, [locks.VERSIONLOCK_PACKAGE]) else locks.VERSIONLOCK_PACKAGE

@@ -150,18 +150,18 @@ class Manager:
     def install(self, order: Order) -> None:
         raise NotImplementedError
 
-    def add_tool(self, name: str) -> None:
-        """Install a package with no service, from those of the host's own repositories that check signatures."""
+    def add_tool(self, *names: str, with_recommends: bool = False) -> None:
+        """Install packages from those of the host's own repositories that check signatures."""
         self.open((), (), ())
         try:
-            with ledger.installing(self.host, [name]):
-                self.install_tool(name)
+            with ledger.installing(self.host, names):
+                self.install_tools(names, with_recommends)
         except Refused as refusal:
             raise Refused(f"{refusal}{unused_note(self.ignored)}") from None
         finally:
             self.clear()
 
-    def install_tool(self, name: str) -> None:
+    def install_tools(self, names: Sequence[str], with_recommends: bool) -> None:
         raise NotImplementedError
 
     def missing_lock_tool(self) -> str:

@@ -6,6 +6,7 @@ import configparser
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from ..host import Host, Unreadable
 from ..text import pairs
@@ -16,6 +17,7 @@ APT_UNCHECKED = ("trusted", "allow-insecure", "allow-weak", "allow-downgrade-to-
 DNF_CONF = "/etc/dnf/dnf.conf"
 DNF_FOLDERS = "/etc/yum.repos.d /etc/yum/repos.d /etc/distro.repos.d"
 YES = ("1", "yes", "true", "on", "with", "enable")
+NO = ("0", "no", "false", "off", "without", "disable")
 
 
 class Source(NamedTuple):
@@ -42,7 +44,8 @@ def words(text: str) -> list[str]:
 
 
 def _apt_source(path: str, urls: list[str], options: Mapping[str, str], entry: str) -> Source:
-    is_unchecked = any(options.get(name, "").lower() in YES for name in APT_UNCHECKED)
+    # apt also takes a number in any base for a yes.
+    is_unchecked = any(options.get(name, "no").lower() not in NO for name in APT_UNCHECKED)
     keys = options.get("signed-by", "")
     if "-----BEGIN" in keys:
         block = "".join(f"{line.strip()}\n" for line in keys.splitlines()).replace("\n.\n", "\n\n")
@@ -54,7 +57,8 @@ def _one_line_sources(path: str, text: str) -> Iterator[Source]:
     for line in text.splitlines():
         entry = re.match(r"\s*deb\s+(?:\[([^]]*)\]\s*)?([^\s#]+)", line)
         if entry:
-            yield _apt_source(path, [entry[2]], pairs("\n".join((entry[1] or "").split()), "="), line)
+            options = [unquote(word.replace('"', "")) for word in (entry[1] or "").split()]
+            yield _apt_source(path, [entry[2]], pairs("\n".join(options), "="), line)
 
 
 def _deb822_sources(path: str, text: str) -> Iterator[Source]:

@@ -11,7 +11,6 @@
 - name: Install node_exporter
   gpusec.hardening.package:
     name: "{{ __gpu_telemetry_applied.install }}"
-    update_cache: true
     # Debian's recommends a set of timers that poll the disks and the BMC.
     install_recommends: "{{ false if __gpu_telemetry_host.family == 'debian' else omit }}"
   when: __gpu_telemetry_applied.install | default([]) | length > 0

@@ -27,7 +27,6 @@
     - name: Install nftables
       gpusec.hardening.package:
         name: nftables
-        update_cache: true
       when: __gpusec_incident_held.installs_nft | default(false)
       # The next step says that the network is not cut, in the timeline too.
       ignore_errors: true

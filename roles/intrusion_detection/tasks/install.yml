@@ -2,7 +2,6 @@
 - name: Install the missing program
   gpusec.hardening.package:
     name: ["{{ __intrusion_detection_package }}"]
-    update_cache: true
     # Debian's recommendations would bring a mail server, and a second, daily AIDE over the whole disk.
     install_recommends: "{{ false if __intrusion_detection_host.family == 'debian' else omit }}"
   # A job may have begun while AIDE made its baseline.

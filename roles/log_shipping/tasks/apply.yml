@@ -15,7 +15,6 @@
 - name: Install rsyslog
   gpusec.hardening.package:
     name: "{{ __log_shipping_applied.install }}"
-    update_cache: true
   when: __log_shipping_applied.install | default([]) | length > 0
 
 - name: Configure the newly installed forwarder
