@@ -13,6 +13,7 @@ options:
   model_dirs: {description: See C(auditd_policy_model_dirs)., type: list, elements: str, required: true}
   immutable: {description: See C(auditd_policy_immutable)., type: bool, required: true}
   manage_logs: {description: See C(auditd_policy_manage_logs)., type: bool, required: true}
+  override_site: {description: See C(auditd_policy_override_site)., type: bool, required: true}
   log_size_mb: {description: See C(auditd_policy_log_size_mb)., type: int, required: true}
   log_count: {description: See C(auditd_policy_log_count)., type: int, required: true}
   disk_full_action: {description: See C(auditd_policy_disk_full_action)., type: str, required: true}
@@ -43,6 +44,7 @@ ARGUMENTS = {
     "model_dirs": {"type": "list", "elements": "str", "required": True},
     "immutable": {"type": "bool", "required": True},
     "manage_logs": {"type": "bool", "required": True},
+    "override_site": {"type": "bool", "required": True},
     "log_size_mb": {"type": "int", "required": True},
     "log_count": {"type": "int", "required": True},
     "disk_full_action": {"type": "str", "required": True},

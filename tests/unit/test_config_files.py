@@ -10,7 +10,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.docker.flags impo
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import MAX_FILE_BYTES, Unreadable
 
-LOGS = {"log_size_mb": 50, "log_count": 10, "disk_full_action": "syslog"}
+LOGS = {"override_site": True, "log_size_mb": 50, "log_count": 10, "disk_full_action": "syslog"}
 
 
 @pytest.mark.parametrize("text", ['{"icc": true}', '\ufeff{\r\n"icc": true\r\n}\r\n'])
@@ -106,7 +106,28 @@ def test_the_toolkits_file_changes_only_in_the_settings():
     assert not any(toolkit.parse(after).values())
 
 
-def test_auditd_conf_keeps_a_sites_larger_bounds_and_other_lines():
+STOCK = "max_log_file = 8\nnum_logs = 5\nmax_log_file_action = ROTATE\ndisk_full_action = SUSPEND\n"
+ROOMIER = {"max_log_file": "50", "num_logs": "10"}
+
+
+@pytest.mark.parametrize(
+    ("site", "changes"),
+    [
+        ("", {**ROOMIER, "disk_full_action": "syslog"}),
+        ("max_log_file_action = keep_logs", {"disk_full_action": "syslog"}),
+        ("max_log_file_action = IGNORE", {"disk_full_action": "syslog"}),
+        ("num_logs = 0", {"disk_full_action": "syslog"}),
+        ("disk_full_action = HALT\nadmin_space_left_action = single\ndisk_error_action = halt", ROOMIER),
+        ("disk_full_action = exec /usr/local/sbin/archive", ROOMIER),
+    ],
+)
+def test_a_sites_retention_and_its_actions_on_a_full_disk_stay(site, changes):
+    name = site.partition(" ")[0] or "none"
+    config = "".join(line for line in STOCK.splitlines(True) if not line.startswith(f"{name} ")) + site
+    assert wanted_settings(state.parse_config(config), {**LOGS, "override_site": False}) == changes
+
+
+def test_auditd_conf_keeps_a_sites_larger_bounds_and_other_lines_when_it_is_overridden():
     before = "# mine\nmax_log_file = 500\nnum_logs = 5\nmax_log_file_action = keep_logs\nspace_left_action = EMAIL\nadmin_space_left_action = HALT"
     after = with_settings(before, wanted_settings(state.parse_config(before), LOGS))
     assert after.splitlines() == [

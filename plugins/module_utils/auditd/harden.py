@@ -22,27 +22,26 @@ TOLERANCE = f"""{HEADER}## Load on past a rule that fails, as one does when its 
 """
 LOCK_FILE = f"{state.RULES_FOLDER}/zz-gpusec-lock.rules"
 LEAST_BACKLOG = 8192
+# What distributions ship for a full disk. Any other action is a site's own choice.
+STOCK_ACTIONS = ("suspend", "syslog", "ignore")
 
 
 def wanted_settings(current: dict[str, str], params: dict[str, Any]) -> dict[str, str]:
     def at_least(name: str, least: int) -> str:
         return str(max(int(current[name]) if current[name].isdigit() else 0, least))
 
-    # A site that keeps more than the policy asks goes on keeping it.
-    wanted = {
-        "max_log_file": at_least("max_log_file", params["log_size_mb"]),
-        "num_logs": at_least("num_logs", params["log_count"]),
-        "max_log_file_action": "rotate",
-        "disk_full_action": params["disk_full_action"],
-    }
-    if params["disk_full_action"] not in state.HALTING:
-        wanted.update(
-            {
-                name: "syslog"
-                for name in state.LOW_SPACE_ACTIONS
-                if name not in wanted and current[name] in state.HALTING
-            }
-        )
+    wanted = {}
+    # Logs that do not rotate are kept for good, or by a program of the site's.
+    if state.is_bounded(current) or params["override_site"]:
+        # A site that keeps more than the policy asks goes on keeping it.
+        wanted["max_log_file"] = at_least("max_log_file", params["log_size_mb"])
+        wanted["num_logs"] = at_least("num_logs", params["log_count"])
+        wanted["max_log_file_action"] = "rotate"
+    action = params["disk_full_action"]
+    if action in state.HALTING or current["disk_full_action"] in STOCK_ACTIONS or params["override_site"]:
+        wanted["disk_full_action"] = action
+    if action not in state.HALTING and params["override_site"]:
+        wanted = {name: "syslog" for name in state.LOW_SPACE_ACTIONS if current[name] in state.HALTING} | wanted
     return {name: value for name, value in wanted.items() if current[name] != value}
 
 
@@ -66,6 +65,29 @@ def _set_old_logs_aside(run: Enforcement, log_file: str) -> None:
         run.note("warning", "bound the audit logs", f"auditd kept every log until now; those are in {kept}")
 
 
+def _note_site_setting(run: Enforcement, step: str, setting: str) -> None:
+    run.note("left_out", step, f"the site has {setting}; auditd_policy_override_site replaces that")
+
+
+def _note_site_config(run: Enforcement, config: dict[str, str], action: str) -> None:
+    if not state.is_bounded(config) and config["write_logs"] != "no":
+        _note_site_setting(run, "bound the audit logs", f"auditd keep every log ({state.bounds(config)})")
+    halting = [f"{name} = {config[name]}" for name in state.LOW_SPACE_ACTIONS if config[name] in state.HALTING]
+    if halting and action not in state.HALTING:
+        _note_site_setting(run, "keep a full audit disk from halting the host", some(halting))
+
+
+def _failure_mode(run: Enforcement, status: dict[str, int], params: dict[str, Any]) -> int | None:
+    """None leaves it to the site, whose rules may have the kernel panic on a lost record."""
+    if not params["manage_logs"] or params["disk_full_action"] in state.HALTING:
+        return None
+    modes = [line[2:].strip() for line in state.configured_lines(run.host, but=state.RULES_FILE) if line[1:2] == "f"]
+    if params["override_site"] or str(state.PANIC) not in [str(status["failure"]), *modes[-1:]]:
+        return 1
+    _note_site_setting(run, "keep a lost audit record from halting the host", f"-f {state.PANIC}")
+    return None
+
+
 def _restart(run: Enforcement) -> None:
     """By signal and start, because RHEL's unit refuses `systemctl restart`."""
     process = state.daemon(run.host)
@@ -85,7 +107,9 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
         raise Refused(f"{state.CONFIG} is missing. Reinstall the audit package to get it back.")
     current = state.parse_config(before)
     settings = wanted_settings(current, params) if params["manage_logs"] else {}
-    if "max_log_file_action" in settings:
+    if params["manage_logs"]:
+        _note_site_config(run, current | settings, params["disk_full_action"])
+    if state.is_bounded(current | settings) and not state.is_bounded(current):
         _set_old_logs_aside(run, current["log_file"])
     changed = run.write(state.CONFIG, with_settings(before, settings))
     # While auditd is away records can be lost, and at failure mode 2 the kernel then panics.
@@ -108,13 +132,12 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
         run.run(["systemctl", "enable", "auditd.service"])
 
 
-def _load_rules(run: Enforcement, wanted: list[str], status: dict[str, int], failure_mode: int) -> bool:
+def _load_rules(run: Enforcement, wanted: list[str], status: dict[str, int], failure_mode: int | None) -> bool:
     """Say whether the kernel now has exactly the wanted rules of ours."""
     loaded = state.loaded_rules(run.host)
     surplus = rules.missing_from(wanted, [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule)])
-    is_current = (
-        status["enabled"] and status["failure"] == failure_mode and status.get("backlog_limit", 0) >= LEAST_BACKLOG
-    )
+    has_mode = failure_mode in (None, status["failure"])
+    is_current = status["enabled"] and has_mode and status.get("backlog_limit", 0) >= LEAST_BACKLOG
     if is_current and not surplus and not rules.missing_from(loaded, wanted):
         return True
     if status["enabled"] == state.IMMUTABLE:
@@ -151,15 +174,17 @@ def apply(run: Enforcement, params: dict[str, Any]) -> None:
         if len(rule.split()) % 2:
             raise Refused(f"An audit rule cannot name a path with white space in it: {rule}")
     status = state.kernel_status(host)
-    # The kernel may panic on a lost record only where the policy lets a full disk halt the host.
-    failure_mode = status["failure"] if params["disk_full_action"] in state.HALTING or not params["manage_logs"] else 1
-    controls = [f"-b {max(status.get('backlog_limit', 0), LEAST_BACKLOG)}", f"-f {failure_mode}"]
+    failure_mode = _failure_mode(run, status, params)
+    controls = [
+        f"-b {max(status.get('backlog_limit', 0), LEAST_BACKLOG)}",
+        *[f"-f {failure_mode}"] * bool(failure_mode),
+    ]
     run.write(TOLERANCE_FILE, TOLERANCE, 0o640)
     run.write(state.RULES_FILE, HEADER + "".join(f"{line}\n" for line in controls + wanted), 0o640)
     if not params["immutable"]:
         run.remove(LOCK_FILE)
 
-    if status["failure"] != failure_mode and status["enabled"] != state.IMMUTABLE:
+    if failure_mode not in (None, status["failure"]) and status["enabled"] != state.IMMUTABLE:
         run.run(["auditctl", "-f", str(failure_mode)])
     _configure_daemon(run, params)
     is_loaded = _load_rules(run, wanted, state.kernel_status(host), failure_mode)

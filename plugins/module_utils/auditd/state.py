@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from ..host import Host, Unreadable
 from ..processes import Process, find_daemon, list_processes
@@ -51,10 +52,10 @@ def loaded_rules(host: Host) -> list[str]:
     return [line for line in listing.splitlines() if line.startswith("-")]
 
 
-def configured_lines(host: Host) -> list[str]:
+def configured_lines(host: Host, but: str = "") -> list[str]:
     """The lines that augenrules would load."""
-    names = [name for name in host.names(RULES_FOLDER) or () if name.endswith(".rules")]
-    lines = (line.strip() for name in names for line in (host.read(f"{RULES_FOLDER}/{name}") or "").splitlines())
+    paths = [f"{RULES_FOLDER}/{name}" for name in host.names(RULES_FOLDER) or () if name.endswith(".rules")]
+    lines = (line.strip() for path in paths if path != but for line in (host.read(path) or "").splitlines())
     return [line for line in lines if line.startswith("-")]
 
 
@@ -64,6 +65,16 @@ def parse_config(text: str) -> dict[str, str]:
         name: rows.get(name, default) if name == "log_file" else (rows.get(name, default)).split()[0].lower()
         for name, default in DEFAULTS.items()
     }
+
+
+def is_bounded(config: Mapping[str, str]) -> bool:
+    """Whether auditd deletes its oldest logs. With fewer than two it does not rotate."""
+    size, count = (int(config[name]) if config[name].isdigit() else 0 for name in ("max_log_file", "num_logs"))
+    return config["max_log_file_action"] == "rotate" and size > 0 and count > 1
+
+
+def bounds(config: Mapping[str, str]) -> str:
+    return f"{config['num_logs']} logs of {config['max_log_file']} MB, then {config['max_log_file_action']}"
 
 
 def daemon(host: Host) -> Process | None:

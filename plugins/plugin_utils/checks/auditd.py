@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils.auditd.state import HALTING, IMMUTABLE, LOW_SPACE_ACTIONS, PANIC
+from ...module_utils.auditd.state import HALTING, IMMUTABLE, LOW_SPACE_ACTIONS, PANIC, bounds, is_bounded
 from ...module_utils.text import some
 from .base import DRIVER, FIRMWARE, Policy, Probes, Verdict, check, failed, passed, passed_if, pending, unknown
 
@@ -99,7 +99,7 @@ def immutable(probes: Probes, _policy: Policy) -> Verdict:
     DRIVER,
     expected="The logs rotate, with a limit on their size and number.",
     why="Logs that grow without end fill the disk, and then jobs or the records stop.",
-    remedy="Run harden with auditd_policy_manage_logs on. Forward the logs if they must be kept longer.",
+    remedy="Once the logs are forwarded or archived, set auditd_policy_override_site and run harden. A site that keeps every log on purpose waives this.",
     controls=("NIST AU-4", "HIPAA 164.312(b)"),
 )
 def log_bounds(probes: Probes, _policy: Policy) -> Verdict:
@@ -108,11 +108,7 @@ def log_bounds(probes: Probes, _policy: Policy) -> Verdict:
     config = probes["auditd"]["config"]
     if config["write_logs"] == "no":
         return _once_loaded(config, True, "auditd writes no log of its own")
-    is_bounded = (
-        config["max_log_file_action"] == "rotate" and int(config["max_log_file"]) > 0 and int(config["num_logs"]) > 1
-    )
-    seen = f"{config['num_logs']} logs of {config['max_log_file']} MB, then {config['max_log_file_action']}"
-    return _once_loaded(config, is_bounded, seen)
+    return _once_loaded(config, is_bounded(config), bounds(config))
 
 
 @check(
@@ -122,7 +118,7 @@ def log_bounds(probes: Probes, _policy: Policy) -> Verdict:
     DRIVER,
     expected="Neither low space nor a lost record stops the host, unless auditd_policy_disk_full_action asks for that.",
     why="Any user who can make records could otherwise end every job on the host.",
-    remedy="Run harden with auditd_policy_manage_logs on.",
+    remedy="Set auditd_policy_override_site and run harden. If the host must halt, say so in auditd_policy_disk_full_action.",
     controls=("NIST AU-5", "GDPR 32(1)(b)"),
 )
 def disk_full(probes: Probes, policy: Policy) -> Verdict:

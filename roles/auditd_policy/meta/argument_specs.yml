@@ -28,8 +28,14 @@ argument_specs:
       auditd_policy_manage_logs:
         type: bool
         description: >-
-          Bound the logs, and keep a full disk from halting the host. Logs that auditd had been keeping for good are
-          first linked into a `kept-*` folder beside them.
+          Make room for more logs where they rotate, and set what auditd does on a full disk. A site's own choices stay, and
+          the summary names them: logs that are never deleted (`keep_logs`), `halt`, `single` or `exec` actions, and `-f 2`.
+          The role's rules add records, so such a site should watch its audit disk.
+      auditd_policy_override_site:
+        type: bool
+        description: >-
+          Replace those choices too. Cost: old records are then deleted as the logs rotate. The logs that exist at that
+          moment are first linked into a `kept-*` folder beside them.
       auditd_policy_log_size_mb:
         type: int
         description: The size at which a log rotates. A larger one that the site has set is kept.

@@ -22,7 +22,6 @@
 - name: Install auditd
   gpusec.hardening.package:
     name: "{{ __auditd_policy_packages[__auditd_policy_host.family] }}"
-    update_cache: true
   when: __auditd_policy_gate.go | default(false)
 
 - name: Load the rules and bound the logs
@@ -30,6 +29,7 @@
     model_dirs: "{{ __auditd_policy_policy.auditd_policy_model_dirs }}"
     immutable: "{{ __auditd_policy_policy.auditd_policy_immutable }}"
     manage_logs: "{{ __auditd_policy_policy.auditd_policy_manage_logs }}"
+    override_site: "{{ __auditd_policy_policy.auditd_policy_override_site }}"
     log_size_mb: "{{ __auditd_policy_policy.auditd_policy_log_size_mb }}"
     log_count: "{{ __auditd_policy_policy.auditd_policy_log_count }}"
     disk_full_action: "{{ __auditd_policy_policy.auditd_policy_disk_full_action }}"
