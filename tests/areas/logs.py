@@ -4,7 +4,7 @@ import time
 from ansible_collections.gpusec.hardening.plugins.module_utils import systemd
 from ansible_collections.gpusec.hardening.plugins.module_utils.logs import state
 
-VARIABLES = {"log_shipping_host": "siem.example.org"}
+VARIABLES = {"log_shipping_host": "siem.example.org", "log_shipping_containers": True}
 PID = 7070
 AUDIT_LOG = "/var/log/audit/audit.log"
 PLACES = {"audit_log": AUDIT_LOG, "docker_root": "/var/lib/docker"}
@@ -31,7 +31,7 @@ def connection(old, new):
 def record(site, **policy):
     site.policy.update(policy)
     content = {"settings": state.settings(site.policy), "places": PLACES, "sha256": state.digest("as written")}
-    site.put(state.RECORD, json.dumps(content))
+    site.put(state.RECORD, json.dumps({"schema_version": 1, **content}))
 
 
 def audit_log(read):
@@ -70,6 +70,7 @@ CASES = [
     ("logs.shipping", "fail", lambda s: record(s, log_shipping_api_logs=[{"name": "a", "path": "/a/*", "unit": ""}])),
     ("logs.shipping", "pending", lambda s: setattr(s, "daemons_started", 1000)),
     ("logs.shipping", "unknown", lambda s: s.put(state.RECORD, "{")),
+    ("logs.shipping", "unknown", lambda s: s.edit(state.RECORD, '"schema_version": 1', '"schema_version": 99')),
     ("logs.queue", "fail", lambda s: queued(s, 2, age=400)),
     ("logs.queue", "fail", lambda s: queued(s, 2, size=1 << 29, lane="workload")),
     ("logs.queue", "unknown", lambda s: s.put(f"{state.SPOOL}/system.qi", "")),

@@ -73,6 +73,7 @@ def node(gpu_node, authority):  # noqa: F811
         "log_shipping_host": gpu_node.lab.address,
         "log_shipping_server_name": "siem.lab",
         "log_shipping_queue_mb": "64",
+        "log_shipping_containers": True,
         "log_shipping_heartbeat_seconds": 5,
         "log_shipping_api_logs": [
             {"name": "triton", "path": "/var/log/triton $x/*.log"},

@@ -32,9 +32,9 @@ def test_bad_input_is_refused_with_its_mend(variables, words):
     assert words in problem
 
 
-def test_containers_can_be_left_out_and_the_receiver_named_apart_from_its_address():
+def test_what_containers_print_is_left_out_by_default_and_the_receiver_named_apart_from_its_address():
     given = {"log_shipping_host": "2001:db8::9", "log_shipping_server_name": "*.example.org"}
-    settings = state.settings(policy(**{**GOOD, **given}, log_shipping_containers="false").values)
+    settings = state.settings(policy(**{**GOOD, **given}).values)
     text = config.rsyslog(settings, "redhat", 'gpu"1', {"audit_log": "/var/log/audit/audit.log"}, [])
     assert "-json.log" not in text
     assert 'if $!CONTAINER_ID != "" then stop\n\ncall journal' in text

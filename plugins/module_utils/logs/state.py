@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 import time
 from collections.abc import Mapping
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
 from ..host import Host, Unreadable
 from ..processes import Process, list_processes
@@ -38,11 +38,9 @@ def lane_bytes(queue_mb: int) -> int:
 
 
 def record(host: Host) -> dict[str, Any] | None:
-    text = host.read(RECORD)
-    try:
-        return None if text is None else {name: json.loads(text)[name] for name in ("settings", "places", "sha256")}
-    except (ValueError, KeyError, TypeError) as error:
-        raise Unreadable(f"{RECORD} is damaged") from error
+    fields = ("settings", "places", "sha256")
+    stored = records.read(host, RECORD, fields, "Run harden to write it again")
+    return stored and {name: stored[name] for name in fields}
 
 
 def daemon(host: Host) -> Process | None:

@@ -4,7 +4,7 @@ log_shipping_port: 6514
 log_shipping_protocol: relp
 log_shipping_server_name: ""
 
-log_shipping_containers: true
+log_shipping_containers: false
 log_shipping_api_logs: []
 
 log_shipping_queue_mb: 1024

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Security events to the SIEM, by rsyslog over mutual TLS
     description:
       - >-
-        Sends audit records, logins and sudo, GPU driver events, container logs, named API logs and all that is logged
+        Sends audit records, logins and sudo, GPU driver events, named API logs and all that is logged
         under a tag that starts with `gpusec`, as JSON, through a bounded queue on disk. It needs `gpusec_tls_ca_file`.
       - See [Logs](../../docs/logs.md) for the events, a receiver, and what each protocol can lose.
     options:
@@ -26,7 +26,7 @@ argument_specs:
           The DNS name in the receiver's certificate, as it is written there, if that is not `log_shipping_host`.
       log_shipping_containers:
         type: bool
-        description: Send what containers print. It can hold a tenant's data.
+        description: "Send what containers print. Cost: prompts, tokens and a tenant's data go to the SIEM with it."
       log_shipping_api_logs:
         type: list
         elements: dict

@@ -4,8 +4,6 @@ gpusec_tls_ca_file: pki/root.pem
 gpusec_tls_sign_command: [pki/sign-gpu-host]
 
 log_shipping_host: siem.hospital.example
-# What a container prints can name a patient.
-log_shipping_containers: false
 
 gpu_telemetry_enabled: true
 
