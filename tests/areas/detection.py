@@ -18,7 +18,7 @@ def checked(site, hours_ago=1, **changes):
     result = {"id": "", "count": 0, "alarms": [], "files": 9, "baseline_sha256": "0" * 64}
     result.update(checked_at=time.time() - hours_ago * 3600)
     result.update(scope=wanted_scope(site.host, {"paths": [], "exclude": []}).digest())
-    site.put(paths.RESULT, json.dumps({**result, **changes}))
+    site.put(paths.RESULT, json.dumps({"schema_version": 1, **result, **changes}))
 
 
 def suricata_has(site, interface="eno1", loaded=3, failed=0):
@@ -35,7 +35,9 @@ def suricata_has(site, interface="eno1", loaded=3, failed=0):
 
 def feed_changed(site, days_ago):
     feeds = {"pools": {"changed_at": time.time() - days_ago * 86400}}
-    site.put(state.RECORD, json.dumps({"feeds": feeds, "files": {"suricata.yaml": state.digest(b"")}}))
+    site.put(
+        state.RECORD, json.dumps({"schema_version": 1, "feeds": feeds, "files": {"suricata.yaml": state.digest(b"")}})
+    )
 
 
 def timer_is(site, activity):

@@ -161,15 +161,15 @@ def test_a_fault_of_suricatas_waits_for_aide(host, monkeypatch, suricata):
         (lambda host: host.put(paths.PROGRAM, "#!/bin/sh\n", 0o755), "missed"),
         (lambda host: host.script("systemctl", "echo masked"), "missed"),
         (lambda host: host.edit(paths.RESULT, "{", '{"error": "damaged", '), "missed"),
-        (lambda host: host.put(paths.RESULT, '{"checked_at": 1000}'), "missed"),
+        (lambda host: host.put(paths.RESULT, '{"schema_version": 1, "checked_at": 1000}'), "missed"),
     ],
 )
 def test_a_drill_does_not_credit_an_aide_whose_checks_are_dead(host, harm, seen):
     host.mkdir("/run/systemd/system")
     host.script("systemctl", "echo loaded")
     host.put(paths.BASELINE)
-    host.put(paths.SETTINGS, json.dumps({"scope": {"watched": []}, "interval_hours": 24}))
-    host.put(paths.RESULT, json.dumps({"checked_at": time.time()}))
+    host.put(paths.SETTINGS, json.dumps({"schema_version": 1, "scope": {"watched": []}, "interval_hours": 24}))
+    host.put(paths.RESULT, json.dumps({"schema_version": 1, "checked_at": time.time()}))
     host.put(paths.PROGRAM, '#!/bin/sh\necho "added: $2"\n', 0o755)
     harm(host)
     assert detectors._by_aide(Drill(host, "gpusec-drill-00000000"), 0)["outcome"] == seen

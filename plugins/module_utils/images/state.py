@@ -7,6 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
 from ..host import Host, Unreadable
 
@@ -31,16 +32,7 @@ def render(record: dict[str, Any]) -> str:
 
 
 def load(host: Host, path: str) -> dict[str, Any] | None:
-    text = host.read(path)
-    if text is None:
-        return None
-    try:
-        record = json.loads(text)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict) or record.get("schema_version") != SCHEMA_VERSION:
-        raise Unreadable(f"{path} is damaged, or from a newer release")
-    return record
+    return records.read(host, path, (), "Delete it, and run harden", SCHEMA_VERSION)
 
 
 def load_or_forget(host: Host, path: str) -> dict[str, Any]:

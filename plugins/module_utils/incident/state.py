@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
-from ..host import Host, Unreadable
+from ..host import Host
 
 PATH = f"{STATE_FOLDER}/incident.json"
 CONTAINED = "the host is contained for an incident"
@@ -25,14 +26,10 @@ NEW: dict[str, Any] = {
 
 
 def read(host: Host) -> dict[str, Any] | None:
-    text = host.read(PATH)
-    if text is None:
+    stored = records.read(host, PATH, NEW, "Delete it, and contain the host again")
+    if stored is None:
         return None
-    try:
-        stored = json.loads(text)
-        record = {name: stored[name] for name in NEW}
-    except (ValueError, KeyError, TypeError) as error:
-        raise Unreadable(f"{PATH} is damaged. Delete it, and contain the host again") from error
+    record = {name: stored[name] for name in NEW}
     boot = host.boot_id()
     return record if record["boot"] == boot else {**record, "boot": boot, "groups": [], "stopped": []}
 

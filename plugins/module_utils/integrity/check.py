@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from .. import records
 from ..files import make_folder, replace_file
 from ..host import Host, Unreadable
 from . import aide, database, ledger, paths
@@ -76,11 +77,7 @@ def alone(host: Host) -> Iterator[None]:
 
 
 def last_result(host: Host) -> dict[str, Any] | None:
-    text = host.read(paths.RESULT)
-    try:
-        return None if text is None else dict(json.loads(text))
-    except (ValueError, TypeError) as error:
-        raise Unreadable(f"{paths.RESULT} is damaged") from error
+    return records.read(host, paths.RESULT, (), "Run `gpusec-integrity check`")
 
 
 def _records(host: Host, scope: Scope) -> list[str]:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from .. import deferred, files, processes, systemd, text
+from .. import deferred, files, processes, records, systemd, text
 from .. import host as host_module
 from ..enforcement import Enforcement, Refused
 from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable
@@ -18,7 +18,7 @@ from ..packages import installed
 from . import aide, check, database, installs, ledger, ownership, paths, program, scope
 from .scope import Scope
 
-MODULES = (deferred, files, host_module, processes, text, installed)
+MODULES = (deferred, files, host_module, processes, records, text, installed)
 OWN_MODULES = (aide, check, database, installs, ledger, ownership, paths, scope, program)
 UNITS = "/etc/systemd/system"
 TIMER_LINK = systemd.boot_link(paths.TIMER)

@@ -33,7 +33,10 @@ INSTALL_START_SECONDS = 3600
 def load(host: Host, path: str) -> Any:
     """Without Host's limit on size: a driver has thousands of files."""
     with open(host.path(path), encoding="utf-8") as file:
-        return json.load(file)
+        record = json.load(file)
+    if record["schema_version"] != 1:
+        raise ValueError(f"{path} was written by another release of the collection")
+    return record
 
 
 def store(host: Host, path: str, content: Mapping[str, Any]) -> None:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Callable
 from typing import Any
 
 from ..host import Host, Unreadable, attempt
 from ..integrity import paths
+from ..integrity.check import last_result
 from ..integrity.scope import wanted_scope
 from ..suricata import state
 
 
 def _last_check(host: Host, settings: dict[str, Any]) -> dict[str, Any] | None:
-    text = host.read(paths.RESULT)
-    if text is None:
+    result = last_result(host)
+    if result is None:
         return None
     try:
-        result = json.loads(text)
         if "checked_at" not in result:
             raise Unreadable(f"no check has succeeded: {result['error']}")
         return {

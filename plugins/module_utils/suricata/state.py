@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from .. import records
 from ..host import Host, Unreadable
 from ..processes import Process, list_processes
 
@@ -22,11 +23,7 @@ SOCKET = f"{RUN_FOLDER}/command.socket"
 
 
 def record(host: Host) -> dict[str, Any] | None:
-    text = host.read(RECORD)
-    try:
-        return None if text is None else dict(json.loads(text))
-    except (ValueError, TypeError) as error:
-        raise Unreadable(f"{RECORD} is damaged") from error
+    return records.read(host, RECORD, (), "Delete it, and run harden")
 
 
 def digest(content: bytes) -> str:
