@@ -1,19 +1,7 @@
 ---
-# Ansible skips a play that has no hosts, and succeeds. A workflow would then be green with no evidence.
-- name: Refuse a pattern that matches no host
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Look the pattern up
-      ansible.builtin.assert:
-        that: query('ansible.builtin.inventory_hostnames', gpusec_hosts) | length > 0
-        fail_msg: gpusec_hosts matches no host of the inventory. Correct it, or leave it out.
-        quiet: true
-      when: gpusec_hosts is defined
-
 # The inventory gives today's policy, and no audited host is contacted. With localhost, there is a report with no inventory too.
 - name: Judge stored evidence again
-  hosts: "{{ gpusec_hosts | default('all,localhost') }}"
+  hosts: "{{ lookup('gpusec.hardening.hosts', gpusec_hosts | default('all,localhost')) }}"
   gather_facts: false
   vars:
     __gpusec_stored: true
