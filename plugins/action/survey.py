@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..plugin_utils.action import PolicyAction, cause_of
+from ..plugin_utils.deferred import forget_steps
 
-LEARNT = ("family", "pam_u2f", "container", "vendors")
+LEARNT = ("family", "pam_u2f", "container", "vendors", "deferring")
 
 
 class ActionModule(PolicyAction):
@@ -28,7 +29,7 @@ class ActionModule(PolicyAction):
         policy = self.policy(task_vars, only_role=self._task.args["role"])
         needs, asked = self._task.args.get("needs"), list(self._task.args.get("programs", ()))
         if needs and not any(policy[name] for name in needs):
-            return {"policy": policy, "is_wanted": False}
+            return {"policy": policy, "is_wanted": False, **forget_steps(self, self._task.args["role"], task_vars)}
         seen = self._from_first_contact(task_vars, asked) or self._execute_module(task_vars=task_vars)
         if seen.get("failed"):
             note = {"kind": "failed", "step": "survey the host", "reason": cause_of(seen)}

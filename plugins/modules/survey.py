@@ -15,7 +15,7 @@ options:
   role: {description: The role whose variables are validated., type: str, required: true}
   programs: {description: Programs to look for., type: list, elements: str, default: []}
   needs:
-    description: Variables of which one must be set for the role to have work. If none is, the host is not contacted.
+    description: Variables of which one must be set for the role to have work. If none is, its deferred steps are forgotten.
     type: list
     elements: str
     default: []
@@ -32,6 +32,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 policy: {description: "The role's variables and the fleet-wide ones, in their proper types.", returned: success, type: dict}
+deferring: {description: The roles that have a deferred step on record., returned: success, type: list, elements: str}
 is_wanted: {description: "Whether the role has work. If not, only C(policy) comes with it.", returned: success, type: bool}
 programs: {description: Those of the programs that are installed., returned: success, type: list, elements: str}
 vendors: {description: The vendors of the GPUs on the PCI bus., returned: success, type: list, elements: str}
@@ -44,6 +45,7 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import deferred
 from ..module_utils.gpu import pci
 from ..module_utils.host import Host, attempt
 from ..module_utils.probes.platform import system
@@ -80,6 +82,7 @@ def main() -> None:
     module.exit_json(
         changed=False,
         family=family,
+        deferring=deferred.owners(host),
         pam_u2f=has_module(host),
         container=about["container"],
         vendors=[vendor for vendor in pci.VENDORS.values() if on_bus.get(vendor)],
