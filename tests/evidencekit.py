@@ -16,12 +16,13 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge
+from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge, publish
+from ansible_collections.gpusec.hardening.plugins.plugin_utils.run import Run
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from kit import REPOSITORY
+from kit import REPOSITORY, default_policy
 
 # Where `make evidence-tools` put compliance-trestle, ansible-runner, ansible-builder and awx.awx.
 TOOLS = Path(os.environ.get("GPUSEC_EVIDENCE_TOOLS", "/run-make-live"))
@@ -72,12 +73,25 @@ def save(folder, *records):
     return folder
 
 
+def save_signed(folder, key, *records, **policy):
+    """As an audit with that key leaves its folder. Gives the bundle."""
+    report, run = assess(records), Run("0" * 8, save(folder, *records))
+    files = publish.files_of(report, folder, [])
+    return publish.write_bundle(report, run, "audit", files, default_policy(gpusec_bundle_signing_key=key, **policy))
+
+
+def as_version_1(record):
+    """As release 0.1.0 stored it: with its own policy."""
+    validate(old := {**record, "schema_version": 1}, "evidence")
+    return old
+
+
 def waiver(check, hosts="all", expires="2030-03-03", **changes):
     return {"check": check, "hosts": [hosts], "reason": "A test rig", "approver": "CISO", "expires": expires, **changes}
 
 
 def validate(document, kind):
-    schema = json.loads((REPOSITORY / f"schemas/{kind}-1.schema.json").read_text())
+    schema = json.loads((REPOSITORY / f"schemas/{kind}-{document['schema_version']}.schema.json").read_text())
     jsonschema.validate(json.loads(json.dumps(document)), schema, jsonschema.Draft202012Validator)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..module_utils.files import replace_file
 from ..plugin_utils import drill, evidence
 from ..plugin_utils.action import PolicyAction, cause_of
 
@@ -19,9 +18,8 @@ class ActionModule(PolicyAction):
             result = task_vars["hostvars"][name].get("__gpusec_drill_done", {})
             silent = {"mark": "", "events": {}, "error": cause_of(result) or "no answer", "is_cleaned_up": False}
             hosts.append(drill.conclude(name, result.get("outcome", silent)))
-        path = self.join_run(self.policy(task_vars)).folder / "drill.json"
         report = {"schema_version": 1, "ended_at": evidence.now(), "hosts": hosts}
-        replace_file(str(path), json.dumps(report, indent=1).encode() + b"\n", 0o640)
+        path = self.join_run(self.policy(task_vars)).write("drill.json", json.dumps(report, indent=1).encode() + b"\n")
         self._display.display(f"\n{drill.render(hosts)}")
         failed = sum(bool(host["problems"]) for host in hosts)
         message = f"The drill failed on {failed} of {len(hosts)} hosts. See {path}."

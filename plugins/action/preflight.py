@@ -7,7 +7,7 @@ from typing import Any
 from ansible.utils.vars import load_extra_vars
 
 from ..plugin_utils.action import PolicyAction
-from ..plugin_utils.policy import roster
+from ..plugin_utils.policy import roster, waivers
 from ..plugin_utils.policy.values import Invalid
 
 # A play's own keywords read these, before any host's variables.
@@ -31,6 +31,8 @@ class ActionModule(PolicyAction):
                     f"Remove it there, and pass it with -e {name}={example}."
                 )
         policy = self.policy(task_vars)
+        for warning in waivers.unmatched(policy, task_vars["groups"]):
+            self._display.warning(warning)
         if self._task.args.get("report"):
             self.join_run(policy)
         # Ansible would keep a copy of the roster for every host.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.files import replace_file
 from ..module_utils.text import some
 from ..plugin_utils import evidence
 from ..plugin_utils.action import PolicyAction
@@ -49,7 +48,7 @@ class ActionModule(PolicyAction):
                 "failed": True,
                 "msg": f"No host showed a GPU, so there is nothing to propose. {some(silent, 3)}".strip(),
             }
-        replace_file(str(target), proposal.text.encode(), 0o640)
+        run.write(FILE_NAME, proposal.text.encode())
         shown = [f"  {ascii(remark)[1:-1]}" for remark in proposal.remarks[:MOST_REMARKS]]
         self._display.display(
             "\n".join(

@@ -54,7 +54,8 @@ class ActionModule(EvidenceAction):
         earlier = earlier_run(times, fleet, policy, or_same) if policy["gpusec_drift_from"] else None
         if policy["gpusec_drift_from"] and earlier is None:
             self._display.warning(
-                "gpusec_drift_from holds no earlier evidence of these hosts, so the report shows no drift."
+                "gpusec_drift_from holds no earlier evidence of these hosts, so the report shows no drift. "
+                "With gpusec_bundle_signing_key, only evidence that it or gpusec_bundle_signers signed counts."
             )
         return earlier
 
@@ -108,9 +109,13 @@ class ActionModule(EvidenceAction):
         if self._task.check_mode and "__gpusec_contact" in task_vars:
             self._display.display("\nWith --check nothing was changed, so these are the findings before harden.")
         self._display.display(f"\n{terminal.render(report)}\nReport: {written[-1] if written else run.folder}")
+        files = (
+            publish.files_of(report, run.folder, written) if policy["gpusec_bundle_signing_key"] or run.group else []
+        )
+        run.share(files)
         packed, undelivered = None, []
         if policy["gpusec_bundle_signing_key"]:
-            packed = publish.write_bundle(report, run, kind, written, policy)
+            packed = publish.write_bundle(report, run, kind, files, policy)
             self._display.display(f"Bundle: {packed}")
             if sends:
                 undelivered = delivery.send(packed, self.policy(task_vars, roles.FLEET_ROLE, with_secrets=True))

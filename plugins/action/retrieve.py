@@ -41,7 +41,7 @@ class ActionModule(EvidenceAction):
         names, patterns = _published(task_vars), []
         folder = Path(delivery.local_folder(policy) or self.join_run(policy).folder / "retrieved").expanduser()
         if policy["gpusec_bundle_host"]:
-            folder.mkdir(exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
             patterns = names + _around_the_day(policy)
         elif policy["gpusec_bundle_url"] and names and not policy["gpusec_bundle_dir"]:
             with_token = self.policy(task_vars, roles.FLEET_ROLE, with_secrets=True)

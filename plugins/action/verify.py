@@ -15,7 +15,7 @@ class ActionModule(EvidenceAction):
         if not policy["gpusec_verify_bundle"] or not policy["gpusec_bundle_signers"]:
             raise Invalid("Give -e gpusec_verify_bundle=BUNDLE and -e gpusec_bundle_signers=ALLOWED_SIGNERS_FILE.")
         path = Path(policy["gpusec_verify_bundle"]).expanduser()
-        signer = bundle.verify(path, policy["gpusec_bundle_signers"])
+        signer = bundle.verify(path, bundle.signers_in(policy["gpusec_bundle_signers"]))
         times = sorted(each.collected_at for each in archive.in_bundle(path))
         period = f", collected from {times[0]} to {times[-1]}" if times else ""
         self._display.display(f"{path} is as {signer} signed it. It holds evidence of {len(times)} host(s){period}.")

@@ -83,4 +83,4 @@ class PolicyAction(ActionBase):
 
     def join_run(self, policy: dict[str, Any]) -> Run:
         marker = shared_by_forks(f"gpusec-run-{self._task.get_play()._uuid}")
-        return join(marker, policy["gpusec_report_dir"])
+        return join(marker, policy["gpusec_report_dir"], policy["gpusec_report_group"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import shutil
@@ -13,13 +14,13 @@ from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 from ..module_utils.host import Unreadable
-from . import bundle, evidence, risk
+from . import bundle, evidence, risk, stored_policy
 from .checks.base import SEVERITIES
 from .policy.values import Invalid
 from .render.groups import NOTE_TITLES
 
 MAX_FOLDER_DEPTH = 4
-# A stored record is indented, and holds the policy as well as what the host sent.
+# A stored record is indented, and in version 1 holds the policy as well as what the host sent.
 MAX_RECORD_BYTES = 8 * evidence.MAX_BYTES
 HEAD_BYTES = 2048
 CHOICES = {
@@ -46,6 +47,17 @@ def _opened(source: Path) -> bundle.Contents:
 def copy(stored: Stored, to: IO[bytes]) -> None:
     with _opened(stored.source).open(stored.name) as original:
         shutil.copyfileobj(original, to)
+
+
+def copy_policy(source: Path, records: Iterable[Path], folder: Path) -> None:
+    """The parts that copies of the source's records refer to. One that is lost or altered spoils only its own hosts."""
+    for name in stored_policy.named_by(records):
+        try:
+            content = _opened(source).read(name, MAX_RECORD_BYTES)
+        except (*bundle.DAMAGED, KeyError):
+            continue
+        if name == stored_policy.name_of(hashlib.sha256(content).hexdigest()):
+            stored_policy.keep(folder / name, content)
 
 
 def _stored(about: Mapping[str, Any], source: Path, name: str) -> Stored:
@@ -119,14 +131,20 @@ def newest(found: Iterable[Stored]) -> dict[str, Stored]:
     return dict(sorted(latest.items()))
 
 
-def vouch(chosen: Iterable[Stored], signers: str) -> list[dict[str, Any]]:
+def signed_by(found: Iterable[Stored], signers: bundle.Signers) -> Iterator[Stored]:
+    """Those from a bundle with such a signature. `vouch` still has to compare its files."""
+    is_signed = functools.cache(lambda source: bundle.is_signed_by(source, signers))
+    return (stored for stored in found if is_signed(stored.source))
+
+
+def vouch(chosen: Iterable[Stored], signers: bundle.Signers | None) -> list[dict[str, Any]]:
     """Verify each bundle that a record comes from, and say what is known of each source."""
     sources = []
     for path in sorted({stored.source for stored in chosen}):
         is_bundle = path.is_file() or (path / bundle.SUMS).exists()
         if signers and not is_bundle:
             raise Invalid(
-                f"{path} is a plain folder, which nothing vouches for, and gpusec_bundle_signers is set. "
+                f"{path} is a plain folder, which nothing vouches for, and {signers.variable} is set. "
                 "Name its bundle instead, or empty that variable."
             )
         signer = bundle.verify(path, signers) if is_bundle else None
@@ -135,8 +153,6 @@ def vouch(chosen: Iterable[Stored], signers: str) -> list[dict[str, Any]]:
 
 
 def _refuse_misshapen(record: Any, stored: Stored) -> None:
-    if record["schema_version"] != evidence.SCHEMA_VERSION:
-        raise ValueError("it is of a later format, which needs a newer release of this collection")
     policy = record["policy"]
     is_sound = (
         (record["host"], record["collected_at"]) == (stored.host, stored.collected_at)
@@ -162,7 +178,7 @@ def load(stored: Stored) -> dict[str, Any]:
     """A file that is damaged spoils only its own host, whose record then says why."""
     refused = evidence.new_record(stored.host, "", {"gpusec_profile": "standard"}, "")
     try:
-        record = evidence.parse(_opened(stored.source).read(stored.name, MAX_RECORD_BYTES))
+        record = evidence.read(stored.name, lambda name: _opened(stored.source).read(name, MAX_RECORD_BYTES))
         _refuse_misshapen(record, stored)
         return {field: record[field] for field in refused if field in record}
     except (*bundle.DAMAGED, *evidence.MISSHAPEN, Unreadable) as error:

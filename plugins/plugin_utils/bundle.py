@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import json
@@ -17,7 +18,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from ansible import release
 
@@ -27,6 +28,7 @@ from .run import writing
 from .user_files import located, read_text
 
 SCHEMA_VERSION = 1
+OWN_KEY = "gpusec_bundle_signing_key"
 NAMESPACE = "gpusec-evidence"
 MANIFEST, SUMS, SIGNATURE = "manifest.json", "SHA256SUMS", "SHA256SUMS.sig"
 MAX_INDEX_BYTES = 64 << 20
@@ -137,22 +139,57 @@ class Contents:
         return content
 
 
-def _signer(listing: bytes, signature: bytes, signers: str) -> str:
-    """Who signed, by the site's allowed-signers file. Raises ValueError if nobody in it did."""
-    allowed = read_text(located(signers), "gpusec_bundle_signers")
+class Signers(NamedTuple):
+    """Whose signature counts."""
+
+    # The lines of an allowed-signers file.
+    allowed: str
+    variable: str
+
+
+def signers_in(file: str) -> Signers:
+    return Signers(read_text(located(file), "gpusec_bundle_signers"), "gpusec_bundle_signers")
+
+
+def signers_of(policy: Mapping[str, Any]) -> Signers | None:
+    """With none named, a run that signs takes only what its own key signed. It would otherwise vouch for anything."""
+    if named := policy["gpusec_bundle_signers"]:
+        return signers_in(named)
+    if not policy["gpusec_bundle_signing_key"]:
+        return None
+    # A signature holds the public half, also of a key that only ssh-agent has. It follows "SSHSIG" and a version.
+    signature = base64.b64decode(b"".join(sign(b"", policy["gpusec_bundle_signing_key"]).splitlines()[1:-1]))
+    key = _ssh_string(signature[10:])
+    line = f"{OWN_KEY} {_ssh_string(key).decode()} {base64.b64encode(key).decode()}"
+    return Signers(line, OWN_KEY)
+
+
+def _ssh_string(packed: bytes) -> bytes:
+    return packed[4 : 4 + int.from_bytes(packed[:4], "big")]
+
+
+def _signer(listing: bytes, signature: bytes, signers: Signers) -> str:
+    """Who signed. Raises ValueError if none of them did."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "signers").write_text(allowed + "\n", encoding="utf-8")
+        Path(folder, "signers").write_text(signers.allowed + "\n", encoding="utf-8")
         Path(folder, "signature").write_bytes(signature)
         files = ("-f", f"{folder}/signers", "-s", f"{folder}/signature")
         found = _ssh_keygen("find-principals", *files)
         if found.returncode:
             raise ValueError(
-                f"its signature is by no key in {signers}, whose lines read NAME KEY-TYPE KEY ({_complaint(found)})"
+                f"its signature is by no key in {signers.variable}. To accept another key, list it as NAME KEY-TYPE KEY "
+                f"in the file that gpusec_bundle_signers names ({_complaint(found)})"
             )
         for name in found.stdout.decode(errors="replace").splitlines():
             if not _ssh_keygen("verify", "-n", NAMESPACE, "-I", name, *files, given=listing).returncode:
                 return name
     raise ValueError(f"the signature does not fit {SUMS}")
+
+
+def is_signed_by(path: Path, signers: Signers) -> bool:
+    with contextlib.suppress(*DAMAGED, KeyError), contextlib.closing(Contents(path)) as contents:
+        return bool(_signer(contents.read(SUMS), contents.read(SIGNATURE), signers))
+    return False
 
 
 def _differences(contents: Contents, entries: list[tuple[str, int, bool]], listing: bytes) -> Iterator[str]:
@@ -174,7 +211,7 @@ def _differences(contents: Contents, entries: list[tuple[str, int, bool]], listi
             yield f"altered: {name}"
 
 
-def verify(path: Path, signers: str) -> str | None:
+def verify(path: Path, signers: Signers | None) -> str | None:
     """Gives the signer, or raises Invalid with each difference. With no `signers`, only the checksums are compared."""
     try:
         with contextlib.closing(Contents(path)) as contents:

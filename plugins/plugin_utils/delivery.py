@@ -13,7 +13,7 @@ from typing import Any
 
 from .certificates import authorities
 from .policy.values import Invalid
-from .run import writing
+from .run import share, writing
 
 TIMEOUT_SECONDS = 120
 
@@ -59,8 +59,10 @@ def download(bundle: Path, policy: Mapping[str, Any]) -> None:
 
 
 def _copy(bundle: Path, policy: Mapping[str, Any]) -> None:
-    with bundle.open("rb") as original, writing(Path(policy["gpusec_bundle_dir"]).expanduser() / bundle.name) as copy:
+    kept = Path(policy["gpusec_bundle_dir"]).expanduser() / bundle.name
+    with bundle.open("rb") as original, writing(kept) as copy:
         shutil.copyfileobj(original, copy)
+    share(kept, policy["gpusec_report_group"])
 
 
 def local_folder(policy: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Evidence files: one for each host, holding what was observed and the policy of the day."""
+"""Evidence files: one for each host, holding what was observed and naming the policy of the day."""
 
 from __future__ import annotations
 
@@ -8,16 +8,16 @@ import functools
 import hashlib
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..module_utils.files import replace_file
 from ..module_utils.host import UNREADABLE, Unreadable
-from . import collection
+from . import collection, stored_policy
+from .run import writing
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 MAX_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 32
 TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
@@ -105,8 +105,15 @@ def parse_probes(text: object) -> dict[str, Any]:
     return probes
 
 
-def save(folder: Path, record: dict[str, Any]) -> None:
-    replace_file(str(path_for(folder, record["host"])), json.dumps(record, indent=1).encode() + b"\n", 0o640)
+def store(folder: Path, path: Path, record: Mapping[str, Any]) -> None:
+    """Write a record that has a policy, which goes into the folder's own files."""
+    with writing(path) as file:
+        stored = {**record, "policy": stored_policy.save(folder, record["policy"])}
+        file.write(json.dumps(stored, indent=1).encode() + b"\n")
+
+
+def save(folder: Path, record: Mapping[str, Any]) -> None:
+    store(folder, path_for(folder, record["host"]), record)
 
 
 def parse(content: bytes) -> Any:
@@ -119,15 +126,25 @@ def as_observed(probes: dict[str, Any]) -> Observed:
     return observed
 
 
-def load(path: Path) -> Observed:
-    record: Observed = parse(path.read_bytes())
+def read(name: str, read_file: Callable[[str], bytes]) -> Observed:
+    """A record of any version so far, with its policy. `read_file` gives a file of its report folder or bundle."""
+    record: Observed = parse(read_file(name))
+    if record["schema_version"] not in (1, SCHEMA_VERSION):
+        raise ValueError("it is of a later format, which needs a newer release of this collection")
+    if record["schema_version"] != 1:
+        record["policy"] = stored_policy.load(record["policy"], read_file)
     return record
+
+
+def load(path: Path) -> Observed:
+    folder = path.parent.parent
+    return read(f"{path.parent.name}/{path.name}", lambda name: (folder / name).read_bytes())
 
 
 def load_from_run(folder: Path, host: str, run_id: str) -> Observed | None:
     """None if this run stored nothing for the host. A file left by an earlier run does not count."""
     try:
         record = load(path_for(folder, host))
-    except (OSError, ValueError):
+    except (OSError, *MISSHAPEN):
         return None
     return record if record.get("run") == run_id else None

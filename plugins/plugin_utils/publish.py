@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import bundle, evidence
+from . import bundle, evidence, stored_policy
 from .advisories import table
 from .policy.values import Invalid
 from .render import findings_json, groups, junit, oscal, page, spreadsheet
@@ -43,22 +43,29 @@ def judging_inputs(policy: Mapping[str, Any]) -> dict[str, Path]:
     return {"inputs/advisories.json": table.in_force(policy)}
 
 
-def write_bundle(report: groups.Report, run: Run, kind: str, written: list[Path], policy: Mapping[str, Any]) -> Path:
-    """Only this run's files go in, whatever else the folder holds."""
-    paths, index = [*written], []
-    for host in report["hosts"]:
-        record = evidence.path_for(run.folder, host["name"])
-        if host["collected_at"]:
-            paths.append(record)
-            index.append(
-                {"host": host["name"], "collected_at": host["collected_at"], "file": f"evidence/{record.name}"}
-            )
-        if host["policy"] == "current":
-            paths.append(policy_path(run.folder, host["name"]))
+def files_of(report: groups.Report, folder: Path, written: list[Path]) -> list[Path]:
+    """Only this run's files, whatever else the folder holds."""
+    records = [evidence.path_for(folder, host["name"]) for host in report["hosts"] if host["collected_at"]]
+    records += [policy_path(folder, host["name"]) for host in report["hosts"] if host["policy"] == "current"]
+    policies = [folder / name for name in stored_policy.named_by(records)]
+    return [*written, *records, *filter(Path.is_file, policies)]
+
+
+def write_bundle(report: groups.Report, run: Run, kind: str, paths: list[Path], policy: Mapping[str, Any]) -> Path:
+    index = [
+        {
+            "host": host["name"],
+            "collected_at": host["collected_at"],
+            "file": evidence.path_for(Path(), host["name"]).as_posix(),
+        }
+        for host in report["hosts"]
+        if host["collected_at"]
+    ]
     files = {path.relative_to(run.folder).as_posix(): path for path in paths}
     path = run.folder / f"gpusec-{kind}-{re.sub('[-:]', '', report['generated_at'])}-{run.id[:8]}.zip"
     about = {"run": run.id, "generated_at": report["generated_at"], "evidence": index}
     bundle.write(path, {**files, **judging_inputs(policy)}, about, policy["gpusec_bundle_signing_key"])
+    run.share([path])
     return path
 
 

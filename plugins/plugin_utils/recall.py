@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import archive, delivery, evidence, publish
+from . import archive, bundle, delivery, evidence, publish
 from .archive import Stored
 from .policy import credentials
 from .policy.values import Invalid
@@ -18,8 +17,8 @@ from .run import DEFAULT_PARENT, writing
 
 # Evidence from further ahead than this would hide all that is collected until then.
 CLOCK_SKEW_SECONDS = 3600
-# Tells a copy that `report` made, which the next may replace, from an audit's own file.
-COPY_MODE = 0o440
+# Being read-only tells a copy that `report` made, which the next may replace, from an audit's own file.
+COPY_MODE = 0o400
 MOST_SILENCES = 400
 Record = dict[str, Any]
 
@@ -66,8 +65,11 @@ def earlier_run(times: Mapping[str, str], fleet: Fleet, policy: Mapping[str, Any
     With `or_same`, evidence that has nothing before it is compared with itself, as judged on its own day. That shows what
     today's policy and advisories have changed.
     """
-    latest = max(times.values())
-    found = archive.find(policy["gpusec_drift_from"], "gpusec_drift_from", bool(policy["gpusec_bundle_signers"]))
+    latest, signers = max(times.values()), bundle.signers_of(policy)
+    found = archive.find(policy["gpusec_drift_from"], "gpusec_drift_from", bool(signers))
+    if signers and signers.variable == bundle.OWN_KEY:
+        # An audit from before the site had this key is no reason to fail tonight's.
+        found = archive.signed_by(found, signers)
     before: dict[str, Stored] = {}
     history: dict[str, list[Stored]] = {}
     same: dict[str, Stored] = {}
@@ -89,23 +91,23 @@ def earlier_run(times: Mapping[str, str], fleet: Fleet, policy: Mapping[str, Any
         **{host: each for host, each in same.items() if each.collected_at < halfway},
         **{host: each for host, each in chosen.items() if host in times or each.collected_at >= recently},
     }
-    archive.vouch(chosen.values(), policy["gpusec_bundle_signers"])
+    archive.vouch(chosen.values(), signers)
 
     def read(host: str) -> Record:
         record = archive.load(chosen[host])
         if record["probes"] is None:
-            record = _last_answer(history.get(host, []), policy) or record
+            record = _last_answer(history.get(host, []), signers) or record
         return _with_todays_table(record, policy)
 
     return Records(chosen, read)
 
 
-def _last_answer(history: list[Stored], policy: Mapping[str, Any]) -> Record | None:
+def _last_answer(history: list[Stored], signers: bundle.Signers | None) -> Record | None:
     """A GPU is swapped while its host is off, so drift must reach back past the audits that the host missed."""
     for stored in sorted(history, reverse=True)[:MOST_SILENCES]:
         record = archive.load(stored)
         if record["probes"] is not None:
-            archive.vouch([stored], policy["gpusec_bundle_signers"])
+            archive.vouch([stored], signers)
             return {**record, "missed": True}
     return None
 
@@ -136,7 +138,8 @@ class Recall:
             raise Invalid(f"gpusec_report_as_of is {self.day}, which is still to come in UTC.")
         places = policy["gpusec_report_from"] or [delivery.local_folder(policy) or DEFAULT_PARENT]
         last = evidence.seconds(f"{self.day}T23:59:59Z") if self.day else evidence.seconds(now) + CLOCK_SKEW_SECONDS
-        found = archive.find(places, "gpusec_report_from", bool(policy["gpusec_bundle_signers"]))
+        signers = bundle.signers_of(policy)
+        found = archive.find(places, "gpusec_report_from", bool(signers))
         chosen = archive.newest(
             each for each in found if fleet.concerns(each.host) and each.collected_at <= evidence.moment(last)
         )
@@ -155,7 +158,7 @@ class Recall:
             for host, each in chosen.items()
             if not (fleet.inventory and host not in fleet.inventory and self._stale(each))
         }
-        self.sources = archive.vouch(self.chosen.values(), policy["gpusec_bundle_signers"])
+        self.sources = archive.vouch(self.chosen.values(), signers)
         self.hosts = sorted({*self.chosen, *fleet.asked})
 
     def _stale(self, stored: Stored) -> str:
@@ -169,13 +172,15 @@ class Recall:
         copies = {evidence.path_for(folder, host): each for host, each in self.chosen.items()}
         copies = {path: each for path, each in copies.items() if path.resolve() != each.source / each.name}
         for path in copies:
-            if path.exists() and stat.S_IMODE(path.stat().st_mode) != COPY_MODE:
+            if path.exists() and path.stat().st_mode & stat.S_IWUSR:
                 raise Invalid(
                     f"{path} is an audit's own evidence, and would be overwritten. Give gpusec_report_dir a new folder."
                 )
         for path, stored in copies.items():
             with writing(path, COPY_MODE) as copy:
                 archive.copy(stored, copy)
+        for source in {stored.source for stored in copies.values()}:
+            archive.copy_policy(source, (path for path, stored in copies.items() if stored.source == source), folder)
 
     def records(self, folder: Path, todays: Callable[[str], tuple[dict[str, Any], list[str]]]) -> Records:
         """`todays` gives an inventory host's policy and groups. Each is validated and stored before any is judged."""
@@ -183,8 +188,7 @@ class Recall:
         for host in sorted(current):
             policy, groups = todays(host)
             judged_under = {"schema_version": evidence.SCHEMA_VERSION, "host": host, "groups": groups, "policy": policy}
-            with writing(publish.policy_path(folder, host)) as file:
-                file.write(json.dumps(judged_under, indent=1).encode() + b"\n")
+            evidence.store(folder, publish.policy_path(folder, host), judged_under)
 
         # Whether the run fails is today's question, whatever the day of the evidence.
         fail_on = {host: todays(host)[0]["gpusec_fail_on"] for host in self.fleet.asked - current}

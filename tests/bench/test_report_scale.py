@@ -1,12 +1,11 @@
 """make bench-report: `report` in every format, with drift and a bundle, on 200 and on 2,000 eight-GPU hosts."""
 
 import copy
-import json
 import resource
 import time
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence
-from evidencekit import like, signing_key
+from evidencekit import like, save_signed, signing_key
 from kit import ansible
 from sitekit import site  # noqa: F401
 from unit.test_report import chromium  # noqa: F401
@@ -31,15 +30,14 @@ def eight_gpus(kept, number, when):
 
 
 def measure(kept, folder, count):
+    key = signing_key(folder)[0]
     for run, age in (("earlier", 90_000), ("latest", 60)):
-        (folder / run / "evidence").mkdir(parents=True)
-        for number in range(count):
-            record = eight_gpus(kept, number, evidence.moment(time.time() - age))
-            evidence.path_for(folder / run, record["host"]).write_text(json.dumps(record, indent=1))
+        when = evidence.moment(time.time() - age)
+        save_signed(folder / run, key, *(eight_gpus(kept, number, when) for number in range(count)))
     (folder / "hosts.ini").write_text(f"gpu[0000:{count - 1:04}]\n")
     variables = (
         "gpusec_report_from=latest gpusec_drift_from=earlier gpusec_report_dir=out "
-        f"gpusec_report_formats=html,json,csv,junit,oscal gpusec_bundle_signing_key={signing_key(folder)[0]}"
+        f"gpusec_report_formats=html,json,csv,junit,oscal gpusec_bundle_signing_key={key}"
     )
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = ansible(folder, "-i", "hosts.ini", "gpusec.hardening.report", "-e", variables)

@@ -6,7 +6,19 @@ import time
 import zipfile
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, publish
-from evidencekit import HOSTILE, TOOLS, assess, by_check, like, save, signing_key, silent, spoil_everything, waiver
+from evidencekit import (
+    HOSTILE,
+    TOOLS,
+    assess,
+    by_check,
+    like,
+    save,
+    save_signed,
+    signing_key,
+    silent,
+    spoil_everything,
+    waiver,
+)
 from kit import ansible
 from sitekit import site  # noqa: F401
 
@@ -45,7 +57,7 @@ def test_the_auditors_question_is_one_command_and_its_bundle_verifies(kept, tmp_
     key, signers = signing_key(tmp_path)
     lax = like(kept, "lax", "2020-03-03T02:00:00Z")
     lax["probes"]["sshd"]["logins"]["root"]["passwordauthentication"] = "yes"
-    save(tmp_path / "gpusec-reports/then", lax, like(kept, "good", "2020-03-03T02:00:00Z"))
+    save_signed(tmp_path / "gpusec-reports/then", key, lax, like(kept, "good", "2020-03-03T02:00:00Z"))
     save(tmp_path / "gpusec-reports/later", like(kept, "lax", "2020-03-04T02:00:00Z"))
     question = "gpusec_report_as_of=2020-03-03 gpusec_report_only=encryption,mfa"
     done = ansible(tmp_path, "gpusec.hardening.report", "-e", f"{question} gpusec_bundle_signing_key={key}")
@@ -69,8 +81,11 @@ def test_the_auditors_question_is_one_command_and_its_bundle_verifies(kept, tmp_
 def test_todays_policy_is_each_hosts_own_and_no_host_is_contacted(kept, tmp_path):
     recently = evidence.moment(time.time() - 60)
     kept["probes"]["platform"]["tpm_versions"] = []
-    save(tmp_path / "one", like(kept, "a", recently), like(kept, "old", "2020-03-03T02:00:00Z"))
-    save(tmp_path / "two", like(kept, "b", recently), like(kept, HOSTILE, recently), like(kept, NAME, recently))
+    key, _signers = signing_key(tmp_path)
+    save_signed(tmp_path / "one", key, like(kept, "a", recently), like(kept, "old", "2020-03-03T02:00:00Z"))
+    save_signed(
+        tmp_path / "two", key, like(kept, "b", recently), like(kept, HOSTILE, recently), like(kept, NAME, recently)
+    )
     (tmp_path / "ssh").write_text("#!/bin/sh\ntouch contacted\nexit 255\n")
     (tmp_path / "ssh").chmod(0o755)
     variables = {
@@ -84,7 +99,6 @@ def test_todays_policy_is_each_hosts_own_and_no_host_is_contacted(kept, tmp_path
     inventory = {"all": {"vars": variables, "hosts": listed, "children": {"rigs": {"hosts": {"b": {}}}}}}
     (tmp_path / "hosts.json").write_text(json.dumps(inventory))
     options = "gpusec_report_from=one,two gpusec_drift_from=one,two gpusec_report_dir=out gpusec_fail_on=critical"
-    key, _signers = signing_key(tmp_path)
     done = ansible(
         tmp_path, "-i", "hosts.json", "gpusec.hardening.report", "-e", f"{options} gpusec_bundle_signing_key={key}"
     )
@@ -122,8 +136,3 @@ def test_an_audit_shows_drift_and_keeps_a_hostile_name_as_text(kept, tmp_path):
     }.items():
         done = ansible(tmp_path, *audit, "-e", variable)
         assert (message in done.said, "Observe the host" in done.said) == (True, False), done.stdout
-
-
-def test_a_pattern_that_matches_no_host_fails_the_report(tmp_path):
-    done = ansible(tmp_path, "-i", "a,", "gpusec.hardening.report", "-e", "gpusec_hosts=renamed")
-    assert (done.returncode, "matches no host" in done.said) == (2, True), done.stdout

@@ -1,9 +1,12 @@
 """The audit playbook, run on this machine and on hosts that are down. It changes nothing."""
 
+import grp
 import json
+import os
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence
+from evidencekit import signing_key, waiver
 from kit import ansible
 
 LOCAL = "ansible_connection=local ansible_become=false ansible_python_interpreter={{ansible_playbook_python}}"
@@ -92,3 +95,22 @@ def test_one_hosts_bad_policy_stops_the_run_before_any_host_is_contacted(audit, 
 def test_evidence_past_the_limits_is_refused(text, cause):
     with pytest.raises(ValueError, match=cause):
         evidence.parse_probes(text)
+
+
+@pytest.mark.parametrize("group", ["", grp.getgrgid(os.getegid()).gr_name])
+def test_in_a_folder_that_exists_only_the_owner_reads_unless_a_group_is_named(audit, tmp_path, group):
+    for name in ("out", "kept"):
+        (tmp_path / name).mkdir(mode=0o755)
+    variables = {"gpusec_report_dir": "out", "gpusec_bundle_dir": "kept", "gpusec_report_group": group}
+    variables.update(
+        gpusec_bundle_signing_key=signing_key(tmp_path)[0], gpusec_waivers=[waiver("platform.tpm", "logn")]
+    )
+    done = audit(f"[login]\na {DOWN}\n", "-e", json.dumps(variables))
+    files = [path for name in ("out", "kept") for path in (tmp_path / name).rglob("*") if path.is_file()]
+    assert {path.parent.name for path in files} == {"out", "evidence", "policies", "kept"}, done.stdout
+    assert {path.stat().st_mode & 0o777 for path in files} == {0o640 if group else 0o600}
+    assert (tmp_path / "out/evidence").stat().st_mode & 0o777 == (0o750 if group else 0o700)
+    assert (
+        "'logn' in `hosts`, which is no host or group of this inventory, so it waives nothing. Did you mean login?"
+        in done.said
+    )

@@ -5,7 +5,6 @@ import json
 import shutil
 import subprocess
 import zipfile
-from pathlib import Path
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import bundle, delivery
@@ -23,7 +22,7 @@ def signed(tmp_path_factory):
     (folder / "a.json").write_text("{}")
     about = {"run": "r", "generated_at": "2030-03-03T12:00:00Z", "evidence": []}
     bundle.write(folder / "bundle.zip", {RECORD: folder / "a.json"}, about, key)
-    return folder / "bundle.zip", signers
+    return folder / "bundle.zip", bundle.signers_in(signers)
 
 
 def members(path):
@@ -45,7 +44,7 @@ def test_it_verifies_packed_unpacked_and_with_openssh_alone(signed, tmp_path):
     folder = repack(members(path), tmp_path, is_packed=False)
     assert bundle.verify(path, signers) == bundle.verify(folder, signers) == "awx"
     validate(json.loads(members(path)[bundle.MANIFEST]), "manifest")
-    by_hand = f"ssh-keygen -Y verify -f {signers} -I awx -n gpusec-evidence -s SHA256SUMS.sig < SHA256SUMS && sha256sum -c SHA256SUMS"
+    by_hand = f"ssh-keygen -Y verify -f {path.parent}/key.signers -I awx -n gpusec-evidence -s SHA256SUMS.sig < SHA256SUMS && sha256sum -c SHA256SUMS"
     subprocess.run(by_hand, shell=True, cwd=folder, check=True)
 
 
@@ -90,9 +89,9 @@ def test_a_second_copy_a_link_and_a_cut_file_are_caught(signed, tmp_path):
 def test_another_key_is_refused_and_a_signers_file_may_come_from_windows(signed, tmp_path):
     path, signers = signed
     with pytest.raises(Invalid, match="by no key in"):
-        bundle.verify(path, signing_key(tmp_path)[1])
-    (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + Path(signers).read_bytes().replace(b"\n", b"\r\n"))
-    assert bundle.verify(path, str(tmp_path / "saved")) == "awx"
+        bundle.verify(path, bundle.signers_in(signing_key(tmp_path)[1]))
+    (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + signers.allowed.encode().replace(b"\n", b"\r\n"))
+    assert bundle.verify(path, bundle.signers_in(str(tmp_path / "saved"))) == "awx"
 
 
 def test_a_key_that_cannot_sign_leaves_no_bundle(tmp_path):

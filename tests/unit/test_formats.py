@@ -34,7 +34,8 @@ def states(report, folder):
 
 def test_evidence_and_findings_fit_their_schemas(kept, report, tmp_path):
     for record in (kept, silent(kept, "down")):
-        validate(record, "evidence")
+        evidence.save(tmp_path, record)
+        validate(json.loads(evidence.path_for(tmp_path, record["host"]).read_text()), "evidence")
     findings = json.loads(written(report, tmp_path, "json")[0])
     assert findings == json.loads(json.dumps(report))
     validate(findings, "findings")

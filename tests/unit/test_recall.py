@@ -9,9 +9,20 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge, publish
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.values import Invalid
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.recall import Fleet, Recall, earlier_run
-from ansible_collections.gpusec.hardening.plugins.plugin_utils.run import Run
-from evidencekit import HOSTILE, NOW, assess, by_check, like, save, signing_key, silent, validate, waiver
-from kit import default_policy
+from evidencekit import (
+    HOSTILE,
+    NOW,
+    as_version_1,
+    by_check,
+    like,
+    save,
+    save_signed,
+    signing_key,
+    silent,
+    validate,
+    waiver,
+)
+from kit import default_policy, made_up_key
 
 pytest_plugins = ["evidencekit"]
 TONIGHT, LAST_NIGHT, LAST_YEAR = "2030-03-03T02:00:00Z", "2030-03-02T02:00:00Z", "2029-03-03T02:00:00Z"
@@ -106,7 +117,7 @@ def test_what_todays_policy_asks_and_the_audit_did_not_look_at_cannot_pass(kept,
         lambda record: json.dumps(record, indent=1)[:900],
         lambda _record: "",
         lambda _record: "[" * 100_000,
-        lambda record: json.dumps({**record, "schema_version": 2}),
+        lambda record: json.dumps({**record, "schema_version": 3}),
         lambda record: json.dumps({**record, "probes": []}),
         lambda record: json.dumps({**record, "notes": [1]}),
         lambda record: json.dumps({**record, "policy": {"gpusec_profile": "other"}}),
@@ -115,7 +126,7 @@ def test_what_todays_policy_asks_and_the_audit_did_not_look_at_cannot_pass(kept,
 def test_a_damaged_file_spoils_its_own_host_and_hides_the_older_one(kept, runs, report, spoil):
     save(runs / "old", like(kept, "a", "2001-01-01T00:00:00Z"), silent(kept, "b"))
     path = save(runs / "new", like(kept, "a")) / "evidence/a.json"
-    path.write_text(spoil(like(kept, "a")))
+    path.write_text(spoil(as_version_1(like(kept, "a"))))
     os.utime(path, (evidence.seconds(NOW),) * 2)
     merged = report()
     (finding,) = by_check(merged, "a").values()
@@ -127,7 +138,8 @@ def test_a_damaged_file_spoils_its_own_host_and_hides_the_older_one(kept, runs, 
 def test_a_file_as_an_editor_saves_it(kept, runs, report):
     path = save(runs, like(kept, "a")) / "evidence/a.json"
     path.write_bytes(
-        b"\xef\xbb\xbf" + json.dumps(like(kept, "a"), indent=4, sort_keys=True).replace("\n", "\r\n").encode()
+        b"\xef\xbb\xbf"
+        + json.dumps(json.loads(path.read_text()), indent=4, sort_keys=True).replace("\n", "\r\n").encode()
     )
     assert answers(report()) == {"a": (True, NOW)}
 
@@ -160,10 +172,9 @@ def test_a_bundle_is_read_only_once_it_verifies(kept, runs, report, tmp_path):
     key, signers = signing_key(tmp_path)
     record, table = like(kept, HOSTILE), tmp_path / "table.json"
     table.write_text("{}")
-    run = Run("0" * 8, save(tmp_path / "job", record, like(kept, "of-another-run")))
-    policy = default_policy(gpusec_bundle_signing_key=key, gpusec_advisories_file=str(table))
     runs.mkdir()
-    packed = publish.write_bundle(assess([record]), run, "audit", [], policy)
+    job = save(tmp_path / "job", like(kept, "of-another-run"))
+    packed = save_signed(job, key, record, gpusec_advisories_file=str(table))
     packed = packed.rename(runs / packed.name)
     read = report(gpusec_bundle_signers=signers)
     assert answers(read) == {HOSTILE: (True, NOW)}
@@ -203,8 +214,7 @@ def test_with_signers_a_folders_bundle_is_read_and_its_loose_files_are_not(kept,
     key, signers = signing_key(tmp_path)
     record = like(kept, "a")
     record["probes"]["platform"]["tpm_versions"] = []
-    run = Run("0" * 8, save(runs / "night", record))
-    packed = publish.write_bundle(assess([record]), run, "audit", [], default_policy(gpusec_bundle_signing_key=key))
+    packed = save_signed(runs / "night", key, record)
     save(runs / "night", like(kept, "a"))
     assert by_check(report(gpusec_bundle_signers=signers), "a")["platform.tpm"]["status"] == "fail"
     packed.unlink()
@@ -227,3 +237,57 @@ def test_drift_shows_a_gpu_that_was_swapped_while_its_host_was_off(kept, runs):
     earlier = earlier_run({"a": TONIGHT}, fleet, default_policy(gpusec_drift_from=[str(runs)]), or_same=False)
     changes = {(each["subject"], each["change"]) for each in judge.assess([tonight], NOW, earlier)["drift"]["changes"]}
     assert {("gpus", "gone"), ("gpus", "new"), ("hosts", "mended")} <= changes
+
+
+@pytest.mark.parametrize("half", ["", ".pub"])
+def test_a_report_that_is_to_be_signed_takes_only_what_its_own_key_signed(kept, runs, report, tmp_path, half):
+    key, _signers = signing_key(tmp_path)
+    packed = save_signed(runs / "night", key, like(kept, "a"))
+    own = {"gpusec_bundle_signing_key": key + half}
+    assert report(**own)["sources"] == [{"path": str(packed), "kind": "bundle", "signer": "gpusec_bundle_signing_key"}]
+    packed.unlink()
+    with pytest.raises(Invalid, match="plain folder, which nothing vouches for, and gpusec_bundle_signing_key is set"):
+        report(**own)
+    save_signed(runs / "night", signing_key(tmp_path, "forger")[0], like(kept, "a"))
+    with pytest.raises(Invalid, match="by no key in gpusec_bundle_signing_key"):
+        report(**own)
+
+
+def test_drift_in_a_signed_report_passes_over_what_the_key_did_not_sign(kept, runs, tmp_path):
+    key, _signers = signing_key(tmp_path)
+    save_signed(runs / "1", key, like(kept, "a", LAST_YEAR))
+    save(runs / "2", like(kept, "a", LAST_NIGHT))
+    save_signed(runs / "3", signing_key(tmp_path, "forger")[0], like(kept, "a", LAST_NIGHT))
+    policy = default_policy(gpusec_drift_from=[str(runs)], gpusec_bundle_signing_key=key)
+    earlier = earlier_run({"a": TONIGHT}, Fleet(frozenset("a"), frozenset("a")), policy, or_same=False)
+    assert earlier["a"]["collected_at"] == LAST_YEAR
+
+
+def test_the_roster_is_stored_once_though_each_host_has_a_policy_of_its_own(kept, runs, report, tmp_path):
+    people = [{"name": f"elsewhere{number}", "keys": [made_up_key(number)]} for number in range(20)]
+    save(runs, *(like(kept, host, gpusec_people=people, gpusec_tls_names=[host]) for host in "abc"))
+    report()
+    for folder in (runs, tmp_path / "out"):
+        assert [path.parent.name for path in folder.rglob("*.json") if "elsewhere7" in path.read_text()] == ["policies"]
+        policy = evidence.load(folder / "evidence/b.json")["policy"]
+        assert policy == {**kept["policy"], "gpusec_people": people, "gpusec_tls_names": ["b"]}
+
+
+@pytest.mark.parametrize("spoil", [os.unlink, lambda path: path.write_text(path.read_text().replace("rig", "rag"))])
+def test_a_policy_that_is_lost_or_altered_spoils_only_its_own_hosts(kept, runs, report, spoil):
+    save(runs, like(kept, "a", gpusec_waivers=[waiver("platform.tpm")]), like(kept, "b"))
+    (part,) = (path for path in runs.glob("policies/*") if "A test rig" in path.read_text())
+    spoil(part)
+    merged = report()
+    assert answers(merged) == {"a": (False, NOW), "b": (True, NOW)}
+    assert part.name in by_check(merged, "a")["host.reachable"]["observed"]
+
+
+def test_evidence_of_version_1_is_judged_like_todays(kept, runs, report):
+    waived = {"gpusec_waivers": [waiver("platform.tpm")], "gpusec_profile": "strict"}
+    save(runs, like(kept, "new", **waived))
+    (runs / "evidence/old.json").write_text(json.dumps(as_version_1(like(kept, "old", **waived)), indent=1))
+    merged = report()
+    old, new = ([{**each, "host": ""} for each in by_check(merged, host).values()] for host in ("old", "new"))
+    assert old == new
+    assert by_check(merged, "old")["platform.tpm"]["waiver"]

@@ -28,7 +28,7 @@ def test_a_feed_keeps_every_line(saved):
 def test_allowed_signers(saved, tmp_path):
     key, signers = signing_key(tmp_path)
     bundle.write(tmp_path / "bundle.zip", {}, {}, key)
-    assert bundle.verify(tmp_path / "bundle.zip", saved((tmp_path / signers).read_text())) == "awx"
+    assert bundle.verify(tmp_path / "bundle.zip", bundle.signers_in(saved((tmp_path / signers).read_text()))) == "awx"
 
 
 def test_the_authority_of_a_trivy_server_and_of_a_bmc(saved, tmp_path):

@@ -10,6 +10,7 @@ gpusec_busy_ignore:
   - kind:DaemonSet
 
 gpusec_report_dir: ""
+gpusec_report_group: ""
 gpusec_report_formats: [html, json]
 gpusec_fail_on: never
 

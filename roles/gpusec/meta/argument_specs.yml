@@ -27,6 +27,11 @@ argument_specs:
         description: >-
           The folder on the controller for evidence and reports. If empty, each run makes a dated one under
           `./gpusec-reports`.
+      gpusec_report_group:
+        type: str
+        description: >-
+          A group on the controller that may read the evidence, reports and bundles. If empty, only their owner can. On an
+          evidence host, a bundle is then readable by the group that its folder gives it.
       gpusec_report_formats:
         type: list
         elements: str
@@ -106,7 +111,9 @@ argument_specs:
           signed bundle.
       gpusec_bundle_signers:
         type: path
-        description: An allowed-signers file on the controller. `verify` needs it, and with it `report` reads only evidence that they signed.
+        description: >-
+          An allowed-signers file on the controller. `verify` needs it, and with it `report` reads only evidence that they
+          signed. If it is empty, a run that has `gpusec_bundle_signing_key` reads only evidence that this key signed.
       gpusec_bundle_dir:
         type: path
         description: A folder to keep bundles in, on `gpusec_bundle_host` or else on the controller.

@@ -11,7 +11,7 @@
   ansible.builtin.copy:
     src: "{{ __gpusec_report.bundle }}"
     dest: "{{ __gpusec_preflight.policy.gpusec_bundle_dir }}/"
-    mode: "0440"
+    mode: "{{ '0440' if __gpusec_preflight.policy.gpusec_report_group else '0400' }}"
     force: false
   when: __gpusec_report.evidence_host | length > 0
   delegate_to: "{{ __gpusec_report.evidence_host or inventory_hostname }}"
