@@ -52,6 +52,11 @@ class LabHost:
     def folder(self) -> Path:
         return state_dir() / "hosts" / self.name
 
+    @property
+    def checked_ssh_options(self) -> list[str]:
+        """The collection sends no secret to a host whose key goes unchecked. An option's first value counts."""
+        return ["-oStrictHostKeyChecking=accept-new", f"-oUserKnownHostsFile={self.folder}/known_hosts", *SSH_OPTIONS]
+
     def ssh(self, command: str) -> list[str]:
         return ["ssh", *SSH_OPTIONS, "-i", str(SSH_KEY), f"{USER}@{self.address}", command]
 
@@ -116,12 +121,18 @@ def write_inventory() -> None:
     connection = {
         "ansible_user": USER,
         "ansible_ssh_private_key_file": str(SSH_KEY),
-        "ansible_ssh_common_args": " ".join(SSH_OPTIONS),
         "ansible_python_interpreter": "/usr/bin/python3",
         "ansible_pipelining": True,
         "ansible_ssh_timeout": 60,
     }
-    hosts = {name: {"ansible_host": host.address, **connection} for name, host in running().items()}
+    hosts = {
+        name: {
+            "ansible_host": host.address,
+            "ansible_ssh_common_args": " ".join(host.checked_ssh_options),
+            **connection,
+        }
+        for name, host in running().items()
+    }
     inventory_path().write_text(json.dumps({"all": {"hosts": hosts}}, indent=1))
 
 
