@@ -151,9 +151,14 @@ class Survey:
                 "Its accounts may not log in unless gpusec_incident_allow names the servers"
             )
 
+    def _ask_slurm(self, program: str, *arguments: str) -> str:
+        return self.host.output(
+            schedulers.slurm_command(self.host, self.daemons.get("slurmd"), program, *arguments), program
+        )
+
     def _slurm(self) -> None:
         """slurmctld reaches nodes through other nodes, so slurmd's port stays open among them all."""
-        config = pairs(self.host.output(["scontrol", "show", "config"]), "=")
+        config = pairs(self._ask_slurm("scontrol", "show", "config"), "=")
         controllers = [
             re.sub(r".*\((.*)\)", r"\1", value)
             for name, value in config.items()
@@ -164,7 +169,7 @@ class Survey:
             raise Unreadable("scontrol does not show the controller and its ports")
         if not any(map(endpoints.resolve, controllers)):
             raise Unreadable(f"{some(controllers)} has no address")
-        nodes = self.host.output(["sinfo", "--all", "--Node", "--noheader", "--format=%o"]).split()
+        nodes = self._ask_slurm("sinfo", "--all", "--Node", "--noheader", "--format=%o").split()
         # Not every user, or the suspect could submit a job to another node.
         uids = sorted({0, *map(int, re.findall(r"\((\d+)\)", config.get("SlurmUser", "")))})
         shape = {"ports": ports, "is_inbound": True, "has_udp": False, "uids": uids}
