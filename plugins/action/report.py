@@ -133,7 +133,9 @@ class ActionModule(EvidenceAction):
             "problems": problems + undelivered,
             # AWX merges the slices' artifacts by their top keys, and hands them to later jobs as variables. So each run
             # has a key of its own, under no prefix that the policy has.
-            "artifact": {f"gpu_{kind}_summary_{run.id[:8]}": summary},
+            "artifact": {
+                f"gpu_{kind}_summary_{run.id[:8]}": {**summary, "project_sha256": task_vars.get("gpu_project_sha256")}
+            },
         }
         if result["problems"] and not self._task.args.get("defer_failure"):
             return {**result, "failed": True, "msg": " ".join(result["problems"])}

@@ -64,7 +64,7 @@ def test_the_auditors_question_is_one_command_and_its_bundle_verifies(kept, tmp_
     assert done.returncode == 0, done.stdout
     assert "fail ssh.password_auth 1: lax pass ssh.password_auth 1: good" in done.said
     assert "pass ssh.algorithms 2: good, lax" in done.said
-    assert "docker.icc" not in done.said
+    assert "docker.userland_proxy" not in done.said
 
     (packed,) = tmp_path.glob("gpusec-reports/*/gpusec-report-*.zip")
     verify = ("gpusec.hardening.verify", "-e", f"gpusec_verify_bundle={packed} gpusec_bundle_signers={signers}")

@@ -48,7 +48,7 @@ def test_the_others_finish_and_each_cause_is_named(playbook, exit_status):
     done = play(playbook, "all", "--forks=10", ansible_ssh_timeout=5, **LIMITS)
     assert done.status == exit_status, done.output
     assert done.statuses("sound")["host.reachable"] == "pass"
-    assert done.statuses("sound")["docker.icc"] == ("pass" if playbook == "harden" else "fail")
+    assert done.statuses("sound")["docker.userland_proxy"] == ("pass" if playbook == "harden" else "fail")
     for name, _fault, status, cause in FAULTS:
         assert done.statuses(name) == {"host.reachable": status}
         assert cause in done.findings(name)["host.reachable"]["observed"]

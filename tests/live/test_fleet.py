@@ -22,7 +22,7 @@ def test_a_real_slurm_node_is_busy_until_it_is_drained_and_empty(new_node):
 
     node.sh("scancel --user root")
     node.wait_until("sinfo --noheader --format %T | grep -qx drained")
-    assert node.run("harden", "--tags=docker_hardening").statuses(node.name)["docker.icc"] == "pass"
+    assert node.run("harden", "--tags=docker_hardening").statuses(node.name)["docker.userland_proxy"] == "pass"
 
 
 @pytest.mark.parametrize("hosts", ["all", "node1"])
@@ -32,4 +32,4 @@ def test_harden_reports_and_fails_a_host_that_is_down(new_node, hosts):
     done = play("harden", hosts, ansible_ssh_timeout=5)
     assert done.status == 2
     assert done.statuses(down.name) == {"host.reachable": "unknown"}
-    assert done.statuses(up.name).get("docker.icc") == ("pass" if hosts == "all" else None)
+    assert done.statuses(up.name).get("docker.userland_proxy") == ("pass" if hosts == "all" else None)

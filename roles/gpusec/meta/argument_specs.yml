@@ -20,8 +20,9 @@ argument_specs:
         type: list
         elements: str
         description: >-
-          Processes, Docker containers and pods that do not make a host busy, by name or shell pattern.
-          `kind:DaemonSet` stands for every DaemonSet's pod. A list of your own replaces the default.
+          Processes, containers and pods that do not make a host busy, by name or shell pattern. It also takes `user:NAME`,
+          `unit:NAME.service`, `NAMESPACE/POD`, and `kind:DaemonSet` for every DaemonSet's pod. A list of your own replaces
+          the default; vendors' daemons and static pods are never work. See [Busy hosts](../../docs/harden.md#busy-hosts).
       gpusec_report_dir:
         type: path
         description: >-
