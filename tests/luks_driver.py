@@ -94,6 +94,8 @@ after(subprocess.Popen, "wait", after_program)
 after(os, "replace", lambda _old, new: new == hsm.UNANSWERED or step("file", is_counted=False))
 after(content, "write", lambda device, _pieces: device.endswith(".header") or step("write"))
 header.HEADER_SIZE = order.get("header_size", header.HEADER_SIZE)
+if "physical_sector" in order:
+    content.physical_sector = lambda _device: order["physical_sector"]
 if "boot" in order:
     run.host.boot_id = lambda: order["boot"]
 reencryption.ZONE = order.get("zone", reencryption.ZONE)

@@ -5,6 +5,8 @@ import hashlib
 import io
 import itertools
 import json
+import re
+import shlex
 import subprocess
 import tarfile
 from types import SimpleNamespace
@@ -157,6 +159,17 @@ class Machine(Node):
             spared.append(step)
             yield step
 
+    def follow_manual(self, word, name, device, mount=""):
+        """Run the block of docs/keys.md that has that word, in the volume's escrow folder."""
+        blocks = re.findall(r"(?s)```sh\n(.*?)```", (REPOSITORY / "docs/keys.md").read_text())
+        (script,) = (each for each in blocks if word in each)
+        ssh = shlex.join(self.lab.ssh("")[:-1])
+        for example, real in {"/dev/disk/by-id/nvme-A": device, " models": f" {name}", "/srv/models": mount}.items():
+            script = script.replace(example, real)
+        (about,) = self.site.files(name, "current.json")
+        script = f"KEY={self.site.identity}\n{script.replace('ssh gpu1', ssh)}"
+        subprocess.run(["sh", "-c", script], cwd=about.parent, input=b"", check=False)
+
     def opens(self, device, key):
         return not self.attempt(f"cryptsetup open --test-passphrase --key-file - {device}", key.encode()).returncode
 
@@ -208,6 +221,9 @@ class Image:
 
     def rotate(self, order=(), **variables):
         return self.machine.do("rotate", [self.volume], order, **variables)
+
+    def restore_header(self):
+        self.machine.follow_manual("luksHeaderRestore", self.name, self.device)
 
     def opens_unattended(self):
         """By the program that the boot runs."""

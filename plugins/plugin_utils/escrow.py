@@ -12,46 +12,26 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils.files import replace_file, sync_folder
-from ..module_utils.host import Host, Unreadable
-from ..module_utils.luks import blocks
-from . import evidence
+from ..module_utils.host import Host
+from . import evidence, lasting
 from .policy.values import Invalid
 
 SCHEMA_VERSION = 1
 AGE_START = b"age-encryption.org/v1\n"
 MAX_BYTES = 32 << 20
 FORMS = {"uuid": r"[0-9a-fA-F-]{36}", "header_id": r"[0-9a-f]{16}", "recovery_id": r"([0-9a-f]{16})?"}
-# AWX gives each job these variables; ansible-runner, which runs its jobs, sets these in the environment.
-JOB_VARIABLES = ("awx_job_id", "tower_job_id")
-JOB_FOLDERS = ("AWX_PRIVATE_DATA_DIR", "AWX_ISOLATED_DATA_DIR")
-FLEETING = ("overlay", "fuse.fuse-overlayfs", "fuse-overlayfs", "tmpfs", "ramfs")
 
 
 def is_short_lived(policy: Mapping[str, Any], task_vars: Mapping[str, Any]) -> bool:
     if policy["luks_controller"] != "auto":
         return bool(policy["luks_controller"] == "short_lived")
-    return any(name in task_vars for name in JOB_VARIABLES) or any(name in os.environ for name in JOB_FOLDERS)
-
-
-def _why_fleeting(folder: Path, controller: Host) -> str | None:
-    if not folder.is_dir():
-        return "does not exist"
-    job_folders = ["/runner", *filter(None, map(os.environ.get, JOB_FOLDERS))]
-    if any(blocks.is_under(str(folder), os.path.realpath(each)) for each in job_folders):
-        return "is inside the job's own folder"
-    try:
-        mount = blocks.mount_of(blocks.mounts(controller), str(folder))
-    except Unreadable as error:
-        return f"is on storage that cannot be told ({error})"
-    if mount.point == "/":
-        return "is on its own root file system"
-    return f"is on {mount.type}" if mount.type in FLEETING else None
+    return lasting.is_in_a_job(task_vars)
 
 
 def destination(policy: Mapping[str, Any], task_vars: Mapping[str, Any], controller: Host | None = None) -> Path:
     """Raises Invalid unless what is stored there will last."""
     folder = Path(os.path.realpath(os.path.expanduser(policy["luks_escrow_dir"])))
-    if is_short_lived(policy, task_vars) and (cause := _why_fleeting(folder, controller or Host())):
+    if is_short_lived(policy, task_vars) and (cause := lasting.why_fleeting(folder, controller)):
         raise Invalid(
             f"The controller is short-lived and luks_escrow_dir ({folder}) {cause}, so the recovery keys would be lost."
             " Mount lasting storage into the job, and name a folder on it."

@@ -98,7 +98,8 @@ def test_a_root_disk_that_clevis_bound_is_refused_until_the_advice_is_followed(m
     assert clevis_opens(image)
     page = (REPOSITORY / "docs/encryption.md").read_text()
     for command in re.findall(r"(?m)^clevis luks (?:regen|unbind) [^#\n]*", page):
-        machine.shell(command.replace("/dev/nvme0n1p3", image.device), b"y\n")
+        # `unbind` asks at a terminal.
+        machine.shell(f"script -qec '{command.replace('/dev/nvme0n1p3', image.device)}' /dev/null", b"y\n")
         assert clevis_opens(image)
     machine.change_measurements()
     assert not clevis_opens(image)

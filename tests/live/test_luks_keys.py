@@ -45,14 +45,42 @@ def test_a_new_volume_is_aes_256_and_its_escrow_restores_a_destroyed_header(mach
     assert image.make().changes == []
     before = image.content()
     machine.shell(f"dd if=/dev/zero of={image.device} bs=1M count=16 conv=notrunc")
-    restore = (
-        f"cat > /dev/shm/header; cryptsetup luksHeaderRestore -q --header-backup-file /dev/shm/header {image.device}"
-    )
-    machine.shell(restore, machine.site.header(image.name))
+    image.restore_header()
     assert image.content() == before
     assert "unfinished" not in machine.shell(f"cryptsetup luksDump {image.device}")
     # clevis's own tools can use our tokens.
     assert machine.opens(image.device, machine.shell(f"clevis luks pass -d {image.device} -s 30"))
+
+
+@ONE_RELEASE
+def test_the_manuals_restore_of_a_header_destroys_nothing(machine):
+    def is_left_alone():
+        before = image.raw()
+        image.restore_header()
+        return image.raw() == before
+
+    image = made(machine)
+    machine.shell(f"cryptsetup luksAddKey {CHEAP} {image.device}", f"{image.key()}\nnewer\n".encode())
+    assert is_left_alone()
+    machine.shell(f"cp {image.device} /dev/shm/whole; wipefs -aq {image.device}; mkfs.ext4 -q {image.device}")
+    assert is_left_alone()
+    machine.shell(f"mv /dev/shm/whole {image.device}")
+    image.volume["passphrase"] = "newer"
+    assert image.rotate({"kill_after": "repair"}, luks_rotate="volume_key").killed
+    machine.shell(f"dd if=/dev/zero of={image.device} bs=1M count=1 conv=notrunc")
+    assert is_left_alone()
+
+
+@ONE_RELEASE
+def test_a_re_encryption_that_the_site_began_is_finished_by_the_advice(machine):
+    image = made(machine, [])
+    key, data = image.key().encode(), image.content()[1]
+    machine.shell(f"cryptsetup reencrypt -q --init-only {CHEAP} --key-file - {image.device}", key)
+    advice = re.search(r"`(cryptsetup [^`]+)`", image.refusal("rotate"))[1]
+    # cryptsetup cannot tell for itself that an image file is not in use.
+    machine.shell(f"{advice} --force-offline-reencrypt", key)
+    assert "online-reencrypt" not in str(machine.metadata(image.device))
+    assert image.content()[1] == data
 
 
 @ONE_RELEASE
@@ -230,11 +258,16 @@ def test_an_adopted_volume_keeps_its_data_and_every_passphrase(machine):
 
 
 @ONE_RELEASE
-def test_luks1_is_left_as_it_is(machine):
+def test_luks1_is_left_as_it_is_until_it_is_converted(machine):
     image = Image(machine, luks("old", options="--type luks1").replace("--sector-size 4096", ""), passphrase="old")
     assert "LUKS1" in image.make().notes[0]
     image.volume["unlock"] = "tang"
-    assert "cryptsetup convert" in image.refusal()
+    machine.shell(f"echo {image.name} {image.device} none luks,initramfs > /etc/crypttab")
+    assert "do not convert it" in image.refusal()
+    machine.shell("rm /etc/crypttab")
+    machine.shell(re.search(r"`(cryptsetup convert [^`]+)`", image.refusal())[1])
+    image.make()
+    assert image.methods() == ["foreign", "recovery", "tang"]
 
 
 @ONE_RELEASE

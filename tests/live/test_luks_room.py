@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from lukskit import HSM, PIN, Image, converted, key_machine, luks
+from lukskit import HSM, PIN, Image, converted, key_machine, luks, made
 
 SMALL = {"header_size": "16k"}
 # Runs on the host. For each write, each half of it alone and each single block's loss: what a power cut can leave.
@@ -68,7 +68,7 @@ def test_a_converted_volume_gets_a_new_volume_key_and_keeps_every_method(machine
     sealed = {"luks_pkcs11": {**HSM, "pin": PIN}}
     image = Image(machine, converted("first", bits=256), unlock=["tpm2", "tang", "pkcs11"], passphrase="first")
     image.make(**sealed)
-    assert "tpm2 and tang cannot open it until" in image.rotate(luks_rotate="volume_key", luks_pkcs11=HSM).notes[0]
+    assert "tpm2 cannot open it until" in image.rotate(luks_rotate="volume_key", luks_pkcs11=HSM).notes[0]
     assert image.methods() == ["foreign", "pkcs11", "recovery", "tang", "tpm2"]
     # As the remedy of luks.cipher says, it now has AES-256.
     assert len(machine.volume_key(image.device, "first")) == 64
@@ -87,14 +87,15 @@ def test_a_header_with_too_many_passphrases_is_refused_until_the_advice_is_follo
     assert image.content()[1] == data
 
 
-def test_a_token_that_opens_the_volume_proves_no_other_secret(machine):
-    """A container may not use the kernel's keyring, so the token is systemd's, with swtpm."""
-    image = Image(machine, luks("right"), unlock="tang", passphrase="wrong")
-    machine.shell(f"PASSWORD=right systemd-cryptenroll --tpm2-device=swtpm:path=/run/tpm {image.device}")
-    wrapper = '#!/bin/sh\nSYSTEMD_TPM2_DEVICE=swtpm:path=/run/tpm exec /usr/sbin/cryptsetup "$@"\n'
+def test_a_sector_that_a_power_cut_tore_during_re_encryption_is_recovered(machine):
+    """4K sectors on a disk with 512, as release 0.1.0 made them. A limit on the file's size cuts one write short."""
+    image = made(machine)
+    data, disk = image.content()[1], {"physical_sector": 512}
+    limit = f'case "$*" in *--resume-only*) limit="prlimit --fsize={(48 << 20) + 512}";; esac'
+    wrapper = f'#!/bin/sh\n{limit}\nexec $limit /usr/sbin/cryptsetup "$@"\n'
     machine.shell("cat > /usr/local/sbin/cryptsetup; chmod +x /usr/local/sbin/cryptsetup", wrapper.encode())
-    try:
-        assert machine.opens(image.device, "anything")
-        assert "no key at hand" in image.refusal()
-    finally:
-        machine.shell("rm /usr/local/sbin/cryptsetup")
+    stopped = machine.drive("rotate", [image.volume], disk, luks_rotate="volume_key")
+    machine.shell("rm /usr/local/sbin/cryptsetup")
+    assert "stopped part-way" in stopped.refused
+    image.rotate(disk)
+    assert image.content()[1] == data

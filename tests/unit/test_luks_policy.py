@@ -98,7 +98,14 @@ def test_no_secret_stays_in_the_stored_policy():
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [(None, "its own root"), ("tmpfs", "on tmpfs"), ("overlay", "on overlay"), ("nfs4", None)]
+    ("kind", "cause"),
+    [
+        (None, "its own root"),
+        ("tmpfs", "on tmpfs"),
+        ("overlay", "on overlay"),
+        ("ext4", "local file system"),
+        ("nfs4", None),
+    ],
 )
 def test_a_short_lived_controller_needs_lasting_storage(host, tmp_path, kind, cause):
     mounted = f"2 1 0:2 / {tmp_path.resolve()} rw - {kind} source rw\n" if kind else ""

@@ -10,7 +10,7 @@ import re
 import pytest
 from kit import REPOSITORY
 from labkit import said
-from lukskit import HSM, PIN, WITH_PIN_FILE, Machine, Site
+from lukskit import CHEAP, HSM, PIN, WITH_PIN_FILE, Machine, Site
 
 from lab import hosts
 from lab.common import wait_for
@@ -25,6 +25,7 @@ DISKS = {
     "swap": Disk("swap", 64),
     "work": Disk("work", 96, write_limit=8),
     "spare": Disk("spare", 200),
+    "system": Disk("system", 32),
 }
 
 
@@ -170,8 +171,32 @@ def test_harden_makes_each_kind_and_shows_no_secret(vm):
     assert not re.search(r"/dev/(disk|vd|nvme|mapper)", vm.shell("cat /etc/crypttab /etc/fstab"))
 
 
+def test_a_flash_is_refused_for_a_disk_that_systemd_bound_until_the_advice_is_followed(vm):
+    """It is open, and in neither the policy nor crypttab."""
+    device = DISKS["system"].path
+    vm.shell(f"""
+        printf typed | cryptsetup luksFormat -q {CHEAP} {device}; printf typed | cryptsetup open {device} system
+        PASSWORD=typed systemd-cryptenroll --tpm2-device=auto --tpm2-pcrs=7 {device}
+    """)
+    refused = vm.drive("vet_flash", []).refused
+    for cause in ("Volume system: only its systemd-tpm2 binding", "Volume model-store: only its gpusec binding"):
+        assert cause in refused
+    assert "docker" not in refused
+    vm.shell("PASSWORD=typed " + re.search(r"`(systemd-cryptenroll [^`]+)`", refused)[1])
+
+
+def test_a_token_that_opens_a_volume_proves_no_other_secret(vm):
+    device = DISKS["system"].path
+    assert vm.opens(device, "wrong")
+    adopted = {"name": "system", "device": device, "passphrase": "wrong"}
+    assert "no recovery key could be added" in vm.do("keys_only", [adopted], {"check_mode": True}).notes[0]
+
+
 def test_the_boot_survives_tang_being_down_new_measurements_and_a_foreign_signature(vm, tang):
-    vm.run(STEPS, step="before_reboot", __luks_measurements_may_change=True, luks_volumes=[DATASETS, SCRATCH])
+    vm.run(STEPS, step="before_flash", luks_volumes=[MODELS, DATASETS, SCRATCH])
+    # Without its allowance, this one shows what new measurements do.
+    vm.shell(f"cryptsetup luksKillSlot -q {MODELS['device']} 29")
+    vm.do("before_reboot", [DATASETS, SCRATCH])
     assert "stays until" in vm.do("after_reboot", [DATASETS]).notes[0]
     vm.shell(f"{NEW_FIRMWARE} umount /scratch; cryptsetup close scratch; mkfs.ext4 -q {SCRATCH['device']}-part1; sync")
     foreign = image(vm, "scratch").read_bytes()
@@ -200,11 +225,7 @@ def test_the_boot_survives_tang_being_down_new_measurements_and_a_foreign_signat
 
 def test_the_escrowed_key_opens_what_stayed_closed(vm, tang):
     for each in (MODELS, DOCKER, VAULT):
-        (key,) = vm.site.recovery_keys(each["name"])
-        vm.shell(
-            f"cryptsetup open --key-file - {each['device']} {each['name']}; systemctl start {each['mount']}",
-            key.encode(),
-        )
+        vm.follow_manual("cryptsetup open", each["name"], each["device"], each["mount"])
         assert reads_back(vm, each["mount"])
     tang.shell("systemctl start tang7001.socket")
     wipe = re.search(r"wipe: (scratch:\w+)`", vm.drive("apply", [SCRATCH]).refused)[1]
@@ -212,8 +233,22 @@ def test_the_escrowed_key_opens_what_stayed_closed(vm, tang):
     fill(vm, SCRATCH["mount"])
 
 
+def test_the_disk_that_systemd_bound_opens_with_the_new_measurements_and_is_bound_to_them(vm):
+    device = DISKS["system"].path
+    attach = f"/lib/systemd/systemd-cryptsetup attach system {device} none tpm2-device=auto,headless; cryptsetup close system"
+    vm.shell(attach)
+    rebind = re.search(r"systemd-cryptenroll --wipe-slot[^#]+", (REPOSITORY / "docs/encryption.md").read_text())[0]
+    vm.shell("PASSWORD=typed " + rebind.replace("/dev/nvme0n1p3", device))
+    assert [each["tpm2-pcrs"] for each in vm.metadata(device)["tokens"].values()] == [[7]]
+    vm.shell(attach)
+
+
 def test_volumes_are_bound_to_the_new_measurements(vm):
     assert reads_back(vm, DATASETS["mount"])
+    vm.record_firmware("staged", "an earlier boot")
+    vm.do("after_reboot", [DATASETS])
+    assert vm.methods(DATASETS["device"]) == ["pkcs11", "pkcs11", "recovery"]
+    vm.record_firmware("active", "an earlier boot")
     vm.run(STEPS, step="after_reboot", luks_volumes=[DATASETS])
     assert vm.methods(DATASETS["device"]) == ["pkcs11", "recovery"]
 
@@ -232,7 +267,7 @@ def test_volumes_are_bound_to_the_new_measurements(vm):
 
 def test_a_creation_killed_at_each_step_is_finished(vm):
     vm.add_pin_file()
-    steps = vm.do("apply", [WORK], AT_EACH_STEP, **WITH_PIN_FILE).kills
+    steps = vm.do("apply", [WORK], {**AT_EACH_STEP, "header_size": "16k"}, **WITH_PIN_FILE).kills
     assert all(
         any(word in step for step in steps) for word in ("luksFormat", "luksAddKey", "parcel lost", "mkfs", "/ mount")
     )
@@ -245,9 +280,20 @@ def test_a_rotation_killed_at_each_step_goes_on_to_the_re_encryption(vm):
     """A new volume key begins with every step of a rotation of the secrets."""
     (old,) = vm.site.recovery_keys("work")
     vm.old_volume_key = vm.volume_key(WORK["device"], old)
+    # Its header is then too small, and is enlarged while the volume is mounted.
+    padding = json.dumps({"type": "padding", "keyslots": [], "text": "x" * 7000})
+    vm.shell(f"cryptsetup token import {WORK['device']}", padding.encode())
     until = {**AT_EACH_STEP, "until": "/ repair"}
     steps = vm.do("rotate", [WORK], until, luks_rotate="volume_key", **WITH_PIN_FILE).kills
-    for word in ("enrol recovery", "enrol pkcs11", "parcel lost", "luksKillSlot", "/ reencrypt", "/ repair"):
+    for word in (
+        "enlarge the header / write",
+        "enrol recovery",
+        "enrol pkcs11",
+        "parcel lost",
+        "luksKillSlot",
+        "/ reencrypt",
+        "/ repair",
+    ):
         assert any(word in step for step in steps), steps
     assert not vm.opens(WORK["device"], old)
 
@@ -299,7 +345,8 @@ def test_each_kind_has_come_back_from_the_boot(vm):
     tables = dict(line.split(": ") for line in vm.shell("dmsetup table").splitlines())
     without_queues = {name for name, table in tables.items() if "no_read_workqueue no_write_workqueue" in table}
     assert without_queues == {"model-store", "scratch"}
-    assert all("sector_size:4096" in table for table in tables.values())
+    # The disks have physical sectors of 512 bytes, which only a volume that lasts has to heed.
+    assert {name for name, table in tables.items() if "sector_size:4096" in table} == {"scratch", "swap"}
     assert vm.do("apply", [DOCKER, SCRATCH, SWAP]).changes == []
     assert "only the recovery key" in vm.drive("vet", [VAULT]).refused
 

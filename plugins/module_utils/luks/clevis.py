@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ..host import Host
-from .tools import Denied, Failed, call, try_to
+from .tools import Denied, Done, Failed, call, try_to
 
 TPM = "/dev/tpmrm0"
 PARTS = ("protected", "encrypted_key", "iv", "ciphertext", "tag")
@@ -40,9 +40,16 @@ def seal(host: Host, method: str, settings: dict[str, Any], secret: bytes) -> di
     return dict(zip(PARTS, sealed.decode().strip().split(".")))
 
 
+def compact(jwe: dict[str, str]) -> str:
+    return ".".join(jwe.get(part, "") for part in PARTS)
+
+
+def decrypt(host: Host, compact_jwe: str) -> Done:
+    return try_to(host, ["clevis", "decrypt"], compact_jwe.encode(), SECONDS)
+
+
 def unseal(host: Host, method: str, jwe: dict[str, str]) -> bytes:
-    compact = ".".join(jwe.get(part, "") for part in PARTS).encode()
-    done = try_to(host, ["clevis", "decrypt"], compact, SECONDS)
+    done = decrypt(host, compact(jwe))
     if not done.status and done.stdout:
         return done.stdout
     if method == "tpm2" and "policy check failed" in done.complaint:

@@ -7,7 +7,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ..host import Host
@@ -35,13 +35,19 @@ class Way(NamedTuple):
     token: dict[str, Any]
 
 
-def _depends_on_measurements(protected: str) -> bool:
-    """From a JWE's header. Clevis's `sss` pin holds whole JWEs, of which it needs `t`."""
-    about = json.loads(base64.urlsafe_b64decode(protected + "=="))["clevis"]
-    pin, config = about["pin"], about[about["pin"]]
+def _pin_of(jwe: str) -> tuple[str, dict[str, Any]]:
+    """From the first part of a JWE. Clevis's `sss` pin holds whole JWEs, of which it needs `t`."""
+    about = json.loads(base64.urlsafe_b64decode(jwe.split(".")[0] + "=="))["clevis"]
+    return about["pin"], about[about["pin"]]
+
+
+def _opens_without_measurements(jwe: str, works: Callable[[str], bool] = lambda _jwe: True) -> bool:
+    """`works` is asked of each share apart, since the whole would make up for a dead server with a measured share."""
+    pin, config = _pin_of(jwe)
     if pin == "sss":
-        return bool(sum(not _depends_on_measurements(each.split(".")[0]) for each in config["jwe"]) < config["t"])
-    return bool(config.get("pcr_ids") not in (None, "")) if pin == "tpm2" else "tpm" in pin
+        return bool(sum(_opens_without_measurements(each, works) for each in config["jwe"]) >= config["t"])
+    is_unmeasured = config.get("pcr_ids") in (None, "") if pin == "tpm2" else "tpm" not in pin
+    return is_unmeasured and works(jwe)
 
 
 def _way(number: str, token: dict[str, Any]) -> Way | None:
@@ -50,7 +56,7 @@ def _way(number: str, token: dict[str, Any]) -> Way | None:
         is_bound = is_measured(about["method"], about["settings"])
         return None if about["method"] == RECOVERY else Way(OURS, number, is_bound, token)
     if kind == CLEVIS:
-        return Way(kind, number, _depends_on_measurements(token["jwe"]["protected"]), token)
+        return Way(kind, number, not _opens_without_measurements(clevis.compact(token["jwe"])), token)
     if kind == SYSTEMD:
         signed = set(token.get("tpm2_pubkey_pcrs", ())) - {KERNEL_PCR}
         return Way(kind, number, bool(token["tpm2-pcrs"] or signed or token.get("tpm2_pcrlock")), token)
@@ -162,7 +168,10 @@ class Device:
             is_unattended = not way.token.get("tpm2-pin")
             return is_unattended and not try_to(host, ["cryptsetup", "open", "--test-passphrase", *only, device]).status
         with contextlib.suppress(Failed):
-            return opens(host, device, clevis.unseal(host, "", way.token["jwe"]))
+            jwe = way.token["jwe"]
+            return _opens_without_measurements(
+                clevis.compact(jwe), lambda share: not clevis.decrypt(host, share).status
+            ) and opens(host, device, clevis.unseal(host, "", jwe))
         return False
 
     def _fix(self) -> str:

@@ -169,7 +169,8 @@ class Steward:
         self._rotation = record.get("rotation") or {}
         if header.is_reencrypting and self._rotation.get("kind") != VOLUME_KEY:
             raise Refused(
-                "something else began to re-encrypt it: finish that with `cryptsetup reencrypt --resume-only`"
+                "something else began to re-encrypt it. If that has stopped, finish it with"
+                f" `cryptsetup reencrypt --resume-only {header.device}`"
             )
         if not self.request["is_first"] or self._rotation.get("kind") in (kind, VOLUME_KEY):
             return
@@ -185,7 +186,9 @@ class Steward:
     def keep_enrolled_methods(self, with_their_settings: bool) -> None:
         """Only harden adds or drops a method, since only harden changes how the volume is opened at boot."""
         enrolled = {each.method: each.settings for each in reversed(self.header.bindings) if not each.allowed_in}
-        enrolled = {**self._rotation.get("set_aside", {}), **enrolled}
+        enrolled.update(
+            {each: self.wanted[each] for each in self._rotation.get("set_aside", ()) if each in self.wanted}
+        )
         newer = {} if with_their_settings else self.wanted
         self.wanted = {
             RECOVERY: self.wanted[RECOVERY],
@@ -223,7 +226,8 @@ class Steward:
         methods = [each for each in SET_ASIDE_FIRST if each in self.wanted]
         if len(methods) < 2:
             return False
-        set_aside = {**self._rotation.get("set_aside", {}), methods[0]: self.wanted.pop(methods[0])}
+        del self.wanted[methods[0]]
+        set_aside = list(dict.fromkeys([*self._rotation.get("set_aside", ()), methods[0]]))
         self._rotation = {**self._rotation, "set_aside": set_aside}
         return True
 
@@ -244,7 +248,10 @@ class Steward:
             self._plan_allowance(before_flash)
         fewer = ["take a method out of its `unlock` and run harden"] * (len(self.wanted) > 2)
         if slots := ", ".join(map(str, header.foreign_slots)):
-            fewer.insert(0, f"remove one of key slot {slots} with `cryptsetup luksKillSlot {header.device} SLOT`")
+            fewer.insert(
+                0,
+                f"remove a key slot that nothing uses (of {slots}) with `cryptsetup luksKillSlot {header.device} SLOT`",
+            )
         if ALLOWANCE in self.wanted and reencrypts:
             fewer = ["wait until its new firmware is active"]
         need = "a second slot for each key, which re-encryption needs" if reencrypts else "another key slot"
@@ -255,8 +262,6 @@ class Steward:
         """Everything that can be tried without a change to the header."""
         header = self.header
         self._replaced.update(self._rotation.get("replace", ()))
-        for method in self._rotation.get("set_aside", ()) if self._awaits_reencryption() else ():
-            del self.wanted[method]
         self._plan_allowance(before_flash)
         if header.is_reencrypting:
             if self._rotation:

@@ -108,9 +108,8 @@ def _is_stillborn(steward: Steward, label: Label) -> bool:
     return not (header.bindings and steward.keyring.opener())
 
 
-def refuse_if_early(host: Host, volume: dict[str, Any]) -> None:
-    """The initramfs opens these by the site's crypttab line, which ours would replace."""
-    name = volume["name"]
+def _why_early(host: Host, name: str) -> list[str]:
+    """Signs that the boot loader or the initramfs opens it."""
     entry, opened = startup.crypttab_entry(host, name), blocks.mapping(host, name)
     causes = [
         f"has `{each}` in {startup.CRYPTTAB}"
@@ -120,7 +119,12 @@ def refuse_if_early(host: Host, volume: dict[str, Any]) -> None:
     for mount in blocks.mounts(host) if opened else ():
         device = blocks.device_of(host, mount) if mount.point in EARLY_FOLDERS else None
         causes += [f"holds {mount.point}"] * bool(device and blocks.rests_on(host, device, str(opened)))
-    if causes and not is_the_sites(host, volume):
+    return causes
+
+
+def refuse_if_early(host: Host, volume: dict[str, Any]) -> None:
+    """The initramfs opens these by the site's crypttab line, which ours would replace."""
+    if (causes := _why_early(host, volume["name"])) and not is_the_sites(host, volume):
         raise Refused(
             f"it {causes[0]}, so the way in which it is opened is left alone. Take it off the list, or drop its `unlock`"
         )
@@ -196,6 +200,8 @@ def _vet_lasting(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
         _refuse_if_used(host, device)
     if label and label.version != 2:
         mend = f"Close it, back up its header, and run `cryptsetup convert --type luks2 {device}`"
+        if causes := _why_early(host, volume["name"]):
+            mend = f"It {causes[0]}, so do not convert it: the boot loader may not read LUKS2"
         if volume["unlock"]:
             raise Refused(f"it is LUKS1, which cannot hold an unlock method. {mend}")
         run.note("warning", f"volume {volume['name']}", f"it is LUKS1, so it gets no recovery key. {mend}")
