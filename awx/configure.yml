@@ -20,23 +20,29 @@
         image: "{{ site_image }}"
         pull: missing
 
-    - name: Define the project
+    # `gpusec incident` has a copy of its own, so that it waits for no update, and for no git server.
+    - name: Define the projects
       awx.awx.project:
-        name: gpusec
+        name: "{{ item }}"
         organization: "{{ site_organization }}"
         scm_type: git
         scm_url: "{{ site_project_url }}"
         credential: "{{ site_project_credential or omit }}"
-        scm_update_on_launch: true
-        scm_update_cache_timeout: 300
+        scm_update_on_launch: "{{ item == 'gpusec' }}"
+        scm_update_cache_timeout: 0
         default_environment: gpusec
+      loop: [gpusec, gpusec response]
+      register: projects
 
-    - name: Define the inventory
+    # A job takes only the hosts' names from these. AWX never drops a variable of the group `all` by itself.
+    - name: Define the inventories
       awx.awx.inventory:
-        name: gpusec
+        name: "{{ item }}"
         organization: "{{ site_organization }}"
+        variables: {}
+      loop: [gpusec, gpusec response]
 
-    - name: Take the inventory from the project
+    - name: Take the hosts from the project
       awx.awx.inventory_source:
         name: gpusec
         organization: "{{ site_organization }}"
@@ -44,10 +50,13 @@
         source: scm
         source_project: gpusec
         source_path: "{{ site_inventory_path }}"
+        # This leaves group_vars and host_vars unread: an update has no password for Vault.
+        source_vars: {ANSIBLE_VARS_ENABLED: gpusec.hardening.awx_project}
+        execution_environment: gpusec
         overwrite: true
         overwrite_vars: true
         update_on_launch: true
-        update_cache_timeout: 300
+        update_cache_timeout: 0
 
     - name: Define the kind of credential that signs and sends bundles
       awx.awx.credential_type:
@@ -82,23 +91,53 @@
             {% endfor %}
           token: "{{ site_bundle_token }}"
 
+    - name: Let an incident cordon Kubernetes nodes
+      when: site_kubeconfig_file is defined
+      block:
+        - name: Define the kind of credential that holds a kubeconfig
+          awx.awx.credential_type:
+            name: gpusec kubeconfig
+            kind: cloud
+            inputs:
+              fields: [{id: kubeconfig, label: Kubeconfig, type: string, secret: true, multiline: true}]
+              required: [kubeconfig]
+            injectors:
+              file: {template.kubeconfig: !unsafe "{{ kubeconfig }}"}
+              extra_vars: {gpusec_upgrade_kubeconfig: !unsafe "{{ tower.filename.kubeconfig }}"}
+
+        - name: Store the kubeconfig
+          awx.awx.credential:
+            name: gpusec kubeconfig
+            organization: "{{ site_organization }}"
+            credential_type: gpusec kubeconfig
+            inputs:
+              kubeconfig: "{{ lookup('file', site_kubeconfig_file | expanduser) | string }}"
+
     - name: Define the job templates
       awx.awx.job_template:
         name: gpusec {{ item.name }}
         description: "{{ item.description }}"
         organization: "{{ site_organization }}"
-        project: gpusec
-        inventory: gpusec
+        project: "{{ 'gpusec response' if is_urgent else 'gpusec' }}"
+        inventory: "{{ 'gpusec response' if is_urgent else 'gpusec' }}"
+        allow_simultaneous: "{{ is_urgent }}"
+        instance_groups: "{{ site_incident_instance_groups | default(omit) if is_urgent else omit }}"
         playbook: "{{ item.playbook | default(item.name) }}.yml"
         job_tags: "{{ item.tags | default('') }}"
-        extra_vars: {site_records_dir: "{{ site_records_dir }}"}
+        extra_vars:
+          site_records_dir: "{{ site_records_dir }}"
+          site_inventory_path: "{{ site_inventory_path }}"
+          site_every_host: "{{ is_urgent }}"
         execution_environment: gpusec
-        credentials: "{{ site_credentials + ['gpusec evidence'] }}"
+        credentials: "{{ site_credentials + ['gpusec evidence'] + (['gpusec kubeconfig'] if needs_cluster else []) }}"
         forks: "{{ site_forks }}"
         job_slice_count: "{{ item.slices | default(1) }}"
         ask_job_type_on_launch: "{{ item.name in ['harden', 'incident', 'handover'] }}"
         survey_enabled: true
         survey_spec: {name: "", description: "", spec: "{{ item.questions }}"}
+      vars:
+        is_urgent: "{{ item.name == 'incident' }}"
+        needs_cluster: "{{ site_kubeconfig_file is defined and item.name in ['incident', 'recover', 'handover'] }}"
       loop:
         - name: audit
           description: Changes nothing on the hosts, and keeps a signed bundle of evidence.
@@ -136,12 +175,15 @@
       awx.awx.workflow_job_template:
         name: "{{ item.name }}"
         organization: "{{ site_organization }}"
-        survey_enabled: true
-        survey_spec: {name: "", description: "", spec: "{{ item.questions }}"}
+        extra_vars: "{{ item.variables | default(omit) }}"
+        survey_enabled: "{{ 'questions' in item }}"
+        survey_spec: "{{ {'name': '', 'description': '', 'spec': item.questions} if 'questions' in item else omit }}"
       loop:
+        - name: gpusec refresh response
         - name: gpusec audit and report
           questions: ["{{ question_hosts }}", "{{ question_fail_on }}", "{{ question_formats }}"]
         - name: gpusec audit, approve, harden
+          variables: {site_needs_approval: true}
           questions: ["{{ question_named_hosts }}", "{{ question_disruption }}"]
       loop_control:
         label: "{{ item.name }}"
@@ -154,12 +196,19 @@
         organization: "{{ site_organization }}"
         lookup_organization: "{{ site_organization }}"
         identifier: "{{ item.step }}"
-        unified_job_template: "{{ omit if 'approval' in item else 'gpusec ' ~ item.step }}"
+        unified_job_template: "{{ omit if 'approval' in item else item.template | default('gpusec ' ~ item.step) }}"
         approval_node: "{{ item.approval | default(omit) }}"
         always_nodes: "{{ item.always | default([]) }}"
         success_nodes: "{{ item.on_success | default([]) }}"
         failure_nodes: []
       loop:
+        # AWX starts no job from a project whose last update failed. So the other project tries the git server first.
+        - {workflow: gpusec refresh response, step: response}
+        - workflow: gpusec refresh response
+          step: try
+          # By its name, AWX would find the inventory's source too.
+          template: "{{ projects.results[0].id | string }}"
+          on_success: [response]
         - {workflow: gpusec audit and report, step: report}
         - {workflow: gpusec audit and report, step: audit, always: [report]}
         - {workflow: "gpusec audit, approve, harden", step: harden}
@@ -182,3 +231,10 @@
           gpusec_hosts: all
           gpusec_fail_on: high
           gpusec_report_formats: html,json,csv,oscal
+
+    - name: Schedule the refresh of the incident's copy of the project
+      awx.awx.schedule:
+        name: gpusec refresh response
+        organization: "{{ site_organization }}"
+        unified_job_template: gpusec refresh response
+        rrule: DTSTART;TZID=UTC:20260101T000000 RRULE:FREQ=MINUTELY;INTERVAL=15

@@ -18,9 +18,19 @@ dependencies:
     collections:
       - name: collection/gpusec-hardening-0.1.0.tar.gz
         type: file
-  # ssh reaches the hosts, and ssh-keygen signs the bundles.
+  # ssh reaches the hosts, ssh-keygen signs the bundles, and kubectl cordons a node in an incident.
   system:
     - openssh-clients [platform:rpm]
+    - kubectl [platform:rpm]
+
+additional_build_steps:
+  prepend_base:
+    # kubectl supports a cluster that is within one minor version of its own.
+    - ARG KUBERNETES=v1.34
+    - ARG KUBERNETES_RPMS=https://pkgs.k8s.io/core:/stable:/$KUBERNETES/rpm
+    - >-
+      RUN printf '%s\n' '[kubernetes]' name=Kubernetes "baseurl=$KUBERNETES_RPMS/" gpgcheck=1
+      "gpgkey=$KUBERNETES_RPMS/repodata/repomd.xml.key" includepkgs=kubectl > /etc/yum.repos.d/kubernetes.repo
 
 additional_build_files:
   - src: gpusec-hardening-0.1.0.tar.gz

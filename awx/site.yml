@@ -17,6 +17,9 @@ site_earlier_signers: []
 site_bundle_token: ""
 # Lasting storage that AWX mounts into its jobs, for the records of incidents, drills and hand-overs.
 site_records_dir: /srv/gpusec-records
+# Optional: a kubeconfig with which an incident cordons a Kubernetes node, and capacity that is kept free for incidents.
+# site_kubeconfig_file: ~/gpusec-kubeconfig
+# site_incident_instance_groups: [response]
 
 site_slices: 2
 site_forks: 50

@@ -27,13 +27,14 @@ question_formats:
   type: text
   required: true
   default: html,json,csv,oscal
+# It can only be stricter than the inventory, where a host may have `never`.
 question_disruption:
-  question_name: When may a step that can hurt a job be taken?
+  question_name: Put off every step that can hurt a job?
+  question_description: Leave it empty for each host's own gpusec_disruption.
   variable: gpusec_disruption
   type: multiplechoice
-  choices: [when_idle, never]
-  required: true
-  default: when_idle
+  choices: [never]
+  required: false
 question_as_of:
   question_name: As of which day?
   question_description: today, or a day as YYYY-MM-DD.

@@ -13,9 +13,10 @@ from urllib.parse import parse_qsl, urlsplit
 import jinja2
 import yaml
 from evidencekit import TOOLS, LoopbackServer
-from kit import REPOSITORY
+from kit import REPOSITORY, ansible
 
-TEMPLATES = ("job_templates", "workflow_job_templates")
+INVENTORY = "inventories/hospital"
+TEMPLATES = ("job_templates", "workflow_job_templates", "projects", "inventory_sources")
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -30,13 +31,22 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         kind, *rest = url.path.strip("/").split("/")[2:]
+        if rest[1:] == ["survey_spec"]:
+            return self.answer(200, self.server.objects[int(rest[0])].get("survey_spec", {}))
+        if len(rest) == 1:
+            return self.answer(200, self.server.objects[int(rest[0])])
         if rest:
             found = [{"id": each} for each in self.server.objects[int(rest[0])].get(rest[1], ())]
         else:
             found = self.server.find(
                 *(TEMPLATES if kind == "unified_job_templates" else [kind]), **dict(parse_qsl(url.query))
             )
-        self.answer(200, {"count": len(found), "next": None, "results": found})
+        return self.answer(200, {"count": len(found), "next": None, "results": found})
+
+    def do_PATCH(self):
+        changed = self.server.objects[int(self.path.strip("/").split("/")[3])]
+        changed.update(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.answer(200, changed)
 
     def do_POST(self):
         kind, *rest = self.path.strip("/").split("/")[2:]
@@ -81,6 +91,9 @@ class Api(LoopbackServer):
         return self.objects[number]
 
     def find(self, *endpoints, **wanted):
+        if "or__id" in wanted:
+            del wanted["or__name"]
+            wanted["id"] = wanted.pop("or__id")
         return [
             each
             for each in self.objects.values()
@@ -110,35 +123,63 @@ class Api(LoopbackServer):
         return variables
 
 
-def slice_of(inventory, number, count):
+def checkout(folder, site=None):
+    """A site's repository: the files of awx/project, and a worked inventory where awx/site.yml expects one."""
+    shutil.copytree(REPOSITORY / "awx/project", folder)
+    if site:
+        shutil.copytree(REPOSITORY / "inventories" / site, folder / INVENTORY)
+    return folder
+
+
+def _environment(collections, project):
+    paths = {"ANSIBLE_COLLECTIONS_PATH": str(collections), "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
+    # Ansible finds this file by itself, but the lab has named another.
+    paths["ANSIBLE_CONFIG"] = str(project / "ansible.cfg")
+    return {**paths, "ANSIBLE_HOST_KEY_CHECKING": "False"}
+
+
+def update_inventory(api, project, collections):
+    """As AWX does: with no Vault password, and merging the variables of `all` whatever overwrite_vars says."""
+    (source,) = api.find("inventory_sources")
+    stored, path = api.objects[source["inventory"]], project / source["source_path"]
+    environment = {**json.loads(source.get("source_vars", "{}")), **_environment(collections, project)}
+    output = project.parent / "output.json"
+    options = ("--list", "--export", "-i", path, "--output", output, "--playbook-dir", path.parent)
+    done = ansible(project, *options, program="ansible-inventory", env=environment)
+    assert done.returncode == 0, done.stdout
+    stored["content"] = json.loads(output.read_text())
+    merged = {**json.loads(stored.get("variables") or "{}"), **stored["content"]["all"].pop("vars", {})}
+    stored["variables"] = json.dumps(merged)
+
+
+def _script_data(stored, number, count):
     """AWX deals the hosts out in order of name, and gives a slice an inventory of its own hosts alone."""
-    hosts = sorted({host for group in inventory.values() for host in group.get("hosts", ())})[number::count]
-    cut = copy.deepcopy(inventory)
+    cut = copy.deepcopy(stored.get("content", {"all": {}, "_meta": {"hostvars": {}}}))
+    hosts = sorted({host for group in cut.values() for host in group.get("hosts", ())})[number::count]
     for group in (group for group in cut.values() if "hosts" in group):
         group["hosts"] = [host for host in group["hosts"] if host in hosts]
+    cut["_meta"] = {"hostvars": {host: cut["_meta"]["hostvars"].get(host, {}) for host in hosts}}
+    cut["all"]["vars"] = json.loads(stored.get("variables") or "{}")
     return cut
 
 
-def launch(api, template, folder, collections, inventory, variables, *options):
-    """Run one job in a private folder, which is gone afterwards."""
-    shutil.copytree(REPOSITORY / "awx/project", folder / "project")
+def launch(api, template, project, collections, variables, *options, part=(0, 1)):
+    """Run one job in a private folder, which is gone afterwards. `part` is its slice's number, and their count."""
+    folder = project.parent / "job"
+    shutil.copytree(project, folder / "project")
     for name in ("env", "inventory"):
         (folder / name).mkdir()
+    inventory = _script_data(api.objects[template["inventory"]], *part)
     (folder / "inventory/hosts").write_text(f"#!/bin/sh\ncat <<'END'\n{json.dumps(inventory)}\nEND\n")
     (folder / "inventory/hosts").chmod(0o755)
     own = json.loads(template["extra_vars"])
     defaults = {each["variable"]: each["default"] for each in template["survey_spec"]["spec"] if "default" in each}
     (folder / "env/extravars").write_text(
-        yaml.safe_dump({**own, **defaults, **variables, **api.injected(template, folder / "env")})
+        yaml.safe_dump({"awx_job_id": 1, **own, **defaults, **variables, **api.injected(template, folder / "env")})
     )
     tags = [f"--tags={template['job_tags']}"] if template.get("job_tags") else []
     (folder / "env/cmdline").write_text(" ".join([*tags, *options]))
-    environment = {
-        **os.environ,
-        "ANSIBLE_COLLECTIONS_PATH": str(collections),
-        "PYTHONPATH": "",
-        "PYTHONDONTWRITEBYTECODE": "",
-    }
+    environment = {**os.environ, **_environment(collections, folder / "project")}
     command = [TOOLS / "bin/ansible-runner", "run", folder, "--playbook", template["playbook"], "--ident", "job"]
     done = subprocess.run(command, input="", capture_output=True, text=True, env=environment, check=False)
     events = [path.read_text() for path in Path(folder, "artifacts/job/job_events").glob("*.json")]

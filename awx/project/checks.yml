@@ -1,11 +1,10 @@
 ---
-- name: Refuse to write records that would vanish with the job
+- name: Check the job
   hosts: localhost
   gather_facts: false
   tags: [always]
   tasks:
-    - name: Look for the mounted folder
-      ansible.builtin.assert:
-        that: site_records_dir is directory
-        fail_msg: "{{ site_records_dir }} is not in this job. Mount lasting storage there, or correct site_records_dir."
-        quiet: true
+    - name: Require the policy of this commit, an approval of that, and a lasting place for records
+      gpusec.hardening.awx_job:
+        records: "{{ site_records_dir if site_keeps_records | default(false) else '' }}"
+        approved: "{{ site_needs_approval | default(false) | bool }}"

@@ -1,6 +1,8 @@
 ---
-- name: Require a place for the records
-  ansible.builtin.import_playbook: records.yml
+- name: Check the job
+  ansible.builtin.import_playbook: checks.yml
+  vars:
+    site_keeps_records: true
 
 - name: Hand over
   ansible.builtin.import_playbook: gpusec.hardening.handover

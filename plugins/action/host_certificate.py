@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils.tls.handshake import canonical
-from ..plugin_utils import certificates
+from ..plugin_utils import certificates, host_keys
 from ..plugin_utils.action import PolicyAction
 from ..plugin_utils.policy import roles
 from ..plugin_utils.policy.tls import is_host_name
@@ -36,6 +36,8 @@ class ActionModule(PolicyAction):
             return {"settled": settled}
 
         sign = certificates.signer(policy)
+        if sign:
+            host_keys.require_checked(self._connection, task_vars, "a certificate")
         result: dict[str, Any] = self._execute_module(
             module_args={**wanted, "can_sign": bool(sign)}, task_vars=task_vars
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..module_utils.host import Host, Unreadable
 from ..module_utils.images import database, state
-from ..plugin_utils import certificates, standalone
+from ..plugin_utils import certificates, host_keys, standalone
 from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.collection import ROOT
 from ..plugin_utils.policy.values import Invalid
@@ -93,6 +93,8 @@ class ActionModule(PolicyAction):
         policy = self.policy(task_vars, only_role="image_scan", with_secrets=True)
 
         def ask(request: dict[str, Any] | None) -> dict[str, Any]:
+            if policy["image_scan_server_token"]:
+                host_keys.require_checked(self._connection, task_vars, "image_scan_server_token")
             arguments = {
                 "request": json.dumps(request),
                 "token": policy["image_scan_server_token"],

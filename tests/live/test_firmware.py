@@ -105,9 +105,10 @@ def test_fwupd_updates_its_test_device_once_the_host_is_idle(rig):
 
 
 def test_a_flash_that_outlasts_its_run_stays_flashing_until_fwupd_has_ended_it(rig):
-    rig.restart_fwupd("WriteDelay=30000")
+    rig.restart_fwupd("\n".join(f"{step}Delay=10000" for step in ("Decompress", "Write", "Verify")))
     update = rig.update(CABINET)
-    assert "Leave the power on, and run harden" in said(rig.role(update, gpu_firmware_timeout=2))
+    first = said(rig.role(update, gpu_firmware_timeout=2))
+    assert "Leave the power on, and run harden" in first, first
     assert "had not ended" in said(rig.role(update, gpu_firmware_timeout=2, gpu_firmware_reflash=True))
     assert rig.states() == {"webcam": "flashing"}
     assert rig.role(update, entry="main").status == 0

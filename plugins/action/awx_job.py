@@ -1,0 +1,35 @@
+"""What must hold before a job of AWX touches a host."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..plugin_utils import awx_project, lasting, publish
+from ..plugin_utils.action import PolicyAction
+
+
+def _problem(args: dict[str, Any], task_vars: dict[str, Any]) -> str | None:
+    if awx_project.PROBLEM in task_vars:
+        return f"The project's inventory {task_vars[awx_project.PROBLEM]}. Correct it in git, or site_inventory_path."
+    if awx_project.DIGEST not in task_vars:
+        return (
+            "This job would take its policy from AWX's copy of the inventory, and not from git. Put the ansible.cfg of "
+            "awx/project at the root of the project, and apply awx/configure.yml again."
+        )
+    if args.get("records") and (cause := lasting.why_fleeting(Path(args["records"]))):
+        return f"site_records_dir ({args['records']}) {cause}. Mount lasting storage there, or name another folder."
+    if args.get("approved") and (
+        cause := awx_project.why_not_approved(task_vars, publish.earlier_summaries(task_vars))
+    ):
+        return f"{cause} Launch the workflow again."
+    return None
+
+
+class ActionModule(PolicyAction):
+    _requires_connection = False
+    _VALID_ARGS = frozenset(("records", "approved"))
+
+    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        problem = _problem(self._task.args, task_vars)
+        return {"failed": True, "msg": problem} if problem else {}
