@@ -128,6 +128,7 @@
           site_records_dir: "{{ site_records_dir }}"
           site_inventory_path: "{{ site_inventory_path }}"
           site_every_host: "{{ is_urgent }}"
+          site_is_sliced: "{{ item.slices | default(1) | int > 1 }}"
         execution_environment: gpusec
         credentials: "{{ site_credentials + ['gpusec evidence'] + (['gpusec kubeconfig'] if needs_cluster else []) }}"
         forks: "{{ site_forks }}"

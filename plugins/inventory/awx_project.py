@@ -74,7 +74,7 @@ class InventoryModule(BaseInventoryPlugin):
         given = load_extra_vars(loader)
         if "site_inventory_path" not in given:
             raise AnsibleParserError("This is no job of gpusec's templates.")
-        root = Path.cwd()
+        root, found = Path.cwd(), None
         source = root / given["site_inventory_path"]
         # An error would make Ansible go on to the next plugin, which would read AWX's copy.
         try:
@@ -88,4 +88,5 @@ class InventoryModule(BaseInventoryPlugin):
                 inventory.set_variable("all", key, value)
             _copy(found, inventory, names)
         folder = source if source.is_dir() else source.parent
-        awx_project.LOADED[os.path.dirname(path)] = awx_project.Loaded(str(folder), variables)
+        whole = found if given.get("site_is_sliced") else None
+        awx_project.LOADED[os.path.dirname(path)] = awx_project.Loaded(str(folder), variables, whole)

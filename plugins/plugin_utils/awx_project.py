@@ -20,10 +20,21 @@ class Loaded(NamedTuple):
     # Where the checkout has group_vars and host_vars.
     folder: str
     variables: dict[str, str]
+    # The inventory's manager, with every host, if the job is a slice of them.
+    whole: Any = None
 
 
 # From the inventory plugin to the vars plugin, by the folder of the inventory that AWX wrote.
 LOADED: dict[str, Loaded] = {}
+
+
+def is_in_some_slice(pattern: Any) -> bool:
+    """A slice that has none of a pattern's hosts has nothing to do, which is no mistake."""
+    return any(each.whole.get_hosts(pattern, ignore_limits=True) for each in LOADED.values() if each.whole)
+
+
+def groups_of_all_slices(groups: Mapping[str, list[str]]) -> Mapping[str, list[str]]:
+    return next((each.whole.get_groups_dict() for each in LOADED.values() if each.whole), groups)
 
 
 @functools.cache

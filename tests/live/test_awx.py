@@ -149,7 +149,7 @@ def to_the_lab(machines, tmp_path):
 
 def findings_in(api, content, tmp_path):
     (tmp_path / "bundle.zip").write_bytes(content)
-    assert bundle.verify(tmp_path / "bundle.zip", api.signers) == "awx"
+    assert bundle.verify(tmp_path / "bundle.zip", bundle.signers_in(api.signers)) == "awx"
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         assert not any(b"PLANTED" in archive.read(name) for name in archive.namelist())
         for name in (name for name in archive.namelist() if name.startswith("evidence/")):
@@ -339,6 +339,12 @@ def test_a_job_never_falls_back_on_awxs_copy_of_the_inventory(site, path, text, 
     (site.project / path).write_text(text)
     job = site.run("audit", {"gpusec_hosts": "none-of-them"})
     assert (job.rc, cause in job.said, "Audit GPU hosts" in job.said) == (2, True, False), job.said
+
+
+def test_a_slice_with_none_of_the_hosts_succeeds_unless_no_slice_has_any(site):
+    site.load()
+    assert site.run("audit", {"gpusec_hosts": "a"}, part=(1, 2)).rc == 0
+    assert "No host was run on" in site.run("audit", {"gpusec_hosts": "c"}, part=(1, 2)).said
 
 
 def test_a_vault_file_is_opened_by_the_job_and_never_by_awx(api, site, tmp_path):
