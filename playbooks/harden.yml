@@ -76,7 +76,7 @@
                 rolespec_validate: false
               tags: [rocm_stack]
 
-            - name: Stage GPU firmware
+            - name: Check the GPU firmware
               ansible.builtin.import_role:
                 name: gpusec.hardening.gpu_firmware
                 rolespec_validate: false

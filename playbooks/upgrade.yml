@@ -13,9 +13,18 @@
         state: started
         batch: "{{ gpusec_upgrade_batch | default(1, true) }}"
       run_once: true
+      register: __gpusec_upgrade_start
+
+    # On localhost, since the next play's `hosts` can read no other host's variables by a fixed name.
+    - name: Put the canaries of earlier runs first # noqa: run-once[task]
+      ansible.builtin.set_fact:
+        __gpusec_upgrade_order: "{{ __gpusec_upgrade_start.order }}"
+      delegate_to: localhost
+      delegate_facts: true
+      run_once: true
 
 - name: Upgrade GPU hosts
-  hosts: "{{ gpusec_hosts | default([]) }}"
+  hosts: "{{ hostvars['localhost']['__gpusec_upgrade_order'] | default(gpusec_hosts | default([]), true) }}"
   gather_facts: false
   become: true
   # A canary is done before the rest of its batch begins only while hosts keep in step.

@@ -44,10 +44,11 @@ class Cluster:
         made = {"apiVersion": version, "kind": kind, "metadata": {"name": name, **(about or {})}, **fields}
         self.kubectl("create --filename=-", stdin=json.dumps(made))
 
-    def add_pod(self, name, node, owner=None, app="other"):
+    def add_pod(self, name, node, owner=None, app="other", annotations=None, **more):
         owners = [{"apiVersion": "apps/v1", "kind": owner, "name": "x", "uid": "1", "controller": True}] * bool(owner)
         spec = {"nodeName": node, "terminationGracePeriodSeconds": 0, "containers": [{"name": "c", "image": "none"}]}
-        self.create("v1", "Pod", name, {"ownerReferences": owners, "labels": {"app": app}}, spec=spec)
+        about = {"ownerReferences": owners, "labels": {"app": app}, "annotations": annotations}
+        self.create("v1", "Pod", name, about, spec={**spec, **more})
         self.set_phase(name, "Running")
 
     def set_phase(self, name, phase):

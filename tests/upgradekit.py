@@ -24,6 +24,57 @@ SlurmdParameters=config_overrides
 NodeName=gpu7 NodeHostname={name} NodeAddr=127.0.0.1 CPUs=1
 PartitionName=all Nodes=gpu7 Default=YES State=UP
 """
+# A scheduler whose state is one file.
+SITE = {
+    "gpusec_upgrade_drain_command": 'echo "$GPUSEC_REASON" > /etc/drained',
+    "gpusec_upgrade_reason_command": "cat /etc/drained 2>/dev/null; true",
+    "gpusec_upgrade_idle_command": "test ! -e /etc/site-job",
+    "gpusec_upgrade_resume_command": "rm /etc/drained",
+    "gpusec_upgrade_verify_command": "while [ -e /etc/slow ]; do sleep 0.2; done; test ! -e /etc/broken",
+}
+ICC = {"docker_hardening_restrict_icc": True}
+# Stands in for `nvidia-ctk cdi generate`, which needs a real driver. Like it, it names a library by the loaded version.
+NVIDIA_CTK = """#!/bin/sh
+test -e /etc/ctk-broken && { echo 'failed to initialize NVML' >&2; exit 1; }
+name=0
+for word; do case $word in
+    --output=*) mkdir -p "$(dirname "${word#*=}")"; exec > "${word#*=}";;
+    --device-name-strategy=type-index) name=gpu0;;
+esac; done
+library=$(ls /usr/lib/libcuda.so.* | tail -n 1)
+cat <<EOF
+---
+cdiVersion: 0.5.0
+containerEdits:
+  mounts:
+  - containerPath: $library
+    hostPath: $library
+    options: [ro, bind]
+devices:
+- containerEdits: {deviceNodes: [{path: /dev/nvidia0}]}
+  name: "$name"
+- containerEdits: {deviceNodes: [{path: /dev/nvidia0}]}
+  name: all
+kind: nvidia.com/gpu
+EOF
+"""
+
+
+def defer_docker(*nodes):
+    """Leave a restart of dockerd for `upgrade` to make."""
+    names = ",".join(node.name for node in nodes)
+    done = plays.play("harden", names, "--tags=docker_hardening", gpusec_disruption="never", **ICC)
+    assert done.statuses(nodes[0].name)["docker.icc"] == "pending"
+
+
+def generate_cdi(node, version):
+    node.write("/usr/bin/nvidia-ctk", NVIDIA_CTK)
+    node.sh(f"chmod +x /usr/bin/nvidia-ctk; touch /usr/lib/libcuda.so.{version}")
+    node.sh("nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml --device-name-strategy=type-index")
+
+
+def states(done):
+    return [outcome for outcome, _detail in outcomes(done).values()]
 
 
 def start_slurm(node):

@@ -5,16 +5,22 @@ from __future__ import annotations
 import atexit
 import json
 import multiprocessing
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 from ansible.utils.display import Display
+from ansible.utils.vars import load_extra_vars
 
 from ..module_utils.files import replace_file
+from ..module_utils.host import Unreadable
+from ..plugin_utils import lasting
 from ..plugin_utils.action import PolicyAction
 from ..plugin_utils.policy.values import Invalid
 from ..plugin_utils.upgrade import summary
 from ..plugin_utils.upgrade.ledger import FAILURES, of_this_run
+from ..plugin_utils.upgrade.memory import Memory, default_folder
 
 
 # Once Ansible has lost a whole batch it runs no further task, not even of a later play. It imports an action before it
@@ -30,14 +36,49 @@ class ActionModule(PolicyAction):
     _requires_connection = False
     _VALID_ARGS = frozenset(("state", "batch"))
 
+    def _memory(self, named: str, task_vars: dict[str, Any]) -> Memory:
+        mend = "Set gpusec_upgrade_state_dir to a folder on the controller that is writable, and outlasts the run."
+        is_a_job = lasting.is_in_a_job(task_vars)
+        if is_a_job and not named:
+            raise Invalid(f"AWX throws a job's own folders away, so the next job would forget a lost canary. {mend}")
+        folder = Path(named).expanduser() if named else default_folder()
+        nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+        if not folder.is_absolute() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise Invalid(f"upgrade remembers its canaries in {folder}, which is no writable, absolute path. {mend}")
+        if is_a_job and (cause := lasting.why_fleeting(nearest)):
+            raise Invalid(f"The next job would forget a lost canary, since {nearest} {cause}. {mend}")
+        return Memory(folder)
+
+    def _open_ledger(self, task_vars: dict[str, Any]) -> list[str]:
+        """Gives the hosts with those first that an earlier run left on trial, or none if there are no such."""
+        policy = self.policy(task_vars, only_role="gpusec_upgrade")
+        memory, dismissed = (
+            self._memory(policy["gpusec_upgrade_state_dir"], task_vars),
+            policy["gpusec_upgrade_dismiss"],
+        )
+        if dismissed and "gpusec_upgrade_dismiss" not in load_extra_vars(self._loader):
+            raise Invalid("gpusec_upgrade_dismiss would hold for later runs too. Remove it, and pass it with -e.")
+        try:
+            on_trial = {trial.host for trial in memory.trials()}
+        except Unreadable as error:
+            raise Invalid(f"{error}.") from error
+        for name in dismissed:
+            if name not in on_trial:
+                self._display.warning(f"gpusec_upgrade_dismiss names {name}, which {memory.folder} has no record of.")
+            elif not self._task.check_mode:
+                memory.end(name)
+        hosts = [str(name) for name in task_vars["ansible_play_hosts_all"]]
+        of_this_run().start(hosts, memory.folder, dismissed)
+        first = on_trial.intersection(hosts).difference(dismissed)
+        return sorted(hosts, key=lambda name: name not in first) if first else []
+
     def _start(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         if "gpusec_hosts" not in task_vars:
             raise Invalid("upgrade reboots hosts, so name them: -e gpusec_hosts=PATTERN.")
         batch = str(self._task.args["batch"])
         if not re.fullmatch(r"[1-9][0-9]{0,5}%?", batch):
             raise Invalid(f"gpusec_upgrade_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}.")
-        of_this_run().start(task_vars["ansible_play_hosts_all"])
-        return {}
+        return {"order": self._open_ledger(task_vars)}
 
     def _sum_up(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         ledger = of_this_run()

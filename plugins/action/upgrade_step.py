@@ -32,6 +32,10 @@ class ActionModule(PolicyAction):
         policy = self.policy(self._variables)
         return plan.pending(self._call("observe", observation.arguments(policy)).get("probes"), policy)
 
+    def bundles(self) -> dict[str, str]:
+        updates = self.policy(self._variables, only_role="gpu_firmware")["gpu_firmware_updates"]
+        return {each["name"]: f"the firmware {each['name']} ({each['sha256'][:16]})" for each in updates}
+
     def reboot(self, seconds: int) -> None:
         task = self._task.copy()
         task.action, task.args = (
@@ -61,7 +65,7 @@ class ActionModule(PolicyAction):
         steps = Steps(ledger, policy, task_vars, self, self._task.check_mode)
         try:
             result: dict[str, Any] = getattr(steps, self._task.args["step"])()
-        except (StepFailed, Unreadable, ValueError) as error:
+        except (StepFailed, Unreadable, ValueError, OSError) as error:
             # Now, since the node's rescue waits until the rest of its batch is through.
             ledger.stop()
             return {"failed": True, "go": False, "msg": str(error)}

@@ -13,6 +13,7 @@ from ansible.module_utils.basic import AnsibleModule
 from . import deferred, quick_start  # noqa: F401 pylint: disable=unused-import
 from .busy import running_work
 from .files import make_folder, replace_file
+from .flashing import flashes
 from .host import Host, Unreadable
 from .integrity import ledger
 from .text import some
@@ -120,7 +121,11 @@ class Enforcement:
         return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=is_drained)
 
     def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
-        work = [] if self.disruption == "always" else self.work(only_gpu_containers)
+        if self.disruption != "always":
+            work = self.work(only_gpu_containers)
+        else:
+            # Jobs are the site's to sacrifice. A device whose flash is cut off may never start again.
+            work = [] if only_gpu_containers else flashes(self.host)
         if work:
             self.defer(step, f"{BUSY}: {some(work, 3)}", checks)
         return not work

@@ -18,6 +18,7 @@ options:
   mig: {description: See C(gpu_isolation_mig)., type: str, required: true}
   compute_mode: {description: See C(gpu_isolation_compute_mode)., type: str, required: true}
   amd_process_isolation: {description: See C(gpu_isolation_amd_process_isolation)., type: bool, required: true}
+  defaulted: {description: The settings that the site has not set. The action plugin fills it in., type: list, elements: str, default: []}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -51,6 +52,7 @@ ARGUMENTS = {
     "mig": {"type": "str", "required": True},
     "compute_mode": {"type": "str", "required": True},
     "amd_process_isolation": {"type": "bool", "required": True},
+    "defaulted": {"type": "list", "elements": "str", "default": []},
 }
 
 

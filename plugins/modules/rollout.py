@@ -24,5 +24,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+order: {description: "The hosts, if some must go first.", returned: when it has started, type: list, elements: str}
 file: {description: The file with each host's outcome., returned: when it has ended well, type: str}
 """

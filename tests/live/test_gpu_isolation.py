@@ -1,6 +1,7 @@
 import json
 
-from labkit import changed
+from labkit import changed, said
+from upgradekit import generate_cdi
 
 ONLY_GPUS = "--tags=gpu_isolation"
 ISOLATION = "/sys/bus/pci/devices/0000:c1:00.0/enforce_isolation"
@@ -22,9 +23,28 @@ def test_gpu_modes_wait_for_an_idle_host_and_outlast_a_reboot(new_node):
     assert modes(node.run("harden", ONLY_GPUS)) == ["pending", "pending"]
     assert "<compute_mode>Default" in node.sh("nvidia-smi -q -x")
     node.sh("systemctl stop job")
+    generate_cdi(node, "1")
+    node.sh("echo '# from before MIG' >> /etc/cdi/nvidia.yaml")
     assert modes(node.run("harden", ONLY_GPUS)) == ["pass", "pass"]
+    assert node.sh("grep -rl 'before MIG' /etc/cdi /var/lib/gpusec") == "/var/lib/gpusec/cdi/nvidia.yaml"
     node.lab.reboot()
     assert modes(node.run("audit")) == ["pass", "pass"]
+
+
+def test_strict_leaves_the_sites_own_gpu_settings_alone_until_it_is_told(new_node):
+    node = new_node(gpu="h100")
+    node.sh("groupadd --gid 4000 vision && useradd --groups vision student")
+    options = "NVreg_DeviceFileGID=4000 NVreg_DeviceFileMode=0660 NVreg_RestrictProfilingToAdminUsers=0"
+    node.write("/etc/modprobe.d/site.conf", f"options nvidia {options}\n")
+    node.lab.reboot()
+    done = node.run("harden", ONLY_GPUS, gpusec_profile="strict")
+    assert "left out: close the GPU devices: the site gives the GPUs to the group vision" in said(done)
+    assert "left out: keep profiling for admins: /etc/modprobe.d/site.conf sets" in said(done)
+    assert node.can_open("student", "/dev/nvidia0")
+    assert node.sh("modprobe --showconfig | grep '^options nvidia '") == f"options nvidia {options}"
+
+    node.run("harden", ONLY_GPUS, gpusec_profile="strict", gpu_isolation_restrict_devices=True)
+    assert not node.can_open("student", "/dev/nvidia0")
 
 
 def test_ecc_is_pending_until_a_reboot(new_node):

@@ -1,28 +1,13 @@
 """The roll-out: canaries, stops, deadlines and a site's own scheduler, whose state is one file."""
 
 import pytest
+import upgradekit
 from labkit import said
-from upgradekit import Upgrade, boot_id, outcomes, powered
+from upgradekit import Upgrade, boot_id, defer_docker, outcomes, powered, states
 
 from lab.plays import play
 
-SITE = {
-    "gpusec_upgrade_drain_command": 'echo "$GPUSEC_REASON" > /etc/drained',
-    "gpusec_upgrade_reason_command": "cat /etc/drained 2>/dev/null; true",
-    "gpusec_upgrade_idle_command": "test ! -e /etc/site-job",
-    "gpusec_upgrade_resume_command": "rm /etc/drained",
-    "gpusec_upgrade_verify_command": "while [ -e /etc/slow ]; do sleep 0.2; done; test ! -e /etc/broken",
-}
-
-
-def defer_docker(*nodes):
-    """Leave a restart of dockerd for `upgrade` to make."""
-    done = play("harden", ",".join(node.name for node in nodes), "--tags=docker_hardening", gpusec_disruption="never")
-    assert done.statuses(nodes[0].name)["docker.icc"] == "pending"
-
-
-def states(done):
-    return [outcome for outcome, _detail in outcomes(done).values()]
+SITE = {**upgradekit.SITE, **upgradekit.ICC}
 
 
 def test_a_failed_canary_stops_its_batch_and_a_second_run_finishes(new_node):
@@ -64,12 +49,21 @@ def test_a_failed_canary_stops_its_batch_and_a_second_run_finishes(new_node):
     assert last.sh("docker inspect --format '{{.State.Pid}}' job") == job
 
 
-def test_a_node_that_does_not_come_back_stops_the_roll_out(new_node):
+def test_a_node_that_does_not_come_back_stops_this_roll_out_and_the_next(new_node):
     lost, other = new_node(), new_node()
     defer_docker(lost, other)
-    done = play("upgrade", "all", gpusec_upgrade_reboot_timeout=3, ansible_ssh_timeout=10, **SITE)
+    boot, impatient = boot_id(other), {"gpusec_upgrade_reboot_timeout": 3, "ansible_ssh_timeout": 10, **SITE}
+    done = play("upgrade", "all", **impatient)
     assert (done.status, states(done)) == (2, ["failed", "not_started"]), done.output
-    assert not other.can("test -e /etc/drained")
+
+    done = play("upgrade", "all", f"--limit={other.name}", **impatient)
+    assert (done.status, states(done)) == (2, ["not_started"]), done.output
+    assert (boot_id(other), other.can("test -e /etc/drained")) == (boot, False)
+    objection = outcomes(done)[other.name][1]
+    assert objection.startswith(f"{lost.name} was given the deferred steps of docker_hardening")
+
+    with powered(other):
+        assert states(other.run("upgrade", *objection.split()[-2:], **SITE)) == ["upgraded"]
 
 
 def test_a_health_check_that_takes_the_drain_over_stops_the_roll_out(new_node):

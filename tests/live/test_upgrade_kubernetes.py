@@ -7,7 +7,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils import schedulers
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Host, Unreadable
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.upgrade.kubernetes import KubernetesNode
 from kubekit import needs_kubernetes
-from upgradekit import Upgrade, boot_id, outcomes, powered
+from upgradekit import ICC, Upgrade, boot_id, defer_docker, outcomes, powered
 
 from lab.common import CONTROLLER, wait_for
 
@@ -16,13 +16,14 @@ pytestmark = needs_kubernetes
 
 def test_an_upgrade_waits_for_the_job_and_honours_the_budget(cluster, new_node):
     node, drain = new_node(), cluster.node("gpu1")
-    node.run("harden", "--tags=docker_hardening", gpusec_disruption="never")
+    defer_docker(node)
     for name, owner in {"train": "Job", "serve": "ReplicaSet", "cache": "ReplicaSet", "plugin": "DaemonSet"}.items():
         cluster.add_pod(name, "gpu1", owner, app=name)
     cluster.kubectl("create poddisruptionbudget serve --selector=app=serve --min-available=1")
     healthy = "get poddisruptionbudget serve --output=jsonpath={.status.currentHealthy}"
     wait_for(lambda: cluster.kubectl(healthy) == "1", "the disruption controller", 120)
     variables = {"gpusec_upgrade_kubeconfig": cluster.kubeconfig("upgrader"), "gpusec_upgrade_kubernetes_node": "gpu1"}
+    variables.update(ICC)
     boot = boot_id(node)
     cluster.report_ready("gpu1", boot, 8)
 
@@ -47,6 +48,67 @@ def test_an_upgrade_waits_for_the_job_and_honours_the_budget(cluster, new_node):
     assert outcomes(done)[node.name][0] == "upgraded", done.output
     assert (cluster.pods("gpu1"), cluster.is_cordoned("gpu1")) == (["plugin", "train"], False)
     assert boot_id(node) != boot
+
+
+def wanting(resource):
+    return {"containers": [{"name": "c", "image": "none", "resources": {"limits": {resource: 8}}}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "spec"),
+    [
+        ("nvidia", wanting("nvidia.com/gpu")),
+        ("mig", wanting("nvidia.com/mig-1g.10gb")),
+        ("amd", wanting("amd.com/gpu")),
+        ("shared", wanting("volcano.sh/vgpu-number")),
+        ("claim", {"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}),
+        ("path", {"volumes": [{"name": "kfd", "hostPath": {"path": "/dev/kfd"}}]}),
+        (
+            "env",
+            {"containers": [{"name": "c", "image": "x", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "0"}]}]},
+        ),
+    ],
+)
+def test_a_deployments_pod_that_uses_a_gpu_is_waited_for_and_keeps_the_services(cluster, name, spec):
+    node = cluster.node(name)
+    cluster.add_pod(f"{name}-notebook", name, "ReplicaSet", **spec)
+    cluster.add_pod(f"{name}-web", name, "ReplicaSet")
+    node.drain()
+    assert node.work(may_evict=True) == [f"pod default/{name}-notebook is running"]
+    assert cluster.pods(name) == [f"{name}-notebook", f"{name}-web"]
+
+
+def test_a_gpu_pod_is_evicted_within_its_budget(cluster):
+    node = cluster.node("gpu7", user="admin")
+    cluster.add_pod("infer", "gpu7", "ReplicaSet", app="infer", **wanting("nvidia.com/gpu"))
+    cluster.add_pod("infer-elsewhere", "gpu8", "ReplicaSet", app="infer")
+    cluster.kubectl("create poddisruptionbudget other --selector=app=absent --min-available=1")
+    node.drain()
+    assert node.work(may_evict=True) == ["pod default/infer is running"]
+    cluster.kubectl("create poddisruptionbudget infer --min-available=1 --selector", "app in (infer)")
+    wait_for(lambda: not node.work(may_evict=True), "the eviction", 120)
+    assert cluster.pods("gpu7") == []
+
+
+def test_a_pod_that_tolerates_the_cordon_is_evicted_once(cluster):
+    node, tolerant = cluster.node("gpu9"), {"tolerations": [{"operator": "Exists"}]}
+    cluster.add_pod("operator-a", "gpu9", "ReplicaSet", **tolerant)
+    node.drain()
+    assert node.work(may_evict=True) == ["pod default/operator-a is ending"]
+    cluster.add_pod("operator-b", "gpu9", "ReplicaSet", **tolerant)
+    assert node.work(may_evict=True) == []
+    assert (cluster.pods("gpu9"), node.returned) == (["operator-b"], ["default/operator-b"])
+    cluster.add_pod("late-job", "gpu9", "Job", **tolerant)
+    assert node.work(may_evict=True) == ["pod default/late-job is running"]
+
+
+def test_a_static_pod_is_work_only_if_it_requests_a_gpu(cluster):
+    node, mirror = cluster.node("gpu10"), {"kubernetes.io/config.mirror": "1"}
+    cluster.add_pod("nginx-proxy", "gpu10", annotations=mirror)
+    node.drain()
+    assert node.work(may_evict=True) == []
+    cluster.add_pod("static-trainer", "gpu10", annotations=mirror, **wanting("nvidia.com/gpu"))
+    assert node.work(may_evict=True) == ["pod default/static-trainer is running"]
 
 
 def test_a_node_that_was_cordoned_stays_so(cluster):

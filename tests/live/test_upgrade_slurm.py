@@ -3,7 +3,7 @@
 import pytest
 from labkit import Node, said
 from stackkit import NEW, OLD, offer_nvidia
-from upgradekit import Upgrade, boot_id, outcomes, powered, start_slurm
+from upgradekit import Upgrade, boot_id, generate_cdi, outcomes, powered, start_slurm
 
 from lab import hosts
 
@@ -41,8 +41,22 @@ def test_a_version_that_cannot_be_installed_drains_nothing(node):
     assert slurm_says(node) == "idle: none"
 
 
+def test_a_step_that_the_policy_no_longer_asks_for_is_forgotten(node):
+    unpinned, boot = {"nvidia_stack_version": ""}, boot_id(node)
+    record = "test -e /var/lib/gpusec/deferred/nvidia_stack.json"
+    node.run("harden", "--tags=nvidia_stack", nvidia_stack_version=NEW)
+    assert node.can(record)
+    node.run("harden", "--tags=nvidia_stack", **unpinned)
+    assert not node.can(record)
+
+    node.run("harden", "--tags=nvidia_stack", nvidia_stack_version=NEW)
+    assert outcomes(node.run("upgrade", gpusec_upgrade_reboot_timeout=3, **unpinned))[node.name] == ("current", "")
+    assert (node.can(record), boot_id(node)) == (False, boot)
+
+
 def test_a_job_finishes_through_an_upgrade(node):
     before, boot = loaded(node), boot_id(node)
+    generate_cdi(node, before)
     node.host.check_output("cd /var/tmp && sbatch --wrap %s", JOB)
     node.wait_until("squeue --noheader --format %T | grep -qx RUNNING")
     with powered(node):
@@ -50,10 +64,15 @@ def test_a_job_finishes_through_an_upgrade(node):
         upgrade.reaches("Wait for its jobs")
         assert slurm_says(node) == "draining: gpusec upgrade"
         node.sh("cd /var/tmp && sbatch --wrap 'cat /sys/module/nvidia/version > /var/tmp/next'")
-        node.sh("touch /var/tmp/may-end")
+        node.sh(f"mv /usr/lib/libcuda.so.* /usr/lib/libcuda.so.{other_than(before)}; touch /var/tmp/may-end")
         done = upgrade.finish()
     assert outcomes(done)[node.name] == ("upgraded", f"nvidia_stack {other_than(before)}"), done.output
     assert boot_id(node) != boot
+    for line in (f"hostPath: /usr/lib/libcuda.so.{other_than(before)}", 'name: "gpu0"'):
+        assert line in node.sh("cat /etc/cdi/nvidia.yaml")
+    assert "Finished gpusec-cdi.service" in node.sh("journalctl --boot --unit gpusec-cdi")
+    assert not node.can("ls /etc/systemd/system/gpusec-cdi.service || ls /run/cdi/nvidia.yaml")
+    node.sh("rm -r /etc/cdi")
     node.wait_until("test -s /var/tmp/next", 180)
     assert node.sh("cat /var/tmp/result /var/tmp/next").split() == [before, other_than(before)]
     node.wait_until("sinfo --noheader --format %T | grep -qx idle")

@@ -171,7 +171,7 @@ def test_an_install_that_a_role_put_off_is_noticed(host):
     host.process(9, "train", holds=["/dev/nvidia0"])
     run = Enforcement(host, disruption="when_idle")
     run.may_disrupt("install the toolkit")
-    (undone,) = plan.deferred_changes({"__nvidia_stack_applied": {"gpusec_notes": run.notes}})
+    (undone,) = plan.put_off({"__nvidia_stack_applied": {"gpusec_notes": run.notes}}, ["nvidia_stack"])
     assert undone.startswith("install the toolkit: the host is busy")
 
 
@@ -211,6 +211,20 @@ def test_only_pods_that_lose_nothing_are_evicted(owner, annotations, scratch, ex
     about = {"annotations": annotations, "ownerReferences": [{"kind": owner, "controller": True}] * bool(owner)}
     pod = {"metadata": about, "spec": {"volumes": [{"emptyDir": scratch}] * (scratch is not None)}}
     assert is_evictable(pod, ["ReplicaSet"]) == expected
+
+
+def test_a_pod_that_holds_a_gpu_without_asking_for_one_is_not_evicted():
+    pod = {"metadata": {"uid": "1", "ownerReferences": [{"kind": "ReplicaSet", "controller": True}]}, "spec": {}}
+    assert [is_evictable(pod, ["ReplicaSet"], holders) for holders in (["2"], ["1"])] == [True, False]
+
+
+def test_a_fabric_manager_that_the_site_has_masked_is_not_needed(host, healthy):
+    host.delete("/proc/7")
+    host.mkdir(f"{health.NVSWITCHES}/0000:07:00.0")
+    host.script("nv-fabricmanager", "")
+    host.mkdir("/etc/systemd/system")
+    host.at("/etc/systemd/system/nvidia-fabricmanager.service").symlink_to("/dev/null")
+    assert health.problems({**healthy, "services": []}, health.read(host), {}) == []
 
 
 def test_a_name_from_the_host_is_no_option_of_kubectl():

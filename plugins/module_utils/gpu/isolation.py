@@ -14,7 +14,7 @@ from ..host import Unreadable, attempt
 from ..listed_files import put_files
 from ..modprobe import configured_options
 from ..telemetry.pause import collector_paused
-from . import amd_sysfs, nodes, nvidia, pci
+from . import amd_sysfs, cdi, nodes, nvidia, pci, site_choices
 
 DEVICE_SCRIPT = "/usr/local/sbin/gpusec-gpu-devices"
 UDEV_RULES = "/etc/gpusec/gpu-devices.rules"
@@ -83,6 +83,7 @@ def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
     if not nvidia.loaded_version(run.host):
         run.note("left_out", "set the NVIDIA GPUs' modes", "the driver is not loaded")
         return
+    has_changed_mig = False
     for gpu in nvidia.query(run.host):
         for mode, flag, check in (
             ("ecc", "-e", "gpu.ecc"),
@@ -102,8 +103,14 @@ def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
                 value = SWITCH.get(wanted[mode], wanted[mode].upper())
                 with contextlib.nullcontext() if run.check_mode else collector_paused(run.host):
                     run.run(["nvidia-smi", "-i", gpu["pci_address"], flag, value])
+                has_changed_mig |= mode == "mig"
                 if mode == "ecc" and gpu["ecc"] != wanted["ecc"]:
                     run.defer(step, "it takes effect at the next reboot")
+    if has_changed_mig:
+        cdi.refresh(run, has_changed=True)
+        # An A100 that something holds changes its mode only at the reboot.
+        if not run.check_mode and any(each.get("mig") not in (None, wanted["mig"]) for each in nvidia.query(run.host)):
+            cdi.regenerate_at_next_boot(run)
 
 
 def isolate_amd_processes(run: Enforcement) -> None:
@@ -162,6 +169,7 @@ def _refresh_initramfs(run: Enforcement, modules: list[str]) -> None:
 
 
 def apply(run: Enforcement, params: dict[str, Any]) -> None:
+    params = site_choices.without_overriding(run, params, MODULE_OPTIONS)
     _write_files(run, params)
     if params["restrict_devices"]:
         add_members(run, params["device_group"], params["device_users"])

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .. import systemd
+from .. import hold, records, systemd
 from ..enforcement import Enforcement, Refused
+from ..gpu import cdi
 from ..host import Unreadable
 from ..integrity import ledger
 from ..packages.apt import Apt
@@ -23,11 +24,19 @@ from ..packages.offers import Offer, Order
 from ..text import some, version_key
 from . import headers, nvidia, signing
 from .order import check_outcome, newest, order_for
-from .state import ROLES, driven_gpus, pinned_parts, read_state, settings_of, unfinished_path
+from .state import (
+    FABRIC_UNIT,
+    ROLES,
+    driven_gpus,
+    is_fabric_manager_masked,
+    pinned_parts,
+    read_state,
+    settings_of,
+    unfinished_path,
+)
 
 CACHE = "/var/cache/gpusec"
 LOCK = "/run/gpusec-stacks.lock"
-FABRIC_UNIT = "nvidia-fabricmanager.service"
 # From this driver on, the loaded module's version can be longer than its package's.
 FIRST_LONG_AMD_VERSION = (31,)
 
@@ -63,6 +72,10 @@ class Stack:
         return self.driver in self.due or bool(self.unbuilt())
 
     @property
+    def awaits_load(self) -> bool:
+        return bool(self.driver and not self.driver.is_module(self.state["loaded"]))
+
+    @property
     def step(self) -> str:
         if self.due:
             return f"install {' and '.join(map(str, self.due))}"
@@ -74,8 +87,9 @@ class Stack:
 
     def installed_variables(self) -> dict[str, str]:
         """The variables that would bring the host back to where it is, or was before an unfinished change."""
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            return dict(json.loads(self.run.host.read(unfinished_path(self.vendor)) or "")["installed_variables"])
+        if_damaged = 'Replace its content with {"schema_version": 1, "installed_variables": {}}'
+        if record := records.read(self.run.host, unfinished_path(self.vendor), ["installed_variables"], if_damaged):
+            return dict(record["installed_variables"])
         found = {part.variable: part.installed_version() for part in self.parts}
         if isinstance(self.driver, nvidia.Driver):
             found["nvidia_stack_modules"] = self.driver.installed_flavour
@@ -232,6 +246,9 @@ class Stack:
         driver, host = self.driver, self.run.host
         if not isinstance(driver, nvidia.Driver) or not driver.wants_fabric or driver in self.due:
             return
+        if is_fabric_manager_masked(host):
+            self.run.note("left_out", f"enable {FABRIC_UNIT}", "the site has masked it")
+            return
         if self.state["fabric"] == "nvlink5":
             self.run.write("/etc/modules-load.d/gpusec-nvlsm.conf", "# Written by gpusec.hardening.\nib_umad\n", 0o644)
         link = systemd.boot_link(FABRIC_UNIT)
@@ -240,8 +257,9 @@ class Stack:
             self.run.link(link, unit)
 
     def start_fabric(self) -> None:
-        if isinstance(self.driver, nvidia.Driver) and self.driver.wants_fabric and systemd.is_running(self.run.host):
-            done = self.run.host.run(["systemctl", "start", FABRIC_UNIT], timeout=600)
+        host, is_wanted = self.run.host, isinstance(self.driver, nvidia.Driver) and self.driver.wants_fabric
+        if is_wanted and systemd.is_running(host) and not is_fabric_manager_masked(host):
+            done = host.run(["systemctl", "start", FABRIC_UNIT], timeout=600)
             if done.status:
                 self.run.note("warning", f"start {FABRIC_UNIT}", done.complaint)
 
@@ -276,13 +294,17 @@ def _change(stack: Stack) -> None:
     stack.look()
     order = stack.prepare()
     # The download can take long enough for a job to start.
-    if run.may_disrupt(stack.step, stack.checks()) and run.change(stack.step):
+    with hold.held(run, stack.step):
+        if not (run.may_disrupt(stack.step, stack.checks()) and run.change(stack.step)):
+            return
         with ledger.installing(run.host, stack.moving, builds=stack.builds):
             stack.install(order)
-        if stack.driver and not stack.reboot_follows and not stack.driver.is_module(stack.state["loaded"]):
-            run.note("deferred", f"load {stack.driver}", "that needs a reboot")
-        elif not stack.reboot_follows:
-            stack.start_fabric()
+    if stack.awaits_load and stack.vendor == "nvidia":
+        cdi.regenerate_at_next_boot(run)
+    if stack.awaits_load and not stack.reboot_follows:
+        run.note("deferred", f"load {stack.driver}", "that needs a reboot")
+    elif not stack.reboot_follows:
+        stack.start_fabric()
 
 
 def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
@@ -309,6 +331,8 @@ def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
                 if stack.may_lock():
                     stack.lock([])
                 stack.enable_fabric()
+                if vendor == "nvidia" and stack.state["loaded"] and not (stack.due or stack.awaits_load):
+                    cdi.refresh(run)
             plan.update(manages=True, change_due=is_due, driver_version=stack.driver_version(order))
             plan.update(installed_version=variables.get(f"{role}_version", ""), installed_variables=variables)
         if not is_vetting:

@@ -21,6 +21,7 @@ ROLES = {"nvidia": "nvidia_stack", "amd": "rocm_stack"}
 PARTS: dict[str, tuple[Any, Any]] = {"nvidia": (nvidia.Driver, nvidia.Toolkit), "amd": (rocm.Driver, rocm.Rocm)}
 MODULE_FILES = {"nvidia": MODULE_NAMES, "amd": ("amdgpu",)}
 NVSWITCH_CLASS, MELLANOX = "0x0680", "0x15b3"
+FABRIC_UNIT = "nvidia-fabricmanager.service"
 OPERATOR = "the GPU Operator"
 
 
@@ -62,6 +63,11 @@ def _fabric(host: Host, device_ids: Sequence[int]) -> str:
         if is_candidate and b"SW_MNG" in (host.read_bytes(f"{folder}/vpd") or b""):
             return "nvlink5"
     return ""
+
+
+def is_fabric_manager_masked(host: Host) -> bool:
+    """As on a host whose NVSwitches a service machine or a pod manages."""
+    return any(host.link(f"{folder}/systemd/system/{FABRIC_UNIT}") == os.devnull for folder in ("/etc", "/run"))
 
 
 def _nvidia_owner(host: Host, packages: Sequence[Package]) -> str:

@@ -41,6 +41,10 @@ class Slurm:
     def _nodes(self) -> list[schedulers.SlurmNode]:
         return schedulers.slurm_nodes(self.run.host, self.slurmd) if self.is_member else []
 
+    def _update(self, node: schedulers.SlurmNode, *settings: str) -> None:
+        host, name = self.run.host, f"nodename={node.name}"
+        self.run.run(schedulers.slurm_command(host, self.slurmd, "scontrol", "update", name, *settings))
+
     def obstacle(self) -> str | None:
         """A drain would overwrite the reason of such a node, and a reboot can return it to service."""
         for node in self._nodes():
@@ -62,7 +66,7 @@ class Slurm:
             raise Refused(obstacle)
         for node in self._nodes():
             if not node.flags & SLURM_DRAINED:
-                self.run.run(["scontrol", "update", f"nodename={node.name}", "state=drain", f"reason={self.reason}"])
+                self._update(node, "state=drain", f"reason={self.reason}")
         return self._others()
 
     def work(self) -> str | None:
@@ -72,7 +76,7 @@ class Slurm:
     def resume(self) -> list[str]:
         for node in self._nodes():
             if node.flags & SLURM_DRAINED and node.reason in self.own_reasons:
-                self.run.run(["scontrol", "update", f"nodename={node.name}", "state=resume"])
+                self._update(node, "state=resume")
         return self._others()
 
 

@@ -9,6 +9,7 @@ from ..busy import KUBELETS
 from ..gpu import facts, nvidia_smi, pci
 from ..host import Host, Unreadable
 from ..processes import list_processes
+from ..stacks.state import is_fabric_manager_masked
 
 # As the kernel cuts their names.
 FABRIC_MANAGER = "nv-fabricmanage"
@@ -38,7 +39,8 @@ def read(host: Host) -> dict[str, Any]:
         "boot": host.boot_id(),
         "tool_problem": tool_problem,
         # An A100 reports no fabric state, yet runs no CUDA until Fabric Manager does.
-        "needs_fabric_manager": bool(host.names(NVSWITCHES) and host.which("nv-fabricmanager")),
+        "needs_fabric_manager": bool(host.names(NVSWITCHES) and host.which("nv-fabricmanager"))
+        and not is_fabric_manager_masked(host),
         "services": sorted({each.name for each in list_processes(host) if each.name in SERVICES and each.uid() == 0}),
         "gpus": {
             str(gpu["pci_address"]): {
@@ -47,6 +49,7 @@ def read(host: Host) -> dict[str, Any]:
                 "driver_version": gpu["driver_version"],
                 # Of the sources, only the vendor's tool tells an NVIDIA GPU's compute mode.
                 "silence": gpu["missing"].get("compute_mode"),
+                "mig": gpu.get("mig"),
                 "fabric": fabric.get(gpu["pci_address"]),
                 "xgmi_peers": _xgmi_peers(host, gpu["pci_address"]),
             }

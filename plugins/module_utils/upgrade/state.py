@@ -5,25 +5,22 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
 from ..enforcement import Enforcement, Refused
-from ..host import Host, Unreadable
+from ..host import Host
 
 PATH = f"{STATE_FOLDER}/upgrade.json"
 LEFT_PATH = f"{STATE_FOLDER}/upgrade-left.json"
 # `before` is the node's health, and `previous` its versions, ahead of the first change. They outlast failed attempts.
 NEW: dict[str, Any] = {"schema_version": 1, "run": None, "before": None, "previous": {}, "cause": None}
+# Release 0.1.0 did not write these. `is_staged`: the node has verified, and only its firmware has yet to run.
+OPTIONAL = {"is_staged": False}
 
 
 def read(host: Host) -> dict[str, Any] | None:
-    text = host.read(PATH)
-    if text is None:
-        return None
-    try:
-        stored = json.loads(text)
-        return {name: stored[name] for name in NEW}
-    except (ValueError, KeyError, TypeError) as error:
-        raise Unreadable(f"{PATH} is damaged. Check the node by hand, and delete that file") from error
+    stored = records.read(host, PATH, NEW, "Check the node by hand, and delete that file")
+    return None if stored is None else {**OPTIONAL, **stored}
 
 
 def summary(host: Host) -> dict[str, Any]:
@@ -55,8 +52,5 @@ def record_left(run: Enforcement, boot: str | None, pending: dict[str, str]) -> 
 
 def left(host: Host, boot: str | None) -> dict[str, str]:
     """What was still pending when an upgrade ended in this boot."""
-    try:
-        stored = json.loads(host.read(LEFT_PATH) or "")
-        return dict(stored["pending"]) if stored["boot"] == boot else {}
-    except (ValueError, KeyError, TypeError):
-        return {}
+    stored = records.read(host, LEFT_PATH, ("boot", "pending"), "Delete it")
+    return dict(stored["pending"]) if stored and stored["boot"] == boot else {}

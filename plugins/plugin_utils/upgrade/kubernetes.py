@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +22,10 @@ EVICTION_RIGHT = ("create", "pods", "--subresource=eviction", "--all-namespaces"
 SECONDS = 120
 NOT_OURS = "Kubernetes: somebody else cordoned it"
 GPU_RESOURCES = ("nvidia.com/", "amd.com/")
+# Sharing plugins have names of their own, such as volcano.sh/vgpu-number.
+ANY_GPU_RESOURCE = re.compile(r"^(nvidia|amd)\.com/|/.*gpu|gpu.*/")
+VISIBLE_DEVICES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
+GPU_NODES = ("/dev/nvidia", "/dev/kfd", "/dev/dri")
 
 Pod = Mapping[str, Any]
 
@@ -30,23 +34,68 @@ def _owner(pod: Pod) -> str | None:
     return next((each["kind"] for each in pod["metadata"].get("ownerReferences", ()) if each.get("controller")), None)
 
 
-def _name(pod: Pod) -> str:
+def name_of(pod: Pod) -> str:
     return f"{pod['metadata']['namespace']}/{pod['metadata']['name']}"
 
 
+def _containers(pod: Pod) -> list[Mapping[str, Any]]:
+    return [*pod["spec"].get("initContainers", ()), *pod["spec"].get("containers", ())]
+
+
+def _requests_a_gpu(pod: Pod) -> bool:
+    wishes = [each.get("resources", {}).get(kind, {}) for each in _containers(pod) for kind in ("limits", "requests")]
+    return any(ANY_GPU_RESOURCE.search(name) and amount != "0" for each in wishes for name, amount in each.items())
+
+
+def asks_for_a_gpu(pod: Pod) -> bool:
+    """By a resource, a claim, the toolkit's variable, a CDI annotation or a device's path."""
+    variables = (variable for each in _containers(pod) for variable in each.get("env", ()))
+    paths = (volume.get("hostPath", {}).get("path", "") for volume in pod["spec"].get("volumes", ()))
+    return (
+        _requests_a_gpu(pod)
+        or bool(pod["spec"].get("resourceClaims"))
+        or any(each["name"] in VISIBLE_DEVICES and each.get("value") not in ("void", "none") for each in variables)
+        or any(name.startswith("cdi.k8s.io/") for name in pod["metadata"].get("annotations", {}))
+        or any(path.startswith(GPU_NODES) for path in paths)
+    )
+
+
 def _counts(pod: Pod) -> bool:
-    """A DaemonSet's pods and static ones belong to the node."""
-    is_static = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
-    return not is_static and _owner(pod) != "DaemonSet" and pod["status"].get("phase") not in ("Succeeded", "Failed")
+    """A DaemonSet's pods belong to the node, and so do static ones that request no GPU."""
+    is_the_nodes = _owner(pod) == "DaemonSet" or (_is_static(pod) and not _requests_a_gpu(pod))
+    return not is_the_nodes and pod["status"].get("phase") not in ("Succeeded", "Failed")
 
 
-def is_evictable(pod: Pod, kinds: Sequence[str]) -> bool:
-    """Whether it starts again elsewhere with nothing lost."""
+def _is_static(pod: Pod) -> bool:
+    return "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
+
+
+def _selects(budget: Mapping[str, Any], pod: Pod) -> bool:
+    selector, labels = budget["spec"].get("selector"), pod["metadata"].get("labels", {})
+    if selector is None or budget["metadata"]["namespace"] != pod["metadata"]["namespace"]:
+        return False
+
+    def holds(term: Mapping[str, Any]) -> bool:
+        is_met = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return is_met == (term["operator"] in ("In", "Exists"))
+
+    has_labels = bool(selector.get("matchLabels", {}).items() <= labels.items())
+    return has_labels and all(map(holds, selector.get("matchExpressions", ())))
+
+
+def is_evictable(
+    pod: Pod, kinds: Sequence[str], gpu_pods: Collection[str] = (), budgets: Sequence[Mapping[str, Any]] = ()
+) -> bool:
+    """Whether it starts again elsewhere with nothing lost. `gpu_pods` are the ids of those that hold a GPU."""
     marks = pod["metadata"].get("annotations", {})
-    if marks.get(DO_NOT_DISRUPT, "false") != "false":
+    if marks.get(DO_NOT_DISRUPT, "false") != "false" or _is_static(pod):
         return False
     if SAFE_TO_EVICT in marks:
         return bool(marks[SAFE_TO_EVICT] == "true")
+    # What is in a GPU's memory is lost. A budget says that the pod's owner has allowed for evictions.
+    uses_a_gpu = asks_for_a_gpu(pod) or pod["metadata"].get("uid") in gpu_pods
+    if uses_a_gpu and not any(_selects(budget, pod) for budget in budgets):
+        return False
     scratch = [volume["emptyDir"] for volume in pod["spec"].get("volumes", ()) if "emptyDir" in volume]
     return _owner(pod) in kinds and all(volume.get("medium") == "Memory" for volume in scratch)
 
@@ -77,6 +126,10 @@ class KubernetesNode:
         self.name = name
         self.reason = reason
         self.evict_kinds = evict_kinds
+        # The ids of the pods that were there when the eviction began.
+        self.evicting: list[str] | None = None
+        # The names of the services that have come since, as they tolerate the cordon. The reboot restarts them.
+        self.returned: list[str] = []
         self.kubectl = ["kubectl", f"--kubeconfig={located(kubeconfig)}", "--request-timeout=60s"]
 
     def _run(self, *arguments: str, stdin: str = "") -> Output:
@@ -140,7 +193,7 @@ class KubernetesNode:
     def _evict(self, pod: Pod) -> str:
         about = pod["metadata"]
         if about.get("deletionTimestamp"):
-            return f"pod {_name(pod)} is ending"
+            return f"pod {name_of(pod)} is ending"
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -149,15 +202,33 @@ class KubernetesNode:
         }
         path = f"/api/v1/namespaces/{quote(about['namespace'])}/pods/{quote(about['name'])}/eviction"
         done = self._run("create", f"--raw={path}", "--filename=-", stdin=json.dumps(eviction))
-        return f"pod {_name(pod)} cannot be evicted: {done.complaint}" if done.status else f"pod {_name(pod)} is ending"
+        return (
+            f"pod {name_of(pod)} cannot be evicted: {done.complaint}"
+            if done.status
+            else f"pod {name_of(pod)} is ending"
+        )
 
-    def work(self, may_evict: bool) -> list[str]:
+    def _budgets(self) -> list[Mapping[str, Any]]:
+        """Without the right to list them, no pod is known to have one."""
+        try:
+            return list(self._json("get", "poddisruptionbudgets", "--all-namespaces")["items"])
+        except Unreadable:
+            return []
+
+    def pods(self) -> list[Pod]:
+        listed = self._json("get", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={self.name}")
+        return list(filter(_counts, listed["items"]))
+
+    def work(self, may_evict: bool, gpu_pods: Collection[str] = (), pods: list[Pod] | None = None) -> list[str]:
         """What keeps the node busy. Services go only once every job has ended, so a node that is skipped keeps them."""
         if not self._node()["spec"].get("unschedulable"):
             return [f"Kubernetes node {self.name} is not cordoned"]
-        listed = self._json("get", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={self.name}")
-        pods = list(filter(_counts, listed["items"]))
-        jobs = [pod for pod in pods if not is_evictable(pod, self.evict_kinds)]
-        if jobs or not may_evict:
-            return [f"pod {_name(pod)} is running" for pod in jobs or pods]
-        return [self._evict(pod) for pod in pods]
+        pods = self.pods() if pods is None else pods
+        budgets = self._budgets() if gpu_pods or any(map(asks_for_a_gpu, pods)) else []
+        if jobs := [pod for pod in pods if not is_evictable(pod, self.evict_kinds, gpu_pods, budgets)]:
+            return [f"pod {name_of(pod)} is running" for pod in jobs]
+        if may_evict and self.evicting is None:
+            self.evicting = [pod["metadata"]["uid"] for pod in pods]
+        leaving = [pod for pod in pods if self.evicting is None or pod["metadata"]["uid"] in self.evicting]
+        self.returned = [name_of(pod) for pod in pods if pod not in leaving]
+        return [self._evict(pod) if may_evict else f"pod {name_of(pod)} is running" for pod in leaving]

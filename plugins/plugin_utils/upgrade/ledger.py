@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
+import functools
 import json
 import shutil
 import uuid
@@ -12,23 +12,21 @@ from typing import Any
 
 from ...module_utils.files import replace_file
 from ..run import shared_by_forks
+from .memory import digest
 
 # In the order of the summary.
 OUTCOMES = {
     "failed": "Failed",
     "unreachable": "Not reached",
+    "staged": "Firmware staged, and not yet running",
     "not_started": "Not started, since the roll-out stopped",
     "skipped": "Skipped",
     "due": "Would be upgraded",
     "upgraded": "Upgraded",
     "current": "Nothing to do",
 }
-FAILURES = ("failed", "unreachable", "not_started")
+FAILURES = ("failed", "unreachable", "staged", "not_started")
 LOST = "Ansible lost the host part-way. It may be drained; run upgrade on it again"
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 class Ledger:
@@ -37,11 +35,12 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def start(self, hosts: Iterable[str]) -> None:
+    def start(self, hosts: Iterable[str], memory_folder: Path, dismissed: Iterable[str] = ()) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         for part in ("hosts", "changing", "canaries", "proven"):
             (self.folder / part).mkdir(parents=True)
         (self.folder / "id").write_text(str(uuid.uuid4()))
+        (self.folder / "memory").write_text(json.dumps({"folder": str(memory_folder), "dismissed": list(dismissed)}))
         (self.folder / "names").write_text(json.dumps(list(hosts)))
 
     @property
@@ -53,25 +52,35 @@ class Ledger:
     def id(self) -> str:
         return (self.folder / "id").read_text()
 
+    @functools.cached_property
+    def _memory(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / "memory").read_text()))
+
+    @property
+    def memory_folder(self) -> Path:
+        return Path(self._memory["folder"])
+
+    @property
+    def dismissed(self) -> list[str]:
+        return list(self._memory["dismissed"])
+
     def entry(self, host: str) -> dict[str, Any]:
-        path = self.folder / "hosts" / _digest(host)
+        path = self.folder / "hosts" / digest(host)
         return dict(json.loads(path.read_text())) if path.exists() else {"outcome": "not_started", "detail": ""}
 
     def update(self, host: str, **changes: Any) -> None:
         replace_file(
-            str(self.folder / "hosts" / _digest(host)), json.dumps({**self.entry(host), **changes}).encode(), 0o600
+            str(self.folder / "hosts" / digest(host)), json.dumps({**self.entry(host), **changes}).encode(), 0o600
         )
 
     def begin_change(self, host: str) -> None:
-        (self.folder / "changing" / _digest(host)).touch()
+        (self.folder / "changing" / digest(host)).touch()
 
     def conclude(self, host: str, outcome: str, detail: str = "") -> None:
         self.update(host, outcome=outcome, detail=detail)
         if outcome == "failed":
             self.stop()
-        if outcome == "upgraded":
-            (self.folder / "proven" / _digest(self.entry(host)["kind"])).touch()
-        (self.folder / "changing" / _digest(host)).unlink(missing_ok=True)
+        (self.folder / "changing" / digest(host)).unlink(missing_ok=True)
 
     def stop(self) -> None:
         (self.folder / "stopped").touch()
@@ -93,12 +102,15 @@ class Ledger:
         """It was started, and has not been summed up."""
         return (self.folder / "names").exists() and not (self.folder / "closed").exists()
 
+    def prove(self, kind: object) -> None:
+        (self.folder / "proven" / digest(kind)).touch()
+
     def is_proven(self, kind: object) -> bool:
-        return (self.folder / "proven" / _digest(kind)).exists()
+        return (self.folder / "proven" / digest(kind)).exists()
 
     def claim_canary(self, kind: object) -> bool:
         try:
-            (self.folder / "canaries" / _digest(kind)).touch(exist_ok=False)
+            (self.folder / "canaries" / digest(kind)).touch(exist_ok=False)
         except FileExistsError:
             return False
         return True

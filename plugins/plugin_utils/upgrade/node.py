@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils.host import Unreadable
-from .kubernetes import KubernetesNode
+from .kubernetes import KubernetesNode, name_of
 
 LONGEST_PAUSE = 30
 
@@ -47,10 +47,11 @@ class Node:
         return [*self.ask("drain")["kept"], *(self.cluster.drain() if self.cluster else [])]
 
     def work(self, evict_until: float = 0) -> list[str]:
-        on_host = self.ask("work")["work"]
-        # The host sees pods as containers. Anything else would keep the node busy after their eviction.
-        may_evict = time.time() < evict_until and all(each.startswith("container ") for each in on_host)
-        return [*(self.cluster.work(may_evict) if self.cluster else []), *on_host]
+        pods = self.cluster.pods() if self.cluster else []
+        # The cluster judges its pods. Whatever else the host has would keep the node busy after their eviction.
+        said = self.ask("work", pods=list(map(name_of, pods)))
+        may_evict = time.time() < evict_until and not said["work"]
+        return [*(self.cluster.work(may_evict, said["gpu_pods"], pods) if self.cluster else []), *said["work"]]
 
     def begin(self, previous: Mapping[str, str]) -> None:
         self.ask("begin", previous=previous, allocatable=self.cluster.allocatable_gpus() if self.cluster else None)
@@ -67,8 +68,8 @@ class Node:
             self.ask("own")
         return [*(self.cluster.resume() if self.cluster else []), *self.ask("resume", left=left)["kept"]]
 
-    def hold(self, cause: str) -> dict[str, str]:
-        """Record a failure, and drain the node again if it was resumed meanwhile. Gives its previous versions."""
-        previous = self.ask("fail", cause=cause)["previous"]
+    def hold(self, cause: str) -> dict[str, Any]:
+        """Record a failure, and drain the node again if it was resumed meanwhile."""
+        said = self.ask("fail", cause=cause)
         self.drain()
-        return dict(previous)
+        return said

@@ -8,6 +8,9 @@ argument_specs:
         names. It never unloads a driver: NVIDIA's module options, and ECC, are `pending` until the next reboot. If the
         module is in the initramfs, that is rebuilt.
       - >-
+        A setting that only `strict` turns on is left out, with the reason, where the host has its own: GPU devices that belong to
+        another group, or a module option that turns profiling restrictions or process isolation off. Set the variable to override that.
+      - >-
         `nvidia-modprobe` opens `/dev/nvidia-uvm` to everyone whenever a CUDA program starts, whatever the module's
         options. A systemd path unit closes it again, so it is open for a moment each time.
     options:
@@ -48,7 +51,8 @@ argument_specs:
         type: str
         choices: [keep, enabled, disabled]
         description: >-
-          NVIDIA's MIG mode, set now and at each boot. The role makes no instances, and a MIG GPU with none runs no job.
+          NVIDIA's MIG mode, set now and at each boot. The CDI specification is regenerated when it changes.
+          The role makes no instances, and a MIG GPU with none runs no job.
       gpu_isolation_compute_mode:
         type: str
         choices: [keep, default, exclusive_process, prohibited]

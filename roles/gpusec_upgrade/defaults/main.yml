@@ -3,6 +3,9 @@ gpusec_upgrade_drain_timeout: 14400
 gpusec_upgrade_reboot_timeout: 1800
 gpusec_upgrade_verify_timeout: 600
 
+gpusec_upgrade_state_dir: ""
+gpusec_upgrade_dismiss: []
+
 gpusec_upgrade_kubeconfig: ""
 gpusec_upgrade_kubernetes_node: ""
 gpusec_upgrade_evict: [ReplicaSet]

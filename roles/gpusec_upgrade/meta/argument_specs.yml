@@ -18,18 +18,30 @@ argument_specs:
       gpusec_upgrade_verify_timeout:
         type: int
         description: Seconds for its GPUs, fabric and services to be ready after that.
+      gpusec_upgrade_state_dir:
+        type: path
+        description: >-
+          Where the controller remembers canaries from one run to the next. By default it is `gpusec/upgrade` under
+          `$XDG_STATE_HOME` or `~/.local/state`. Operators of one fleet should share it, and under AWX it must be set.
+      gpusec_upgrade_dismiss:
+        type: list
+        elements: str
+        description: Canaries to forget, by name, so that the roll-out goes on with a new one. It is taken only from `-e`.
       gpusec_upgrade_kubeconfig:
         type: path
         description: >-
           A kubeconfig on the controller, which also needs `kubectl`. It must allow getting and patching nodes, listing pods and
-          creating evictions. A node with a kubelet is refused without it.
+          creating evictions. If it may list disruption budgets too, GPU pods that have one are evicted. A node with a kubelet
+          is refused without it.
       gpusec_upgrade_kubernetes_node:
         type: str
         description: The node's name in Kubernetes, for a node whose kubelet cannot tell it.
       gpusec_upgrade_evict:
         type: list
         elements: str
-        description: Kinds of controller whose pods are evicted, since they start again elsewhere. Other pods are waited for.
+        description: >-
+          Kinds of controller whose pods are evicted, since they start again elsewhere. Other pods are waited for, and so are
+          those that use a GPU and have no disruption budget.
       gpusec_upgrade_drain_command:
         type: str
         no_log: true

@@ -1,21 +1,32 @@
 ---
 - name: Change the node
+  vars:
+    __gpusec_overrides:
+      gpusec_disruption: when_idle
+      gpusec_busy_ignore: "{{ __gpusec_upgrade_turn.busy_ignore }}"
   block:
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
 
+    - name: Apply what harden had to defer
+      ansible.builtin.include_tasks: deferred.yml
+      vars:
+        __gpusec_upgrade_roles: "{{ __gpusec_upgrade_plan.deferred_roles }}"
+      when: __gpusec_upgrade_roles | length > 0
+
+    # After the deferred steps, since those may make the volumes.
+    - name: Let the volumes open under new firmware
+      ansible.builtin.import_role:
+        name: gpusec.hardening.luks
+        tasks_from: before_flash
+        rolespec_validate: false
+      when: __gpu_firmware_plan.change_due
+
     - name: Flash the firmware
       ansible.builtin.import_role:
         name: gpusec.hardening.gpu_firmware
+        tasks_from: flash
         rolespec_validate: false
-
-    - name: Apply what harden had to defer
-      ansible.builtin.include_role:
-        name: gpusec.hardening.{{ __gpusec_upgrade_role }}
-        rolespec_validate: false
-      loop: "{{ __gpusec_upgrade_node.deferred_roles }}"
-      loop_control:
-        loop_var: __gpusec_upgrade_role
 
     - name: Reboot and verify
       ansible.builtin.import_tasks: reboot.yml
@@ -24,6 +35,23 @@
       gpusec.hardening.firmware_update:
         confirm: true
       register: __gpu_firmware_applied
+
+    - name: Bind the volumes to firmware that is now active
+      ansible.builtin.import_role:
+        name: gpusec.hardening.luks
+        tasks_from: after_reboot
+        rolespec_validate: false
+      when: __gpu_firmware_plan.change_due and not __gpu_firmware_applied.staged
+
+    - name: Finish the steps that awaited the reboot
+      ansible.builtin.include_tasks: deferred.yml
+      vars:
+        __gpusec_upgrade_roles: "{{ __gpusec_upgrade_verified.deferred_roles }}"
+      when: __gpusec_upgrade_roles | length > 0
+
+    - name: Start a GPU container, and the site's test job
+      gpusec.hardening.upgrade_step:
+        step: try_out
   rescue:
     - name: Stop the roll-out
       gpusec.hardening.upgrade_step:

@@ -20,6 +20,8 @@
 
     - name: Upgrade the canaries
       ansible.builtin.include_tasks: change.yml
+      vars:
+        __gpusec_upgrade_turn: "{{ __gpusec_upgrade_first }}"
       when: __gpusec_upgrade_first.go
 
     - name: Look for a canary that was lost
@@ -33,4 +35,6 @@
 
     - name: Upgrade the others
       ansible.builtin.include_tasks: change.yml
+      vars:
+        __gpusec_upgrade_turn: "{{ __gpusec_upgrade_second }}"
       when: __gpusec_upgrade_second.go

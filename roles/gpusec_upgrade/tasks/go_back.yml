@@ -1,13 +1,19 @@
 ---
 - name: Go back
   vars:
-    __gpusec_overrides: "{{ __gpusec_upgrade_failure.previous | combine({'gpusec_disruption': 'when_idle'}) }}"
+    __gpusec_overrides: >-
+      {{ __gpusec_upgrade_failure.previous
+         | combine({'gpusec_disruption': 'when_idle', 'gpusec_busy_ignore': __gpusec_upgrade_turn.busy_ignore}) }}
   block:
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
 
     - name: Reboot and verify
       ansible.builtin.import_tasks: reboot.yml
+
+    - name: Start a GPU container, and the site's test job
+      gpusec.hardening.upgrade_step:
+        step: try_out
 
     - name: Record that the node went back
       gpusec.hardening.upgrade_step:

@@ -20,3 +20,4 @@
 - name: Verify the drivers, GPUs, fabric and services
   gpusec.hardening.upgrade_step:
     step: verify
+  register: __gpusec_upgrade_verified
