@@ -1,7 +1,7 @@
 ---
 # The roles' own argument validation is off, because the preflight has done more than it would.
 - name: Harden GPU hosts
-  hosts: "{{ gpusec_hosts | default('all') }}"
+  hosts: "{{ lookup('gpusec.hardening.hosts', gpusec_hosts | default('all')) }}"
   gather_facts: false
   become: true
   tasks:

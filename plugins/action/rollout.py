@@ -13,7 +13,6 @@ from typing import Any
 from ansible.utils.display import Display
 from ansible.utils.vars import load_extra_vars
 
-from ..module_utils.files import replace_file
 from ..module_utils.host import Unreadable
 from ..plugin_utils import lasting
 from ..plugin_utils.action import PolicyAction
@@ -85,8 +84,9 @@ class ActionModule(PolicyAction):
         results = summary.outcomes(ledger, ledger.hosts)
         self._display.display(f"\n{summary.render(results)}")
         ledger.close()
-        path = self.join_run(self.policy(task_vars)).folder / "upgrade.json"
-        replace_file(str(path), json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n", 0o640)
+        run = self.join_run(self.policy(task_vars))
+        run.write("upgrade.json", json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n")
+        path = run.folder / "upgrade.json"
         unfinished = sum(result["outcome"] in FAILURES for result in results)
         if unfinished:
             return {

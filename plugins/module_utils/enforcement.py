@@ -57,12 +57,18 @@ class Enforcement:
     def write(self, path: str, content: str, mode: int | None = None, show: bool = True) -> bool:
         """Give a file this content. With no mode, a shared file keeps its own mode and owner."""
         before, info = self.host.read(path), self.host.stat(path)
+        is_shared = mode is None
         owner = (info.st_uid, info.st_gid) if info and mode is None else (os.geteuid(), os.getegid())
         if mode is None:
             mode = stat.S_IMODE(info.st_mode) if info else 0o644
         if info and (before, stat.S_IMODE(info.st_mode), info.st_uid) == (content, mode, owner[0]):
             return False
-        if show:
+        if show and is_shared:
+            # Its other lines are the site's, and can hold a secret.
+            old, new = (before or "").splitlines(True), content.splitlines(True)
+            gone, added = [line for line in old if line not in new], [line for line in new if line not in old]
+            self.show(path, "".join(gone), "".join(added))
+        elif show:
             self.show(path, before or "", content)
         if self.change(f"write {path}"):
             encoded = content.encode(errors="surrogateescape")
@@ -123,9 +129,11 @@ class Enforcement:
     def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
         if self.disruption != "always":
             work = self.work(only_gpu_containers)
+        elif only_gpu_containers:
+            work = []
         else:
             # Jobs are the site's to sacrifice. A device whose flash is cut off may never start again.
-            work = [] if only_gpu_containers else flashes(self.host)
+            work = flashes(self.host)
         if work:
             self.defer(step, f"{BUSY}: {some(work, 3)}", checks)
         return not work

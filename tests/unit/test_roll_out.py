@@ -34,8 +34,11 @@ class Machine:
         was = {"nvidia_stack_version": "570.1"}
         self.variables["__nvidia_stack_host"] = {"policy": default_policy(nvidia_stack_version=version)}
         self.variables["__nvidia_stack_plan"] = {
-            **{"manages": True, "change_due": True, "installed_variables": was},
-            **{"wanted_version": version, "driver_version": version},
+            "manages": True,
+            "change_due": True,
+            "installed_variables": was,
+            "wanted_version": version,
+            "driver_version": version,
         }
 
     def firmware(self, change_due, before=(), after=(), digest=None):

@@ -8,7 +8,6 @@
 - name: Install setfacl
   gpusec.hardening.package:
     name: acl
-    update_cache: true
   when:
     - __gpu_isolation_restricts
     - "'setfacl' not in __gpu_isolation_host.programs"
