@@ -1,10 +1,11 @@
 """Keys, software tokens and certificates, made by the real ssh-keygen, and logins with them."""
 
+import json
 import os
 import subprocess
 
 from lab import hosts
-from lab.common import CACHE, CONTROLLER, SUBNET, USER, public_key
+from lab.common import CACHE, CONTROLLER, SUBNET, USER, public_key, state_dir
 
 TOKEN = CACHE / "sk-dummy.so"
 # Further addresses of the controller, inside the lab.
@@ -15,6 +16,15 @@ def automation(**changes):
     """The roster's entry for the account that Ansible connects as."""
     entry = {"name": USER, "ssh_keys": [public_key()], "sources": [CONTROLLER], "sudo": ["ALL"]}
     return {**entry, "owner": "the tests", "expires": "2099-12-31", **changes}
+
+
+def alone(*roles, preflight=False):
+    """A playbook of these roles, which spares the run its audit."""
+    path = state_dir() / f"{'-'.join(roles)}-{preflight}.yml"
+    first = [{"gpusec.hardening.access_preflight": None}] * preflight
+    play = {"hosts": "{{ gpusec_hosts }}", "become": True, "gather_facts": False, "pre_tasks": first}
+    path.write_text(json.dumps([{**play, "roles": [f"gpusec.hardening.{role}" for role in roles]}]))
+    return str(path)
 
 
 class Keys:

@@ -33,11 +33,15 @@ from snapshotkit import Snapshot
 # Each file in tests/areas has VARIABLES for the policy, `add(site)` to make its checks pass, and CASES that spoil them.
 AREAS = [importlib.import_module(f"areas.{path.stem}") for path in sorted(REPOSITORY.glob("tests/areas/*.py"))]
 TOKEN, SERVICE_KEY = made_up_key(1), made_up_key(2, "ssh-ed25519")
+ADMINS_TOKEN = made_up_key(77)
 VARIABLES = dict(
     gpusec_profile="strict",
     gpu_isolation_compute_mode="default",
     auditd_policy_model_dirs=["/srv/models"],
-    gpusec_people=[{"name": "ann", "role": "operator", "ssh_keys": [TOKEN]}],
+    gpusec_people=[
+        {"name": "ann", "role": "operator", "ssh_keys": [TOKEN]},
+        {"name": "bea", "role": "admin", "ssh_keys": [ADMINS_TOKEN]},
+    ],
     gpusec_service_accounts=[
         {
             "name": "awx",
@@ -51,7 +55,8 @@ VARIABLES = dict(
     **{name: value for area in AREAS for name, value in area.VARIABLES.items()},
 )
 POLICY = policy(**VARIABLES).values
-POLICY["gpusec_people"][0]["ssh_keys"][0]["attested_by"] = "CN=Maker"
+for _person in POLICY["gpusec_people"]:
+    _person["ssh_keys"][0]["attested_by"] = "CN=Maker"
 SSHD = {
     **dict.fromkeys(("passwordauthentication", "kbdinteractiveauthentication", "permitrootlogin"), "no"),
     "authenticationmethods": "publickey",
@@ -190,13 +195,16 @@ class Site:
         self.process(10, "sshd", arguments=["-D"])
         self.put("/etc/ssh/sshd_config", "")
         self.put("/etc/ssh/gpusec/keys/ann", f"verify-required {TOKEN}\n")
+        self.put("/etc/ssh/gpusec/keys/bea", f"verify-required {ADMINS_TOKEN}\n")
+        self.put("/bin/sh", mode=0o755)
         self.put("/etc/ssh/gpusec/keys/awx", f'from="10.0.0.0/24",expiry-time="20990101235959" {SERVICE_KEY}\n')
         self.put(
             "/etc/passwd",
-            "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\nleft:x:1001:1001::/:/bin/sh\n",
+            "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\nleft:x:1001:1001::/:/bin/sh\n"
+            "bea:x:999:999::/home/bea:/bin/sh\n",
         )
-        self.put("/etc/shadow", "ann:*:::::::\nleft:*::::::1:\n")
-        self.put("/etc/group", "gpu-user:x:1:ann\ngpu-operator:x:2:ann\ngpu-admin:x:3:\ndocker:x:4:awx\n")
+        self.put("/etc/shadow", "ann:*:::::::\nbea:*:::::::\nleft:*::::::1:\n")
+        self.put("/etc/group", "gpu-user:x:1:ann,bea\ngpu-operator:x:2:ann,bea\ngpu-admin:x:3:bea\ndocker:x:4:awx\n")
         self.put("/etc/pam.d/login", "auth required pam_u2f.so pinverification=1\n")
         self.put("/usr/lib64/security/pam_u2f.so")
         self.sudo()
@@ -204,13 +212,15 @@ class Site:
     def sshd(self, **changes):
         self.script("sshd", "".join(f"echo {name} '{value}'\n" for name, value in {**SSHD, **changes}.items()))
 
-    def sudo(self, ann="(root) /usr/bin/dmesg --ctime", awx="(ALL : ALL) NOPASSWD: ALL"):
+    def sudo(
+        self, ann="(root) /usr/bin/dmesg --ctime", awx="(ALL : ALL) NOPASSWD: ALL", bea="(ALL : ALL) NOPASSWD: ALL"
+    ):
         listing = "User {} may run the following commands on node:\n    {}\n"
         self.tool(
             "sudo",
             {
                 f"--non-interactive --list --other-user {user}": listing.format(user, rule)
-                for user, rule in (("ann", ann), ("awx", awx))
+                for user, rule in (("ann", ann), ("awx", awx), ("bea", bea))
             },
         )
 

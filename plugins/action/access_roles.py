@@ -16,7 +16,8 @@ class ActionModule(GuardedAction):
         accounts = roster.accounts(policy)
         if not accounts:
             return {}
-        self.refuse_lockout(policy)
+        self.require_checked_key_for_passwords(policy, task_vars)
+        self.refuse_lockout(policy, task_vars)
         request = {
             "step": "give the roster its roles",
             "is_required": True,

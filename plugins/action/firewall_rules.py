@@ -7,6 +7,7 @@ from typing import Any
 
 from ..plugin_utils import firewall
 from ..plugin_utils.action import gate
+from ..plugin_utils.deferred import forget_steps
 from ..plugin_utils.guard import GuardedAction
 
 STEP = "load the firewall"
@@ -24,12 +25,15 @@ class ActionModule(GuardedAction):
         plan = firewall.plan_of(policy)
         if not plan and not policy["host_firewall_remove"]:
             note = {"kind": "left_out", "step": "turn the firewall on", "reason": "set host_firewall_cluster_networks"}
-            return {"gpusec_notes": [note]}
+            forgotten = forget_steps(self, "host_firewall", task_vars)
+            return {**forgotten, "gpusec_notes": [note, *forgotten.get("gpusec_notes", ())]}
+        glass = policy["gpusec_break_glass"]
         request = {
             "step": STEP,
             "is_required": True,
             "plan": plan,
             "login": self._source_and_port() if plan and self.is_ssh else None,
+            "break_glass_sources": glass["sources"] if glass["ssh_keys"] else [],
             "servers": firewall.needed_servers(policy) if policy["host_firewall_limit_outbound"] else [],
             **gate(policy),
         }

@@ -29,6 +29,8 @@ class ActionModule(GuardedAction):
         held = {each["name"]: [key["fingerprint"] for key in each["keys"]] for each in roster.accounts(policy)}
         if person and not undo and person == self.login().account:
             raise Invalid(f"{person} is the account that Ansible connects as. Connect as another.")
+        holders = [name for name, keys in held.items() if fingerprint in keys]
+        named = convert("gpusec_offboard_owner", self._task.args.get("owner"), {"type": "list"})
         request = {
             "step": f"offboard {person or fingerprint}",
             "is_required": True,
@@ -38,6 +40,14 @@ class ActionModule(GuardedAction):
             "is_in_roster": person in held,
             "roster_keys": held.get(person, []),
             "admins": lockout.usable_admins(policy, self.today),
+            "entrants": lockout.entrants(policy),
+            "holders": holders,
+            "named_owners": named,
+            "console_keys": {
+                each["name"]: each["console_keys"]
+                for each in roster.accounts(policy)
+                if each["name"] in (person, *holders, *named)
+            },
         }
         result = self.apply_guarded(request, policy, task_vars)
         if result.get("failed"):
@@ -45,8 +55,7 @@ class ActionModule(GuardedAction):
         if undo:
             return {**result, "is_known": True}
         # sshd does not say which key a login used, so all of its owner's end. Ansible's own are spared.
-        owners = {*result.get("owners", ()), *(name for name, keys in held.items() if fingerprint in keys)}
-        owners.update(convert("gpusec_offboard_owner", self._task.args.get("owner"), {"type": "list"}))
+        owners = {*result.get("owners", ()), *holders, *named}
         # A job's connections between nodes never used the token.
         spared = [] if person else policy["ssh_mfa_cluster_networks"]
         accounts = [person] if person else sorted(owners - {self.login().account})

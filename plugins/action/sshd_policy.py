@@ -5,31 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils import lockout
+from ..plugin_utils.action import gate
 from ..plugin_utils.guard import GuardedAction
-from ..plugin_utils.policy import roster
 
 
 class ActionModule(GuardedAction):
-    def _as_of_today(self, account: dict[str, Any], policy: dict[str, Any]) -> dict[str, Any]:
-        # A revoked key stays out of the key files too, since sshd may read a revocation list that is not ours.
-        keys = [key for key in account["keys"] if key["fingerprint"] not in policy["ssh_mfa_revoked_keys"]]
-        return {**account, "keys": keys, "is_expired": "" < account["expires"] < self.today}
-
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars)
-        self.refuse_lockout(policy)
-        accounts, authorities = roster.accounts(policy), policy["ssh_mfa_certificate_authorities"]
+        # A dry run of gpu_access has made nothing, so its accounts are rehearsed, with their passwords.
+        makes_accounts = bool(self._task.check_mode and "__gpu_access_applied" in task_vars)
+        policy = self.policy(task_vars, with_secrets=makes_accounts)
+        self.refuse_lockout(policy, task_vars)
         request = {
+            **lockout.roster_request(policy, self.today),
+            **gate(policy),
             "step": "configure sshd",
-            "is_required": bool(accounts),
-            "accounts": [self._as_of_today(each, policy) for each in accounts],
-            "admins": lockout.usable_admins(policy, self.today),
-            "authorities": authorities,
-            "revocations": {
-                "keys": policy["ssh_mfa_revoked_keys"],
-                "certificates": policy["ssh_mfa_revoked_certificates"],
-                "serials": {each["line"]: each["revoked_serials"] for each in authorities if each["revoked_serials"]},
-            },
-            "policy": {name: value for name, value in policy.items() if name.startswith("ssh_mfa_")},
+            "makes_accounts": makes_accounts,
+            "sets_logins": True,
         }
-        return self.apply_guarded(request, policy, task_vars)
+        return self.apply_guarded({**request, "is_required": bool(request["accounts"])}, policy, task_vars)

@@ -49,6 +49,7 @@ PROBES: dict[str, Callable[[Host, dict[str, Any]], Any]] = {
     "console": ssh.console_stack,
     "accounts": access.accounts,
     "sudo": access.sudo,
+    "entry": access.entry,
     "upgrade": lambda host, _policy: upgrade_state.summary(host),
     **stacks.PROBES,
     **detection.PROBES,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..module_utils.host import Unreadable
 from .checks.base import Policy, Probes
+from .checks.sudo import probe_settings, shown_rules
 from .evidence import MISSHAPEN
 from .policy import roster
 
@@ -30,7 +31,7 @@ def _grants(probes: Probes, policy: Policy) -> dict[str, Grant]:
     listed = {each["name"]: each for each in roster.accounts(policy)}
     certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
     members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
-    found = {}
+    found, declared = {}, probe_settings(policy)["declared"]
     for name in sorted(certified.union(accounts["able_to_log_in"], keys, *members.values())):
         entry, held = listed.get(name) or {**roster.BLANK, "kind": "not_in_roster"}, keys.get(name, ())
         found[str(name)] = Grant(
@@ -42,7 +43,7 @@ def _grants(probes: Probes, policy: Policy) -> dict[str, Grant]:
             keys=tuple(sorted({str(key["fingerprint"]) for key in held})),
             principals=tuple(entry["principals"] if name in certified else ()),
             sources=tuple(sorted({str(key["from"] or "anywhere") for key in held})),
-            sudo=tuple(map(str, sudo[name])) if name in sudo else None,
+            sudo=tuple(shown_rules([*map(str, sudo[name])], declared)) if name in sudo else None,
         )
     return found
 

@@ -16,7 +16,7 @@ from ansible.errors import AnsibleError
 
 from ..module_utils.guard import scripts
 from ..module_utils.text import some
-from . import evidence, lockout
+from . import evidence, host_keys, lockout
 from .action import PolicyAction, cause_of
 from .policy import roster
 from .policy.values import Invalid
@@ -45,9 +45,16 @@ class GuardedAction(PolicyAction):
             raise Invalid(f"The account that Ansible connects as could not be told: {said['stderr'].strip()[:200]}")
         return lockout.Login(words[0], words[1] if self.is_ssh and words[1:] else None)
 
-    def refuse_lockout(self, policy: dict[str, Any]) -> None:
+    def refuse_lockout(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
+        # In `harden` the preflight has asked already.
+        if task_vars.get("__gpusec_lockout", {}).get("play") == self._task.get_play()._uuid:
+            return
         if roster.accounts(policy) and (problems := lockout.problems(policy, self.login(), self.today)):
             raise Invalid(*problems)
+
+    def require_checked_key_for_passwords(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
+        if any(each["password_hash"] for each in roster.accounts(policy)):
+            host_keys.require_checked(self._connection, task_vars, "a password's hash")
 
     @contextlib.contextmanager
     def _fresh_logins(self) -> Iterator[None]:

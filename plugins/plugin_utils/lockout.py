@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..module_utils.access.commands import digest
 from ..module_utils.text import is_within
 from .policy import roster
 
@@ -33,6 +34,46 @@ def usable_admins(policy: Mapping[str, Any], today: str) -> dict[str, list[str]]
         each["name"]: usable_keys(each, policy, today) for each in roster.accounts(policy) if each["role"] == "admin"
     }
     return {name: keys for name, keys in admins.items() if keys}
+
+
+def entrants(policy: Mapping[str, Any]) -> dict[str, Any]:
+    """Who must be able to log in and use sudo, as module_utils/access/entry.py takes it."""
+    accounts = roster.accounts(policy)
+    glass = next((each for each in accounts if each["kind"] == "break_glass"), None)
+    return {
+        "admins": [each["name"] for each in accounts if each["role"] == "admin"],
+        "break_glass": glass and {"name": glass["name"], "sources": glass["sources"], "by_console": not glass["keys"]},
+        "admin_networks": policy["host_firewall_admin_networks"],
+        "directory_has_passwords": policy["gpu_access_sudo_password"],
+    }
+
+
+def roster_request(policy: Mapping[str, Any], today: str) -> dict[str, Any]:
+    """The roster and its settings, for the modules that vet it and that give it to sshd."""
+    revoked, authorities = policy["ssh_mfa_revoked_keys"], policy["ssh_mfa_certificate_authorities"]
+    return {
+        # A revoked key stays out of the key files too, since sshd may read a revocation list that is not ours.
+        "accounts": [
+            {
+                **each,
+                "keys": [key for key in each["keys"] if key["fingerprint"] not in revoked],
+                # Enough to tell whether the host has it already.
+                "password_hash": each["password_hash"] and digest(each["password_hash"]),
+                "is_expired": "" < each["expires"] < today,
+            }
+            for each in roster.accounts(policy)
+        ],
+        "entrants": entrants(policy),
+        "authorities": authorities,
+        "revocations": {
+            "keys": revoked,
+            "certificates": policy["ssh_mfa_revoked_certificates"],
+            "serials": {each["line"]: each["revoked_serials"] for each in authorities if each["revoked_serials"]},
+        },
+        "policy": {
+            name: policy[name] for name in policy if name.startswith(("ssh_mfa_", "gpu_access_", "gpusec_profile"))
+        },
+    }
 
 
 def _login_problem(policy: Mapping[str, Any], login: Login, today: str) -> str | None:

@@ -1,14 +1,16 @@
 """The firewall and the remote Docker API, as other lab hosts meet them. The tests share one host, and go in order."""
 
 import json
+import re
 
 import pytest
-from keykit import ELSEWHERE
+from keykit import ELSEWHERE, alone
+from kit import REPOSITORY
 from labkit import Node, changed, said
 from tlskit import Authority
 
 from lab import hosts
-from lab.common import CONTROLLER, run, state_dir, wait_for
+from lab.common import CONTROLLER, run, wait_for
 
 FIREWALL, DOCKER = "--tags=host_firewall", "--tags=docker_hardening"
 TABLE = "nft --stateless list table inet gpusec"
@@ -53,14 +55,6 @@ def listen(node, port, program="listener"):
 def reach(client, *places):
     """From the client's network namespace."""
     return json.loads(run("ip", "netns", "exec", client.name, "python3", "-c", CONNECT, json.dumps(places)))
-
-
-def alone(role):
-    """A playbook of one role, which spares the run its audit."""
-    path = state_dir() / f"{role}.yml"
-    play = {"hosts": "{{ gpusec_hosts }}", "become": True, "gather_facts": False, "roles": [f"gpusec.hardening.{role}"]}
-    path.write_text(json.dumps([play]))
-    return str(path)
 
 
 def others_rules(node):
@@ -176,6 +170,21 @@ def test_networks_without_the_controller_are_refused_before_any_change(node):
     assert (node.sh(TABLE), node.sh("cat /etc/gpusec/firewall.nft")) == before
 
 
+def test_rules_that_admit_ansible_but_not_the_admins_or_break_glass_are_refused(node, peer, keys):
+    before = node.sh(TABLE)
+    glass = {"name": "glass", "ssh_keys": [keys.plain("glass")], "sources": ["10.99.0.0/16"]}
+    done = node.try_to(alone("host_firewall"), gpusec_break_glass=glass, host_firewall_inbound=[])
+    assert "would keep the break-glass account's sources (10.99.0.0/16) from sshd's port 22" in said(done)
+    done = node.try_to(
+        alone("host_firewall"),
+        host_firewall_cluster_networks=[CONTROLLER, peer.lab.address, v6(peer)],
+        host_firewall_admin_networks=[ELSEWHERE],
+        host_firewall_admin_ports=["2222"],
+    )
+    assert f"would keep the admin networks ({ELSEWHERE}/32) from sshd's port 22" in said(done)
+    assert node.sh(TABLE) == before
+
+
 def test_a_change_that_cuts_off_the_controller_brings_the_earlier_rules_back(node, keys, tmp_path):
     node.sh(f"nft insert rule inet gpusec input ip saddr {ELSEWHERE} accept")
     before = node.sh(f"{TABLE}; cat /etc/gpusec/firewall.nft")
@@ -209,6 +218,11 @@ def test_the_outbound_limit_holds_for_the_host_and_its_containers(node, peer, ou
     for server, port in ((peer, 5000), (outsider, 5000), (outsider, 5001)):
         listen(server, port)
     allowed = [{"destinations": [outsider.lab.address], "ports": 5001}]
+    listen(outsider, 389)
+    node.sh(f"systemd-run --unit sssd bash -c 'exec sleep 900 3<>/dev/tcp/{outsider.lab.address}/389'")
+    refused = node.try_to(alone("host_firewall"), host_firewall_limit_outbound="yes", host_firewall_outbound=allowed)
+    assert f"would cut off the directory server {outsider.lab.address} port 389" in said(refused)
+    allowed.append({"destinations": [outsider.lab.address], "ports": 389})
     done = node.run("harden", FIREWALL, host_firewall_limit_outbound="yes", host_firewall_outbound=allowed)
     assert done.statuses(node.name)["firewall.outbound"] == "pass"
     places = [(peer.lab.address, 5000), (outsider.lab.address, 5001), (outsider.lab.address, 5000)]
@@ -224,6 +238,8 @@ def test_the_outbound_limit_holds_for_the_host_and_its_containers(node, peer, ou
 def test_a_change_by_hand_is_found_and_the_firewall_can_be_removed(node, outsider):
     node.sh("nft insert rule inet gpusec input accept")
     assert "was changed after" in node.run("audit").findings(node.name)["firewall.in_force"]["observed"]
+    node.sh(re.search("`(systemctl stop [^`]*)`", (REPOSITORY / "docs/undo.md").read_text())[1])
+    assert all(reach(outsider, (node.lab.address, 22)))
     node.run(alone("host_firewall"), host_firewall_remove=True, gpusec_busy_ignore=[])
     assert node.sh("nft list tables; find /etc /var/lib/gpusec -name '*firewall*'").count("gpusec") == 0
     assert all(reach(outsider, (node.lab.address, 8080), (node.lab.address, 45678)))

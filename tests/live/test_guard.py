@@ -16,11 +16,11 @@ ACCESS = "--tags=gpu_access,ssh_mfa"
 
 @pytest.fixture
 def new_node(new_node):
-    """With the admin's account, as gpu_access would have left it."""
+    """With the admin's account and sudo, as gpu_access would have left it."""
 
     def start(*args):
         node = new_node(*args)
-        node.sh("useradd --create-home --password '*' ann")
+        node.sh("useradd --create-home --password '*' ann; echo 'ann ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/ann")
         return node
 
     return start
@@ -190,7 +190,7 @@ def test_a_connection_that_cannot_prove_a_login_changes_nothing_unless_a_console
 
 @pytest.mark.parametrize(
     ("reload", "cause"),
-    [("systemctl restart ssh", "would shut out every admin on this host"), ("true", "Reload sshd yourself")],
+    [("systemctl restart ssh", "ann: sshd's AllowUsers leaves it out"), ("true", "Reload sshd yourself")],
 )
 def test_a_sites_allow_list_is_heeded_whether_or_not_sshd_has_read_it(new_node, keys, reload, cause):
     node = new_node()

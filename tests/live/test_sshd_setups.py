@@ -1,9 +1,10 @@
 """The ways that sites have sshd, and large rosters."""
 
 import re
+import subprocess
 
 import pytest
-from keykit import automation
+from keykit import alone, automation
 from kit import made_up_key
 from labkit import changed, said
 
@@ -79,8 +80,29 @@ def test_an_edit_that_sshd_has_not_read_is_pending_and_the_sites_revocation_list
     node.write("/etc/ssh/sshd_config.d/20-site.conf", "PasswordAuthentication no\nRevokedKeys /etc/ssh/site-revoked\n")
     assert node.audit()["ssh.password_auth"] == "pending"
     node.sh("systemctl restart ssh")
+    assert "/etc/ssh/site-revoked, has its key" in said(node.try_to("harden", ACCESS, **roster))
+    roster["gpusec_people"][0]["ssh_keys"].append(keys.token("spare"))
     assert node.run("harden", ACCESS, **roster).statuses(node.name)["ssh.password_auth"] == "pass"
-    assert keys.run(node, "ann", "ann") is None
+    assert [keys.run(node, "ann", key) for key in ("ann", "spare")] == [None, "ann"]
+
+
+def test_a_weak_algorithm_that_the_site_has_turned_on_stays_until_strict(new_node):
+    def old_client_logs_in():
+        argv = node.lab.ssh("true")
+        return (
+            subprocess.run([argv[0], "-c", "aes256-cbc", *argv[1:]], capture_output=True, check=False).returncode == 0
+        )
+
+    node = new_node("debian13")
+    node.write("/etc/ssh/sshd_config.d/20-site.conf", "Ciphers +aes256-cbc\n")
+    node.sh("systemctl restart ssh")
+    done = node.run(alone("ssh_mfa"))
+    assert "left out: drop weak Ciphers: /etc/ssh/sshd_config.d/20-site.conf line 1 turns on aes256-cbc" in said(done)
+    assert old_client_logs_in()
+    assert "hmac-sha1" not in node.sh("sshd -T")
+    node.run(alone("ssh_mfa"), gpusec_profile="strict")
+    assert changed(node.run(alone("ssh_mfa"))) == 0
+    assert not old_client_logs_in()
 
 
 def test_a_thousand_people_as_typed_take_as_many_tasks_as_ten(new_node, keys, tmp_path):

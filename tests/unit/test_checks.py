@@ -10,7 +10,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.probes.platform i
     SECURE_BOOT,
     SHIM_VALIDATION_OFF,
 )
-from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, judge
+from ansible_collections.gpusec.hardening.plugins.plugin_utils import access_review, evidence, judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.checks.catalogue import CHECKS
 from kit import AMD_DEVICE, default_policy
 from sitekit import AREAS, AUDITD_CONF, DAEMON_JSON, GUEST_GPU, PARAMS, POLICY, TOKEN, TOOLKIT, Site, findings_of
@@ -360,6 +360,10 @@ CASES = [
     ("ssh.console_token", "fail", lambda s: s.put("/etc/pam.d/common-auth", "auth required pam_u2f.so\n")),
     ("ssh.console_token", "unknown", lambda s: s.spoil("/etc/pam.d/login")),
     *[(name, "unknown", lambda s: s.spoil("/etc/shadow")) for name in CHECKS if name.startswith("access.")],
+    ("access.admin_login", "fail", lambda s: s.edit("/etc/shadow", "bea:*:::::::", "bea:*::::::1:")),
+    ("access.admin_login", "fail", lambda s: s.sudo(bea="(ALL : ALL) NOPASSWD: ALL\n    (ALL : ALL) ALL")),
+    ("access.admin_login", "fail", lambda s: s.sshd(allowusers="ann")),
+    ("access.admin_login", "fail", lambda s: s.policy["gpusec_people"].pop()),
     ("access.unknown_accounts", "fail", lambda s: s.edit("/etc/shadow", "::1:", ":::")),
     ("access.unknown_accounts", "fail", lambda s: s.edit("/etc/passwd", "root:x:0", "toor:x:0")),
     ("access.unknown_keys", "fail", lambda s: s.put("/etc/ssh/gpusec/keys/root", TOKEN)),
@@ -372,7 +376,7 @@ CASES = [
     ("access.expiry", "fail", lambda s: s.edit("/etc/ssh/gpusec/keys/awx", "2099", "2100")),
     ("access.service_accounts", "fail", lambda s: s.policy["gpusec_service_accounts"][0].update(owner="")),
     ("access.service_accounts", "fail", lambda s: s.policy["gpusec_service_accounts"][0].update(expires="")),
-    ("access.role_groups", "fail", lambda s: s.edit("/etc/group", "3:", "3:ann")),
+    ("access.role_groups", "fail", lambda s: s.edit("/etc/group", "3:bea", "3:bea,ann")),
     ("access.sudo", "fail", lambda s: s.sudo(ann="(root) /usr/bin/dmesg --ctime, NOPASSWD: /bin/sh")),
     ("access.sudo", "fail", lambda s: s.sudo(awx="(root) /bin/true")),
     ("access.docker_group", "fail", lambda s: s.edit("/etc/group", "4:awx", "4:awx,ann")),
@@ -442,7 +446,7 @@ def test_a_deferred_step_turns_its_own_failure_into_pending(site):
     site.auditctl(enabled=1, lost=1)
     site.put(
         "/var/lib/gpusec/deferred/role.json",
-        '{"checks": {"auditd.immutable": "lock them", "auditd.running": "start it"}}',
+        '{"schema_version": 1, "checks": {"auditd.immutable": "lock them", "auditd.running": "start it"}}',
     )
     statuses = {name: each["status"] for name, each in site.findings().items()}
     assert [statuses[f"auditd.{name}"] for name in ("immutable", "running", "lost_records")] == [
@@ -465,7 +469,29 @@ def test_a_gpu_whose_device_node_is_not_known_does_not_count_as_unshared(site, c
 def test_no_secret_of_the_host_reaches_the_evidence(site):
     site.process(60, "python", holds=["/dev/nvidia0"], arguments=["--token=PLANTED"])
     site.process(20, "dockerd", arguments=["--https-proxy=https://user:PLANTED@proxy"])
-    assert "PLANTED" not in json.dumps(site.record())
+    site.sudo(ann="(root) NOPASSWD: /usr/bin/mysqldump -pPLANTED")
+    site.sshd(authorizedkeyscommand="/usr/bin/keys --token PLANTED")
+    site.put(
+        "/etc/ssh/sshd_config",
+        "Match User ann\n AuthorizedKeysCommand /usr/bin/more PLANTED\n ForceCommand x PLANTED\n",
+    )
+    site.put("/etc/ssh/gpusec/keys/root", f'command="backup PLANTED" {TOKEN}\n')
+    record = site.record()
+    assert "PLANTED" not in json.dumps(record)
+    findings = findings_of(record)
+    assert findings["access.sudo"]["observed"] == "ann may run /usr/bin/mysqldump [arguments withheld]"
+    assert "/usr/bin/keys [arguments withheld]" in findings["ssh.key_sources"]["observed"]
+
+
+def test_the_arguments_in_evidence_of_the_first_release_reach_no_finding_or_access_review(site):
+    record = site.record()
+    record["probes"]["sudo"]["ann"].append("(root) /usr/bin/mysqldump -pPLANTED")
+    record["probes"]["sshd"]["logins"]["root"]["authorizedkeyscommand"] = "/usr/bin/keys PLANTED"
+    del record["probes"]["entry"]
+    findings = findings_of(record)
+    assert "PLANTED" not in repr([findings, access_review.grants(record["probes"], site.policy)])
+    statuses = [findings[name]["status"] for name in ("access.sudo", "ssh.key_sources", "access.admin_login")]
+    assert statuses == ["fail", "fail", "unknown"]
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,10 @@ def test_a_control_counts_each_host_by_its_worst_check_and_a_silent_host_as_unkn
     assert list(view).index("AC-6(2)") < list(view).index("AC-6(10)") < list(view).index("AC-17")
 
 
+def keep_to_one_person(record):
+    record["probes"]["accounts"]["groups"]["gpu-user"] = ["ann"]
+
+
 def share(record):
     record["probes"]["accounts"]["able_to_log_in"].append("second")
 
@@ -88,7 +92,7 @@ def blind(record):
     ],
 )
 def test_likelihood_follows_what_was_observed(kept, changes, likelihoods):
-    for change in changes:
+    for change in (keep_to_one_person, *changes):
         change(kept)
     (host,) = assess([kept])["hosts"]
     assert [risk.score(threat, "low", host)["likelihood"] for threat in risk.THREATS] == likelihoods
@@ -96,6 +100,7 @@ def test_likelihood_follows_what_was_observed(kept, changes, likelihoods):
 
 def test_the_example_in_the_manual(kept):
     """Only the three spoilt checks are counted, so that another check's age on this made-up day does not matter."""
+    keep_to_one_person(kept)
     clinical, teaching = like(kept, "a", gpusec_data_class="regulated"), like(kept, "b", gpusec_data_class="public")
     share(clinical)
     for record in (clinical, teaching):

@@ -72,6 +72,7 @@ def test_the_spreadsheets_have_a_row_for_each_finding_and_each_account(report, t
         ("", "unknown"),
         ("ann", "person"),
         ("awx", "service"),
+        ("bea", "person"),
     ]
 
 

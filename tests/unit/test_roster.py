@@ -1,6 +1,8 @@
 import base64
 import datetime
 import hashlib
+import re
+import shutil
 import struct
 import subprocess
 
@@ -94,11 +96,53 @@ def test_a_key_quoted_in_an_option_is_not_the_key():
         ({"ssh_mfa_console": True}, "needs gpusec_break_glass"),
         ({"gpusec_break_glass": {"ssh_keys": [PLAIN]}}, "account name"),
         ({"ssh_mfa_principals": {"user": ["a b"]}}, "The principal"),
+        ({"ssh_mfa_accept_shut_out": {"ann": True}}, "must be a list"),
+        ({"ssh_mfa_accept_shut_out": [True]}, "true, false or a list of accounts"),
+        (person(ssh_keys=[TOKEN.split()[1]]), "lacks its first word"),
+        (person(ssh_keys=[keys.parse(TOKEN).fingerprint]), "is a fingerprint"),
+        (person(ssh_keys=["~/.ssh/id_ed25519_sk.pub"]), "a file's name"),
         ({"ssh_mfa_token_makers": ["text"]}, "no PEM certificate"),
     ],
 )
 def test_a_bad_roster_names_the_cause(variables, message):
     assert message in " ".join(problems(**variables))
+
+
+@pytest.mark.parametrize(
+    ("given", "consent"),
+    [("yes", True), ("False", False), ("dirk, eve", ["dirk", "eve"]), (["dirk", 4242], ["dirk", "4242"])],
+)
+def test_consent_as_people_write_it(given, consent):
+    assert policy(ssh_mfa_accept_shut_out=given).values["ssh_mfa_accept_shut_out"] == consent
+
+
+@pytest.mark.parametrize(
+    "as_given", [lambda text: [text], lambda text: text, lambda text: [text.replace("\n", "\r\n")]]
+)
+@pytest.mark.parametrize(
+    ("export", "form"),
+    [
+        ("ssh-keygen -e -f key.pub", "RFC 4716"),
+        ("ssh-keygen -e -m PKCS8 -f key.pub", "PKCS #8"),
+        ("ssh-keygen -e -m PEM -f key.pub", "PKCS #1"),
+        ("openssl req -x509 -key key -subj /CN=awx", "X.509"),
+        ("puttygen key -o key.ppk && cat key.ppk", "PuTTY's private key file"),
+        ("puttygen key -O public", "RFC 4716"),
+    ],
+)
+def test_a_key_in_another_form_is_named_and_the_command_that_is_given_converts_it(tmp_path, export, form, as_given):
+    def shell(command):
+        return subprocess.check_output(command, shell=True, cwd=tmp_path, text=True)
+
+    if not shutil.which(export.split()[0]):
+        pytest.skip(f"{export.split()[0]} is not installed")
+    shell("ssh-keygen -q -t rsa -b 2048 -m PEM -N '' -f key")
+    (tmp_path / "FILE").write_text(text := shell(export))
+    (problem,) = problems(**service(ssh_keys=as_given(text)))
+    assert form in problem
+    assert not any(line in problem for line in text.splitlines() if len(line) > 40)
+    (account,) = accounts(**service(ssh_keys=[shell(re.search("`(.*)`", problem)[1])]))
+    assert account["keys"][0]["fingerprint"] == keys.parse((tmp_path / "key.pub").read_text()).fingerprint
 
 
 def test_a_secret_in_the_roster_is_never_repeated():

@@ -126,11 +126,17 @@ def test_a_new_rule_waits_for_a_reboot_while_the_rules_are_locked(node):
     assert changed(done) == 1
 
 
-def test_logs_that_were_kept_for_good_survive_being_bounded(node):
+def test_a_sites_kept_logs_and_halt_stay_and_survive_being_overridden(node):
     node.sh(
         "sed -i 's/^max_log_file_action.*/max_log_file_action = keep_logs/; s/^admin_space_left_action.*/admin_space_left_action = halt/' "
         "/etc/audit/auditd.conf; echo oldest > /var/log/audit/audit.log.40"
     )
-    statuses = node.run("harden", "--tags=auditd_policy").statuses(node.name)
+    done = node.run("harden", "--tags=auditd_policy")
+    assert (
+        node.sh("grep -cE '^(max_log_file_action = keep_logs|admin_space_left_action = halt)$' /etc/audit/auditd.conf")
+        == "2"
+    )
+    assert "auditd_policy_override_site replaces that" in said(done)
+    statuses = node.run("harden", "--tags=auditd_policy", auditd_policy_override_site=True).statuses(node.name)
     assert {statuses[f"auditd.{name}"] for name in ("running", "rules", "log_bounds", "disk_full")} == {"pass"}
     assert node.sh("cat /var/log/audit/kept-*/audit.log.40") == "oldest"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import pwd
 import shlex
 import time
@@ -29,7 +30,7 @@ class Account(NamedTuple):
         return not self.shell.endswith(("/nologin", "/false", "/sync", "/shutdown", "/halt"))
 
 
-def _rows(host: Host, path: str, width: int) -> list[list[str]]:
+def rows(host: Host, path: str, width: int) -> list[list[str]]:
     text = host.read(path)
     if text is None:
         raise Unreadable(f"{path} is missing")
@@ -37,8 +38,8 @@ def _rows(host: Host, path: str, width: int) -> list[list[str]]:
 
 
 def local_accounts(host: Host) -> dict[str, Account]:
-    rows = [row for row in _rows(host, "/etc/passwd", 7) if row[2].isdigit() and row[3].isdigit()]
-    return {row[0]: Account(row[0], int(row[2]), int(row[3]), row[5], row[6]) for row in rows}
+    valid = [row for row in rows(host, "/etc/passwd", 7) if row[2].isdigit() and row[3].isdigit()]
+    return {row[0]: Account(row[0], int(row[2]), int(row[3]), row[5], row[6]) for row in valid}
 
 
 def look_up(name: str) -> Account | None:
@@ -50,8 +51,13 @@ def look_up(name: str) -> Account | None:
     return Account(name, entry.pw_uid, entry.pw_gid, entry.pw_dir, entry.pw_shell)
 
 
+def find(host: Host, name: str) -> Account | None:
+    """As `look_up`, but the files are read as this host has them."""
+    return local_accounts(host).get(name) or look_up(name)
+
+
 def local_groups(host: Host) -> dict[str, list[str]]:
-    return {row[0]: [name for name in row[3].split(",") if name] for row in _rows(host, "/etc/group", 4)}
+    return {row[0]: [name for name in row[3].split(",") if name] for row in rows(host, "/etc/group", 4)}
 
 
 class Shadow(NamedTuple):
@@ -60,13 +66,21 @@ class Shadow(NamedTuple):
     # In days since 1970.
     expires: str = ""
 
+    @property
+    def has_password(self) -> bool:
+        return len(self.hash) > 2 and self.hash[0] not in "!*"
+
 
 def shadow(host: Host) -> dict[str, Shadow]:
-    return {row[0]: Shadow(row[1], row[4], row[7]) for row in _rows(host, "/etc/shadow", 8)}
+    return {row[0]: Shadow(row[1], row[4], row[7]) for row in rows(host, "/etc/shadow", 8)}
 
 
 def is_expired(day: str) -> bool:
     return day.isdigit() and 0 < int(day) <= time.time() / 86400
+
+
+def first_day_out(last_day: str) -> str:
+    return str((datetime.date.fromisoformat(last_day) - datetime.date(1970, 1, 1)).days + 1)
 
 
 def groups_for(account: dict[str, str]) -> list[str]:

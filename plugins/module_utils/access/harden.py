@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import grp
 import pwd
 import shlex
@@ -40,12 +39,16 @@ def _owner_of(uid: int) -> str | None:
         return None
 
 
-def _vet(roster: Roster) -> None:
+def _vet(host: Host, roster: Roster) -> None:
     for account in roster:
         name, uid, found = account["name"], account["uid"], local.look_up(account["name"])
         if found and account["kind"] != "service" and (found.uid < local.FIRST_USER_ID or found.uid == local.NOBODY):
             raise Refused(
                 f"{name} is a system account on this host (uid {found.uid}). Give the roster's {name} another name."
+            )
+        if found and account["kind"] == "break_glass" and name not in local.local_accounts(host):
+            raise Refused(
+                f"The break-glass account {name} comes from the site's directory. It must be local, to work when that is down."
             )
         if uid is not None and found and found.uid != uid:
             raise Refused(
@@ -118,16 +121,21 @@ def _set_shadow(guard: Guarded, roster: Roster) -> None:
             )
         # This also closes the ways in that carry no date: the cluster, a key command and the console.
         if account["kind"] == "person" and account["expires"]:
-            first_day_out = (datetime.date.fromisoformat(account["expires"]) - datetime.date(1970, 1, 1)).days + 1
-            local.modify(guard, name, "--expiredate", entry.expires, str(first_day_out))
+            local.modify(guard, name, "--expiredate", entry.expires, local.first_day_out(account["expires"]))
+
+
+def vetted_rules(host: Host, roster: Roster, policy: dict[str, Any]) -> str:
+    """The sudo rules, once they and the roster's accounts are known to fit this host."""
+    rules = sudoers.render(roster, policy["gpu_access_operator_commands"], policy["gpu_access_sudo_password"])
+    _vet(host, roster)
+    _validate_sudoers(host, rules)
+    return rules
 
 
 def apply(guard: Guarded, request: dict[str, Any]) -> None:
     host, policy = guard.host, request["policy"]
     roster = Offboarded.read(host).admitted(guard.run, request["accounts"])
-    rules = sudoers.render(roster, policy["gpu_access_operator_commands"], policy["gpu_access_sudo_password"])
-    _vet(roster)
-    _validate_sudoers(host, rules)
+    rules = vetted_rules(host, roster, policy)
 
     device_group = policy["gpu_isolation_device_group"]
     _create(guard, roster, [*local.ROLE_GROUPS.values(), device_group])
@@ -137,8 +145,4 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
         guard.write(local.BREAK_GLASS_SHELL, BREAK_GLASS_SCRIPT, 0o755)
         if account := local.local_accounts(host).get(name):
             local.modify(guard, name, "--shell", account.shell, local.BREAK_GLASS_SHELL)
-        elif not guard.run.check_mode:
-            raise Refused(
-                f"The break-glass account {name} comes from the site's directory. It must be local, to work when that is down."
-            )
-    guard.write(sudoers.FILE, rules, 0o440)
+    guard.write(sudoers.FILE, rules, 0o440, shown_as=sudoers.without_arguments)

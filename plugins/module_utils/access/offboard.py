@@ -12,6 +12,7 @@ from ..ssh import denials, keys, paths
 from ..ssh.daemon import Sshd
 from . import accounts as local
 from . import sudoers
+from .entry import Entrance
 from .offboarded import RECORD, Offboarded
 
 # shadow(5) warns that day 0 may be read as "never".
@@ -26,19 +27,34 @@ def _drop_lines(guard: Guarded, path: str, is_dropped: Callable[[str], bool]) ->
     lines = (guard.host.read(path) or "").splitlines(keepends=True)
     kept = [line for line in lines if not is_dropped(line)]
     if kept != lines:
-        guard.write(path, "".join(kept))
+        guard.write(path, "".join(kept), shown_as=lambda text: sudoers.without_arguments(keys.without_commands(text)))
+
+
+def _close_console(guard: Guarded, record: Offboarded, name: str, in_roster: list[str]) -> Offboarded:
+    lines = [line for line in (guard.host.read(paths.CONSOLE_KEYS) or "").splitlines() if line.startswith(f"{name}:")]
+    in_force = [key for line in lines for key in line.split(":")[1:]]
+    _drop_lines(guard, paths.CONSOLE_KEYS, lambda line: line.startswith(f"{name}:"))
+    return record.suspecting(name, in_force or in_roster)
 
 
 def _remove_person(guard: Guarded, name: str) -> None:
     host = guard.host
     for folder in (paths.KEYS, paths.PRINCIPALS):
         guard.remove(f"{folder}/{name}")
-    _drop_lines(guard, paths.CONSOLE_KEYS, lambda line: line.startswith(f"{name}:"))
     _drop_lines(guard, sudoers.FILE, lambda line: line.startswith(f"{name} "))
     for group, members in local.local_groups(host).items():
         local.set_members(guard, group, members, [member for member in members if member != name])
     if name in local.shadow(host):
         local.modify(guard, name, "--expiredate", local.shadow(host)[name].expires, LONG_EXPIRED)
+
+
+def _is_last_admin(sshd: Sshd, request: dict[str, Any], before: Offboarded, after: Offboarded) -> bool:
+    now, left = before.admins_left(request["admins"]), after.admins_left(request["admins"])
+    if now == left or not left:
+        return now != left
+    entrance = Entrance(sshd, request["entrants"])
+    # Another admin in the roster is no help if this host keeps them out.
+    return all(entrance.refusal(name, []) for name in left) and not all(entrance.refusal(name, []) for name in now)
 
 
 def apply(guard: Guarded, request: dict[str, Any]) -> None:
@@ -58,15 +74,13 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
         else [*request["roster_keys"], *(key.fingerprint for key in files.get(person, []))]
     )
     if request["undo"]:
-        after = Offboarded([name for name in before.people if name != person], before.keys)
+        after = before._replace(people=[name for name in before.people if name != person])
         if person in before.people and local.shadow(host).get(person, local.Shadow()).expires == LONG_EXPIRED:
             local.modify(guard, person, "--expiredate", LONG_EXPIRED, "")
     else:
-        after = Offboarded(sorted({*before.people, person} - {""}), sorted({*before.keys, *lost}))
-        if before.admins_left(request["admins"]) and not after.admins_left(request["admins"]):
+        after = before._replace(people=sorted({*before.people, person} - {""}), keys=sorted({*before.keys, *lost}))
+        if _is_last_admin(sshd, request, before, after):
             raise Refused("That would shut out the last admin. Add another to the roster and run harden first.")
-        if person:
-            _remove_person(guard, person)
         for name in (
             name for name, held in files.items() if name != person and any(key.fingerprint in lost for key in held)
         ):
@@ -76,12 +90,12 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
                 lambda line: any(key.fingerprint in lost for key in keys.parse_file(line)),
             )
             guard.results.setdefault("owners", []).append(name)
-            if f"\n{name}:" in f"\n{host.read(paths.CONSOLE_KEYS) or ''}":
-                guard.run.note(
-                    "warning",
-                    request["step"],
-                    f"{name} has console keys: take this token's out of the roster, and run harden",
-                )
+        # A second run for the same token must not close the keys that have been put right since.
+        holders = request["holders"] if set(lost) - set(before.keys) else []
+        for name in sorted({person, *guard.results.get("owners", ()), *holders, *request["named_owners"]} - {""}):
+            after = _close_console(guard, after, name, request["console_keys"].get(name, []))
+        if person:
+            _remove_person(guard, person)
     guard.write(RECORD, after.render(), 0o644)
     changed = denials.apply(guard, sshd, None, after)
     if sshd.include_drop_ins(guard) or changed or paths.DENIALS in sshd.unread_files():

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from . import sudo_rights
+
 FILE = "/etc/sudoers.d/gpusec"
 
 
@@ -24,3 +26,8 @@ def render(accounts: list[dict[str, Any]], operator_commands: list[str], people_
                 f"{account['name']} ALL=({run_as}) {'PASSWD' if has_password else 'NOPASSWD'}: {_commands(commands)}"
             )
     return "\n".join(lines) + "\n"
+
+
+def without_arguments(text: str) -> str:
+    """The file as a diff shows it."""
+    return re.sub(r"(?m)(?<==)\(.*", lambda rule: sudo_rights.without_arguments(rule[0], ()), text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import ipaddress
 import re
@@ -16,12 +17,16 @@ from ..host import Host, Unreadable
 from ..parallel import failure, side_by_side
 from ..processes import list_processes
 from ..sockets import Socket, tcp_sockets
-from ..text import some
+from ..ssh.admission import first_address
+from ..ssh.daemon import STRANGER, Sshd
+from ..text import is_within, some
 from .plan import Plan, admits, is_inside, lets_out
 
 RESOLVER_FILES = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
 OTHER_FIREWALLS = ("firewalld.service", "ufw.service")
 LOOK_UP_SECONDS = 10
+# Kerberos, LDAP, and Active Directory's global catalogue.
+DIRECTORY_PORTS = (88, 389, 636, 3268, 3269)
 
 
 def is_reached_inside(host: Host, plan: Plan, address: str) -> bool:
@@ -29,6 +34,34 @@ def is_reached_inside(host: Host, plan: Plan, address: str) -> bool:
     route = host.run(["ip", "-o", "route", "get", address]).stdout if host.which("ip") else ""
     device = re.search(r" dev (\S+)", route)
     return bool(device and (device[1] == "lo" or is_inside(plan, device[1])))
+
+
+def shut_out_of_ssh(host: Host, plan: Plan, break_glass_sources: list[str], login_port: int | None) -> str | None:
+    """Who could reach none of sshd's ports. Ansible's own login may come from the cluster, which reaches any."""
+    sshd = Sshd(host)
+    if not sshd.is_present():
+        return None
+    ports = [login_port] if login_port else []
+    with contextlib.suppress(Unreadable):
+        ports += map(
+            int, re.findall(r"(?m):(\d+)\b(?: rdomain.*)?$", sshd.settings(STRANGER, "127.0.0.1")["listenaddress"])
+        )
+    named = [*plan["admin"], *plan["cluster"], *(network for rule in plan["inbound"] for network in rule["networks"])]
+    for who, networks in (
+        ("the admin networks", plan["admin"]),
+        ("the break-glass account's sources", break_glass_sources),
+    ):
+        # A rule may admit only a part of a network.
+        addresses = [each for each in map(first_address, [*networks, *named]) if is_within(each, networks)]
+        is_admitted = any(admits(plan, address, port) for address in addresses for port in ports)
+        if (
+            ports
+            and addresses
+            and not is_admitted
+            and not any(is_reached_inside(host, plan, each) for each in addresses)
+        ):
+            return f"{who} ({some(networks)}) from sshd's port {ports[0]}"
+    return None
 
 
 def _cut(plan: Plan, sockets: list[Socket], published: list[tuple[int, int]] | None = None) -> dict[str, str]:
@@ -87,6 +120,12 @@ def unreachable(host: Host, plan: Plan, servers: list[dict[str, Any]]) -> list[s
             for address in found[each["name"]]
         )
     ]
+
+
+def directory_servers(host: Host) -> list[dict[str, Any]]:
+    """Those in use. An open connection outlives the change, so logins would fail only later."""
+    peers = {(each.peer, each.peer_port) for each in tcp_sockets(host) if each.peer_port in DIRECTORY_PORTS}
+    return [{"what": "the directory server", "name": peer, "port": port} for peer, port in sorted(peers)]
 
 
 def _resolvers(host: Host) -> list[dict[str, Any]]:

@@ -32,7 +32,12 @@ def _refuse_foreseen(guard: Guarded, plan: Plan, request: dict[str, Any]) -> Non
             f"Ansible connects from {login[0]} to port {login[1]}, which the rules would shut out, so nothing was changed. "
             "Add them to host_firewall_admin_networks and host_firewall_admin_ports."
         )
-    if cut := foresight.lost_servers(host, plan, request["servers"]):
+    if who := foresight.shut_out_of_ssh(host, plan, request["break_glass_sources"], login and login[1]):
+        raise Refused(
+            f"The rules would keep {who}, so nothing was changed. "
+            "Put that right in host_firewall_admin_networks and host_firewall_admin_ports."
+        )
+    if cut := foresight.lost_servers(host, plan, [*request["servers"], *foresight.directory_servers(host)]):
         raise Refused(
             f"The outbound limit would cut off {some(cut)}, so nothing was changed. Add it to host_firewall_outbound."
         )

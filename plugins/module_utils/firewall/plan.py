@@ -46,7 +46,7 @@ def is_inside(plan: Plan, interface: str) -> bool:
     return interface not in plan["site_bridges"] and any(fnmatchcase(interface, each) for each in patterns)
 
 
-def _covers(wider: list[str], narrower: list[str]) -> bool:
+def covers(wider: list[str], narrower: list[str]) -> bool:
     return all(joined([*wider, *narrower], version) == joined(wider, version) for version in (4, 6))
 
 
@@ -55,13 +55,13 @@ def _keeps(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
     return (
         new["protocol"] in ("any", old["protocol"])
         and port_ranges(new_ports + old_ports) == port_ranges(new_ports)
-        and _covers(new["networks"], old["networks"])
+        and covers(new["networks"], old["networks"])
     )
 
 
 def takes_from_jobs(old: Plan, new: Plan) -> bool:
     """Whether running work could lose a path. Closing a port to outsiders does not count, and must not have to wait."""
-    if not _covers(new["cluster"], old["cluster"]):
+    if not covers(new["cluster"], old["cluster"]):
         return True
     if any({*old[key]} - {*new[key]} for key in ("trusted_interfaces", "container_interfaces")):
         return True
@@ -71,7 +71,7 @@ def takes_from_jobs(old: Plan, new: Plan) -> bool:
         return False
     # Under the limit, the admin networks are also destinations.
     whole = [rule for rule in new["outbound"] if _keeps(rule, {"networks": [], "ports": [], "protocol": "any"})]
-    if not _covers(
+    if not covers(
         [*new["admin"], *new["cluster"], *(each for rule in whole for each in rule["networks"])], old["admin"]
     ):
         return True

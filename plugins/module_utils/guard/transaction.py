@@ -179,11 +179,21 @@ class Guarded:
         """A shell command that brings the restored files into force. Give it before the first change."""
         self._reloads.append(command)
 
-    def write(self, path: str, content: str, mode: int | None = None, show: bool = True) -> bool:
+    def write(
+        self,
+        path: str,
+        content: str,
+        mode: int | None = None,
+        show: bool = True,
+        shown_as: Callable[[str], str] = str,
+    ) -> bool:
+        """`shown_as` takes out of the diff what must not leave the host."""
         if not Enforcement(self.host, check_mode=True).write(path, content, mode):
             return False
         self._save(path)
-        return self.run.write(path, content, mode, show)
+        if show:
+            self.run.show(path, shown_as(self.host.read(path) or ""), shown_as(content))
+        return self.run.write(path, content, mode, show=False)
 
     def remove(self, path: str) -> bool:
         if self.host.exists(path):

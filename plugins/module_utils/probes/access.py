@@ -9,9 +9,11 @@ import re
 from typing import Any
 
 from ..access import accounts as local
-from ..access import sudoers
+from ..access import sudo_rights, sudoers
+from ..access.entry import Entrance
 from ..access.offboarded import Offboarded
 from ..host import Host, Unreadable
+from ..ssh.daemon import Sshd
 
 MOST_SUDO_QUERIES = 100
 
@@ -29,7 +31,7 @@ def _members(host: Host, group: str) -> list[str]:
 
 
 def accounts(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
-    shadow = local.shadow(host)
+    shadow, offboarded = local.shadow(host), Offboarded.read(host)
     people = [
         account.name
         for account in local.local_accounts(host).values()
@@ -40,7 +42,7 @@ def accounts(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
     return {
         "able_to_log_in": people,
         "groups": {group: _members(host, group) for group in ("docker", *local.ROLE_GROUPS.values())},
-        "offboarded": Offboarded.read(host)._asdict(),
+        "offboarded": {"people": offboarded.people, "keys": offboarded.keys},
     }
 
 
@@ -65,13 +67,17 @@ def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
         raise Unreadable(
             f"the site's own sudo rules may apply to more than {MOST_SUDO_QUERIES} of the roster's accounts"
         )
-    rights = {}
-    for user in users:
-        done = host.run(["sudo", "--non-interactive", "--list", "--other-user", user])
-        if "unknown user" in done.stderr:
-            continue
-        if done.status and "is not allowed to run sudo" not in done.stdout:
-            raise Unreadable(f"sudo --list exited {done.status}: {done.complaint}")
-        rules = re.split(r"\n\s*(?=\()", done.stdout.partition("may run the following commands")[2])[1:]
-        rights[user] = [" ".join(rule.split()) for rule in rules]
-    return rights
+    declared = policy["areas"]["sudo"]["declared"]
+    return {
+        user: [sudo_rights.without_arguments(rule, declared) for rule in rights.rules]
+        for user in users
+        if (rights := sudo_rights.ask(host, user))
+    }
+
+
+def entry(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+    wanted = policy["areas"]["entry"]
+    sshd = Sshd(host) if wanted["admins"] or wanted["break_glass"] else None
+    if sshd and not sshd.is_present():
+        return {"has_sshd": False}
+    return {"has_sshd": True, **(Entrance(sshd, wanted).survey() if sshd else {"admins": {}, "break_glass": {}})}

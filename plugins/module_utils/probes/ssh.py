@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import base64
 import re
-import stat
 from typing import Any
 
 from ..access import accounts as local
+from ..access.commands import without_arguments
 from ..host import Host, Unreadable, attempt
-from ..ssh import algorithms, console, keys, paths
-from ..ssh.daemon import Sshd
+from ..ssh import admission, algorithms, console, keys, paths
+from ..ssh.daemon import STRANGER, Sshd
 
-# A name that no Match block of a site's is likely to hold.
-STRANGER = "gpusec-any-user"
 MOST_SERIALS = 10_000
 KEYWORDS = (
     *("passwordauthentication", "kbdinteractiveauthentication", "hostbasedauthentication", "gssapiauthentication"),
@@ -45,11 +43,17 @@ def sshd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
     daemon = Sshd(host)
     if not daemon.is_present():
         return {"installed": False}
+
+    def kept(keyword: str, value: str) -> str:
+        return without_arguments(value, policy["areas"]["ssh"]["declared"]) if keyword.endswith("command") else value
+
     logins = {}
     for user in (STRANGER, "root", *policy["sample_users"]):
         settings = daemon.settings(user, policy["outside_address"])
-        logins[user] = {keyword: settings.get(keyword, "none") for keyword in KEYWORDS}
-    directives = [each for each in daemon.directives() if each.keyword in KEYWORDS]
+        logins[user] = {keyword: kept(keyword, settings.get(keyword, "none")) for keyword in KEYWORDS}
+    directives = [
+        each._replace(value=kept(each.keyword, each.value)) for each in daemon.directives() if each.keyword in KEYWORDS
+    ]
     authorities = {login["trustedusercakeys"] for login in logins.values()} - {"none"}
     return {
         "installed": True,
@@ -65,13 +69,9 @@ def sshd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
 
 
 def _keys_in(host: Host, path: str) -> list[dict[str, Any]]:
-    info = host.stat(path)
-    # A user could make their file a pipe, to hang the reader.
-    if not info or not stat.S_ISREG(info.st_mode):
-        return []
     found = []
-    for key in keys.parse_file(host.read(path) or ""):
-        options = dict(re.findall(r'(?:^|,)(from|expiry-time)="([^"]*)"', key.options))
+    for key in keys.parse_file(admission.read_plain_file(host, path)):
+        options = keys.options_of(key.options)
         found.append(
             {
                 "file": path,
@@ -96,16 +96,8 @@ def authorized_keys(host: Host, policy: dict[str, Any]) -> dict[str, list[dict[s
         else {}
     )
     for name, account in accounts.items():
-        for pattern in (each for each in patterns if each not in ("none", f"{paths.KEYS}/%u")):
-            path = (
-                pattern.replace("%h", account.home)
-                .replace("%u", name)
-                .replace("%U", str(account.uid))
-                .replace("%%", "%")
-            )
-            found.setdefault(name, []).extend(
-                _keys_in(host, path if path.startswith("/") else f"{account.home}/{path}")
-            )
+        for path in admission.files_of(" ".join(each for each in patterns if each != f"{paths.KEYS}/%u"), account):
+            found.setdefault(name, []).extend(_keys_in(host, path))
     return {name: held for name, held in found.items() if held}
 
 

@@ -7,6 +7,7 @@ import os
 import re
 from typing import NamedTuple
 
+from ..access.commands import without_arguments
 from ..host import Host, Unreadable
 
 LINE = re.compile(r"\s*([A-Za-z0-9]+)(?:\s*=\s*|\s+)(.*?)\s*(?:\s#.*)?")
@@ -37,8 +38,17 @@ def can_shut_out(directive: Directive) -> bool:
     return directive.keyword in GATEKEEPERS
 
 
+def without_commands(text: str) -> str:
+    """One of these files as a diff shows it."""
+    return re.sub(r"(?im)^([\s#]*\w+Command[ \t=]+)(.*)", lambda line: line[1] + without_arguments(line[2]), text)
+
+
+def patterns_of(include: str) -> list[str]:
+    return [os.path.join("/etc/ssh", quoted or bare) for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', include)]
+
+
 def _included(host: Host, value: str) -> list[str]:
-    patterns = [os.path.join("/etc/ssh", quoted or bare) for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', value)]
+    patterns = patterns_of(value)
     return [
         "/" + os.path.relpath(path, host.root) for pattern in patterns for path in sorted(glob.glob(host.path(pattern)))
     ]

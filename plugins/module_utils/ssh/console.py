@@ -38,13 +38,18 @@ def _with_block(text: str, break_glass: str) -> str:
     return text[: place.start(1)] + block + text[place.start(1) :]
 
 
+def _own_block(text: str) -> str:
+    """The site's lines may hold a module's password, or the arguments of pam_exec."""
+    return "".join(BLOCK.findall(text))
+
+
 def apply(guard: Guarded, accounts: list[dict[str, Any]], is_wanted: bool) -> None:
     before = guard.host.read(LOGIN)
     without = BLOCK.sub("", before or "")
     break_glass = next((each["name"] for each in accounts if each["kind"] == "break_glass"), None)
     if not is_wanted:
         if before is not None:
-            guard.write(LOGIN, without)
+            guard.write(LOGIN, without, shown_as=_own_block)
         guard.remove(paths.CONSOLE_KEYS)
     elif not has_module(guard.host) and not guard.run.check_mode:
         raise Refused("pam_u2f.so is not installed, and without it nobody could use the console.")
@@ -57,4 +62,4 @@ def apply(guard: Guarded, accounts: list[dict[str, Any]], is_wanted: bool) -> No
         # One line for each person: of several, pam_u2f keeps only the last.
         lines = [f"{each['name']}:{':'.join(each['console_keys'])}\n" for each in accounts if each["console_keys"]]
         guard.write(paths.CONSOLE_KEYS, "".join(lines), 0o644, show=False)
-        guard.write(LOGIN, _with_block(without, break_glass))
+        guard.write(LOGIN, _with_block(without, break_glass), shown_as=_own_block)

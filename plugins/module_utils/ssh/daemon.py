@@ -5,11 +5,11 @@ from __future__ import annotations
 import fnmatch
 import functools
 import getopt
-import os
 import re
 import shlex
 import tempfile
 import time
+from collections.abc import Callable
 
 from .. import systemd
 from ..enforcement import Refused
@@ -19,6 +19,8 @@ from ..processes import Process, list_processes
 from . import config, paths
 from .algorithms import TRANSPORT
 
+# A name that no Match block of a site's is likely to hold.
+STRANGER = "gpusec-any-user"
 UNITS = ("ssh.service", "sshd.service")
 FLAGS = "C:E:b:c:f:g:h:k:o:p:u:46DGQRTdeiqrtV"
 # Those of them that bear on the configuration.
@@ -88,29 +90,33 @@ class Sshd:
         settings: dict[str, str] = {}
         for name, _space, value in (line.partition(" ") for line in done.stdout.splitlines()):
             keyword = config.RENAMED.get(name.lower(), name.lower())
-            settings[keyword] = f"{settings[keyword]} {value}" if keyword in settings else value
+            settings[keyword] = f"{settings[keyword]}\n{value}" if keyword in settings else value
         return settings
 
-    def settings(self, user: str, address: str) -> dict[str, str]:
-        """What sshd would apply to this user from this address."""
-        port = next((each.value for each in self.directives() if each.keyword == "port"), "22")
+    def settings(self, user: str, address: str, local: tuple[str, str] | None = None, name: str = "") -> dict[str, str]:
+        """What sshd would apply to this user from this address. A list has an entry on each line."""
+        local = local or ("0.0.0.0", next((each.value for each in self.directives() if each.keyword == "port"), "22"))
         # sshd stops at a Match block whose criterion it is not given.
-        login = f"user={user},host={address},addr={address},laddr=0.0.0.0,lport={port}"
+        login = f"user={user},host={name or address},addr={address},laddr={local[0]},lport={local[1]}"
         return self._ask(self.host.path(self.config_path), "-C", login)
+
+    def _with_only(self, is_kept: Callable[[config.Directive], bool]) -> dict[str, str]:
+        keywords = {"hostkey", "pubkeyacceptedalgorithms", *map(str.lower, TRANSPORT)}
+        given = [each for each in self.directives() if each.keyword in keywords and not each.match]
+        with tempfile.NamedTemporaryFile("w", prefix="gpusec-sshd-") as file:
+            file.writelines(f"{each.keyword} {each.value}\n" for each in given if is_kept(each))
+            file.flush()
+            return self._ask(file.name)
 
     @functools.cached_property
     def offered(self) -> dict[str, str]:
         """The algorithms that it would offer without our files: the site's choice, the crypto policy's or its own."""
-        keywords = {"hostkey", "pubkeyacceptedalgorithms", *map(str.lower, TRANSPORT)}
-        kept = [
-            each
-            for each in self.directives()
-            if each.keyword in keywords and not each.match and not paths.is_ours(each.file)
-        ]
-        with tempfile.NamedTemporaryFile("w", prefix="gpusec-sshd-") as file:
-            file.writelines(f"{each.keyword} {each.value}\n" for each in kept)
-            file.flush()
-            return self._ask(file.name)
+        return self._with_only(lambda each: not paths.is_ours(each.file))
+
+    @functools.cached_property
+    def built_in(self) -> dict[str, str]:
+        """Those that it would offer if nothing chose any."""
+        return self._with_only(lambda each: each.keyword == "hostkey")
 
     def _pid_file(self) -> str:
         return next((each.value for each in self.directives() if each.keyword == "pidfile"), "/run/sshd.pid")
@@ -148,12 +154,15 @@ class Sshd:
         shown = ["systemctl", "show", "--value", "--property=KillMode", str(self.unit)]
         return systemd.is_running(self.host) and self.host.run(shown).stdout.strip() == "process"
 
-    def prepare(self, guard: Guarded) -> None:
-        """Before any change: the site's configuration must be sound, and the undo must know how to reload."""
+    def require_sound(self) -> None:
         try:
             self.settings("root", "127.0.0.1")
         except Unreadable as error:
             raise Refused(f"sshd's configuration is broken as it stands, so nothing was changed. {error}") from error
+
+    def prepare(self, guard: Guarded) -> None:
+        """Before any change: the site's configuration must be sound, and the undo must know how to reload."""
+        self.require_sound()
         if edit := self._risky_unread_edit():
             guard.obstacle = guard.obstacle or (
                 f"{edit.file} changed after sshd last read it, and its {edit.keyword} could shut you out with no way to undo that. "
@@ -166,17 +175,19 @@ class Sshd:
             # In case the change stopped it.
             guard.after_undoing(f"systemctl start {self.unit}")
 
-    def include_drop_ins(self, guard: Guarded) -> bool:
+    def include_of_drop_ins(self) -> config.Directive | None:
         """sshd takes the first value that it reads, so ours must be included before any setting."""
         first = next(iter(self.directives()), None)
-        if (
-            first
-            and first.keyword == "include"
-            and any(fnmatch.fnmatch(paths.LOGINS, os.path.join("/etc/ssh", each)) for each in first.value.split())
-        ):
+        patterns = config.patterns_of(first.value) if first and first.keyword == "include" else []
+        return first if any(fnmatch.fnmatch(paths.LOGINS, each) for each in patterns) else None
+
+    def include_drop_ins(self, guard: Guarded) -> bool:
+        if self.include_of_drop_ins():
             return False
         # Only ours: other files in that folder have never been in force.
-        return guard.write(self.config_path, f"Include {paths.DROP_INS}\n{self.host.read(self.config_path) or ''}")
+        line = f"Include {paths.DROP_INS}\n"
+        guard.run.show(self.config_path, "", line)
+        return guard.write(self.config_path, line + (self.host.read(self.config_path) or ""), show=False)
 
     def bring_into_force(self, guard: Guarded) -> None:
         if not guard.reloading("reload sshd"):

@@ -7,9 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from .. import records
 from ..access.offboarded import Offboarded
 from ..guard.transaction import Guarded
-from ..host import Host
+from ..host import Host, Unreadable
 from . import paths
 from .daemon import Sshd
 
@@ -43,11 +44,14 @@ def is_sound(host: Host) -> bool:
 
 
 def _applied(host: Host) -> dict[str, Any]:
+    """A damaged record is made anew from the list itself, but another release's is not ours to replace."""
     nothing: dict[str, Any] = {"keys": [], "certificates": [], "serials": {}}
     try:
-        return {**nothing, **json.loads(host.read(paths.REVOCATIONS) or "")}
-    except (ValueError, TypeError):
-        return nothing
+        return records.read(host, paths.REVOCATIONS, nothing, "") or nothing
+    except Unreadable as error:
+        if isinstance(error.__cause__, (ValueError, KeyError, TypeError)):
+            return nothing
+        raise
 
 
 def sites_own_list(sshd: Sshd) -> str | None:

@@ -2,26 +2,54 @@
 
 from __future__ import annotations
 
-import os
-from fnmatch import fnmatchcase
 from typing import Any
 
-from ..access.accounts import Account, look_up
+from .. import schedulers
+from ..access import foresight
 from ..access.offboarded import Offboarded
-from ..enforcement import Refused
-from ..gpu.nodes import group_name
+from ..firewall.plan import covers
 from ..guard.transaction import Guarded
-from . import algorithms, console, denials, logins, paths
-from .daemon import Sshd
+from ..processes import list_processes
+from ..text import some
+from . import algorithms, config, console, denials, keys, logins, paths
+from .daemon import STRANGER, Sshd
+
+ROLE = "ssh_mfa"
+CHECKS = [
+    *("ssh.password_auth", "ssh.root_login", "ssh.token_required", "ssh.key_sources", "ssh.console_token"),
+    *("access.unknown_keys", "access.admin_login"),
+]
+# Programs whose jobs reach other nodes by SSH: schedulers' daemons, and MPI's and pdsh's launchers.
+PARALLEL_WORK = (
+    *("slurmd", "slurmstepd", *schedulers.OTHER_DAEMONS),
+    *("mpirun", "mpiexec", "mpiexec.hydra", "hydra_pmi_proxy", "orted", "prted", "prterun", "pdsh", "deepspeed"),
+)
 
 
-def _set_algorithms(guard: Guarded, sshd: Sshd, is_wanted: bool) -> bool:
+def _turned_on_by_the_site(sshd: Sshd, keyword: str) -> str | None:
+    """Why the site's clients may need a weak algorithm: it has turned one on that sshd has off."""
+    given = [each for each in sshd.directives() if each.keyword == keyword.lower() and not each.match]
+    # One that an earlier run has dropped is not missed.
+    if (
+        not given
+        or any(paths.is_ours(each.file) for each in given)
+        or given[0].file.startswith("/etc/crypto-policies/")
+    ):
+        return None
+    usual = sshd.built_in[keyword.lower()].split(",")
+    extra = [name for name in algorithms.weak(sshd.offered[keyword.lower()]) if name not in usual]
+    return f"{given[0].file} line {given[0].line} turns on {some(extra)}, which a client may need" if extra else None
+
+
+def _set_algorithms(guard: Guarded, sshd: Sshd, is_wanted: bool, is_strict: bool) -> bool:
     """Only ever take away from what the host offers, so that FIPS mode and a crypto policy still hold."""
     lines = []
     for keyword in algorithms.TRANSPORT if is_wanted else ():
         offered = sshd.offered[keyword.lower()]
         if not algorithms.strong(offered):
             guard.run.note("left_out", f"drop weak {keyword}", "the site's configuration allows no other")
+        elif not is_strict and (why := _turned_on_by_the_site(sshd, keyword)):
+            guard.run.note("left_out", f"drop weak {keyword}", f"{why}. Remove it there, or use the strict profile")
         elif algorithms.weak(offered):
             lines.append(f"{keyword} {','.join(algorithms.strong(offered))}\n")
     return (
@@ -36,74 +64,67 @@ def _fill_folder(guard: Guarded, folder: str, files: dict[str, str]) -> None:
     for name, text in files.items():
         if text:
             # sshd reads these as the user.
-            guard.write(f"{folder}/{name}", text, 0o644)
+            guard.write(f"{folder}/{name}", text, 0o644, shown_as=keys.without_commands)
 
 
-def _signature_algorithms(sshd: Sshd) -> list[str]:
-    offered = algorithms.strong(sshd.offered["pubkeyacceptedalgorithms"])
-    if not any(map(algorithms.is_token, offered)):
-        raise Refused(
-            "This host's sshd accepts no sk-* algorithm, as under a FIPS crypto policy, so no token could log in and nothing "
-            "was changed. Allow sk-ecdsa-sha2-nistp256@openssh.com there, or keep the roster off this host."
+def _policy_for_now(guard: Guarded, sshd: Sshd, policy: dict[str, Any]) -> dict[str, Any] | None:
+    """The policy, less what would stop a job's SSH between nodes. None if that is the whole roster."""
+    if not any(each.name in PARALLEL_WORK for each in list_processes(guard.host)):
+        return policy
+    networks, is_hostbased = policy["ssh_mfa_cluster_networks"], policy["ssh_mfa_cluster_hostbased"]
+    if not logins.is_in_force(sshd.settings(STRANGER, "127.0.0.1")):
+        relies_on_hostbased = any(
+            each.keyword == "hostbasedauthentication" and each.value.lower() == "yes" for each in sshd.directives()
         )
-    return offered
+        lacking = "ssh_mfa_cluster_hostbased" if networks else "ssh_mfa_cluster_networks"
+        is_harmless = networks and (is_hostbased or not relies_on_hostbased)
+        step = f"put the roster's logins in force, which without {lacking} ends SSH between nodes"
+        return policy if is_harmless or guard.run.may_disrupt(step, CHECKS) else None
+    written = guard.host.read(paths.LOGINS) or ""
+    dropped = [each for each in logins.cluster_networks_in(written) if not covers(networks, [each])]
+    was_hostbased = "HostbasedAuthentication yes" in written
+    is_narrowed = dropped or (was_hostbased and not is_hostbased)
+    if not is_narrowed or guard.run.may_disrupt("narrow SSH between nodes", CHECKS):
+        return policy
+    # The rest, such as a revoked key, must not wait.
+    kept = {"ssh_mfa_cluster_networks": networks + dropped, "ssh_mfa_cluster_hostbased": is_hostbased or was_hostbased}
+    return {**policy, **kept}
 
 
-def _admits(settings: dict[str, str], account: Account) -> bool:
-    """By the site's Allow and Deny lists. An entry that names a source is given the benefit of the doubt."""
-
-    def listed(keyword: str, names: list[str]) -> bool:
-        patterns = [
-            each.partition("@")[0] if keyword == "allowusers" else each for each in settings.get(keyword, "").split()
-        ]
-        return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
-
-    groups = [group_name(gid) for gid in os.getgrouplist(account.name, account.gid)]
-    lists = (("users", [account.name]), ("groups", groups))
-    return all(
-        not listed(f"deny{kind}", names) and (f"allow{kind}" not in settings or listed(f"allow{kind}", names))
-        for kind, names in lists
-    )
-
-
-def _require_an_admin(guard: Guarded, sshd: Sshd, admins: dict[str, list[str]]) -> None:
-    """The proof covers only the account that Ansible connects as, so the rest is foreseen here."""
-    for name in Offboarded.read(guard.host).admins_left(admins):
-        account = look_up(name)
-        # In check mode, gpu_access has not really made it.
-        if _admits(sshd.settings(name, "127.0.0.1"), account) if account else guard.run.check_mode:
-            return
-    raise Refused(
-        "The roster would shut out every admin on this host: each is offboarded, has no account yet (run gpu_access first), "
-        "or is kept out by sshd's AllowUsers, AllowGroups, DenyUsers or DenyGroups."
-    )
-
-
-def _set_logins(guard: Guarded, sshd: Sshd, request: dict[str, Any], offered: list[str]) -> bool:
-    offboarded, policy = Offboarded.read(guard.host), request["policy"]
-    accounts = offboarded.admitted(guard.run, request["accounts"])
+def _set_logins(guard: Guarded, sshd: Sshd, request: dict[str, Any], accounts: list[dict[str, Any]]) -> bool:
+    changed = denials.apply(guard, sshd, request["revocations"], Offboarded.read(guard.host))
+    policy = _policy_for_now(guard, sshd, request["policy"])
+    if not policy:
+        return changed
     _fill_folder(guard, paths.KEYS, {each["name"]: logins.key_file(each) for each in accounts})
     _fill_folder(guard, paths.PRINCIPALS, {each["name"]: logins.principals_file(each) for each in accounts})
-    guard.write(paths.AUTHORITIES, "".join(f"{each['line']}\n" for each in request["authorities"]), 0o644)
+    guard.write(paths.AUTHORITIES, logins.authorities_file(request["authorities"]), 0o644)
     console.apply(guard, accounts, policy["ssh_mfa_console"])
-    changed = denials.apply(guard, sshd, request["revocations"], offboarded)
-    return guard.write(paths.LOGINS, logins.sshd_config(accounts, policy, offered), 0o600) or changed
+    rules = logins.sshd_config(accounts, policy, foresight.signature_algorithms(sshd))
+    return guard.write(paths.LOGINS, rules, 0o600, shown_as=config.without_commands) or changed
 
 
-def apply(guard: Guarded, request: dict[str, Any]) -> None:
-    sshd = Sshd(guard.host)
-    if not sshd.is_present():
-        guard.run.note("left_out", request["step"], "sshd is not installed")
-        return
+def _enforce(guard: Guarded, sshd: Sshd, request: dict[str, Any]) -> None:
+    run, policy = guard.run, request["policy"]
     sshd.prepare(guard)
-    offered = _signature_algorithms(sshd) if request["accounts"] else []
+    accounts = Offboarded.read(guard.host).admitted(run, request["accounts"]) if request["accounts"] else []
+    if request["accounts"] and (accepted := foresight.vet(sshd, accounts, request)):
+        run.note("warning", request["step"], f"as ssh_mfa_accept_shut_out allows, the roster will {accepted}")
+    changed = _set_algorithms(guard, sshd, policy["ssh_mfa_modern_algorithms"], policy["gpusec_profile"] == "strict")
     if request["accounts"]:
-        _require_an_admin(guard, sshd, request["admins"])
-    changed = _set_algorithms(guard, sshd, request["policy"]["ssh_mfa_modern_algorithms"])
-    if request["accounts"]:
-        changed = _set_logins(guard, sshd, request, offered) or changed
+        changed = _set_logins(guard, sshd, request, accounts) or changed
     if changed or any(map(guard.host.exists, (paths.ALGORITHMS, paths.LOGINS))):
         changed = sshd.include_drop_ins(guard) or changed
         # Somebody else's unread edit is no reason for a reload of ours.
         if changed or any(map(paths.is_ours, sshd.unread_files())):
             sshd.bring_into_force(guard)
+
+
+def apply(guard: Guarded, request: dict[str, Any]) -> None:
+    guard.run.disruption, guard.run.busy_ignore = request["disruption"], request["busy_ignore"]
+    sshd = Sshd(guard.host)
+    if sshd.is_present():
+        _enforce(guard, sshd, request)
+    else:
+        guard.run.note("left_out", request["step"], "sshd is not installed")
+    guard.run.record_deferred(ROLE)

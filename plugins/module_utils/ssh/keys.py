@@ -74,6 +74,16 @@ def parse(line: str) -> Key:
     return Key(line[: len(line) - len(match.string)].strip(), match[1], blob, comment[:200])
 
 
+def options_of(text: str) -> dict[str, str]:
+    """The options before a key or a principal. One with no value has an empty one."""
+    return {name.lower(): value for name, value in re.findall(r'([\w-]+)(?:="((?:\\.|[^"\\])*)")?', text)}
+
+
+def without_commands(text: str) -> str:
+    """A file of keys as a diff shows it."""
+    return re.sub(r'(?i)\b(command|environment)="(?:\\.|[^"\\\n])*"?', r'\1="..."', text)
+
+
 def parse_file(text: str) -> list[Key]:
     """The keys of a file, less the lines that sshd would skip."""
     keys = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from . import algorithms, paths
@@ -18,6 +19,24 @@ def _block(condition: str | None, settings: dict[str, str]) -> str:
 
 def _names(accounts: list[Account], *kinds: str) -> list[str]:
     return [account["name"] for account in accounts if account["kind"] in kinds]
+
+
+def is_in_force(settings: dict[str, str]) -> bool:
+    """Whether by these of sshd's settings the roster's key files are the only ones."""
+    return settings["authorizedkeysfile"] == f"{paths.KEYS}/%u"
+
+
+def cluster_networks_in(text: str) -> list[str]:
+    found = re.search(r"(?m)^Match Address (\S+)", text)
+    return found[1].split(",") if found else []
+
+
+def may_use_key_command(account: Account) -> bool:
+    return account["kind"] == "person" and not account["expires"] and not any(key["expires"] for key in account["keys"])
+
+
+def authorities_file(authorities: list[dict[str, Any]]) -> str:
+    return "".join(f"{each['line']}\n" for each in authorities)
 
 
 def sshd_config(accounts: list[Account], policy: dict[str, Any], offered: list[str]) -> str:
@@ -60,7 +79,7 @@ def sshd_config(accounts: list[Account], policy: dict[str, Any], offered: list[s
     if names := _names(accounts, "service"):
         text += _block(f"User {','.join(names)}", {**any_key, "AuthorizedKeysCommand": "none"})
     # Nor would it carry a date.
-    dated = [each for each in accounts if each["expires"] or any(key["expires"] for key in each["keys"])]
+    dated = [each for each in accounts if not may_use_key_command(each)]
     if command and (names := _names(dated, "person")):
         text += _block(f"User {','.join(names)}", {"AuthorizedKeysCommand": "none"})
     # A tunnel needs no shell, and it is the shell that raises the alert.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import re
 from typing import Any
 
 from ...module_utils.access.accounts import ROLE_GROUPS, groups_for
@@ -14,7 +13,7 @@ from .base import DRIVER, REMOTE_API, NotApplicable, Policy, Probes, Verdict, ch
 WARNING_DAYS = 30
 
 
-def _roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
+def present_roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
     """By name, less those who were offboarded on this host."""
     accounts = roster.accounts(policy)
     if not accounts:
@@ -40,7 +39,7 @@ def _roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
     ),
 )
 def unknown_accounts(probes: Probes, policy: Policy) -> Verdict:
-    known = _roster(probes, policy)
+    known = present_roster(probes, policy)
     return none_of([name for name in probes["accounts"]["able_to_log_in"] if name not in known], "it knows them all")
 
 
@@ -63,7 +62,11 @@ def unknown_accounts(probes: Probes, policy: Policy) -> Verdict:
     enforced_by="gpusec_people",
 )
 def unknown_keys(probes: Probes, policy: Policy) -> Verdict:
-    known = {(name, key["fingerprint"]) for name, account in _roster(probes, policy).items() for key in account["keys"]}
+    known = {
+        (name, key["fingerprint"])
+        for name, account in present_roster(probes, policy).items()
+        for key in account["keys"]
+    }
     held = probes["ssh_keys"]
     return none_of(
         [
@@ -91,7 +94,7 @@ def expiry(probes: Probes, policy: Policy) -> Verdict:
     today = policy["judged_on"]
     soon = (datetime.date.fromisoformat(today) + datetime.timedelta(WARNING_DAYS)).isoformat()
     offences: dict[str, None] = {}
-    for name, account in _roster(probes, policy).items():
+    for name, account in present_roster(probes, policy).items():
         dates = {
             name: account["expires"],
             **{f"{name}'s key {key['fingerprint'][:15]}": key["expires"] for key in account["keys"]},
@@ -120,7 +123,7 @@ def expiry(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST AC-2", "HIPAA 164.308(a)(4)(ii)(B)"),
 )
 def service_accounts(probes: Probes, policy: Policy) -> Verdict:
-    services = [each for each in _roster(probes, policy).values() if each["kind"] == "service"]
+    services = [each for each in present_roster(probes, policy).values() if each["kind"] == "service"]
     if not services:
         raise NotApplicable("the roster has no service account")
     offences = [f"{each['name']} has no owner" for each in services if not each["owner"]]
@@ -151,7 +154,7 @@ def service_accounts(probes: Probes, policy: Policy) -> Verdict:
     enforced_by="gpusec_people",
 )
 def role_groups(probes: Probes, policy: Policy) -> Verdict:
-    accounts, offences = _roster(probes, policy), []
+    accounts, offences = present_roster(probes, policy), []
     for group in ROLE_GROUPS.values():
         members, wanted = (
             set(probes["accounts"]["groups"][group]),
@@ -160,47 +163,6 @@ def role_groups(probes: Probes, policy: Policy) -> Verdict:
         offences += [f"{group} also has {some(sorted(members - wanted))}"] * bool(members - wanted)
         offences += [f"{group} lacks {some(sorted(wanted - members))}"] * bool(wanted - members)
     return none_of(offences, "they are")
-
-
-def _commands(rules: list[str]) -> set[str]:
-    """The commands in the rules that `sudo --list` prints, less their run-as lists and tags."""
-    listed = (part for rule in rules for part in re.split(r"(?<!\\), ", re.sub(r"^\([^)]*\) *", "", rule)))
-    return {re.sub(r"\\(.)", r"\1", re.sub(r"^([A-Z_]+: )+", "", part)) for part in listed}
-
-
-@check(
-    "access.sudo",
-    "sudo grants only what the roster does",
-    "high",
-    DRIVER,
-    expected="By `sudo --list`, admins may run everything, and others only their role's or their entry's commands.",
-    why="One stray rule or group makes a user root, whatever the roster says.",
-    remedy="Run harden, and remove the site's own rule or the account's membership of sudo or wheel.",
-    controls=(
-        "NIST AC-6",
-        "NIST AC-6(5)",
-        "HIPAA 164.308(a)(4)(ii)(B)",
-        "HIPAA 164.312(a)(1)",
-        "GDPR 32(1)(b)",
-        "GDPR 25",
-    ),
-    enforced_by="gpusec_people",
-)
-def sudo(probes: Probes, policy: Policy) -> Verdict:
-    accounts, offences = _roster(probes, policy), []
-    rights = {name: _commands(probes["sudo"][name]) for name in probes["sudo"] if name in accounts and name != "root"}
-    for name, commands in rights.items():
-        by_role = {"admin": ["ALL"], "operator": policy["gpu_access_operator_commands"]}
-        allowed = {" ".join(each.split()) for each in by_role.get(accounts[name]["role"], accounts[name]["sudo"])}
-        if "ALL" in allowed:
-            offences += [f"{name} cannot become root"] * ("ALL" not in commands)
-        elif extra := sorted(each for each in commands - allowed if not each.startswith("!")):
-            offences.append(f"{name} may run {some(extra, 2)}")
-    return (
-        none_of(offences, f"as the roster says, for the {len(rights)} accounts asked about")
-        if rights
-        else failed("sudo knows none of the roster's accounts")
-    )
 
 
 @check(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from ...module_utils.probes.ssh import STRANGER
+from ...module_utils.access import commands
 from ...module_utils.ssh import algorithms, paths
+from ...module_utils.ssh.daemon import STRANGER
 from ...module_utils.text import some
 from ..policy import roster
 from .base import (
@@ -32,6 +33,15 @@ EXCEPTED = (
     "permitrootlogin",
 )
 ROSTER_REMEDY = "Fill in gpusec_people and run harden. If a file is named, remove the line there that overrides it."
+
+
+def probe_settings(policy: Policy) -> dict[str, list[str]]:
+    return {"declared": [commands.digest(policy["ssh_mfa_authorized_keys_command"])]}
+
+
+def _shown(keyword: str, value: str) -> str:
+    """Evidence from 0.1.0 has a command's arguments."""
+    return commands.without_arguments(value) if keyword.endswith("command") else value[:60]
 
 
 def _sshd(probes: Probes) -> Probes:
@@ -67,14 +77,16 @@ def _offences(
     sshd: Probes, policy: Policy, users: list[str], keyword: str, is_bad: Callable[[str], object]
 ) -> list[str]:
     values = dict.fromkeys(sshd["logins"][user][keyword] for user in users)
-    offences = [f"{keyword} is {value[:60]} ({_source(sshd, keyword, value)})" for value in values if is_bad(value)]
+    offences = [
+        f"{keyword} is {_shown(keyword, value)} ({_source(sshd, keyword, value)})" for value in values if is_bad(value)
+    ]
     # A block may be for some other user or address than those that sshd was asked about.
     for each in (each for each in sshd["directives"] if each["keyword"] == keyword and each["match"]):
         if each["ours"] and each["match"] == "User *":
             break
         if not _is_declared(each, policy) and is_bad(each["value"].strip('"')):
             offences.append(
-                f"{keyword} is {each['value'][:60]} for `Match {each['match'][:120]}` ({each['file']} line {each['line']})"
+                f"{keyword} is {_shown(keyword, each['value'])} for `Match {each['match'][:120]}` ({each['file']} line {each['line']})"
             )
     return offences
 

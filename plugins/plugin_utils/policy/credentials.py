@@ -15,6 +15,26 @@ from .values import Invalid, nearest
 
 FINGERPRINT = re.compile(r"SHA256:[A-Za-z0-9+/]{43}")
 LEAST_RSA_BYTES = 256
+# How a key in another form begins, what that is, and the command that prints it as OpenSSH's one line.
+OTHER_FORMS = (
+    (
+        r"PuTTY-User-Key-File",
+        "PuTTY's private key file, which is no longer secret: replace the key",
+        "puttygen FILE -L",
+    ),
+    (r"-+ ?BEGIN SSH2 PUBLIC KEY", "in the form of RFC 4716, as PuTTYgen saves it", "ssh-keygen -i -f FILE"),
+    (r"-+BEGIN PUBLIC KEY", "in PEM form (PKCS #8)", "ssh-keygen -i -m PKCS8 -f FILE"),
+    (r"-+BEGIN RSA PUBLIC KEY", "in PEM form (PKCS #1)", "ssh-keygen -i -m PEM -f FILE"),
+    (
+        r"-+BEGIN CERTIFICATE",
+        "an X.509 certificate",
+        "openssl x509 -pubkey -noout -in FILE | ssh-keygen -i -m PKCS8 -f /dev/stdin",
+    ),
+    (r"-+BEGIN PGP PUBLIC KEY", "an OpenPGP key", "gpg --export-ssh-key KEY_ID"),
+    (r"\S+\.ppk$", "the name of PuTTY's key file", "puttygen FILE -L"),
+    (r"(~|\.{0,2})/\S+$|\S+\.pub$", "a file's name, and not the key in it", "cat FILE.pub"),
+)
+BLOCK_START = re.compile(r"\W*(PuTTY-User-Key-File|BEGIN )")
 PERSON_FIELDS = ("key", "expires", "attestation", "challenge")
 
 
@@ -45,6 +65,13 @@ def public_key(text: Any, where: str) -> keys.Key:
         raise Invalid(
             f"{where} is not a public key's line. If it is a private key, replace that key: it is no longer secret."
         )
+    for start, form, command in OTHER_FORMS:
+        if re.match(start, text.strip().removeprefix("\ufeff")):
+            raise Invalid(f"{where} is {form}. `{command}` prints the line to give.")
+    if FINGERPRINT.fullmatch(text):
+        raise Invalid(f"{where} is a fingerprint, from which no key can be made. Give the line of its .pub file.")
+    if re.fullmatch(r"AAAA[\w+/=]+( .*)?", text):
+        raise Invalid(f"{where} lacks its first word, the key's type. Give the whole line of its .pub file.")
     try:
         key = keys.parse(text)
     except ValueError as error:
@@ -83,6 +110,14 @@ def _maker(key: keys.Key, entry: Mapping[str, Any], where: str, makers: list[Any
         return attestation.verify(key, evidence, challenge, makers)
     except ValueError as error:
         raise Invalid(f"The attestation of {where} is refused: {error}.") from None
+
+
+def joined_blocks(entries: list[Any]) -> list[Any]:
+    """A key of several lines may have been split into as many entries. It is to be one problem, and not one for each."""
+    for index, entry in enumerate(entries):
+        if isinstance(entry, str) and BLOCK_START.match(entry) and "\n" not in entry:
+            return entries[: index + 1]
+    return entries
 
 
 def _lines(text: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from . import attestation, credentials
-from .values import Invalid, convert
+from .values import BOOLEANS, Invalid, convert
 
 VARIABLES = ("gpusec_people", "gpusec_service_accounts", "gpusec_break_glass")
 NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
@@ -84,7 +84,7 @@ class _Normaliser:
     def keys(self, kind: str, entry: dict[str, Any]) -> list[dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}
         fields, makers = (credentials.PERSON_FIELDS, self.makers) if kind == "person" else (KEY_FIELDS, None)
-        for number, given in enumerate(entry["ssh_keys"], start=1):
+        for number, given in enumerate(credentials.joined_blocks(entry["ssh_keys"]), start=1):
             with self.noting():
                 for key in credentials.key_entry(given, f"key {number} of {entry['name']}", fields, makers):
                     holder = self.holders.setdefault(key["fingerprint"], entry["name"])
@@ -154,8 +154,24 @@ class _Normaliser:
                 ]
         return found
 
+    def consent(self) -> bool | list[str]:
+        name = "ssh_mfa_accept_shut_out"
+        given = self.policy[name]
+        if isinstance(given, (bool, int, str)) and str(given).lower() in BOOLEANS:
+            return BOOLEANS[str(given).lower()]
+        with self.noting():
+            # An account that the directory cannot name is given by its uid.
+            listed = convert(name, given, {"type": "list", "elements": "raw"})
+            self.require(
+                all(type(each) is int or isinstance(each, str) for each in listed),
+                f"{name} must be true, false or a list of accounts.",
+            )
+            return [part.strip() for each in listed for part in str(each).split(",")]
+        return False
+
     def ssh_settings(self) -> None:
         policy = self.policy
+        policy["ssh_mfa_accept_shut_out"] = self.consent()
         for number, text in enumerate(policy["ssh_mfa_token_makers"], start=1):
             try:
                 self.makers += attestation.load_makers(str(text))

@@ -26,7 +26,6 @@
 - name: Install nftables
   gpusec.hardening.package:
     name: nftables
-    update_cache: true
   when: __host_firewall_gate.go | default(false)
 
 - name: Load the rules, and prove a fresh login

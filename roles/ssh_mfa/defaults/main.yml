@@ -1,6 +1,8 @@
 ---
 ssh_mfa_modern_algorithms: true
 
+ssh_mfa_accept_shut_out: false
+
 ssh_mfa_token_makers: []
 
 ssh_mfa_certificate_authorities: []

@@ -10,13 +10,20 @@ argument_specs:
       - >-
         It writes `/etc/ssh/sshd_config.d/00-gpusec-*.conf`, and adds an `Include` for them at the top of `sshd_config`
         if none comes first. Its settings outrank the site's `Match` blocks, whose other settings stay in force. It leaves
-        the port and socket activation alone. Every change is guarded, and none waits for an idle host.
+        the port and socket activation alone. Every change is guarded. One that would end SSH between the nodes of a
+        running job waits for an idle host.
     options:
       ssh_mfa_modern_algorithms:
         type: bool
         description: >-
           Drop CBC, SHA-1, MD5 and 64-bit tags. Nothing is ever added, so FIPS mode and a crypto policy hold. After a
-          change of crypto policy, run the role again.
+          change of crypto policy, run the role again. One that the site's own `sshd_config` has turned on stays, except under
+          `strict`.
+      ssh_mfa_accept_shut_out:
+        type: raw
+        description: >-
+          A roster is refused if it would end the site's key command or certificate authority, or shut out an account that
+          has a login, a process or a job. `true` consents to all of that, and a list of accounts to shutting those out.
       ssh_mfa_token_makers:
         type: list
         elements: raw

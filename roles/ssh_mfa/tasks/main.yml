@@ -7,7 +7,6 @@
 - name: Install pam_u2f
   gpusec.hardening.package:
     name: "{{ __ssh_mfa_console_packages[__ssh_mfa_host.family] }}"
-    update_cache: true
   when:
     - __ssh_mfa_host.policy.ssh_mfa_console
     - not __ssh_mfa_host.pam_u2f
