@@ -1,6 +1,6 @@
 ---
 - name: Rotate the keys of encrypted volumes
-  hosts: "{{ gpusec_hosts | default('all') }}"
+  hosts: "{{ lookup('gpusec.hardening.hosts', gpusec_hosts | default('all')) }}"
   gather_facts: false
   become: true
   tasks:

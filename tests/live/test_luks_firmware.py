@@ -97,10 +97,11 @@ def test_a_root_disk_that_clevis_bound_is_refused_until_the_advice_is_followed(m
     machine.change_measurements()
     assert clevis_opens(image)
     page = (REPOSITORY / "docs/encryption.md").read_text()
-    for command in re.findall(r"(?m)^clevis luks (?:regen|unbind) [^#\n]*", page):
-        # `unbind` asks at a terminal.
-        machine.shell(f"script -qec '{command.replace('/dev/nvme0n1p3', image.device)}' /dev/null", b"y\n")
-        assert clevis_opens(image)
+    rebind = re.search(r"(?s)clevis luks regen .*?(?=```)", page)[0].replace("/dev/nvme0n1p3", image.device)
+    # `unbind` asks at a terminal, and then for a passphrase.
+    answers = "echo y; while sleep 1; do echo typed; done"
+    machine.shell(f"cat > /dev/shm/rebind; ({answers}) | script -qec 'sh /dev/shm/rebind' /dev/null", rebind.encode())
+    assert clevis_opens(image)
     machine.change_measurements()
     assert not clevis_opens(image)
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from lukskit import HSM, PIN, Image, converted, key_machine, luks, made
+from lukskit import HSM, PIN, Image, converted, key_machine, made
 
 SMALL = {"header_size": "16k"}
 # Runs on the host. For each write, each half of it alone and each single block's loss: what a power cut can leave.

@@ -33,6 +33,8 @@ class Way(NamedTuple):
     number: str
     is_measured: bool
     token: dict[str, Any]
+    # A measured one may have enough other shares, such as a Tang server.
+    has_other_shares: bool = False
 
 
 def _pin_of(jwe: str) -> tuple[str, dict[str, Any]]:
@@ -41,13 +43,19 @@ def _pin_of(jwe: str) -> tuple[str, dict[str, Any]]:
     return about["pin"], about[about["pin"]]
 
 
+def _has_measured_share(jwe: str) -> bool:
+    pin, config = _pin_of(jwe)
+    if pin == "sss":
+        return any(map(_has_measured_share, config["jwe"]))
+    return config.get("pcr_ids") not in (None, "") if pin == "tpm2" else "tpm" in pin
+
+
 def _opens_without_measurements(jwe: str, works: Callable[[str], bool] = lambda _jwe: True) -> bool:
     """`works` is asked of each share apart, since the whole would make up for a dead server with a measured share."""
     pin, config = _pin_of(jwe)
     if pin == "sss":
         return bool(sum(_opens_without_measurements(each, works) for each in config["jwe"]) >= config["t"])
-    is_unmeasured = config.get("pcr_ids") in (None, "") if pin == "tpm2" else "tpm" not in pin
-    return is_unmeasured and works(jwe)
+    return not _has_measured_share(jwe) and works(jwe)
 
 
 def _way(number: str, token: dict[str, Any]) -> Way | None:
@@ -56,7 +64,8 @@ def _way(number: str, token: dict[str, Any]) -> Way | None:
         is_bound = is_measured(about["method"], about["settings"])
         return None if about["method"] == RECOVERY else Way(OURS, number, is_bound, token)
     if kind == CLEVIS:
-        return Way(kind, number, not _opens_without_measurements(clevis.compact(token["jwe"])), token)
+        jwe = clevis.compact(token["jwe"])
+        return Way(kind, number, _has_measured_share(jwe), token, _opens_without_measurements(jwe))
     if kind == SYSTEMD:
         signed = set(token.get("tpm2_pubkey_pcrs", ())) - {KERNEL_PCR}
         return Way(kind, number, bool(token["tpm2-pcrs"] or signed or token.get("tpm2_pcrlock")), token)
@@ -143,7 +152,8 @@ class Device:
 
     @property
     def other_ways(self) -> list[Way]:
-        return [each for each in self.ways if not each.is_measured and self._is_tried_at_boot(each)]
+        unmeasured = (each for each in self.ways if not each.is_measured or each.has_other_shares)
+        return list(filter(self._is_tried_at_boot, unmeasured))
 
     @property
     def key_file(self) -> str | None:

@@ -21,7 +21,6 @@
 - name: Install what the volumes need
   gpusec.hardening.package:
     name: "{{ __luks_missing }}"
-    update_cache: true
     # Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.
     install_recommends: "{{ false if __luks_host.family == 'debian' else omit }}"
   when: __luks_gate.go | default(false)
