@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from kit import REPOSITORY
 from labkit import Node, changed, said
 from responsekit import DKMS_MODULE, DRIVER_FILE, events, growing, slurm_says, start_gpu_node, start_slurm, watch_files
 from upgradekit import outcomes
@@ -211,3 +212,13 @@ def test_containment_outlasts_a_reboot(node, peer, tmp_path):
     node.start_job("again", "--network direct")
     found = node.run("audit", gpusec_report_dir=str(tmp_path / "again")).findings("node")["host.containment_holds"]
     assert (found["status"], "the network of container" in found["observed"]) == ("fail", True)
+
+
+def test_the_manuals_commands_restore_the_network_and_end_no_job(node, peer):
+    node.run("incident", "--tags=contain")
+    reaches = f"docker exec again busybox timeout 2 busybox nc {peer.lab.address} {OPEN} -e /bin/busybox true"
+    assert not node.can(reaches)
+    node.lab.as_root((REPOSITORY / "docs/incident.md").read_text().split("```sh\n")[-1].partition("```")[0])
+    assert connects(node, peer.lab.address, OPEN)
+    assert node.can(reaches)
+    assert events(node.run("incident", "--tags=recover", gpusec_incident_frozen_work="thaw"))[-1] == "released"
