@@ -6,6 +6,7 @@ from typing import Any
 
 from ansible.utils.vars import load_extra_vars
 
+from ..plugin_utils import awx_project
 from ..plugin_utils.action import PolicyAction
 from ..plugin_utils.policy import roster, waivers
 from ..plugin_utils.policy.values import Invalid
@@ -31,7 +32,7 @@ class ActionModule(PolicyAction):
                     f"Remove it there, and pass it with -e {name}={example}."
                 )
         policy = self.policy(task_vars)
-        for warning in waivers.unmatched(policy, task_vars["groups"]):
+        for warning in waivers.unmatched(policy, awx_project.groups_of_all_slices(task_vars["groups"])):
             self._display.warning(warning)
         if self._task.args.get("report"):
             self.join_run(policy)

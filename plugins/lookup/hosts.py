@@ -30,12 +30,15 @@ from ansible import context
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
+from ..plugin_utils import awx_project
 from ..plugin_utils.host_pattern import why_no_host
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: Any = None, **kwargs: Any) -> list[Any]:
         is_only_reading = any(context.CLIARGS.get(option) for option in ("syntax", "listtasks", "listtags"))
-        if cause := not is_only_reading and why_no_host(terms[0], variables):
+        if is_only_reading or awx_project.is_in_some_slice(terms[0]):
+            return terms
+        if cause := why_no_host(terms[0], variables):
             raise AnsibleLookupError(f"No host was run on. {cause}")
         return terms
