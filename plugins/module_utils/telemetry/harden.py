@@ -9,7 +9,7 @@ import sys
 import time
 from typing import Any
 
-from .. import deferred, files, own_units, parallel, processes, systemd, text
+from .. import deferred, files, own_units, parallel, processes, records, systemd, text
 from .. import host as host_module
 from ..enforcement import Enforcement, Refused
 from ..firmware import journal
@@ -21,7 +21,7 @@ from ..tls import paths as tls
 from . import collector, events, exporter, gpus, holders, metrics, paths, pause
 
 MODULES = (
-    *(deferred, files, host_module, parallel, processes, text, journal),
+    *(deferred, files, host_module, parallel, processes, records, text, journal),
     *(amd_smi, amd_sysfs, nvidia, nvidia_smi, nvml, pci, record),
     *(events, gpus, holders, metrics, paths, pause, collector),
 )
