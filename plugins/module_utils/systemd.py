@@ -16,6 +16,8 @@ UNIT_FOLDERS = (
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 )
+# systemd stops these with a unit, and does not start them with it.
+DEPENDANTS = "--property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf"
 INHIBITORS = "/run/systemd/inhibit"
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from .. import systemd
 from ..busy import KUBELETS
 from ..text import some, version_key
 from .containers import list_containers
 from .daemon import Daemon
+from .obstacles import obstacle
 
 CDI_FROM = (25,)
+PLAIN_RUNTIMES = ("runc", "io.containerd.runc.v2", "crun")
 GPUS_FLAG_USES_CDI_FROM = (29, 2)
 
 
@@ -29,7 +32,8 @@ def _needs(container: dict[str, Any]) -> list[str]:
 
 
 def _runs_kubelet(daemon: Daemon) -> bool:
-    return any(process.name in KUBELETS for process in daemon.processes)
+    is_enabled = any(systemd.starts_at_boot(daemon.host, f"{name}.service") for name in KUBELETS)
+    return is_enabled or any(process.name in KUBELETS for process in daemon.processes)
 
 
 def of_user_namespaces(daemon: Daemon) -> Breakage:
@@ -58,22 +62,36 @@ def _has_nvidia_cdi_spec(daemon: Daemon) -> bool:
     )
 
 
+def _gets_gpus_by_variable(container: dict[str, Any], version: str) -> bool:
+    if container["privileged"]:
+        return False
+    if container["requests_gpus"]:
+        return not container["requests_only_cdi"] and version_key(version) < GPUS_FLAG_USES_CDI_FROM
+    asked = container["gpu_variables"].get("NVIDIA_VISIBLE_DEVICES", "")
+    return container["runtime"] not in PLAIN_RUNTIMES and asked not in ("", "void", "none")
+
+
 def of_ignoring_visible_devices(daemon: Daemon) -> Breakage:
     serious, minor = [], []
     if _runs_kubelet(daemon):
         serious.append(
             "a kubelet runs here, and NVIDIA's device plugin hands out GPUs through that variable by default"
         )
-    if daemon.process:
-        version = daemon.in_force["version"]
-        if version_key(version) < CDI_FROM:
-            serious.append(f"Docker {version} has no CDI, so only privileged containers could get a GPU")
-        elif not _has_nvidia_cdi_spec(daemon):
-            serious.append(
-                "no CDI specification names the GPUs: run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml`"
-            )
-        elif version_key(version) < GPUS_FLAG_USES_CDI_FROM:
-            minor.append(f"`--gpus` gives no GPU on Docker {version}: use `--device nvidia.com/gpu=0`")
-    elif daemon.is_present():
+    version = daemon.in_force["version"] if daemon.process else None
+    if version and version_key(version) < CDI_FROM:
+        serious.append(f"Docker {version} has no CDI, so only privileged containers could get a GPU")
+    elif not version and daemon.is_present():
         serious.append("Docker is not running, so its version cannot be told")
+    elif not _has_nvidia_cdi_spec(daemon):
+        serious.append(
+            "no CDI specification names the GPUs: run `nvidia-ctk cdi generate --output /etc/cdi/nvidia.yaml`"
+        )
+    elif version:
+        if why := not daemon.in_force["cdi"] and obstacle(daemon, "cdi"):
+            serious.append(f"CDI stays off, since {why}")
+        containers = list_containers(daemon.api, stopped_too=True)
+        if names := [each["name"] for each in containers if _gets_gpus_by_variable(each, version)]:
+            serious.append(f"container {some(names)} would have no GPU at its next start")
+        if version_key(version) < GPUS_FLAG_USES_CDI_FROM:
+            minor.append(f"`--gpus` gives no GPU on Docker {version}: use `--device nvidia.com/gpu=0`")
     return Breakage(serious, minor)

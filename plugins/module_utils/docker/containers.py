@@ -30,6 +30,7 @@ def describe(inspected: dict[str, Any]) -> dict[str, Any]:
         "runtime": settings.get("Runtime"),
         "gpu_variables": {name: environment[name] for name in GPU_VARIABLES if name in environment},
         "requests_gpus": any(request.get("Count") or request.get("DeviceIDs") for request in requests),
+        "requests_only_cdi": all(request.get("Driver") == "cdi" for request in requests),
         "binds": [
             {"source": posixpath.normpath(mount["Source"]), "writable": mount["RW"]}
             for mount in inspected.get("Mounts") or ()
@@ -38,8 +39,12 @@ def describe(inspected: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def list_containers(api: DockerApi, stopped_too: bool = False) -> list[dict[str, Any]]:
+def inspect_all(api: DockerApi, stopped_too: bool = False) -> list[dict[str, Any]]:
     listed = api.get("/containers/json?all=true" if stopped_too else "/containers/json")
     # One may end between the list and the look.
     inspected = (api.find(f"/containers/{container['Id']}/json") for container in listed)
-    return [describe(container) for container in inspected if container]
+    return [container for container in inspected if container]
+
+
+def list_containers(api: DockerApi, stopped_too: bool = False) -> list[dict[str, Any]]:
+    return [describe(container) for container in inspect_all(api, stopped_too)]

@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from .. import systemd
+from .. import records, systemd
 from ..deferred import STATE_FOLDER
 from ..host import Host, Unreadable
 from ..processes import Process, find_daemon, list_processes
@@ -99,11 +99,8 @@ class Daemon:
             return None
         if self._config_changed_at() < self.process.started():
             return self.config_text or ""
-        try:
-            copy = json.loads(self.host.read(LOADED_COPY) or "{}")
-        except ValueError:
-            return None
-        return str(copy["text"]) if copy.get("daemon") == self.identity() else None
+        copy = records.read(self.host, LOADED_COPY, ["daemon", "text"], "Delete it, and run harden again")
+        return str(copy["text"]) if copy and copy["daemon"] == self.identity() else None
 
     def loaded(self) -> dict[str, Any] | None:
         text = self.loaded_text()

@@ -9,13 +9,17 @@ from typing import Any
 
 from .. import systemd
 from ..enforcement import Enforcement
+from ..host import Unreadable
 from ..integrity import ledger
-from . import breakage, plan, remote, restart, toolkit
+from . import breakage, plan, remote, restart, stopped, toolkit
 from .daemon import Daemon, parse_config
 from .flags import open_tcp_hosts, verifies_clients
+from .obstacles import obstacle
 
 ACCEPT = "docker_hardening_accept_breakage"
 RESTART = "restart dockerd with its new settings"
+PROXY_STEP = "turn the userland proxy off"
+TCP_STEP = "close Docker's open TCP socket"
 # In the file, these would hide containers or stop dockerd at a restart that nobody watches. Each has its check.
 ONLY_WITH_RESTART = {
     "userns-remap": "docker.userns_remap",
@@ -34,27 +38,31 @@ def _is_acceptable(run: Enforcement, params: dict[str, Any], name: str, step: st
     return True
 
 
+def _fits(run: Enforcement, daemon: Daemon, key: str, step: str) -> bool:
+    why = obstacle(daemon, key)
+    if why:
+        run.note("left_out", step, why)
+    return not why
+
+
 def _wanted(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> dict[str, Any]:
     configured, in_force = daemon.configured(), daemon.in_force if daemon.process else {}
-    wanted: dict[str, Any] = {}
-    if params["restrict_icc"]:
-        if configured.get("iptables") is False or (configured.get("ipv6") and configured.get("ip6tables") is False):
-            run.note("left_out", "keep containers apart", "dockerd does not start with icc off while iptables is off")
-        else:
-            wanted["icc"] = False
-    if params["disable_userland_proxy"]:
-        wanted["userland-proxy"] = False
+    defaults = (
+        ("icc", False, params["restrict_icc"], "keep containers apart"),
+        ("userland-proxy", False, params["disable_userland_proxy"], PROXY_STEP),
+        ("log-level", "info", params["info_logging"] and configured.get("log-level"), "log at level info"),
+        ("debug", False, params["info_logging"] and configured.get("debug"), "turn debug logging off"),
+        ("live-restore", True, params["live_restore"], "turn live-restore on"),
+    )
+    wanted: dict[str, Any] = {
+        key: value
+        for key, value, is_asked, step in defaults
+        if is_asked and (configured.get(key) == value or _fits(run, daemon, key, step))
+    }
     if params["no_new_privileges"]:
         wanted["no-new-privileges"] = True
-    if params["info_logging"]:
-        wanted.update({key: value for key, value in (("log-level", "info"), ("debug", False)) if configured.get(key)})
-    if params["live_restore"]:
-        swarm_state = f"{configured.get('data-root') or '/var/lib/docker'}/swarm/docker-state.json"
-        if in_force["swarm"] if in_force else run.host.exists(swarm_state):
-            run.note("left_out", "turn live-restore on", "a Swarm node's dockerd does not start with it")
-        else:
-            wanted["live-restore"] = True
-    if params["cdi"] and not in_force.get("cdi") and restart.installed_version(run.host) >= breakage.CDI_FROM:
+    lacks_cdi = params["cdi"] and not in_force.get("cdi") and restart.installed_version(run.host) >= breakage.CDI_FROM
+    if lacks_cdi and _fits(run, daemon, "cdi", "turn CDI on") and "features" not in daemon.next_flags:
         wanted["features"] = {"cdi": True}
     if params["userns_remap"] and not in_force.get("userns-remap"):
         step, features = "remap user namespaces", configured.get("features")
@@ -78,21 +86,35 @@ def _wanted(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> dict[st
     return wanted
 
 
+def _without_a_harmful_wait(run: Enforcement, daemon: Daemon, options: dict[str, Any]) -> dict[str, Any]:
+    """An earlier run may have written `userland-proxy` for a restart that has not come, and would now do harm."""
+    loaded = daemon.loaded()
+    is_waiting = options.get("userland-proxy") is False and loaded is not None and "userland-proxy" not in loaded
+    if is_waiting and not _fits(run, daemon, "userland-proxy", PROXY_STEP):
+        return {key: value for key, value in options.items() if key != "userland-proxy"}
+    return options
+
+
+def _may_close_tcp(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> bool:
+    # The remote API takes the socket's place, which is asked for by name.
+    why = None if params["remote_api"] else obstacle(daemon, "open-tcp")
+    return _is_acceptable(run, params, "close_tcp", TCP_STEP, breakage.Breakage([why] if why else [], []))
+
+
 def _tcp_drop_in(run: Enforcement, daemon: Daemon) -> str | None:
-    step = "close Docker's open TCP socket"
     drop_in = None
     if daemon.command and "hosts" in daemon.next_flags and open_tcp_hosts(daemon.configured()):
         drop_in = plan.command_without_tcp(daemon.command)
         if not drop_in:
-            run.note("left_out", step, "an environment variable of docker.service adds it: remove it there")
+            run.note("left_out", TCP_STEP, "an environment variable of docker.service adds it: remove it there")
     if not verifies_clients(daemon.configured()) and daemon.socket_unit_ports():
-        run.note("left_out", step, "docker.socket listens there: remove that ListenStream line")
+        run.note("left_out", TCP_STEP, "docker.socket listens there: remove that ListenStream line")
     return drop_in
 
 
 def _show_changes(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     """Only the keys that change, because the rest of the file can hold passwords."""
-    keys = [key for key in after if before.get(key) != after[key]]
+    keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
     sides = [
         {key: "(hidden)" if key == "log-opts" else side[key] for key in keys if key in side} for side in (before, after)
     ]
@@ -114,6 +136,17 @@ def _protect_config(run: Enforcement, path: str) -> None:
             os.chmod(run.host.path(path), stat.S_IMODE(info.st_mode) & ~0o022)
 
 
+def _would_move_data(daemon: Daemon, options: dict[str, Any]) -> str | None:
+    """The option that the site has changed since dockerd started, if a restart would hide what Docker holds."""
+    info = daemon.api.get("/info")
+    root = daemon.host.real_path(str(options.get("data-root") or options.get("graph") or "/var/lib/docker"))
+    # A remapped dockerd works in a folder below its root.
+    if root not in (info["DockerRootDir"], os.path.dirname(info["DockerRootDir"])):
+        return "data-root"
+    is_a_snapshotter = "io.containerd.snapshotter" in str(info.get("DriverStatus"))
+    return None if is_a_snapshotter or options.get("storage-driver") in (None, "", info["Driver"]) else "storage-driver"
+
+
 def _may_restart(
     run: Enforcement, daemon: Daemon, merged: dict[str, Any], is_cleared: bool, checks: list[str], is_due: bool
 ) -> bool:
@@ -128,6 +161,8 @@ def _may_restart(
     starts_remapping = options.get("userns-remap") and not daemon.in_force["userns-remap"]
     if not daemon.command or not systemd.is_active(run.host, "docker.service"):
         run.note("left_out", RESTART, "docker.service did not start this dockerd, so restart it yourself")
+    elif moved := _would_move_data(daemon, options):
+        run.note("left_out", RESTART, f"the site has changed {moved}, and a restart would hide the present containers")
     elif starts_remapping and not is_cleared:
         run.defer(RESTART, f"{daemon.config_path} turns user namespaces on, and the policy has not cleared that")
     elif run.may_disrupt(RESTART, checks):
@@ -136,6 +171,18 @@ def _may_restart(
         why = "a remapped dockerd could no longer see or stop" if starts_remapping else "icc cannot change under"
         run.defer(RESTART, f"{why} the running containers: stop them first", checks)
     return False
+
+
+def _holds_stopped(run: Enforcement, checks: list[str]) -> bool:
+    try:
+        stopped.keep_stopped(run)
+    except Unreadable as error:
+        stopped.give_policies_back(run)
+        run.defer(
+            RESTART, f"it would start stopped containers, whose restart policy cannot be changed ({error})", checks
+        )
+        return False
+    return True
 
 
 def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> None:
@@ -148,8 +195,12 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
         daemon = Daemon(run.host)
         flags = daemon.next_flags
     wanted = _wanted(run, daemon, params)
-    base = plan.without_open_tcp(api.site, flags) if params["close_tcp"] else api.site
-    drop_in = _tcp_drop_in(run, daemon) if params["close_tcp"] else None
+    base = _without_a_harmful_wait(run, daemon, api.site) if params["disable_userland_proxy"] else api.site
+    if base != api.site:
+        wanted.pop("userland-proxy", None)
+    drop_in = None
+    if params["close_tcp"] and _may_close_tcp(run, daemon, params):
+        base, drop_in = plan.without_open_tcp(base, flags), _tcp_drop_in(run, daemon)
     merged = api.laid_over(plan.merge(base, flags, wanted, unit_file))
     if merged != site:
         restart.validate(daemon, merged)
@@ -178,7 +229,8 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     waiting = [check for key, check in ONLY_WITH_RESTART.items() if merged.get(key) != staged.get(key)]
     daemon = daemon if run.check_mode else Daemon(run.host)
     waiting += [remote.CHECK] * bool(params["remote_api"])
-    if _may_restart(run, daemon, merged, "userns-remap" in wanted, waiting, api.needs_restart()):
+    is_cleared = "userns-remap" in wanted
+    if _may_restart(run, daemon, merged, is_cleared, waiting, api.needs_restart()) and _holds_stopped(run, waiting):
         _write_config(run, path, staged, merged)
         remote_drop_in = run.host.read(remote.DROP_IN)
         if api.write_command(run):
@@ -192,6 +244,14 @@ def plan_toolkit(run: Enforcement, params: dict[str, Any]) -> list[str]:
     """The toolkit's settings that must be switched off."""
     settings = toolkit.read(run.host) if params["nvidia_toolkit"] else None
     keys = [key for key, is_on in (settings or {}).items() if is_on]
+    if toolkit.ESCAPES[0] in keys and toolkit.runs_containers_ldconfig(run.host.read(toolkit.CONFIG) or ""):
+        keys.remove(toolkit.ESCAPES[0])
+        run.note(
+            "left_out",
+            f"turn {toolkit.ESCAPES[0]} off",
+            f"the toolkit would reject its file, since {toolkit.LDCONFIG} is a path in the container. "
+            f'Make that "@/sbin/ldconfig" in {toolkit.CONFIG}',
+        )
     if toolkit.VISIBLE_DEVICES in keys:
         step, found = "ignore NVIDIA_VISIBLE_DEVICES", breakage.of_ignoring_visible_devices(Daemon(run.host))
         if not _is_acceptable(run, params, "visible_devices", step, found):
@@ -201,9 +261,14 @@ def plan_toolkit(run: Enforcement, params: dict[str, Any]) -> list[str]:
 
 def apply(run: Enforcement, params: dict[str, Any]) -> None:
     keys = plan_toolkit(run, params)
+    stopped.give_policies_back(run)
     daemon = Daemon(run.host)
     if run.host.which("dockerd"):
-        harden_daemon(run, daemon, params)
+        try:
+            harden_daemon(run, daemon, params)
+        finally:
+            if not run.check_mode:
+                stopped.give_policies_back(run)
     elif daemon.is_present():
         run.note("left_out", "harden the Docker daemon", "dockerd is not on PATH, as with Docker from a snap")
     checks = {

@@ -47,17 +47,24 @@ def in_stacks(stacks: str) -> list[str]:
     return sorted(set(found))
 
 
+def _socket_inodes(process: Process) -> set[str]:
+    return {target[len("socket:[") : -1] for target in process.open_files() if target.startswith("socket:[")}
+
+
+def tcp_clients(dockerd: Process) -> list[sockets.Socket]:
+    held = _socket_inodes(dockerd)
+    tcp = [each for each in sockets.tcp_sockets(dockerd.host, dockerd.pid) if each.inode in held]
+    ports = {each.port for each in tcp if each.is_listening}
+    return [each for each in tcp if each.port in ports and not each.is_listening]
+
+
 def _connections(api: DockerApi, dockerd: Process) -> set[str]:
     """The inodes of those that dockerd has accepted. Each shows its listener's address."""
-    host, held = api.host, {target[len("socket:[") : -1] for target in dockerd.open_files() if "socket:[" in target}
-    if not held:
-        return set()
+    host, held = api.host, _socket_inodes(dockerd)
     listener = host.real_path(api.socket_path)
     rows = [row for row in map(str.split, (host.read("/proc/net/unix") or "").splitlines()) if len(row) > 7]
     local = {row[6] for row in rows if row[5] == CONNECTED and row[6] in held and host.real_path(row[7]) == listener}
-    tcp = [each for each in sockets.tcp_sockets(host, dockerd.pid) if each.inode in held]
-    ports = {each.port for each in tcp if each.is_listening}
-    return local | {each.inode for each in tcp if each.port in ports and not each.is_listening}
+    return local | {each.inode for each in tcp_clients(dockerd)}
 
 
 def being_served(api: DockerApi, dockerd: Process) -> list[str]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
 import tempfile
 import time
+from collections.abc import Iterator
 from typing import Any
 
+from .. import systemd
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..integrity import ledger
 from ..integrity.scope import ACCOUNT_FILES
-from ..text import version_key
+from ..text import pairs, version_key
 from . import remote
 from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
 from .flags import open_tcp_hosts
@@ -21,6 +24,8 @@ from .flags import open_tcp_hosts
 DROP_IN = f"/etc/systemd/system/{UNIT}.d/zz-gpusec.conf"
 START_SECONDS = 180
 VALIDATE_FROM = (23,)
+# Otherwise systemd would start the units that dockerd wants, and repeat one-off ones such as `docker compose up`.
+ALONE = "--job-mode=ignore-requirements"
 
 
 def render(options: dict[str, Any]) -> str:
@@ -69,14 +74,37 @@ def reload_live_restore(run: Enforcement, daemon: Daemon, loaded_text: str) -> N
         time.sleep(0.1)
 
 
-def _start_again(host: Host) -> str | None:
+@contextlib.contextmanager
+def _dependants_stopped(run: Enforcement) -> Iterator[None]:
+    """The services that systemd would restart with dockerd, of those that have a process."""
+    dependants = run.host.output(["systemctl", "show", "--value", systemd.DEPENDANTS, UNIT]).split()
+    services = [unit for unit in dependants if unit.endswith(".service")]
+    shown = (
+        run.host.output(["systemctl", "show", "--property=Id,SubState,Transient", "--", *services]) if services else ""
+    )
+    states = [pairs(each, "=") for each in shown.split("\n\n")]
+    # A transient one could not be started again.
+    running = [each["Id"] for each in states if each.get("SubState") == "running" and each["Transient"] == "no"]
+    try:
+        if running:
+            run.run(["systemctl", "stop", ALONE, "--", *running], START_SECONDS)
+        yield
+    finally:
+        if running:
+            run.run(["systemctl", "start", "--no-block", ALONE, "--", *running])
+
+
+def _start_again(host: Host, socket_was_active: bool) -> str | None:
     """Restart dockerd; if it does not answer afterwards, say why."""
     since = f"@{int(time.time())}"
     try:
         host.run(["systemctl", "reset-failed", UNIT, "docker.socket"])
+        if socket_was_active:
+            # It fails with a dockerd that does not start.
+            host.run(["systemctl", "start", ALONE, "docker.socket"])
         # With userns-remap, dockerd makes an account for itself.
         with ledger.touching(host, ACCOUNT_FILES):
-            done = host.run(["systemctl", "restart", UNIT], START_SECONDS)
+            done = host.run(["systemctl", "restart", ALONE, UNIT], START_SECONDS)
         if done.status == 0:
             Daemon(host).api.get("/info")
             return None
@@ -98,13 +126,18 @@ def _restore_command(run: Enforcement, daemon: Daemon, fallback: str, remote_dro
 
 def restart(run: Enforcement, daemon: Daemon, fallback: str, remote_drop_in: str | None) -> None:
     """Restart dockerd. If it does not come back, start it with `fallback` in its file and the earlier `remote_drop_in`."""
+    if run.change("restart dockerd"):
+        with _dependants_stopped(run):
+            _restart_or_go_back(run, daemon, fallback, remote_drop_in)
+
+
+def _restart_or_go_back(run: Enforcement, daemon: Daemon, fallback: str, remote_drop_in: str | None) -> None:
     host = run.host
-    if not run.change("restart dockerd"):
-        return
+    has_socket = systemd.is_active(host, "docker.socket")
     flags_change = daemon.next_flags != daemon.running_flags
     if flags_change:
         run.run(["systemctl", "daemon-reload"])
-    problem = _start_again(host)
+    problem = _start_again(host, has_socket)
     if not problem:
         run.remove(LOADED_COPY)
         return
@@ -116,7 +149,7 @@ def restart(run: Enforcement, daemon: Daemon, fallback: str, remote_drop_in: str
         run.remove(daemon.config_path)
     if flags_change and _restore_command(run, daemon, fallback, remote_drop_in):
         run.run(["systemctl", "daemon-reload"])
-    still = _start_again(host)
+    still = _start_again(host, has_socket)
     outcome = f"Docker does not start with that either: {still}" if still else "Docker is running again."
     raise Refused(
         f"dockerd did not start with the new configuration: {problem}. The old one is restored, "

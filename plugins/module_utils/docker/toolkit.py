@@ -16,6 +16,9 @@ ESCAPES = (
     "features.allow-unknown-oci-spec-fields",
 )
 DEFAULTS = {VISIBLE_DEVICES: True, **dict.fromkeys(ESCAPES, False)}
+LDCONFIG = "nvidia-container-cli.ldconfig"
+# In the evidence, beside the settings.
+CONTAINERS_LDCONFIG = "ldconfig-is-the-containers"
 TABLE = re.compile(r"\s*\[\[?([\w\s.\"'-]+)\]\]?\s*(#.*)?")
 ASSIGNMENT = re.compile(r"(\s*([\w.\"'-][\w .\"'-]*)=\s*)([^#\r\n]*)")
 
@@ -45,6 +48,15 @@ def parse(text: str, path: str = CONFIG) -> dict[str, bool]:
                 raise Unreadable(f"{path} line {index + 1}: {key} must be true or false")
             settings[key] = assignment[3].strip() == "true"
     return settings
+
+
+def runs_containers_ldconfig(text: str) -> bool:
+    """Only a path after `@` is the host's. The toolkit rejects any other unless the feature allows it."""
+    lines = text.removeprefix("\ufeff").split("\n")
+    if any(key == "nvidia-container-cli" for _index, key, _assignment in assignments(lines)):
+        raise Unreadable(f"{CONFIG} uses a TOML form that is not read here: write one setting to a line")
+    paths = [each[3].strip().strip("\"'") for _index, key, each in assignments(lines) if key == LDCONFIG]
+    return bool(paths) and not paths[-1].startswith("@")
 
 
 def switch_off(text: str, keys: list[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..docker import remote, toolkit
+from ..docker import obstacles, remote, toolkit
 from ..docker.containers import list_containers
 from ..docker.daemon import Daemon
 from ..docker.flags import open_tcp_hosts
@@ -58,12 +58,16 @@ def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "loaded": attempt(lambda: _kept(daemon.loaded())),
         "configured": attempt(lambda: _kept(daemon.configured())),
         "files": attempt(_files, daemon),
+        "obstacles": {key: attempt(obstacles.obstacle, daemon, key) for key in obstacles.FINDERS},
         "remote": attempt(remote.loaded_clients, daemon),
     }
 
 
 def nvidia_toolkit(host: Host, _policy: dict[str, Any]) -> dict[str, bool] | None:
-    return toolkit.read(host)
+    settings = toolkit.read(host)
+    if settings is None:
+        return None
+    return {**settings, toolkit.CONTAINERS_LDCONFIG: toolkit.runs_containers_ldconfig(host.read(toolkit.CONFIG) or "")}
 
 
 def containers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from ...module_utils.docker.breakage import PLAIN_RUNTIMES
 from ...module_utils.text import some
 from .base import (
     DRIVER,
@@ -21,7 +22,6 @@ from .base import (
 )
 
 RUNTIME_SOCKETS = ("/run/docker.sock", "/run/containerd/containerd.sock")
-PLAIN_RUNTIMES = ("runc", "io.containerd.runc.v2", "crun")
 
 
 def _no_container(probes: Probes, offence: Callable[[Probes], object], what: str) -> Verdict:

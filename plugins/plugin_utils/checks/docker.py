@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...module_utils.docker.breakage import CDI_FROM
+from ...module_utils.host import Unreadable
 from ...module_utils.text import some, version_key
 from .base import (
     DRIVER,
@@ -54,6 +55,15 @@ def _spell(key: str, value: Any) -> str:
 
 
 def _setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -> Verdict:
+    verdict = _judge_setting(probes, key, is_good)
+    try:
+        why = verdict.status == "fail" and _docker(probes).get("obstacles", {}).get(key)
+    except Unreadable:
+        why = None
+    return failed(f"{verdict.observed}; harden leaves it so, since {why}") if why else verdict
+
+
+def _judge_setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -> Verdict:
     """Judge an option by the running daemon; one that only the next start would have is pending."""
     docker = _docker(probes)
     if (
@@ -116,8 +126,9 @@ def tcp_socket(probes: Probes, _policy: Policy) -> Verdict:
     REMOTE_API,
     expected="icc is off.",
     why="One user's container can otherwise reach the unauthenticated notebook or model server in another's.",
-    remedy="Run harden with docker_hardening_restrict_icc on. Containers that work together get a network of their own.",
+    remedy="Set docker_hardening_restrict_icc and run harden. Containers that work together get a network of their own.",
     controls=("NIST AC-4", "NIST SC-7", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 2.2"),
+    strict_variable="docker_hardening_restrict_icc",
 )
 def icc(probes: Probes, _policy: Policy) -> Verdict:
     return _setting(probes, "icc", _is_off)
@@ -279,7 +290,7 @@ def live_restore(probes: Probes, _policy: Policy) -> Verdict:
     REMOTE_API,
     expected="userland-proxy is off.",
     why="The proxy is one more root process on the network, and hides the client's address.",
-    remedy="Run harden with docker_hardening_disable_userland_proxy on.",
+    remedy="Run harden with docker_hardening_disable_userland_proxy on. It keeps the proxy where published ports need it.",
     controls=("NIST CM-7", "CIS Docker 2.16"),
 )
 def userland_proxy(probes: Probes, _policy: Policy) -> Verdict:

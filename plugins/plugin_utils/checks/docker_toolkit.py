@@ -37,11 +37,15 @@ def nvidia_visible_devices(probes: Probes, _policy: Policy) -> Verdict:
     "The NVIDIA toolkit does not trust the image",
     "high",
     DRIVER,
-    expected="The toolkit's allow-* features are off.",
+    expected="The toolkit's allow-* features are off, and its ldconfig is the host's.",
     why="They bring back behaviour that the toolkit turned off to mend escapes from a container to the host.",
-    remedy="Set docker_hardening_nvidia_toolkit and run harden.",
+    remedy="Set docker_hardening_nvidia_toolkit and run harden. In the toolkit's config.toml, ldconfig must begin with @.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",
 )
 def nvidia_escapes(probes: Probes, _policy: Policy) -> Verdict:
-    return none_of([f"{key} is on" for key in toolkit.ESCAPES if _toolkit(probes)[key]], "they are off")
+    settings = _toolkit(probes)
+    offences = [f"{key} is on" for key in toolkit.ESCAPES if settings[key]]
+    if settings.get(toolkit.CONTAINERS_LDCONFIG):
+        offences.append(f"{toolkit.LDCONFIG} is a path in the container, which harden does not change")
+    return none_of(offences, "they are off")

@@ -1,11 +1,11 @@
 ---
-docker_hardening_restrict_icc: true
 docker_hardening_disable_userland_proxy: true
 docker_hardening_info_logging: true
 docker_hardening_live_restore: true
 docker_hardening_close_tcp: true
 docker_hardening_cdi: true
 
+docker_hardening_restrict_icc: "{{ gpusec_profile | default('') == 'strict' }}"
 docker_hardening_no_new_privileges: "{{ gpusec_profile | default('') == 'strict' }}"
 docker_hardening_userns_remap: "{{ gpusec_profile | default('') == 'strict' }}"
 docker_hardening_nvidia_toolkit: "{{ gpusec_profile | default('') == 'strict' }}"

@@ -5,13 +5,15 @@ argument_specs:
     description:
       - >-
         Merges the daemon section of the CIS Docker Benchmark into the site's `daemon.json`, and keeps all else there. It
-        does not install Docker, or start a stopped one. A malformed file, or an option that a flag of the unit also
-        sets, stops the role before any write.
+        does not install Docker, or start a stopped one. A default that would break the site's settings is
+        [left out](../../docs/harden.md#dockers-defaults-and-your-settings), with the reason. A malformed file, or a flag of the
+        unit that contradicts a `strict` setting or one of your own, stops the role before any write.
       - >-
         `live-restore` is turned on at once, by a reload. The rest needs a restart of dockerd, which waits for an idle
         host. User namespaces, plugins and log settings are not even written until then, since they could hide
         containers or stop the daemon at somebody else's restart. If dockerd does not come back from the role's restart, the file
-        that it last ran with is restored, and the new one is kept as `daemon.json.rejected`.
+        that it last ran with is restored, and the new one is kept as `daemon.json.rejected`. Neither restart starts a
+        container that was stopped.
       - >-
         On a host with an AMD GPU it installs `docker-run-rocm`, a `docker run` that passes the GPUs and their group, and
         adds `CAP_SYS_NICE` for NUMA placement in place of `seccomp=unconfined`. `ROCM_RENDER_NODES` picks the GPUs.
@@ -19,10 +21,14 @@ argument_specs:
     options:
       docker_hardening_restrict_icc:
         type: bool
-        description: Keep containers on the default bridge apart. Networks that users make, and `--network host`, are unaffected.
+        description: >-
+          Keep containers on the default bridge apart. Cost: those that talk to each other need a network of their own.
+          Networks that users make, and `--network host`, are unaffected.
       docker_hardening_disable_userland_proxy:
         type: bool
-        description: Publish ports by NAT alone. They then answer on `127.0.0.1`, but not on `::1`.
+        description: >-
+          Publish ports by NAT alone. They then answer on `127.0.0.1`, but not on `::1`. It is left out where ports need the
+          proxy, as with `iptables` off or on a host with an IPv6 address.
       docker_hardening_info_logging:
         type: bool
         description: Put the daemon's log level back to `info`, and turn `debug` off.
@@ -33,7 +39,8 @@ argument_specs:
         type: bool
         description: >-
           Remove each TCP address that lacks `tlsverify`: from `daemon.json`, or by a drop-in from the unit's command. One
-          in `docker.socket` or in an environment variable is only reported.
+          in `docker.socket` or in an environment variable is only reported. It is held back while a client is connected there,
+          or the host's `DOCKER_HOST` is a TCP address.
       docker_hardening_cdi:
         type: bool
         description: Enable CDI, on Docker 25 and later.
@@ -52,11 +59,12 @@ argument_specs:
         description: >-
           Have the NVIDIA toolkit ignore `NVIDIA_VISIBLE_DEVICES` in unprivileged containers, and turn its `allow-*`
           features off. Cost: before Docker 29.2, `--gpus` gives no GPU, so use `--device nvidia.com/gpu=0`. The first is
-          held back on a Kubernetes node, before Docker 25, and while no CDI specification names the GPUs.
+          held back on a Kubernetes node, before Docker 25, while no CDI specification names the GPUs, and while a
+          container would lose its GPUs. `allow-ldconfig-from-container` stays on while `ldconfig` is a path in the container.
       docker_hardening_accept_breakage:
         type: list
         elements: str
-        choices: [userns_remap, visible_devices]
+        choices: [close_tcp, userns_remap, visible_devices]
         description: Settings to apply although the role has named what they break.
       docker_hardening_authorization_plugins:
         type: list
