@@ -1,7 +1,7 @@
 ---
 - name: Validate the policy
   # This play contacts no host. With none named, it says so.
-  hosts: "{{ gpusec_hosts | default('all') }}"
+  hosts: "{{ lookup('gpusec.hardening.hosts', gpusec_hosts | default('all')) }}"
   gather_facts: false
   any_errors_fatal: true
   tasks:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 import uuid
-from pathlib import Path
 from typing import Any
 
-from ..module_utils.files import replace_file
 from ..module_utils.host import Unreadable
 from ..plugin_utils import bundle, collection, evidence
 from ..plugin_utils.policy import volumes
 from ..plugin_utils.policy.response import lasting_paths
 from ..plugin_utils.response.action import FIRMWARE_CHECKS, ResponseAction, objections, operator, printable
 from ..plugin_utils.response.collected import stem
+from ..plugin_utils.run import Run
 from ..plugin_utils.upgrade.node import StepFailed
 
 SCHEMA_VERSION = 1
@@ -23,9 +22,10 @@ GPU_FIELDS = (
     *("pci_address", "name", "serial", "uuid", "driver_version", "firmware"),
     *("ecc", "mig", "compute_mode", "compute_partition", "memory_partition"),
 )
+ACCEPT_DATA = "gpusec_handover_accept_data"
 NEVER_CLEANED = (
     "home folders, shared storage and every other folder; accounts, keys and crontabs",
-    "the images of containerd, CRI-O, Podman and Enroot, unless they are on scratch",
+    "the images that users keep for Enroot, Apptainer and rootless Podman, unless they are on scratch",
     "the blocks of temporary files that were on a disk, and swap that has no random key",
 )
 
@@ -61,6 +61,15 @@ class ActionModule(ResponseAction):
         cause = objections(record["checks"], self._policy[variable], variable)
         record.update(outcome="not_ready" if cause else "ready", cause=cause)
 
+    def _weigh_data(self, record: dict[str, Any], data_left: dict[str, str]) -> None:
+        held = {runtime: printable(f"{runtime} still holds {what}") for runtime, what in data_left.items()}
+        record["not_cleaned"] += held.values()
+        if unaccepted := [runtime for runtime in held if runtime not in self._policy[ACCEPT_DATA]]:
+            remove = "Set gpusec_handover_prune_docker" if unaccepted == ["docker"] else "Remove that"
+            found = "; ".join(held[runtime] for runtime in unaccepted)
+            cause = f"{found}. {remove}, or if it is no tenant's, add {' and '.join(unaccepted)} to {ACCEPT_DATA}."
+            record.update(outcome="not_ready", cause=f"{cause} {record['cause']}".strip())
+
     def _hand_over(self, record: dict[str, Any]) -> None:
         said = self._clean()
         record.update(
@@ -71,16 +80,17 @@ class ActionModule(ResponseAction):
         )
         if said["outcome"] == "cleaned":
             self._compare(record, bool(said["ran_cleaner_shader"]))
+            self._weigh_data(record, said["data_left"])
         if record["outcome"] != "refused":
             announcement = f"record {record['id']}: {record['operator']}: {record['outcome']} {record['cause']}"
             self.ask("conclude", cause=record["cause"], announcement=announcement)
 
-    def _issue(self, folder: Path, record: dict[str, Any]) -> str:
-        path = folder / "handover" / f"{stem(record['host'])}.json"
+    def _issue(self, run: Run, record: dict[str, Any]) -> str:
+        name = f"handover/{stem(record['host'])}.json"
         content = json.dumps(record, indent=1).encode() + b"\n"
-        replace_file(str(path), content, 0o440)
+        path = run.write(name, content, 0o400)
         if key := self._policy["gpusec_bundle_signing_key"]:
-            replace_file(f"{path}.sig", bundle.sign(content, key), 0o440)
+            run.write(f"{name}.sig", bundle.sign(content, key), 0o400)
         self._display.display(
             f"{record['host']}: the record is {path}, with SHA-256 {hashlib.sha256(content).hexdigest()}"
         )
@@ -89,7 +99,7 @@ class ActionModule(ResponseAction):
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         self.prepare(task_vars)
         # Before anything is erased, that the record can be stored and signed.
-        folder = None if self._task.check_mode else self.join_run(self._policy).folder
+        run = None if self._task.check_mode else self.join_run(self._policy)
         if key := self._policy["gpusec_bundle_signing_key"]:
             bundle.sign(b"a trial", key)
         record: dict[str, Any] = {
@@ -115,7 +125,7 @@ class ActionModule(ResponseAction):
             self._display.display(f"{prefix}: {printable(line)}")
         result: dict[str, Any] = {
             "changed": bool(self._changes),
-            **({"record": self._issue(folder, record)} if folder else {}),
+            **({"record": self._issue(run, record)} if run else {}),
         }
         if record["outcome"] != "ready":
             result.update(failed=True, msg=f"{record['outcome'].replace('_', ' ').capitalize()}: {record['cause']}")

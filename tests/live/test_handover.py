@@ -90,8 +90,17 @@ def test_it_is_cleaned_but_not_ready_while_a_driver_file_is_altered(node):
     assert node.sh("docker volume ls --quiet") == "weights"
 
 
-def test_a_ready_node_has_a_signed_record_and_stays_drained(node, tmp_path):
+def test_it_is_not_ready_while_docker_holds_data_that_nobody_accepted(node):
     node.sh("dpkg --install /var/cache/driver.deb")
+    held = "docker still holds stopped containers (1), volumes (1), images (1)"
+    record = record_of(node.try_to("handover"))
+    assert (record["outcome"], record["cause"].partition(".")[0]) == ("not_ready", held)
+    record = record_of(node.run("handover", gpusec_handover_accept_data=["docker"]))
+    assert (record["outcome"], held in record["not_cleaned"]) == ("ready", True)
+    assert node.sh("docker volume ls --quiet") == "weights"
+
+
+def test_a_ready_node_has_a_signed_record_and_stays_drained(node, tmp_path):
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key")
     variables = {"gpusec_bundle_signing_key": str(tmp_path / "key"), "gpu_isolation_compute_mode": "prohibited"}
     done = node.run("handover", gpusec_handover_prune_docker=True, gpusec_handover_note="T-9", **variables)

@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils.firmware import journal
 from ansible_collections.gpusec.hardening.plugins.module_utils.handover import gpus, scratch, state, steps, temporary
 from ansible_collections.gpusec.hardening.plugins.module_utils.incident import state as incident
 from ansible_collections.gpusec.hardening.plugins.module_utils.luks import boot
@@ -13,6 +15,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.response i
 from kit import AMD_DEVICE, NVIDIA_DEVICE, default_policy, problems
 
 MOUNTS = "1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 / /shared rw - lustre mds:/fs rw\n3 1 0:1 /srv /tmp/a/bound rw - ext4 /dev/a rw\n"
+CONFIRMS = "echo GPU_RESET: Successfully reset GPU"
 REQUEST = {
     **{
         name.removeprefix("gpusec_handover_"): value for name, value in default_policy().items() if "_handover_" in name
@@ -48,7 +51,7 @@ def clean(host, **changes):
 
 def random_volume(host, spec):
     if spec:
-        host.put(boot.spec_path("scratch"), json.dumps(spec))
+        host.put(boot.spec_path("scratch"), json.dumps({"schema_version": 1, "device": "/dev/b", **spec}))
     return {"volumes": [{"name": "scratch", "mount": "/scratch", "device": "/dev/b", "is_random": True}]}
 
 
@@ -63,9 +66,16 @@ def linked_folder(host):
     return {"temporary_folders": ["/link"]}
 
 
+def record_a_flash(host):
+    host.put(journal.PATH, journal.with_entry(host, "hgx", {"sha256": "", "state": "flashing", "detail": ""}))
+
+
 REFUSALS = {
     "holds /dev/nvidia0": lambda h: h.process(9, "python", holds=["/dev/nvidia0"]),
     "container cccccccccccc is running": lambda h: h.process(9, "python", cgroup=f"/docker-{'c' * 64}.scope"),
+    "may still be flashing": record_a_flash,
+    "PBS (pbs_mom) may start a job": lambda h: h.process(9, "pbs_mom"),
+    "another release of the collection": lambda h: h.put(state.PATH, json.dumps({**state.NEW, "schema_version": 99})),
     "cannot be told": lambda h: h.process(9, "python") or h.spoil("/proc/9/fd"),
     "contained for an incident": lambda h: h.put(incident.PATH, incident.changed(h)),
     "An upgrade is unfinished": lambda h: h.put(upgrade.PATH, json.dumps(upgrade.NEW)),
@@ -86,9 +96,10 @@ REFUSALS = {
 
 @pytest.mark.parametrize("cause", REFUSALS)
 def test_a_refusal_comes_before_any_change(host, cause):
-    said = clean(host, **(REFUSALS[cause](host) or {}))
+    changes, record = REFUSALS[cause](host) or {}, host.read(state.PATH)
+    said = clean(host, **changes)
     assert (said["outcome"], cause in said["cause"]) == ("refused", True), said
-    assert (host.exists("/tmp/secret"), host.exists(state.PATH)) == (True, False)
+    assert (host.exists("/tmp/secret"), host.read(state.PATH)) == (True, record)
 
 
 def test_only_volumes_with_a_random_key_are_scratch(host):
@@ -165,8 +176,60 @@ def test_services_that_a_killed_run_stopped_are_started_by_the_next(host):
 
 def test_a_gpu_that_is_gone_after_its_reset_is_a_failure(host):
     host.load("mi300x")
-    host.script("amd-smi", f'[ "$*" = "reset --gpureset --gpu 0000:c1:00.0" ] && rm -r {host.path(AMD_DEVICE)}')
+    host.script(
+        "amd-smi", f'[ "$*" = "reset --gpureset --gpu 0000:c1:00.0" ] && rm -r {host.path(AMD_DEVICE)}; {CONFIRMS}'
+    )
     assert clean(host)["cause"] == "GPUs: After the reset, GPU 0000:c1:00.0 is gone."
+
+
+@pytest.mark.parametrize("says", ["GPU_RESET: Failed to reset GPU", "[AMDSMI_STATUS_BUSY] Unable to reset GPU", ""])
+def test_a_reset_that_amd_smi_does_not_confirm_has_failed(host, says):
+    host.load("mi300x")
+    host.script("amd-smi", f"echo '{says}'")
+    said = clean(host)
+    assert (said["outcome"], f"did not confirm the reset: {says}" in said["cause"]) == ("failed", True)
+
+
+@pytest.mark.parametrize(("hives", "resets"), [(("7", "7"), 1), (("7", "8"), 2), (("0", "0"), 2)])
+def test_each_hive_is_reset_once(host, hives, resets):
+    host.load("mi300x")
+    second = AMD_DEVICE.replace("c1", "c2")
+    shutil.copytree(host.at(AMD_DEVICE), host.at(second))
+    for device, hive in zip((AMD_DEVICE, second), hives):
+        host.put(f"{device}/xgmi_hive_info/xgmi_hive_id", f"{hive}\n")
+    host.script("amd-smi", f'case "$1" in reset) echo "$*" >> {host.bin}/amd-smi.calls; {CONFIRMS}; esac')
+    assert (clean(host)["outcome"], len(host.calls("amd-smi"))) == ("cleaned", resets)
+
+
+def test_a_flash_that_begins_while_the_services_stop_holds_the_reset(host, monkeypatch):
+    host.load("h100")
+    monkeypatch.setattr(gpus.services, "_with_dependants", lambda *_args: record_a_flash(host) or [])
+    assert "No GPU is reset while" in clean(host)["cause"]
+    assert "--gpu-reset" not in host.calls("nvidia-smi")
+
+
+def test_a_node_that_the_sites_commands_show_drained_is_cleaned(host):
+    host.process(9, "pbs_mom")
+    host.script("sh", 'exec sh "$@"')
+    commands = {"drain": "true", "resume": "true", "reason": "echo next tenant", "idle": "true"}
+    assert clean(host, commands=commands)["outcome"] == "cleaned"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "path"),
+    [
+        ("docker", "/var/lib/docker/volumes/weights/_data/a"),
+        ("docker", "/var/lib/docker/100000.100000/containers/abc/config.v2.json"),
+        ("containerd", "/var/lib/containerd/io.containerd.content.v1.content/blobs/sha256/abc"),
+        ("podman", "/var/lib/containers/storage/overlay-images/abc/manifest"),
+    ],
+)
+def test_the_data_of_a_runtime_that_does_not_run_is_found(host, runtime, path):
+    for empty in ("/var/lib/docker/volumes/metadata.db", "/var/lib/containers/storage/overlay-images/images.lock"):
+        host.put(empty)
+    assert clean(host)["data_left"] == {}
+    host.put(path)
+    assert list(clean(host)["data_left"]) == [runtime]
 
 
 def test_amd_is_cleaned_partition_by_partition_and_a_guests_gpu_is_left(host):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import systemd
 from ..enforcement import Enforcement, Refused
+from ..flashing import flashes
 from ..gpu import amd_sysfs, isolation, nvidia, pci
 from ..host import Host, Unreadable
 from ..processes import list_processes
@@ -20,6 +21,8 @@ from .leftovers import service_of
 RESET_SECONDS = 600
 # A monitor that runs nvidia-smi holds the GPUs for a moment.
 PAUSES = (0, 2, 5)
+# amd-smi exits 0 also when the reset fails.
+AMD_CONFIRMATION = "Successfully reset GPU"
 
 
 class Plan(NamedTuple):
@@ -74,15 +77,32 @@ def plan(host: Host, method: str) -> Plan:
     return found
 
 
-def _reset(run: Enforcement, argv: list[str]) -> None:
+def _refuse_if_flashing(host: Host) -> None:
+    """Asked again at the last moment, since stopping the services can take minutes."""
+    if found := flashes(host):
+        raise Refused(f"No GPU is reset while {some(found)}.")
+
+
+def _reset(run: Enforcement, argv: list[str], confirmation: str = "") -> None:
+    if not run.change(" ".join(argv)):
+        return
     for pause in PAUSES:
         time.sleep(pause)
-        try:
-            return run.run(argv, RESET_SECONDS)
-        except Refused:
-            if pause == PAUSES[-1]:
-                raise
-    return None
+        _refuse_if_flashing(run.host)
+        done = run.host.run(argv, RESET_SECONDS)
+        if not done.status and confirmation in done.stdout:
+            return
+    outcome = f"exited {done.status}" if done.status else "did not confirm the reset"
+    raise Refused(f"`{' '.join(argv)}` {outcome}: {done.complaint}")
+
+
+def _one_of_each_hive(host: Host, addresses: list[str]) -> list[str]:
+    """The driver resets all the GPUs of an XGMI hive together."""
+    first: dict[str, str] = {}
+    for address in addresses:
+        hive = host.value(f"{pci.DEVICES}/{address}/xgmi_hive_info/xgmi_hive_id")
+        first.setdefault(hive if hive and hive != "0" else address, address)
+    return list(first.values())
 
 
 def _reset_nvidia(run: Enforcement, modes: Mapping[str, str]) -> str:
@@ -129,10 +149,11 @@ def clean(run: Enforcement, found: Plan, modes: Mapping[str, str], seconds: floa
         # A collection that has begun is not `active`. The timer starts the next one.
         if has_gpus and systemd.is_running(run.host) and run.host.exists(f"{systemd.UNIT_FOLDERS[0]}/{COLLECTOR}"):
             run.run(["systemctl", "stop", "--", COLLECTOR])
+        _refuse_if_flashing(run.host)
         if found.nvidia:
             said.append(f"reset {', '.join(found.nvidia)}{_reset_nvidia(run, modes)}")
-        for address in found.amd_to_reset:
-            _reset(run, ["amd-smi", "reset", "--gpureset", "--gpu", address])
+        for address in _one_of_each_hive(run.host, found.amd_to_reset):
+            _reset(run, ["amd-smi", "reset", "--gpureset", "--gpu", address], AMD_CONFIRMATION)
         for address in found.amd_to_clean:
             _run_cleaner_shader(run, address)
     if not run.check_mode:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 from .. import systemd
+from ..docker import stopped as stopped_containers
+from ..docker.daemon import UNIT as DOCKER
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..processes import list_processes
@@ -15,8 +17,6 @@ from ..upgrade import health
 from . import state
 
 SECONDS = 300
-# systemd stops these with a unit, and does not start them with it.
-DEPENDANTS = "--property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf"
 
 
 def _with_dependants(host: Host, units: Iterable[str]) -> list[str]:
@@ -27,7 +27,7 @@ def _with_dependants(host: Host, units: Iterable[str]) -> list[str]:
         unit = left.pop()
         if unit not in found and systemd.is_active(host, unit):
             found.add(unit)
-            left += host.output(["systemctl", "show", "--value", DEPENDANTS, "--", unit]).split()
+            left += host.output(["systemctl", "show", "--value", systemd.DEPENDANTS, "--", unit]).split()
     return sorted(unit for unit in found if not host.exists(f"/run/systemd/transient/{unit}"))
 
 
@@ -51,12 +51,15 @@ def start_stopped(run: Enforcement) -> None:
         except Refused as error:
             raise Refused(f"{error} Mend that service, or delete {state.PATH} to go on without it.") from error
         run.write(state.PATH, state.changed(run.host, stopped=[]), 0o644, show=False)
+    stopped_containers.give_policies_back(run)
 
 
 @contextlib.contextmanager
 def stopped(run: Enforcement, units: Iterable[str]) -> Iterator[None]:
     active = _with_dependants(run.host, units)
     try:
+        if DOCKER in active:
+            stopped_containers.keep_stopped(run)
         if active:
             run.write(state.PATH, state.changed(run.host, stopped=active), 0o644, show=False)
             run.run(["systemctl", "stop", "--", *active], SECONDS)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from .. import records
 from ..deferred import STATE_FOLDER
-from ..host import Host, Unreadable
+from ..host import Host
 
 PATH = f"{STATE_FOLDER}/handover.json"
 # `stopped` has the services that a run which was killed would leave stopped.
@@ -14,11 +15,8 @@ NEW: dict[str, Any] = {"schema_version": 1, "cause": None, "stopped": []}
 
 
 def read(host: Host) -> dict[str, Any] | None:
-    text = host.read(PATH)
-    try:
-        return None if text is None else {name: json.loads(text)[name] for name in NEW}
-    except (ValueError, KeyError, TypeError) as error:
-        raise Unreadable(f"{PATH} is damaged. Delete it, and run handover again") from error
+    record = records.read(host, PATH, NEW, "Delete it, and run handover again")
+    return record and {name: record[name] for name in NEW}
 
 
 def changed(host: Host, **changes: Any) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from ..announce import announce
-from ..busy import running_work
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..luks.blocks import is_under
@@ -16,7 +15,7 @@ from ..processes import find_daemon, list_processes
 from ..text import some
 from ..upgrade import drains
 from ..upgrade import state as upgrade_state
-from . import gpus, leftovers, scratch, services, state, temporary
+from . import gpus, leftovers, scratch, services, state, stores, temporary
 
 TAG = "gpusec-handover"
 PRUNE_SECONDS = 3600
@@ -25,8 +24,10 @@ Step = tuple[str, Callable[[], str]]
 
 
 def _refuse_if_busy(run: Enforcement, request: Request) -> None:
-    asked = (drains.Slurm(run).work(), drains.Site(run, request).work())
-    if work := [*filter(None, asked), *running_work(run.host, request["busy_ignore"])]:
+    site = drains.Site(run, request)
+    asked = (drains.Slurm(run).work(), site.work())
+    run.site_has_drained = site.is_member
+    if work := [*filter(None, asked), *run.work()]:
         raise Refused(f"The host is busy: {some(work, 4)}. Drain it, and let its work end.")
 
 
@@ -98,6 +99,17 @@ def _look_again(run: Enforcement, request: Request) -> None:
         )
 
 
+def _data_left(run: Enforcement, request: Request, is_pruned: bool) -> dict[str, str]:
+    """By runtime. A dry run leaves out what the real one would have erased."""
+    erased = [each["mount"] for each in request["volumes"] if each["is_random"] and run.check_mode]
+    left = {}
+    for runtime in stores.STORES:
+        found = [] if runtime == "docker" and is_pruned and run.check_mode else stores.held_by(run.host, runtime)
+        if kept := [each.what for each in found if not any(is_under(each.folder, mount) for mount in erased)]:
+            left[runtime] = " and ".join(kept)
+    return left
+
+
 def clean(run: Enforcement, request: Request) -> dict[str, Any]:
     """It gives what was done also when it stops part-way, for the record."""
     done: list[dict[str, str]] = []
@@ -116,8 +128,14 @@ def clean(run: Enforcement, request: Request) -> dict[str, Any]:
             _look_again(run, request)
         except (Refused, Unreadable, OSError) as error:
             return {"outcome": "failed", "cause": f"{name}: {error}", "steps": done, "left": left}
-    ran_cleaner_shader = request.get("ran_cleaner_shader", False)
-    return {"outcome": "cleaned", "cause": "", "steps": done, "left": left, "ran_cleaner_shader": ran_cleaner_shader}
+    return {
+        "outcome": "cleaned",
+        "cause": "",
+        "steps": done,
+        "left": left,
+        "data_left": _data_left(run, request, "Docker" in dict(steps)),
+        "ran_cleaner_shader": request.get("ran_cleaner_shader", False),
+    }
 
 
 def conclude(run: Enforcement, request: Request) -> dict[str, Any]:

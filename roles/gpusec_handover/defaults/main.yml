@@ -11,4 +11,5 @@ gpusec_handover_temporary_folders: [/dev/shm, /dev/mqueue, /dev/hugepages, /tmp,
 gpusec_handover_keep_files: ["systemd-private-*", "snap-private-tmp", ".*-unix", "lost+found"]
 gpusec_handover_prune_docker: false
 
+gpusec_handover_accept_data: []
 gpusec_handover_accept_unknown: []

@@ -37,6 +37,13 @@ argument_specs:
       gpusec_handover_prune_docker:
         type: bool
         description: Remove Docker's stopped containers, unused images, build cache and unused local volumes.
+      gpusec_handover_accept_data:
+        type: list
+        elements: str
+        choices: [docker, containerd, podman]
+        description: >-
+          Runtimes whose images, containers and volumes may stay on a node that is ready, because they are no tenant's. `podman`
+          also stands for CRI-O. The record lists what stayed.
       gpusec_handover_accept_unknown:
         type: list
         elements: str
