@@ -19,7 +19,7 @@ FROM_CONDA_FORGE := mkdir -p $(GPUSEC_CACHE) && flock $(GPUSEC_CACHE)/conda.lock
 RELEASES ?= debian12 debian13
 UNIT_WORKERS ?= 0
 
-.PHONY: test machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
+.PHONY: test test-all slow machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
 
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
@@ -32,6 +32,13 @@ TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=tar
 test: packages tools
 	@$(TOGETHER) images evidence-tools unit lint workflows
 	@$(TOGETHER) --assume-old=images machines sanity molecule-default $(LIVE_JOBS)
+
+# All that is too slow for `make test`, one suite at a time.
+test-all: test
+	@$(MAKE) --no-print-directory --keep-going slow luks-all every-role detection-vm debian-nvidia
+
+slow: images
+	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)
 
 # One release, since the scenario takes over 20 minutes with no KVM. `make luks` takes as long again, and runs apart.
 machines:

@@ -18,3 +18,5 @@ sections:
   - [security_fixes, Security fixes]
   - [bugfixes, Bugfixes]
   - [known_issues, Known issues]
+# The fragments say what is new, so the plugins need not be loaded.
+is_other_project: true
