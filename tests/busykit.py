@@ -12,14 +12,15 @@ import sys
 sys.path.append("/opt")
 from module_utils.busy import running_work
 from module_utils.host import Host
+{prelude}
 print("; ".join(running_work(Host(timeout=60), {ignore!r}, **{options!r})))
 """
 
 
-def work(node, **options):
+def work(node, prelude="", **options):
     if not node.on_disk("/opt/module_utils").exists():
         shutil.copytree(REPOSITORY / "plugins/module_utils", node.on_disk("/opt/module_utils"))
-    program = ASK.format(ignore=default_policy()["gpusec_busy_ignore"], options=options)
+    program = ASK.format(ignore=default_policy()["gpusec_busy_ignore"], options=options, prelude=prelude)
     return node.lab.as_root(f"python3 -c {shlex.quote(program)}").strip()
 
 

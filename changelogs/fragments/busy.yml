@@ -2,7 +2,7 @@
 breaking_changes:
   - >-
     docker_hardening - ``docker_hardening_restrict_icc`` is on only under ``strict``. To keep it under ``standard``, set it to
-    true. A host that 0.1.0 hardened keeps ``"icc": false``; to let its containers talk again, remove that key from ``daemon.json``.
+    true. A host where 0.1.0 brought it into force keeps ``"icc": false``; to let its containers talk again, remove that key from ``daemon.json``.
   - >-
     docker_hardening - a default is left out where it would break the site's settings, and no longer replaces an explicit
     ``userland-proxy``, ``live-restore`` or ``features.cdi``. Remove your own value to get the role's. On a host with

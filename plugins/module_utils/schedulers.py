@@ -35,6 +35,10 @@ OTHER_DAEMONS = {
 }
 # Each stays with one job, also once its scheduler's daemon has stopped.
 SHEPHERDS = ("slurmstepd", "sge_shepherd", "condor_starter")
+# Those that have no such process leave their jobs in the daemon's own service.
+OTHER_SERVICES = re.compile(
+    r"(pbs(_mom)?|torque-mom|lsfd?(-\w+)?|sgeexecd.*|gridengine-exec|condor|flux|nomad)\.service"
+)
 JOB_GROUP = re.compile(
     r"/system\.slice/([\w.-]+_)?slurmstepd\.scope/(?!system\b)[^/]|/slurm[\w.-]*/uid_\d+/job_\d"
     r"|/(pbs_jobs|pbspro)\.service/jobid/[^/]|/(system\.slice/)?(torque|lsf|htcondor|UGE|AGE|sge)/[^/]"

@@ -117,6 +117,12 @@ class Workloads:
         return not path or (path.startswith(SYSTEM_PROGRAMS) and os.path.basename(path)[:NAME_LENGTH] in LOGIN_HELPERS)
 
     def _is_in_a_known_job(self, seen: Seen) -> bool:
+        if (
+            seen.service
+            and seen.service not in self._services_with_root
+            and schedulers.OTHER_SERVICES.match(seen.service)
+        ):
+            return not schedulers.other_scheduler(seen.process)
         return any(map(schedulers.JOB_GROUP.match, seen.groups)) or any(
             schedulers.is_shepherd(each.process) and not self._is_person(each.uid) for each in self._lineage(seen)
         )

@@ -78,6 +78,19 @@ def test_a_container_of_containerds_own_is_work(node):
     becomes(node, "")
 
 
+def test_a_container_between_two_of_its_runs_is_work(node):
+    assert node.container("false", "--detach --name looper --restart always").succeeded
+    becomes(node, "container looper is restarting")
+    node.sh("docker rm --force looper")
+
+
+def test_where_docker_does_not_show_its_requests_any_client_counts(node):
+    blind = "from module_utils.docker import requests; requests.STACKS = '/absent'"
+    assert "a client is connected to Docker" in work(node, prelude=blind)
+    node.sh("systemctl stop monitor")
+    assert work(node, prelude=blind) == ""
+
+
 def test_a_process_that_the_runs_account_left_holds_only_a_reboot(node):
     pid = node.sh("setpriv --reuid $SUDO_UID setsid sh -c 'sleep 901 > /dev/null 2>&1 < /dev/null & echo $!'")
     assert work(node) == ""

@@ -118,6 +118,7 @@ def test_a_scheduler_that_cannot_be_asked_is_work_until_the_site_has_drained_it(
         (0, "/slurm_gpu7/uid_0/job_7/step_batch"),
         (EVE, "/pbs_jobs.service/jobid/7.head"),
         (EVE, "/lsf/cluster1/job.7.1.1"),
+        (EVE, "/system.slice/pbs.service"),
         (EVE, "/made-up-scheduler/7"),
     ],
 )

@@ -1,6 +1,7 @@
 """Docker's and the toolkit's defaults against a site's settings. tests/live has the real dockerd."""
 
 import json
+import os
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.docker import harden, stopped, toolkit
@@ -58,11 +59,17 @@ def test_a_default_that_would_break_the_site_is_left_out_with_the_reason(host, s
     assert written(host).get(key) == site.get(key)
 
 
-def test_a_harmful_setting_that_still_waits_for_its_restart_is_taken_back(host, monkeypatch):
-    host.put(DAEMON_JSON, '{"iptables": false, "userland-proxy": false}')
-    monkeypatch.setattr(Daemon, "loaded", lambda _daemon: {"iptables": False})
-    assert "with iptables off" in apply(host)
-    assert "userland-proxy" not in written(host)
+@pytest.mark.parametrize(("key", "loaded"), [("userland-proxy", {"iptables": False}), ("icc", {})])
+@pytest.mark.parametrize("is_the_sites", [False, True])
+def test_a_harmful_setting_of_ours_that_waits_for_its_restart_is_taken_back(
+    host, monkeypatch, key, loaded, is_the_sites
+):
+    host.put(LOADED_COPY)
+    os.utime(host.path(LOADED_COPY), (0, 0) if is_the_sites else None)
+    host.put(DAEMON_JSON, json.dumps({**loaded, key: False}))
+    monkeypatch.setattr(Daemon, "loaded", lambda _daemon: loaded)
+    apply(host)
+    assert (key in written(host)) == is_the_sites
 
 
 @pytest.mark.parametrize(

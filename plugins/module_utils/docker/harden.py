@@ -12,13 +12,21 @@ from ..enforcement import Enforcement
 from ..host import Unreadable
 from ..integrity import ledger
 from . import breakage, plan, remote, restart, stopped, toolkit
-from .daemon import Daemon, parse_config
+from .daemon import LOADED_COPY, Daemon, parse_config
 from .flags import open_tcp_hosts, verifies_clients
 from .obstacles import obstacle
 
 ACCEPT = "docker_hardening_accept_breakage"
 RESTART = "restart dockerd with its new settings"
-PROXY_STEP = "turn the userland proxy off"
+STEPS = {
+    "icc": "keep containers apart",
+    "userland-proxy": "turn the userland proxy off",
+    "log-level": "log at level info",
+    "debug": "turn debug logging off",
+    "live-restore": "turn live-restore on",
+    "cdi": "turn CDI on",
+}
+SAME_RUN_SECONDS = 60
 TCP_STEP = "close Docker's open TCP socket"
 # In the file, these would hide containers or stop dockerd at a restart that nobody watches. Each has its check.
 ONLY_WITH_RESTART = {
@@ -38,31 +46,31 @@ def _is_acceptable(run: Enforcement, params: dict[str, Any], name: str, step: st
     return True
 
 
-def _fits(run: Enforcement, daemon: Daemon, key: str, step: str) -> bool:
+def _fits(run: Enforcement, daemon: Daemon, key: str) -> bool:
     why = obstacle(daemon, key)
     if why:
-        run.note("left_out", step, why)
+        run.note("left_out", STEPS[key], why)
     return not why
 
 
 def _wanted(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> dict[str, Any]:
     configured, in_force = daemon.configured(), daemon.in_force if daemon.process else {}
     defaults = (
-        ("icc", False, params["restrict_icc"], "keep containers apart"),
-        ("userland-proxy", False, params["disable_userland_proxy"], PROXY_STEP),
-        ("log-level", "info", params["info_logging"] and configured.get("log-level"), "log at level info"),
-        ("debug", False, params["info_logging"] and configured.get("debug"), "turn debug logging off"),
-        ("live-restore", True, params["live_restore"], "turn live-restore on"),
+        ("icc", False, params["restrict_icc"]),
+        ("userland-proxy", False, params["disable_userland_proxy"]),
+        ("log-level", "info", params["info_logging"] and configured.get("log-level")),
+        ("debug", False, params["info_logging"] and configured.get("debug")),
+        ("live-restore", True, params["live_restore"]),
     )
     wanted: dict[str, Any] = {
         key: value
-        for key, value, is_asked, step in defaults
-        if is_asked and (configured.get(key) == value or _fits(run, daemon, key, step))
+        for key, value, is_asked in defaults
+        if is_asked and (configured.get(key) == value or _fits(run, daemon, key))
     }
     if params["no_new_privileges"]:
         wanted["no-new-privileges"] = True
     lacks_cdi = params["cdi"] and not in_force.get("cdi") and restart.installed_version(run.host) >= breakage.CDI_FROM
-    if lacks_cdi and _fits(run, daemon, "cdi", "turn CDI on") and "features" not in daemon.next_flags:
+    if lacks_cdi and _fits(run, daemon, "cdi") and "features" not in daemon.next_flags:
         wanted["features"] = {"cdi": True}
     if params["userns_remap"] and not in_force.get("userns-remap"):
         step, features = "remap user namespaces", configured.get("features")
@@ -86,13 +94,15 @@ def _wanted(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> dict[st
     return wanted
 
 
-def _without_a_harmful_wait(run: Enforcement, daemon: Daemon, options: dict[str, Any]) -> dict[str, Any]:
-    """An earlier run may have written `userland-proxy` for a restart that has not come, and would now do harm."""
-    loaded = daemon.loaded()
-    is_waiting = options.get("userland-proxy") is False and loaded is not None and "userland-proxy" not in loaded
-    if is_waiting and not _fits(run, daemon, "userland-proxy", PROXY_STEP):
-        return {key: value for key, value in options.items() if key != "userland-proxy"}
-    return options
+def _no_longer_wanted(run: Enforcement, daemon: Daemon, site: dict[str, Any], params: dict[str, Any]) -> list[str]:
+    """What an earlier run wrote for a restart that has not come, and would now cut containers off."""
+    loaded, kept, config = daemon.loaded(), run.host.stat(LOADED_COPY), run.host.stat(daemon.config_path)
+    waiting = [key for key in ("icc", "userland-proxy") if site.get(key) is False and key not in (loaded or {})]
+    # The run that kept the copy wrote the file next. A later change is the site's own.
+    if loaded is None or not kept or not config or config.st_mtime > kept.st_mtime + SAME_RUN_SECONDS:
+        return []
+    is_asked = {"icc": params["restrict_icc"], "userland-proxy": params["disable_userland_proxy"]}
+    return [key for key in waiting if not is_asked[key] or not _fits(run, daemon, key)]
 
 
 def _may_close_tcp(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> bool:
@@ -194,10 +204,11 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     if api.withdraw(run):
         daemon = Daemon(run.host)
         flags = daemon.next_flags
-    wanted = _wanted(run, daemon, params)
-    base = _without_a_harmful_wait(run, daemon, api.site) if params["disable_userland_proxy"] else api.site
-    if base != api.site:
-        wanted.pop("userland-proxy", None)
+    withdrawn = _no_longer_wanted(run, daemon, site, params)
+    wanted, base = (
+        {key: value for key, value in each.items() if key not in withdrawn}
+        for each in (_wanted(run, daemon, params), api.site)
+    )
     drop_in = None
     if params["close_tcp"] and _may_close_tcp(run, daemon, params):
         base, drop_in = plan.without_open_tcp(base, flags), _tcp_drop_in(run, daemon)

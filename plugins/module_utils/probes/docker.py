@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ..docker import obstacles, remote, toolkit
@@ -10,6 +11,7 @@ from ..docker.daemon import Daemon
 from ..docker.flags import open_tcp_hosts
 from ..gpu.nodes import group_name
 from ..host import Host, attempt
+from ..parallel import side_by_side
 from ..processes import user_name
 
 # daemon.json can hold proxy passwords and log tokens, so only these keys reach the evidence.
@@ -47,6 +49,12 @@ def _files(daemon: Daemon) -> list[dict[str, Any]]:
     ]
 
 
+def _obstacles(daemon: Daemon) -> dict[str, Any]:
+    """They only explain a finding, so thousands of containers must not cost the probe its time."""
+    finders = {key: functools.partial(obstacles.obstacle, daemon, key) for key in obstacles.FINDERS}
+    return side_by_side(dict(finders), daemon.host.timeout / 3)
+
+
 def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
     daemon = Daemon(host)
     if not daemon.is_present():
@@ -58,7 +66,7 @@ def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "loaded": attempt(lambda: _kept(daemon.loaded())),
         "configured": attempt(lambda: _kept(daemon.configured())),
         "files": attempt(_files, daemon),
-        "obstacles": {key: attempt(obstacles.obstacle, daemon, key) for key in obstacles.FINDERS},
+        "obstacles": _obstacles(daemon),
         "remote": attempt(remote.loaded_clients, daemon),
     }
 
