@@ -132,7 +132,7 @@ class ActionModule(ResponseAction):
         if not self._task.check_mode:
             # The same for each run, so that the stages share one timeline.
             default = f"{DEFAULT_PARENT}/{'-'.join(filter(None, ['incident', policy['gpusec_incident_id']]))}"
-            self._folder = self.join_run({"gpusec_report_dir": policy["gpusec_report_dir"] or default}).folder
+            self._folder = self.join_run({**policy, "gpusec_report_dir": policy["gpusec_report_dir"] or default}).folder
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         step = self._task.args["step"]
