@@ -17,7 +17,6 @@ options:
     description: If false, what they only recommend is left out. Otherwise the host's own setting decides.
     type: bool
     default: true
-  update_cache: {description: Unused., type: bool}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
@@ -44,7 +43,6 @@ from ..module_utils.packages.tools import install
 ARGUMENTS = {
     "name": {"type": "list", "elements": "str", "required": True},
     "install_recommends": {"type": "bool", "default": True},
-    "update_cache": {"type": "bool"},
 }
 
 
