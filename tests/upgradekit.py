@@ -78,9 +78,12 @@ def states(done):
 
 
 def start_slurm(node):
-    """For a host with the add-on `slurm`. Its node is named gpu7."""
+    """For a host with the add-on `slurm` or `response`. Its node is named gpu7."""
     node.write("/etc/slurm/slurm.conf", SLURM_CONF.format(name=node.sh("hostname")))
-    node.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
+    plugin = "cgroup/v1" if node.can("grep -q bookworm /etc/os-release") else "disabled"
+    node.write("/etc/slurm/cgroup.conf", f"CgroupPlugin={plugin}\n")
+    node.write("/etc/systemd/system/slurmctld.service.d/root.conf", "[Service]\nUser=root\nGroup=root\n")
+    node.sh("systemctl enable slurmctld slurmd")
     node.sh("mkdir -p /var/spool/slurmctld && systemctl restart munge slurmctld slurmd")
     node.wait_until("sinfo --noheader --format %T | grep -qx idle")
 

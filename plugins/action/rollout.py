@@ -85,8 +85,7 @@ class ActionModule(PolicyAction):
         self._display.display(f"\n{summary.render(results)}")
         ledger.close()
         run = self.join_run(self.policy(task_vars))
-        run.write("upgrade.json", json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n")
-        path = run.folder / "upgrade.json"
+        path = run.write("upgrade.json", json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n")
         unfinished = sum(result["outcome"] in FAILURES for result in results)
         if unfinished:
             return {

@@ -48,6 +48,7 @@ def test_a_long_build_keeps_users_and_jobs_off_and_lets_them_back_even_if_it_is_
 
     node.sh("scontrol update nodename=gpu7 state=drain reason=other")
     node.wait_until("sinfo --noheader --format %T | grep -qx drained")
+    node.sh("mv /run/lab-pause /run/lab-later; dpkg --configure --pending; mv /run/lab-later /run/lab-pause")
     build()
     node.sh("systemd-run --unit late sh -c 'exec sleep 8000 < /dev/nvidia0'; rm /run/lab-pause")
     node.sh("kill $(pgrep --cgroup /system.slice/build.service -x sleep)")

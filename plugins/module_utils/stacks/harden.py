@@ -287,10 +287,14 @@ def _change(stack: Stack) -> None:
     if run.check_mode:
         run.change(stack.step)
         return
-    if any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg"):
-        run.change("install gpg")
-        stack.manager.add_tool("gpg" if stack.state["database"] == "dpkg" else "gnupg2")
-    stack.manager.repair()
+    # Finishing an interrupted install can take as long as a new one.
+    with hold.held(run, stack.step):
+        if not run.may_disrupt(stack.step, stack.checks()):
+            return
+        if any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg"):
+            run.change("install gpg")
+            stack.manager.add_tool("gpg" if stack.state["database"] == "dpkg" else "gnupg2")
+        stack.manager.repair()
     stack.look()
     order = stack.prepare()
     # The download can take long enough for a job to start.
