@@ -14,7 +14,7 @@ from lab.plays import play
 GUARD = "/var/lib/gpusec/guard"
 STATE = (
     "find /etc/ssh /etc/sudoers.d /etc/pam.d /etc/gpusec -type f -exec md5sum {} + 2>/dev/null | sort; "
-    "getent group gpu-admin; nft list tables 2>/dev/null | grep gpusec; true"
+    "id ann; nft list tables 2>/dev/null | grep gpusec; true"
 )
 
 
@@ -104,4 +104,16 @@ def test_every_way_to_start_the_revert_brings_access_back(nodes, keys, tmp_path,
     assert node.host.run(f"sh {GUARD}/revert.sh").rc == 2
     assert node.sh(f"sh {GUARD}/revert.sh now another-change") == "There is nothing to undo."
     node.sh(command)
+    assert_everyone_gets_in(node, keys)
+
+
+def test_a_revert_that_cannot_reload_sshd_leaves_it_its_keys_and_can_be_run_again(nodes, keys, tmp_path):
+    node = nodes["sshd"]
+    node.die_before_the_proof(tmp_path, "--tags=ssh_mfa")
+    node.sh("echo 'Tpyo yes' >> /etc/ssh/sshd_config")
+    failed = node.host.run(f"sh {GUARD}/revert.sh now")
+    assert (failed.rc, "run this again" in failed.stderr) == (1, True)
+    assert keys.run(node, "ann", "ann", "sudo -n id -un") == "root"
+    assert "Tpyo" in node.sh(f"cat {GUARD}/reverting/log")
+    node.sh(f"sed -i /Tpyo/d /etc/ssh/sshd_config; sh {GUARD}/revert.sh now")
     assert_everyone_gets_in(node, keys)

@@ -30,11 +30,17 @@ def test_with_no_roster_only_the_algorithms_change(new_node, release):
     assert node.sh(LOGIN_SETTINGS) == before
 
 
-def test_a_missing_include_is_added_without_waking_other_files(new_node, keys, roster):
+def test_a_missing_include_is_added_without_waking_other_files_or_showing_the_sites_commands(new_node, keys, roster):
     node = new_node()
-    node.write("/etc/ssh/sshd_config", "PasswordAuthentication yes\r\nUsePAM yes\r\nSubsystem sftp internal-sftp\r\n")
+    config = "Match User backup\r\nForceCommand /bin/dump -pPLANTED\r\nMatch all\r\n"
+    node.write("/etc/ssh/sshd_config", f"UsePAM yes\r\n{config}PasswordAuthentication yes\r\n")
+    node.write("/etc/sudoers.d/site", "lab ALL=(root) /usr/bin/mysqldump -pPLANTED\\, PLANTED, /bin/true\n")
     node.write("/etc/ssh/sshd_config.d/10-forgotten.conf", "DenyUsers ann\n")
-    assert node.run("harden", ACCESS, **roster).statuses(node.name)["ssh.password_auth"] == "pass"
+    done = node.run("harden", ACCESS, "--diff", "-vvv", **roster)
+    assert done.statuses(node.name)["ssh.password_auth"] == "pass"
+    stored = "".join(path.read_text() for path in done.folder.rglob("*.*"))
+    assert "PLANTED" not in done.output + stored
+    assert "/usr/bin/mysqldump [arguments withheld], /bin/true" in stored
     assert keys.run(node, "ann", "ann") == "ann"
     assert changed(node.run("harden", ACCESS, **roster)) == 0
 

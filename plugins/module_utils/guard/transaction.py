@@ -209,9 +209,10 @@ class Guarded:
             if done.status:
                 raise Refused(f"Could not {change}: {done.complaint}")
 
-    def reloading(self, change: str) -> bool:
+    def reloading(self, change: str, before_undoing: str = "") -> bool:
         """Guard a reload, which can bring into force what somebody else wrote. Say whether to do it."""
-        self._begin(change)
+        if self._begin(change) and before_undoing:
+            self._journal(before_undoing)
         return self.run.change(change)
 
 

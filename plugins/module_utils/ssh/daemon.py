@@ -26,6 +26,8 @@ FLAGS = "C:E:b:c:f:g:h:k:o:p:u:46DGQRTdeiqrtV"
 # Those of them that bear on the configuration.
 KEPT_FLAGS = ("-c", "-g", "-h", "-o", "-p")
 PRIVILEGE_FOLDER = "/run/sshd"
+# In the folder of the change that is being undone.
+KEPT_KEYS = "saved/ssh"
 # By the time of an undo, the listener may be another process, and its old id somebody's job.
 HANG_UP = 'for pid in $0 $(cat "$1"); do grep -qsx sshd /proc/$pid/comm && { kill -HUP $pid; exit; }; done'
 LISTENER = re.compile(r"(?:sshd: )?(\S*sshd)\b(.*?)(?: \[listener\].*)?")
@@ -168,12 +170,19 @@ class Sshd:
                 f"{edit.file} changed after sshd last read it, and its {edit.keyword} could shut you out with no way to undo that. "
                 "Reload sshd yourself while you keep a login open, then run again."
             )
-        if self.unit:
-            guard.after_undoing(f"systemctl reset-failed {self.unit}")
-        guard.after_undoing(shlex.join(self.reload_command()))
+        guard.after_undoing(self._reload_after_undoing())
+
+    def _reload_after_undoing(self) -> str:
+        steps = [f"systemctl reset-failed {self.unit}"] * bool(self.unit) + [shlex.join(self.reload_command())]
         if self.unit and systemd.is_active(self.host, self.unit):
             # In case the change stopped it.
-            guard.after_undoing(f"systemctl start {self.unit}")
+            steps.append(f"systemctl start {self.unit}")
+        test = shlex.join([self.program or "sshd", "-t", "-f", self.config_path, *self.arguments])
+        # If somebody has broken its files meanwhile, sshd must go on as it is, with the keys that it now reads.
+        return (
+            f'if said=$({test} 2>&1) || echo "$said" | grep -q "privilege separation directory"; then {"; ".join(steps)}; '
+            f'else echo "$said"; cp -an {KEPT_KEYS}/. {paths.FOLDER}; failed=1; fi'
+        )
 
     def include_of_drop_ins(self) -> config.Directive | None:
         """sshd takes the first value that it reads, so ours must be included before any setting."""
@@ -190,7 +199,7 @@ class Sshd:
         return guard.write(self.config_path, line + (self.host.read(self.config_path) or ""), show=False)
 
     def bring_into_force(self, guard: Guarded) -> None:
-        if not guard.reloading("reload sshd"):
+        if not guard.reloading("reload sshd", f"[ -e {KEPT_KEYS} ] || cp -a {paths.FOLDER} {KEPT_KEYS} || true"):
             return
         # A listener that is told to read a broken file exits.
         self.settings("root", "127.0.0.1")
