@@ -22,7 +22,8 @@ minor_changes:
   - A key in PuTTY's, RFC 4716's or PEM form is refused with the command that converts it.
 security_fixes:
   - >-
-    The arguments of a site's sudo rules and key commands no longer reach evidence, reports or diffs. Evidence and reports from
+    The arguments of a site's sudo rules and key commands, also those that the policy declares, no longer reach evidence,
+    reports or diffs. Evidence and reports from
     0.1.0 still hold them, so change any secret that such a command line has.
   - offboard - a lost token no longer opens the console. Its owner's console keys are withheld until the roster drops one.
 bugfixes:

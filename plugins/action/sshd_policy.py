@@ -11,9 +11,9 @@ from ..plugin_utils.guard import GuardedAction
 
 class ActionModule(GuardedAction):
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        # A dry run of gpu_access has made nothing, so its accounts are rehearsed, with their passwords.
+        # A dry run of gpu_access has made nothing, so its accounts are rehearsed.
         makes_accounts = bool(self._task.check_mode and "__gpu_access_applied" in task_vars)
-        policy = self.policy(task_vars, with_secrets=makes_accounts)
+        policy = self.policy(task_vars, with_secrets=True)
         self.refuse_lockout(policy, task_vars)
         request = {
             **lockout.roster_request(policy, self.today),

@@ -183,7 +183,7 @@ def test_break_glass_works_and_raises_an_alert(node, keys):
 
 
 def test_the_console_takes_a_password_only_from_break_glass(node):
-    node.sh("apt-get install --yes pamtester")
+    node.sh("apt-get update && apt-get install --yes pamtester")
     assert [
         user for user in ("ann", "pat", "glass") if node.can(f"echo '{PASSWORD}' | pamtester login {user} authenticate")
     ] == ["glass"]

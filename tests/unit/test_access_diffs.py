@@ -6,6 +6,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement impor
 from ansible_collections.gpusec.hardening.plugins.module_utils.guard.transaction import Guarded
 from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils.ssh import config, console, keys
+from kit import policy
+from sitekit import VARIABLES, findings_of
 
 
 @pytest.mark.parametrize(
@@ -41,10 +43,26 @@ def test_the_diff_of_the_console_has_none_of_the_sites_lines(host):
     assert ("pam_u2f" in repr(guard.run.diffs), "PLANTED" in repr(guard.run.diffs)) == (True, False)
 
 
-def test_a_command_of_the_policys_own_keeps_its_arguments():
+def test_a_command_of_the_policys_own_is_told_from_any_other():
     rule = r"(root) /bin/echo a\,b, /bin/echo other"
-    shown = sudo_rights.without_arguments(rule, [commands.digest("/bin/echo  a,b")])
-    assert shown == r"(root) /bin/echo a\,b, /bin/echo [arguments withheld]"
+    shown = sudo_rights.without_arguments(rule, [declared := commands.concealed("/bin/echo  a,b")])
+    assert shown == f"(root) {declared}, /bin/echo [arguments withheld]"
+
+
+def test_a_secret_in_a_declared_command_is_in_no_stored_policy_or_evidence_and_the_checks_still_pass(site):
+    dump, fetch = "/usr/bin/mysqldump -pPLANTED", "/usr/bin/keys --token PLANTED"
+    service = {**VARIABLES["gpusec_service_accounts"][0], "sudo": [dump]}
+    declared = {"gpu_access_operator_commands": [dump], "ssh_mfa_authorized_keys_command": fetch}
+    site.policy = policy(**{**VARIABLES, **declared, "gpusec_service_accounts": [service]}).values
+    site.sudo(ann=f"(root) {dump}", awx=f"(root) NOPASSWD: {dump}")
+    site.sshd(authorizedkeyscommand=fetch)
+    record = site.record()
+    assert "PLANTED" not in repr([site.policy, record])
+    assert [findings_of(record)[name]["status"] for name in ("access.sudo", "ssh.key_sources")] == ["pass", "pass"]
+    site.sudo(ann=f"(root) {dump}2")
+    site.sshd(authorizedkeyscommand=f"{fetch}2")
+    findings = site.findings()
+    assert [findings[name]["status"] for name in ("access.sudo", "ssh.key_sources")] == ["fail", "fail"]
 
 
 def test_a_line_that_sudo_cannot_parse_is_not_quoted(host):

@@ -7,17 +7,26 @@ import re
 from collections.abc import Collection
 
 WITHHELD = "[arguments withheld]"
+IS_CONCEALED = re.compile(r"(\S+ )?\[arguments ([0-9a-f]{12}|withheld)\]")
 
 
-def digest(command: str) -> str:
-    """How the controller names a command of its own policy to a probe, whose options are logged on the host."""
-    return hashlib.sha256(" ".join(command.split()).encode(errors="replace")).hexdigest()
+def digest(text: str) -> str:
+    return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()
+
+
+def _with_arguments_as(command: str, stand_in: str) -> str:
+    if len(command.split()) < 2 or IS_CONCEALED.fullmatch(command):
+        return command
+    # `NAME=secret program` is a command too, to a shell.
+    return stand_in if re.match(r"\W*\w+=", command) else f"{command.split()[0]} {stand_in}"
+
+
+def concealed(command: str) -> str:
+    """A command of the policy's, in a form that can be stored and still be compared."""
+    return _with_arguments_as(command, f"[arguments {digest(command)[:12]}]")
 
 
 def without_arguments(command: str, declared: Collection[str] = ()) -> str:
-    """A command whose digest is `declared` stays whole: the controller has it already."""
-    words = command.split()
-    if len(words) < 2 or digest(command) in declared:
-        return command
-    # `NAME=secret program` is a command too, to a shell.
-    return WITHHELD if re.match(r"\W*\w+=", command) else f"{words[0]} {WITHHELD}"
+    """One that is `declared`, whole or concealed, takes that form. Of any other not even a digest is kept."""
+    known = (form for form in (" ".join(command.split()), concealed(command)) if form in declared)
+    return next(known, None) or _with_arguments_as(command, WITHHELD)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import grp
 import pwd
+import re
 import shlex
 import tempfile
 from typing import Any
@@ -66,7 +67,13 @@ def _validate_sudoers(host: Host, text: str) -> None:
         draft.flush()
         done = host.run(["visudo", "--check", "--file", draft.name])
     if done.status:
-        raise Refused(f"visudo rejects the sudo rules, so nothing was changed: {done.complaint}")
+        # It quotes the line, whose arguments may be secret.
+        faults = re.findall(r"(?m)^\S+?:(\d+):(?:\d+:)? *(.*)", done.stderr)
+        lines = dict(enumerate(text.splitlines(), start=1))
+        said = "; ".join(
+            f"{why[:80]} in `{sudoers.without_arguments(lines.get(int(number), ''))}`" for number, why in faults
+        )
+        raise Refused(f"visudo rejects the sudo rules, so nothing was changed: {said or 'it names no line'}")
 
 
 def _create(guard: Guarded, roster: Roster, groups: list[str]) -> None:

@@ -49,11 +49,8 @@ def entries(rule: str) -> list[Entry]:
 
 def without_arguments(rule: str, declared: Collection[str]) -> str:
     run_as = RUN_AS.match(rule)
-    return (run_as[0] if run_as else "") + ", ".join(
-        each.prefix
-        + (each.command if commands.digest(each.plain) in declared else commands.without_arguments(each.command))
-        for each in entries(rule)
-    )
+    shown = (each.prefix + commands.without_arguments(each.plain, declared) for each in entries(rule))
+    return (run_as[0] if run_as else "") + ", ".join(shown)
 
 
 def ask(host: Host, user: str) -> Rights | None:

@@ -36,7 +36,7 @@ ROSTER_REMEDY = "Fill in gpusec_people and run harden. If a file is named, remov
 
 
 def probe_settings(policy: Policy) -> dict[str, list[str]]:
-    return {"declared": [commands.digest(policy["ssh_mfa_authorized_keys_command"])]}
+    return {"declared": [commands.concealed(policy["ssh_mfa_authorized_keys_command"])]}
 
 
 def _shown(keyword: str, value: str) -> str:
@@ -222,7 +222,7 @@ def token_required(probes: Probes, policy: Policy) -> Verdict:
 )
 def key_sources(probes: Probes, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
-    users, command = list(sshd["logins"]), policy["ssh_mfa_authorized_keys_command"]
+    users, command = list(sshd["logins"]), commands.concealed(policy["ssh_mfa_authorized_keys_command"])
     declared = {each["fingerprint"] for each in policy["ssh_mfa_certificate_authorities"]}
     offences = [
         *_offences(
@@ -232,7 +232,13 @@ def key_sources(probes: Probes, policy: Policy) -> Verdict:
             "authorizedkeysfile",
             lambda files: any(file != "none" and not file.startswith("/etc/") for file in files.split()),
         ),
-        *_offences(sshd, policy, users, "authorizedkeyscommand", lambda value: value not in ("none", command)),
+        *_offences(
+            sshd,
+            policy,
+            users,
+            "authorizedkeyscommand",
+            lambda value: commands.concealed(value) not in ("none", command),
+        ),
         *(f"the authority {each} is trusted, and not declared" for each in sshd["authorities"] if each not in declared),
     ]
     if policy["gpusec_people"]:

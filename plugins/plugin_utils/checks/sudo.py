@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from ...module_utils.access import commands, sudo_rights
+from ...module_utils.access import sudo_rights
 from ...module_utils.text import some
 from ..policy import roster
+from ..policy.commands import concealed
 from .access import present_roster
 from .base import DRIVER, Policy, Probes, Verdict, check, failed, none_of
 
 
 def probe_settings(policy: Policy) -> dict[str, list[str]]:
-    """Only the policy's own commands come back with their arguments."""
+    """The probe names the policy's own commands as the stored policy does."""
     own = [command for each in roster.accounts(policy) for command in each["sudo"]]
-    return {"declared": sorted(set(map(commands.digest, [*policy["gpu_access_operator_commands"], *own])))}
+    return {"declared": sorted(set(map(concealed, [*policy["gpu_access_operator_commands"], *own])))}
 
 
 def shown_rules(rules: list[str], declared: list[str]) -> list[str]:
@@ -54,7 +55,7 @@ def sudo(probes: Probes, policy: Policy) -> Verdict:
     }
     for name, granted in rights.items():
         by_role = {"admin": ["ALL"], "operator": policy["gpu_access_operator_commands"]}
-        allowed = {" ".join(each.split()) for each in by_role.get(accounts[name]["role"], accounts[name]["sudo"])}
+        allowed = {concealed(each) for each in by_role.get(accounts[name]["role"], accounts[name]["sudo"])}
         if "ALL" in allowed:
             offences += [f"{name} cannot become root"] * ("ALL" not in granted)
         elif extra := sorted(each for each in granted - allowed if not each.startswith("!")):

@@ -15,7 +15,6 @@ FORMS = {
     "gpu_isolation_remap_account": ACCOUNT_NAME,
     "ssh_mfa_cluster_accounts": (r"[a-z_][a-z0-9_.-]{0,31}", "an account's name"),
     "ssh_mfa_authorized_keys_command_user": ACCOUNT_NAME,
-    "ssh_mfa_authorized_keys_command": (r"(/[^#]*)?", "a command by its absolute path, with no #"),
     "ssh_mfa_revoked_certificates": (r"[^#]+", "a key id with no #, which a revocation list cannot hold"),
     "gpusec_bundle_host": (r"(\w[\w.:-]*)?", "a host's name or address"),
     "auditd_policy_model_dirs": (

@@ -11,6 +11,7 @@ from ansible.errors import AnsibleError
 from ...module_utils.text import some
 from . import (
     advisories,
+    commands,
     confidential,
     detection,
     docker_remote,
@@ -161,4 +162,4 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
         raise Invalid(*problems)
     firmware.add_own_gpus(values, task_vars.get("inventory_hostname"))
     warnings += advisories.warnings(values)
-    return Policy(without_secrets(values, {"options": options}), warnings, values)
+    return Policy(commands.conceal_in(without_secrets(values, {"options": options})), warnings, values)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...module_utils.access.commands import without_arguments
 from . import attestation, credentials
 from .values import BOOLEANS, Invalid, convert
 
@@ -52,7 +53,7 @@ def accounts(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 def _command_problems(commands: list[str], where: str) -> list[str]:
     return [
-        f"{where} has {each[:80]!r}, which must be ALL or start with a program's absolute path."
+        f"{where} has {without_arguments(each)[:80]!r}, which must be ALL or start with a program's absolute path."
         for each in commands
         if not re.fullmatch(r"ALL|/.*", each)
     ]
@@ -193,6 +194,10 @@ class _Normaliser:
                 re.fullmatch(r"(%u|[\w@.:+/-])+", principal),
                 f"The principal {principal[:60]!r} may hold only %u, letters, digits and _ @ . : + / -",
             )
+        self.require(
+            re.fullmatch(r"(/[^#]*)?", command := policy["ssh_mfa_authorized_keys_command"]),
+            f"ssh_mfa_authorized_keys_command has {without_arguments(command)[:80]!r}, which must be a command by its absolute path, with no #.",
+        )
         self.problems += _command_problems(policy["gpu_access_operator_commands"], "gpu_access_operator_commands")
 
 

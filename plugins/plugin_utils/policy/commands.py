@@ -1,0 +1,31 @@
+"""The policy's own commands, whose arguments may hold a secret from the vault."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils.access import commands
+from . import roles
+
+KEY_COMMAND, OPERATOR_COMMANDS = "ssh_mfa_authorized_keys_command", "gpu_access_operator_commands"
+
+
+def concealed(command: str) -> str:
+    """The collection's own defaults stay whole."""
+    is_public = command in roles.defaults("gpu_access")[OPERATOR_COMMANDS]
+    return command if is_public else commands.concealed(command)
+
+
+def conceal_in(policy: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy. Variables that were not read are absent."""
+    safe = dict(policy)
+    if KEY_COMMAND in safe:
+        safe[KEY_COMMAND] = concealed(safe[KEY_COMMAND])
+    if OPERATOR_COMMANDS in safe:
+        safe[OPERATOR_COMMANDS] = [*map(concealed, safe[OPERATOR_COMMANDS])]
+    if "gpusec_service_accounts" in safe:
+        safe["gpusec_service_accounts"] = [
+            {**each, "sudo": [*map(concealed, each["sudo"])]} for each in safe["gpusec_service_accounts"]
+        ]
+    return safe
