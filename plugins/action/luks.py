@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..plugin_utils import escrow
+from ..plugin_utils import escrow, host_keys
 from ..plugin_utils.action import PolicyAction, gate
 from ..plugin_utils.policy import volumes
 from ..plugin_utils.policy.values import Invalid, convert, nearest
@@ -67,6 +67,8 @@ class ActionModule(PolicyAction):
             **gate(policy),
         }
         has_secrets = request["pin"] or any(each.get("passphrase") for each in request["volumes"])
+        if has_secrets:
+            host_keys.require_checked(self._connection, task_vars, "a passphrase or a PIN")
         with self._pipelined() if has_secrets else contextlib.nullcontext():
             return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
 
