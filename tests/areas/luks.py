@@ -126,7 +126,8 @@ def new_recovery_passphrase(found):
 
 
 def deferred(key):
-    return lambda site: site.put(deferral_path("models"), json.dumps({"checks": {}, "key_id": digest_of([key])}))
+    record = {"schema_version": 1, "checks": {}, "key_id": digest_of([key])}
+    return lambda site: site.put(deferral_path("models"), json.dumps(record))
 
 
 def no_cryptsetup(site):

@@ -360,7 +360,7 @@ def test_handover_discards_the_keys_of_scratch_and_no_other(vm):
 
     fill(vm, SCRATCH["mount"])
     before = keys()
-    done = vm.run("handover")
+    done = vm.run("handover", gpusec_handover_accept_data=["docker"])
     (record,) = (json.loads(path.read_text()) for path in done.folder.glob("handover/*.json"))
     assert [each["step"] for each in record["steps"]][-2:] == ["volume scratch", "volume swap"]
     assert {name for name, key in keys().items() if key != before[name]} == {"scratch", "swap"}

@@ -86,8 +86,11 @@ class Steward:
     def _warn(self, reason: str) -> None:
         self.run.note("warning", f"volume {self.name}", reason)
 
+    def _newest(self, kind: str) -> Binding | None:
+        return next((each for each in self.header.bindings if kind_of(each) == kind), None)
+
     def _current(self, kind: str) -> Binding | None:
-        newest = next((each for each in self.header.bindings if kind_of(each) == kind), None)
+        newest = self._newest(kind)
         return newest if newest and newest.settings == self.wanted[kind] and newest.id not in self._replaced else None
 
     def _missing(self) -> list[str]:
@@ -104,8 +107,8 @@ class Steward:
         def can_go(binding: Binding) -> bool:
             if binding.method == RECOVERY:
                 return self.header.escrowed_id not in (None, binding.id)
-            successor = self._current(kind_of(binding)) if kind_of(binding) in self.wanted else None
-            return bool(successor and self.keyring.secret_of(successor))
+            successor = self._newest(kind_of(binding))
+            return bool(successor and successor != binding and self.keyring.secret_of(successor))
 
         return list(filter(can_go, self._superseded()))
 
@@ -148,7 +151,7 @@ class Steward:
         self.wanted.pop(ALLOWANCE, None)
         if not any(is_measured(*each) for each in self.wanted.items()):
             return
-        held = None if self._is_blank else next((each for each in self.header.bindings if each.allowed_in), None)
+        held = None if self._is_blank else self._newest(ALLOWANCE)
         boot = boot_id(host) if before_flash else allowance.awaited_since(host)
         if held and not before_flash and (boot or held.allowed_in == boot_id(host)):
             boot = held.allowed_in

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .. import records
 from ..firmware import journal
 from ..host import Host, Unreadable, attempt
 from ..luks import backing, blocks, boot, exposure
@@ -65,6 +66,7 @@ def _header(host: Host, volume: dict[str, Any]) -> dict[str, Any] | None:
     if label.version != 2:
         raise Unreadable(f"{volume['name']} is LUKS1, whose header has no room for dates or methods")
     header = Header(host, device)
+    deferral = records.read(host, deferral_path(volume["name"]), ["key_id"], "Delete it")
     record, fields = header.record, ("method", "settings", "created", "allowed_in")
     return {
         "bindings": [
@@ -75,7 +77,7 @@ def _header(host: Host, volume: dict[str, Any]) -> dict[str, Any] | None:
         "key_created": record.get("key_created") if record.get("key_id") == header.key_id else None,
         "is_backed_up": record.get("header") == header.fingerprint,
         "is_rotating": bool(record.get("rotation")),
-        "is_deferred": header.key_id in (host.read(deferral_path(volume["name"])) or ""),
+        "is_deferred": bool(deferral and deferral["key_id"] == header.key_id),
         "is_reencrypting": header.is_reencrypting,
     }
 
