@@ -16,7 +16,7 @@ dependencies:
     package_pip: ansible-runner>=2.4,<3
   galaxy:
     collections:
-      - name: collection/gpusec-hardening-0.1.0.tar.gz
+      - name: collection/gpusec-hardening-0.2.0.tar.gz
         type: file
   # ssh reaches the hosts, ssh-keygen signs the bundles, and kubectl cordons a node in an incident.
   system:
@@ -33,5 +33,5 @@ additional_build_steps:
       "gpgkey=$KUBERNETES_RPMS/repodata/repomd.xml.key" includepkgs=kubectl > /etc/yum.repos.d/kubernetes.repo
 
 additional_build_files:
-  - src: gpusec-hardening-0.1.0.tar.gz
+  - src: gpusec-hardening-0.2.0.tar.gz
     dest: collection

@@ -5,7 +5,7 @@ site_organization: Default
 site_project_url: https://git.example.org/gpu/site.git
 site_project_credential: ""
 site_inventory_path: inventories/hospital/hosts.yml
-site_image: registry.example.org/gpusec-ee:0.1.0
+site_image: registry.example.org/gpusec-ee:0.2.0
 
 # Credentials that AWX already has: the machine credential, and any for Vault.
 site_credentials: [GPU hosts]

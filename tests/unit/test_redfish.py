@@ -233,7 +233,7 @@ def test_a_bmc_that_stays_busy_keeps_the_host_flashing_until_its_list_shows_no_t
     rig.bmc.pushes.insert(0, lambda: rig.bmc.tasks.update({7: [task("Running")]}) or busy)
     assert "still busy after 100 s" in rig.refusal()
     assert (journal.in_state(rig.host, "flashing"), rig.posts) == (["hgx"], 1)
-    assert "Tasks/7" in rig.refusal(reflash=True, finished=[journal.record_id(rig.entry)])
+    assert "Tasks/7" in rig.refusal(mode="settle", reflash=True, finished=[journal.record_id(rig.entry)])
     rig.bmc.tasks[7] = [task("Completed")]
     assert (rig.converge("settle"), rig.entry["state"], rig.posts) == (Outcome(change_due=True), "deferred", 1)
     assert rig.converge() == STAGED

@@ -7,11 +7,10 @@ import fcntl
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..enforcement import BUSY, Enforcement, Refused
+from ..enforcement import Enforcement, Refused
 from ..files import make_folder
 from ..host import Host
 from ..telemetry.pause import collector_paused
-from ..text import some
 from . import journal
 
 LOCK = "/run/gpusec-firmware.lock"
@@ -50,11 +49,6 @@ def store_if_idle(run: Enforcement, name: str, entry: journal.Entry, expected: j
     """Ask the gate, and record that a flash begins."""
     step = f"flash the firmware {name}"
     _refuse_a_race(run, name, expected)
-    # Whatever gpusec_disruption says.
-    others = [each for each in journal.in_state(run.host, "flashing") if each != name]
-    if others:
-        run.note("deferred", step, f"{BUSY}: {some(others)} may be being flashed")
-        return False
     if run.check_mode:
         return run.may_disrupt(step)
     # The collector stays off the GPUs once it can read the record. A look that it has begun must end first.
