@@ -12,7 +12,9 @@ from .host import Host, Unreadable
 from .processes import NAME_LENGTH, Process, has_login_shell, is_person, user_name
 
 # Programs and services through which people start their own processes.
-LOGINS = re.compile(r"(?i)(sshd?|sshd-session|dropbear|login|[\w-]*getty|crond?|atd|gdm.*|lightdm|sddm)([@.].*)?")
+LOGINS = re.compile(
+    r"(?i)(sshd?|sshd-session|sshd-auth|dropbear|login|[\w-]*getty|crond?|atd|gdm.*|lightdm|sddm)([@.].*)?"
+)
 # What a login brings with it, or leaves behind.
 LOGIN_HELPERS = (
     *(
@@ -37,6 +39,10 @@ MACHINE = re.compile(
 )
 # Where systemd puts a process. Any other control group was made for it by something else.
 SYSTEMDS_GROUP = re.compile(r"/|/init\.scope|/(user|system)\.slice(/.*)?|(/[^/]+\.slice)+/[^/]+\.service")
+PACKAGE_LOCKS = {
+    *("/var/lib/dpkg/lock", "/var/lib/dpkg/lock-frontend"),
+    *("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock"),
+}
 ROOT_PROPERTIES = "--property=RootDirectory,RootImage,TemporaryFileSystem"
 
 
@@ -106,8 +112,11 @@ class Workloads:
             seen.service
             and seen.service not in self._services_with_root
             and not LOGINS.fullmatch(seen.service)
-            and not self.host.exists(f"/run/systemd/transient/{seen.service}")
+            and not self._is_transient(seen.service)
         )
+
+    def _is_transient(self, service: str) -> bool:
+        return self.host.exists(f"/run/systemd/transient/{service}")
 
     def _is_a_login_helper(self, seen: Seen) -> bool:
         """By its program, since a process can change its name."""
@@ -201,10 +210,14 @@ class Workloads:
     def _is_a_users(self, seen: Seen) -> bool:
         if self._is_this_runs(seen) or self._is_a_login_helper(seen):
             return False
-        if self._is_person(seen.uid):
-            return self._has_login_shell(seen.uid) or not seen.service or bool(LOGINS.fullmatch(seen.service))
-        # Such as root's own logins, and what people run through sudo.
-        return seen.login is not None
+        if not seen.service:
+            return self._is_person(seen.uid) or seen.login is not None
+        if LOGINS.fullmatch(seen.service):
+            return self._is_person(seen.uid) or not LOGINS.fullmatch(seen.process.name)
+        # Somebody started it by hand, and no boot brings it back.
+        if self._is_transient(seen.service):
+            return not seen.service.startswith("gpusec-")
+        return self._is_person(seen.uid) and self._has_login_shell(seen.uid)
 
     def _work(self, seen: Seen, before_reboot: bool) -> str | None:
         if container := self._container(seen):
@@ -216,6 +229,8 @@ class Workloads:
             return f"{seen} runs a virtual machine"
         if self._is_in_a_known_job(seen) or self._was_started_for_a_person(seen):
             return f"{seen} is part of a job"
+        if before_reboot and files & PACKAGE_LOCKS:
+            return f"{seen} is installing packages"
         return f"{seen} is a user's process" if before_reboot and self._is_a_users(seen) else None
 
     def work(self, before_reboot: bool) -> list[str]:

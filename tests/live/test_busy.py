@@ -54,10 +54,10 @@ def test_monitors_vendors_daemons_and_confined_services_are_no_work(node):
     start(node, "monitor", "docker events")
     start(node, "imex", "cp /bin/sleep /usr/bin/nvidia-imex; exec nvidia-imex 900 < /dev/nvidiactl")
     start(node, "jailed", "exec python3 -c \"import os, time; os.chroot('/srv/jail'); time.sleep(900)\"")
-    node.sh("systemd-run -p DynamicUser=yes -p PrivateDevices=yes -p ProtectHome=yes sleep 900")
-    node.sh("systemd-run -p RootDirectory=/srv/root /bin/busybox sleep 900")
+    node.sh("systemd-run --unit private -p DynamicUser=yes -p PrivateDevices=yes -p ProtectHome=yes sleep 900")
+    node.sh("systemd-run --unit rooted -p RootDirectory=/srv/root /bin/busybox sleep 900")
     node.wait_until("pgrep -x nvidia-imex && test $(pgrep -cf 'slee[p].900') = 3")
-    assert work(node, before_reboot=True) == ""
+    assert work(node) == ""
 
 
 @pytest.mark.parametrize("kind", WORK)
@@ -91,9 +91,12 @@ def test_where_docker_does_not_show_its_requests_any_client_counts(node):
     assert work(node, prelude=blind) == ""
 
 
-def test_a_process_that_the_runs_account_left_holds_only_a_reboot(node):
-    pid = node.sh("setpriv --reuid $SUDO_UID setsid sh -c 'sleep 901 > /dev/null 2>&1 < /dev/null & echo $!'")
-    assert work(node) == ""
-    assert work(node, before_reboot=True).startswith(f"sleep ({pid}, ")
-    node.sh(f"kill {pid}")
-    becomes(node, "", before_reboot=True)
+def test_what_was_started_by_hand_holds_only_a_reboot(node):
+    assert "python3 (" in work(node, before_reboot=True)
+    node.sh("systemctl stop jailed private rooted")
+    for account in ("$SUDO_UID", "0"):
+        becomes(node, "", before_reboot=True)
+        pid = node.sh(f"setpriv --reuid {account} setsid sh -c 'sleep 901 > /dev/null 2>&1 < /dev/null & echo $!'")
+        assert work(node) == ""
+        assert work(node, before_reboot=True).startswith(f"sleep ({pid}, ")
+        node.sh(f"kill {pid}")

@@ -196,6 +196,27 @@ def test_a_machine_is_work_unless_it_is_the_host_itself(host, top):
     assert work(host) == "container or virtual machine guest is running; vmm (10, root) runs a virtual machine"
 
 
+@pytest.mark.parametrize(
+    ("name", "service", "holds", "is_work"),
+    [
+        ("python", "run-u7", [], True),
+        ("tmux: server", "ssh", [], True),
+        ("rsync", "cron", [], True),
+        ("unattended-upgr", "apt-daily-upgrade", ["/var/lib/dpkg/lock-frontend"], True),
+        ("dnf", "dnf-automatic", ["/usr/lib/sysimage/rpm/.rpm.lock"], True),
+        ("unattended-upgr", "unattended-upgrades", [], False),
+        ("sshd-auth", "ssh", [], False),
+        ("agetty", "getty@tty1", [], False),
+        ("sh", "gpusec-hold", [], False),
+    ],
+)
+def test_what_root_started_by_hand_and_an_install_hold_only_a_reboot(host, name, service, holds, is_work):
+    for transient in ("run-u7", "gpusec-hold"):
+        host.put(f"/run/systemd/transient/{transient}.service")
+    host.process(9, name, holds=holds, cgroup=f"/system.slice/{service}.service")
+    assert (work(host), bool(work(host, before_reboot=True))) == ("", is_work)
+
+
 def record_a_flash(host, state="flashing"):
     host.put(journal.PATH, journal.with_entry(host, "hgx", {"sha256": "", "state": state, "detail": ""}))
 
