@@ -17,7 +17,7 @@ for name in ("ansible", "ansible.module_utils", "ansible.module_utils.basic"):
 
 from module_utils.enforcement import Enforcement, Refused  # noqa: E402
 from module_utils.host import Host, Unreadable  # noqa: E402
-from module_utils.luks import content, harden, header, hsm, reboots, reencryption, rotation, tools, vetting  # noqa: E402
+from module_utils.luks import content, fitting, harden, header, hsm, reboots, reencryption, rotation, tools, vetting  # noqa: E402
 
 CHANGING = {
     *("luksFormat", "luksAddKey", "luksKillSlot", "import", "remove", "config", "reencrypt", "repair", "systemd-run"),
@@ -96,6 +96,8 @@ after(content, "write", lambda device, _pieces: device.endswith(".header") or st
 header.HEADER_SIZE = order.get("header_size", header.HEADER_SIZE)
 if "physical_sector" in order:
     content.physical_sector = lambda _device: order["physical_sector"]
+if order.get("ignores_room"):
+    fitting.fit = lambda _header, _change: fitting.Fit()
 if "boot" in order:
     run.host.boot_id = lambda: order["boot"]
 reencryption.ZONE = order.get("zone", reencryption.ZONE)

@@ -5,7 +5,7 @@ from lukskit import HSM, PIN, Image, converted, key_machine
 
 SMALL = {"header_size": "16k"}
 ALL = ["tpm2", "tang", "pkcs11"]
-# The methods, the number of Tang servers, and what seals the HSM's PIN. Each is the largest that 12 KiB could hold.
+# The methods, the number of Tang servers, and what seals the HSM's PIN.
 MIXES = [
     (["tang"], 4, "tpm2"),
     (["tpm2", "tang"], 4, "tpm2"),
@@ -61,6 +61,18 @@ def test_the_largest_mix(machine, is_converted):
     variables = site(machine, 4, "tang")
     image.make(**variables)
     rotates_both_ways(image, variables)
+
+
+@pytest.mark.parametrize("is_converted", [False, True], ids=["12-kib", "converted"])
+def test_a_rotation_that_ran_out_of_room_is_finished(machine, is_converted):
+    """As release 0.1.0 left it, which did not work out the room."""
+    image = Image(machine, converted("first") if is_converted else "true", unlock=ALL, passphrase="first")
+    variables = {"luks_tang_servers": machine.tangs[: 1 if is_converted else 2], "luks_rotate": "volume_key"}
+    image.make(SMALL, **variables)
+    methods, data = image.methods(), image.content()[1]
+    assert "cryptsetup" in machine.drive("rotate", [image.volume], {"ignores_room": True}, **variables).refused
+    image.rotate(**variables)
+    assert (image.methods(), image.content()[1]) == (methods, data)
 
 
 def test_a_converted_volume_opens_after_a_kill_at_each_step(machine):

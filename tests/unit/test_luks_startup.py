@@ -2,7 +2,9 @@
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils.enforcement import Enforcement, Refused
-from ansible_collections.gpusec.hardening.plugins.module_utils.luks import harden, startup, vetting
+from ansible_collections.gpusec.hardening.plugins.module_utils.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.module_utils.luks import boot, harden, hsm, startup, vetting
+from ansible_collections.gpusec.hardening.plugins.module_utils.luks.tools import Denied
 from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy.volumes import for_host
 from kit import policy
 
@@ -20,6 +22,18 @@ def register(host, uuid="1-2", **changes):
     run = Enforcement(host)
     startup.register_mount(run, volume(**changes), SPEC, "ext4", uuid)
     return run
+
+
+def test_a_volumes_settings_from_another_release_are_refused(host):
+    host.put(boot.spec_path("my-data"), '{"schema_version": 99, "device": "/dev/sdb"}')
+    with pytest.raises(Unreadable, match="another release"):
+        boot.read_spec(host, "my-data")
+
+
+def test_no_pin_is_tried_when_the_rejections_are_from_another_release(host):
+    host.put(hsm.REJECTED, '{"schema_version": 99, "salt": "", "pins": []}')
+    with pytest.raises(Denied, match="another release"):
+        hsm.unwrap(host, {"token": "site"}, "", b"pin")
 
 
 def test_other_lines_stay_as_they_are_and_out_of_the_diff(host):
