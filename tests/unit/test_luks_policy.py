@@ -163,9 +163,8 @@ def test_a_hosts_name_stays_inside_the_escrow(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["escrow"]
 
 
-def test_with_no_volume_no_host_is_contacted(tmp_path):
-    steps = ("main", "after_reboot")
-    tasks = [{"import_role": {"name": "gpusec.hardening.luks", "tasks_from": step}} for step in steps]
+def test_with_no_volume_there_is_nothing_to_rotate_or_rebind(tmp_path):
+    tasks = [{"import_role": {"name": "gpusec.hardening.luks", "tasks_from": "after_reboot"}}]
     plays = [
         {"hosts": "all", "gather_facts": False, "tasks": tasks},
         {"import_playbook": "gpusec.hardening.rotate_keys"},

@@ -5,7 +5,7 @@ argument_specs:
     description:
       - >-
         Formats blank devices as LUKS2, adopts existing volumes, enrols the TPM, Tang or an HSM, and escrows a recovery
-        key and the header before a volume takes data. With no `luks_volumes` it contacts no host.
+        key and the header before a volume takes data. With no `luks_volumes` it touches no device.
         [Encryption](../../docs/encryption.md) is the manual, and [Keys](../../docs/keys.md) says how to recover a volume.
     options:
       luks_volumes:
