@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import posixpath
 import re
 import socket
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from . import systemd
@@ -145,12 +147,21 @@ def _slurm_node(host: Host, slurmd: Process | None, name: str) -> SlurmNode:
     return SlurmNode(name, state[1], " ".join(words), started[1] if started else None)
 
 
+def _host_names() -> Iterator[list[str]]:
+    """In slurmd's order. Given none, scontrol tries the same, but misses a node whose NodeName is not its host's."""
+    yield []
+    with contextlib.suppress(OSError):
+        official, aliases, _addresses = socket.gethostbyname_ex(socket.gethostname())
+        yield from ([name] for name in (official, *aliases))
+    yield ["localhost"]
+
+
 def slurm_nodes(host: Host, slurmd: Process | None) -> list[SlurmNode]:
     """The nodes that this host is to Slurm."""
     named = _slurmd(host, slurmd).node
-    # Only when it is given no name does scontrol try the host's aliases and localhost, as slurmd does.
-    names = [named] if named else _ask_slurm(host, slurmd, "scontrol", "show", "aliases").split()
-    return [_slurm_node(host, slurmd, name) for name in names or [socket.gethostname().partition(".")[0]]]
+    asked = (_ask_slurm(host, slurmd, "scontrol", "show", "aliases", *name).split() for name in _host_names())
+    names = [named] if named else next(filter(None, asked), [socket.gethostname().partition(".")[0]])
+    return [_slurm_node(host, slurmd, name) for name in names]
 
 
 def slurm_work(host: Host, slurmd: Process | None) -> str | None:

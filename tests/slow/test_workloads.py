@@ -12,7 +12,10 @@ from lab import hosts
 ROOT = "mkdir -p /srv/root/bin /srv/root/usr /srv/root/etc; cp /bin/busybox /srv/root/bin; cp /etc/os-release /srv/root/etc"
 SLEEP = "/bin/busybox sleep 900"
 WORK = {
-    "podman": (f"podman --storage-driver vfs run --rm --network none --rootfs /srv/root {SLEEP}", "container"),
+    "podman": (
+        f"podman --storage-driver vfs --cgroup-manager cgroupfs run --rm --pids-limit=0 --network none --rootfs /srv/root {SLEEP}",
+        "container",
+    ),
     "nspawn": (f"systemd-nspawn --directory /srv/root --machine guest --as-pid2 {SLEEP}", "container"),
     "bubblewrap": (f"setpriv --reuid eve bwrap --bind /srv/root / {SLEEP}", "eve) runs in a container"),
 }
@@ -41,7 +44,7 @@ def test_a_container_counts_until_it_ends(node, runtime):
     command, reason = WORK[runtime]
     node.sh(f"systemd-run --collect --unit work {command}")
     try:
-        node.wait_until("pgrep -x busybox || ! journalctl -u work >&2")
+        node.wait_until("pgrep -x busybox || ! journalctl -u work >&2", 25)
         becomes(node, reason)
     finally:
         print(node.sh("journalctl -u work -n 5; kill -KILL $(pgrep -x busybox); systemctl stop work; true"))
@@ -61,10 +64,16 @@ def test_a_flash_that_fwupd_goes_on_with_after_its_client_is_work(new_node):
     node.write("/etc/fwupd/fwupd.conf", "[fwupd]\nTestDevices=true\n[test]\nWriteDelay=20000\n")
     node.sh("systemctl daemon-reload; systemctl start systemd-logind; systemctl restart fwupd")
     assert work(node) == ""
-    node.sh(f"systemd-run --unit client fwupdmgr install --assume-yes --no-reboot-check {CABINET}")
-    becomes(node, "fwupd is flashing")
-    node.sh("systemctl kill --signal KILL client")
+    # The daemon is paused in its write, so that a slow machine cannot miss it.
+    node.lab.as_root(
+        f"""
+        systemd-run --unit client fwupdmgr install --assume-yes --no-reboot-check {CABINET}
+        timeout 60 sh -c 'until systemd-inhibit --list | grep -q fwupd; do sleep 0.2; done' || ! journalctl -n 20 -u client
+        systemctl kill --signal KILL client; sleep 2; systemctl kill --signal STOP fwupd
+        """
+    )
     assert work(node) == "fwupd is flashing firmware"
+    node.sh("systemctl kill --signal CONT fwupd")
     becomes(node, "")
 
 
@@ -75,6 +84,7 @@ def test_slurm_under_a_prefix_with_a_node_named_by_an_alias_and_a_job_that_outli
         """
         systemctl stop slurmd; mkdir -p /opt/slurm/bin /opt/slurm/sbin /opt/slurm/etc
         sed -i 's/NodeHostname=[^ ]*/NodeHostname=localhost/' /etc/slurm/slurm.conf; systemctl restart slurmctld
+        until scontrol ping | grep -q UP; do sleep 1; done
         mv /usr/bin/scontrol /usr/bin/squeue /opt/slurm/bin; cp /usr/sbin/slurmd /opt/slurm/sbin; mv /etc/slurm/* /opt/slurm/etc
         systemd-run --unit own-slurmd -p KillMode=process /opt/slurm/sbin/slurmd -Df /opt/slurm/etc/slurm.conf
         """
