@@ -18,6 +18,8 @@ def test_a_stale_specification_is_regenerated_and_a_container_that_cannot_start_
     generate_cdi(node, "1")
     defer_docker(node)
     assert starts(node)
+    node.start_job("done", "--restart always")
+    node.sh("docker stop --time 0 done")
     node.write("/etc/tmpfiles.d/driver.conf", NEW_LIBRARY.format(1, 2))
     node.write("/etc/ctk-broken", "")
     with powered(node):
@@ -28,4 +30,8 @@ def test_a_stale_specification_is_regenerated_and_a_container_that_cannot_start_
         node.sh("rm /etc/ctk-broken")
         assert states(node.run("upgrade")) == ["upgraded"]
     assert starts(node)
+    assert (
+        node.sh("docker inspect --format '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' done")
+        == "exited always"
+    )
     assert "trial" not in node.sh("docker images")

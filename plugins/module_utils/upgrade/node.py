@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 from .. import deferred, hold
 from ..busy import doubt, running_work, unasked_schedulers
+from ..docker import stopped
 from ..enforcement import Enforcement, Refused
 from ..firmware import journal
 from ..flashing import flashes
@@ -110,6 +112,12 @@ def begin(run: Enforcement, request: Request) -> dict[str, Any]:
     return {}
 
 
+def before_reboot(run: Enforcement, request: Request) -> dict[str, Any]:
+    state.own(run.host, request["run"])
+    stopped.keep_stopped(run)
+    return {}
+
+
 def verify(run: Enforcement, request: Request) -> dict[str, Any]:
     before = state.own(run.host, request["run"])["before"]
     was = {gpu["vendor"]: gpu["driver_version"] for gpu in before["gpus"].values() if gpu["driver_version"]}
@@ -134,6 +142,7 @@ def _nvidia_setup(health_record: dict[str, Any]) -> list[tuple[str, str]]:
 def try_containers(run: Enforcement, request: Request) -> dict[str, Any]:
     """Each way to start a GPU container that worked before must work again."""
     before = state.own(run.host, request["run"])["before"]
+    stopped.give_policies_back(run)
     cdi.refresh(run, has_changed=_nvidia_setup(before) != _nvidia_setup(health.read(run.host)))
     # One under /run is gone if the service that makes it has failed.
     if not cdi.specifications(run.host):
@@ -176,6 +185,9 @@ def release(run: Enforcement, request: Request) -> dict[str, Any]:
     state.own(run.host, request["run"])
     if not flashes(run.host):
         hold.admit_logins(run.host)
+    # If Docker does not answer, the next harden does it.
+    with contextlib.suppress(Unreadable):
+        stopped.give_policies_back(run)
     return {}
 
 
@@ -188,8 +200,8 @@ def fail(run: Enforcement, request: Request) -> dict[str, Any]:
 VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
     verb.__name__: verb
     for verb in (
-        *(survey, forget, progress, claim, drain, work, begin, verify, try_containers, test_job),
-        *(own, resume, stage, release, fail),
+        *(survey, forget, progress, claim, drain, work, begin, before_reboot, verify),
+        *(try_containers, test_job, own, resume, stage, release, fail),
     )
 }
 

@@ -230,6 +230,7 @@ class Steps:
             raise StepFailed(f"It could not {some(undone, 2)}.")
         if work := wait_for_none(self.node.work, self._deadline("drain")):
             raise StepFailed(f"It was not rebooted, since work began on it: {some(work, 3)}.")
+        self.remote.ask("before_reboot")
         self.remote.reboot(self.policy["gpusec_upgrade_reboot_timeout"])
         return {"changed": True}
 
