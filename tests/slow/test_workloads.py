@@ -61,7 +61,7 @@ def test_with_logind_the_runs_login_is_no_work_and_its_accounts_tmux_is(node):
 def test_a_flash_that_fwupd_goes_on_with_after_its_client_is_work(new_node):
     node = new_node(addon="firmware")
     node.write("/etc/systemd/system/fwupd.service.d/lab.conf", "[Unit]\nConditionVirtualization=\n")
-    node.write("/etc/fwupd/fwupd.conf", "[fwupd]\nTestDevices=true\n[test]\nWriteDelay=20000\n")
+    node.write("/etc/fwupd/fwupd.conf", "[fwupd]\nTestDevices=true\n[test]\nWriteDelay=10000\nVerifyDelay=10000\n")
     node.sh("systemctl daemon-reload; systemctl start systemd-logind; systemctl restart fwupd")
     assert work(node) == ""
     # The daemon is paused in its write, so that a slow machine cannot miss it.
