@@ -273,7 +273,7 @@ def test_the_research_labs_workflow_with_an_https_endpoint(api, site, to_the_lab
         variables = {**audit.artifacts, **merge.artifacts, **answers, "gpusec_hosts": "amd"}
         harden = run("harden", variables, "--check", "--tags=gpu_isolation")
         assert harden.rc == 0, harden.said
-        assert "changed=0" not in harden.said
+        assert re.search("changed=[1-9]", harden.said)
         assert len(store.files) == 2
         assert not any("PLANTED" in job.events for job in (audit, merge, harden))
 
