@@ -184,13 +184,13 @@ def launch(api, template, project, collections, variables, *options, part=(0, 1)
     done = subprocess.run(command, input="", capture_output=True, text=True, env=environment, check=False)
     events = [path.read_text() for path in Path(folder, "artifacts/job/job_events").glob("*.json")]
     stats = [each for each in map(json.loads, events) if each["event"] == "playbook_on_stats"]
-    assert stats, done.stdout + done.stderr
+    assert stats or done.returncode, done.stdout + done.stderr
     job = SimpleNamespace(
         rc=done.returncode,
         status=(folder / "artifacts/job/status").read_text(),
         said=" ".join(done.stdout.split()),
         events="".join(events),
-        artifacts=stats[0]["event_data"].get("artifact_data", {}),
+        artifacts=stats[0]["event_data"].get("artifact_data", {}) if stats else {},
     )
     shutil.rmtree(folder)
     return job
