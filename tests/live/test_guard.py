@@ -51,9 +51,8 @@ def test_a_valid_configuration_that_locks_the_controller_out_is_undone(new_node,
     done = node.try_to("harden", "--tags=ssh_mfa", gpusec_guard_timeout=12, ansible_ssh_args=ssh_args, **variables)
     assert done.status == 2
     assert "Permission denied" in said(done)
-    assert "so the host undid it: /etc/ssh/sshd_config.d/00-gpusec-algorithms.conf, /etc/ssh/gpusec/keys/ann" in said(
-        done
-    )
+    assert "so the host undid it: /etc/ssh/sshd_config.d/00-gpusec-algorithms.conf, " in said(done)
+    assert "/etc/ssh/gpusec/keys/ann" in said(done)
     assert access_files(node) == before
     assert done.statuses(node.name)["ssh.password_auth"] == "fail"
 

@@ -85,7 +85,10 @@ def node(hardened):
 def becomes_root(node, keys):
     ssh, *rest = keys.ssh(node, "ann", "ann", "sudo -n id -un")
     for terminal in ("-T", "-tt"):
-        done = subprocess.run([ssh, terminal, *rest], env=keys.environment, input=b"", capture_output=True, check=False)
+        # With a terminal, an aged password waits for a new one.
+        done = subprocess.run(
+            ["timeout", "20", ssh, terminal, *rest], env=keys.environment, input=b"", capture_output=True, check=False
+        )
         if done.stdout.split()[-1:] == [b"root"]:
             return True
     return False
