@@ -171,7 +171,7 @@ def test_networks_without_the_controller_are_refused_before_any_change(node):
 
 
 def test_rules_that_admit_ansible_but_not_the_admins_or_break_glass_are_refused(node, peer, keys):
-    before = node.sh(TABLE)
+    before = node.host.run(TABLE).stdout
     glass = {"name": "glass", "ssh_keys": [keys.plain("glass")], "sources": ["10.99.0.0/16"]}
     done = node.try_to(alone("host_firewall"), gpusec_break_glass=glass, host_firewall_inbound=[])
     assert "would keep the break-glass account's sources (10.99.0.0/16) from sshd's port 22" in said(done)
@@ -182,7 +182,7 @@ def test_rules_that_admit_ansible_but_not_the_admins_or_break_glass_are_refused(
         host_firewall_admin_ports=["2222"],
     )
     assert f"would keep the admin networks ({ELSEWHERE}/32) from sshd's port 22" in said(done)
-    assert node.sh(TABLE) == before
+    assert node.host.run(TABLE).stdout == before
 
 
 def test_a_change_that_cuts_off_the_controller_brings_the_earlier_rules_back(node, keys, tmp_path):
