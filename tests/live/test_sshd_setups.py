@@ -36,6 +36,7 @@ def test_a_missing_include_is_added_without_waking_other_files_or_showing_the_si
     node.write("/etc/ssh/sshd_config", f"UsePAM yes\r\n{config}PasswordAuthentication yes\r\n")
     node.write("/etc/sudoers.d/site", "lab ALL=(root) /usr/bin/mysqldump -pPLANTED\\, PLANTED, /bin/true\n")
     node.write("/etc/ssh/sshd_config.d/10-forgotten.conf", "DenyUsers ann\n")
+    node.sh("systemctl restart ssh")
     done = node.run("harden", ACCESS, "--diff", "-vvv", **roster)
     assert done.statuses(node.name)["ssh.password_auth"] == "pass"
     stored = "".join(path.read_text() for path in done.folder.rglob("*.*"))
