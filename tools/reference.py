@@ -11,6 +11,8 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import rol
 
 from lab.common import REPOSITORY
 
+from . import changelog
+
 NOTICE = "<!-- Written by `make docs` from {source}. Edit that instead. -->\n"
 MAPPINGS = (
     "The mappings to controls are model-labelled. A check gives [partial evidence](evidence.md#frameworks) for each."
@@ -74,7 +76,8 @@ def checks_page() -> str:
 
 
 def pages() -> dict[str, str]:
-    return {"docs/checks.md": checks_page(), **{f"roles/{role}/README.md": role_page(role) for role in roles.names()}}
+    of_roles = {f"roles/{role}/README.md": role_page(role) for role in roles.names()}
+    return {"CHANGELOG.md": changelog.page(), "docs/checks.md": checks_page(), **of_roles}
 
 
 if __name__ == "__main__":
