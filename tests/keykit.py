@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 
+import pytest
+
 from lab import hosts
-from lab.common import CACHE, CONTROLLER, SUBNET, USER, public_key, state_dir
+from lab.common import BRIDGE, CACHE, CONTROLLER, SUBNET, USER, public_key, run, state_dir, state_dir
 
 TOKEN = CACHE / "sk-dummy.so"
 # Further addresses of the controller, inside the lab.
@@ -89,3 +91,12 @@ class Keys:
         done = subprocess.run(argv, env=environment, input="", capture_output=True, text=True, check=False)
         assert done.returncode != 255 or "Permission denied" in done.stderr, done.stderr
         return None if done.returncode == 255 else (done.stdout + done.stderr).strip()
+
+
+@pytest.fixture(scope="module")
+def keys(tmp_path_factory):
+    # This refuses to go on outside a lab, where the addresses would go to the machine's own network.
+    state_dir()
+    for address in (PEER, ELSEWHERE):
+        run("ip", "address", "replace", f"{address}/24", "dev", BRIDGE)
+    return Keys(tmp_path_factory.mktemp("keys"))

@@ -126,3 +126,8 @@ def new_node():
     yield start
     for each in started:
         hosts.running()[each.name].remove()
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param

@@ -24,7 +24,9 @@ def _load(path: Path) -> Any:
 def _wrapped(text: str, first: str = "") -> str:
     plain = text.replace("``", "`")
     rest = " " * len(first)
-    return textwrap.fill(plain, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False, break_long_words=False)
+    return textwrap.fill(
+        plain, WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False, break_long_words=False
+    )
 
 
 def _release(title: str, changes: list[dict[str, Any]]) -> list[str]:
