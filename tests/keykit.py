@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from lab import hosts
-from lab.common import BRIDGE, CACHE, CONTROLLER, SUBNET, USER, public_key, run, state_dir, state_dir
+from lab.common import BRIDGE, CACHE, CONTROLLER, SUBNET, USER, public_key, run, state_dir
 
 TOKEN = CACHE / "sk-dummy.so"
 # Further addresses of the controller, inside the lab.
