@@ -2,6 +2,7 @@
 title: gpusec.hardening
 changes_file: changelog.yaml
 changes_format: combined
+changelog_nice_yaml: true
 keep_fragments: false
 notesdir: fragments
 prelude_section_name: release_summary
