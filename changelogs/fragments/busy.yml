@@ -25,6 +25,7 @@ minor_changes:
     ``gpusec_busy_ignore`` takes ``user:NAME``, ``unit:NAME.service`` and ``NAMESPACE/POD``. Vendors' daemons, the login screen
     and static pods need no entry.
 bugfixes:
+  - docker_hardening - the drop-in that closes an open TCP socket follows later changes to the site's own command, and shows in a diff.
   - docker_hardening - a restart of dockerd no longer starts stopped containers or units.
   - >-
     docker_hardening - ``allow-ldconfig-from-container`` stays on while the toolkit's ``ldconfig`` needs it, and

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from collections.abc import Collection
 from typing import NamedTuple
 
 from .host import Host, Unreadable
@@ -63,13 +64,13 @@ def drop_ins(host: Host, folders: list[str]) -> list[str]:
     return [by_name[name] for name in sorted(by_name) if name.endswith(".conf")]
 
 
-def _settings(host: Host, unit: str, without: str) -> list[tuple[str, str, str]]:
+def _settings(host: Host, unit: str, without: Collection[str]) -> list[tuple[str, str, str]]:
     main = next((f"{folder}/{unit}" for folder in UNIT_FOLDERS if host.exists(f"{folder}/{unit}")), None)
     if not main:
         return []
     settings = []
     for path in [main, *drop_ins(host, [f"{folder}/{unit}.d" for folder in UNIT_FOLDERS])]:
-        if path == without:
+        if path in without:
             continue
         text = re.sub(r"(?m)^[ \t]*[#;].*\n?", "", (host.read(path) or "").replace("\r\n", "\n")).replace("\\\n", " ")
         for name, value in re.findall(r"(?m)^[ \t]*(\w+)[ \t]*=(.*)$", text):
@@ -106,11 +107,11 @@ def _environment(host: Host, settings: list[tuple[str, str, str]]) -> dict[str, 
 
 def environment(host: Host, unit: str) -> dict[str, str]:
     """What the unit's files give its next start."""
-    return _environment(host, _settings(host, unit, ""))
+    return _environment(host, _settings(host, unit, ()))
 
 
-def start_command(host: Host, unit: str, without: str = "") -> Command | None:
-    """What the next start would run, or would `without` a drop-in. It is read from disk, since the manager's copy may be older."""
+def start_command(host: Host, unit: str, without: Collection[str] = ()) -> Command | None:
+    """What the next start would run, or would `without` some drop-ins. It is read from disk, since the manager's copy may be older."""
     settings = _settings(host, unit, without)
     commands = _values(settings, "ExecStart")
     if not commands:

@@ -109,3 +109,15 @@ def test_a_record_of_another_release_is_refused(host, path, read):
     host.put(path, json.dumps({"schema_version": 99, "containers": {}, "daemon": "", "text": ""}))
     with pytest.raises(Unreadable, match="another release"):
         read(host)
+
+
+def test_the_drop_in_that_closes_tcp_follows_the_sites_command(host):
+    def next_flags(site_flags):
+        host.put("/etc/systemd/system/docker.service", f"[Service]\nExecStart=/usr/bin/dockerd -H fd:// {site_flags}\n")
+        apply(host)
+        return Daemon(host).next_flags
+
+    assert next_flags("-H tcp://127.0.0.1:2375") == {"hosts": ["fd://"]}
+    assert next_flags("-H tcp://127.0.0.1:2375 --mtu 1400") == {"hosts": ["fd://"], "mtu": "1400"}
+    assert next_flags("--mtu 9000") == {"hosts": ["fd://"], "mtu": "9000"}
+    assert not host.exists(harden.restart.DROP_IN)

@@ -12,8 +12,8 @@ from ..enforcement import Enforcement
 from ..host import Unreadable
 from ..integrity import ledger
 from . import breakage, plan, remote, restart, stopped, toolkit
-from .daemon import LOADED_COPY, Daemon, parse_config
-from .flags import open_tcp_hosts, verifies_clients
+from .daemon import LOADED_COPY, UNIT, Daemon, parse_config
+from .flags import open_tcp_hosts, parse_flags, verifies_clients
 from .obstacles import obstacle
 
 ACCEPT = "docker_hardening_accept_breakage"
@@ -122,6 +122,27 @@ def _tcp_drop_in(run: Enforcement, daemon: Daemon) -> str | None:
     return drop_in
 
 
+def _write_drop_in(run: Enforcement, text: str) -> bool:
+    """The diff leaves the command out, since its arguments are the site's."""
+    is_changed = run.write(restart.DROP_IN, text, 0o644, show=False)
+    if is_changed:
+        run.show(restart.DROP_IN, "", "ExecStart=[the site's command, without its open TCP address]\n")
+    return is_changed
+
+
+def _follow_the_sites_command(run: Enforcement, site: dict[str, Any]) -> bool:
+    """Our drop-in is a copy of that command, and would otherwise hide every later change to it."""
+    ours = (restart.DROP_IN, remote.DROP_IN)
+    command = systemd.start_command(run.host, UNIT, without=ours) if run.host.exists(restart.DROP_IN) else None
+    if not command:
+        return False
+    flags = parse_flags(command.expanded[1:])
+    if "hosts" not in flags or not open_tcp_hosts({**site, **flags}):
+        return run.remove(restart.DROP_IN)
+    text = plan.command_without_tcp(command)
+    return _write_drop_in(run, text) if text else False
+
+
 def _show_changes(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     """Only the keys that change, because the rest of the file can hold passwords."""
     keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
@@ -196,6 +217,8 @@ def _holds_stopped(run: Enforcement, checks: list[str]) -> bool:
 
 
 def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> None:
+    if _follow_the_sites_command(run, parse_config(daemon.config_text, daemon.config_path)):
+        daemon = Daemon(run.host)
     path, flags = daemon.config_path, daemon.next_flags
     site = parse_config(daemon.config_text, path)
     unit_file = daemon.command.source if daemon.command else "the service"
@@ -229,7 +252,7 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
     _write_config(run, path, site, staged)
     _protect_config(run, path)
     if drop_in:
-        run.write(restart.DROP_IN, drop_in, 0o644, show=False)
+        _write_drop_in(run, drop_in)
     if not daemon.process:
         if api.write_command(run) or merged != site or drop_in:
             run.defer(
