@@ -145,7 +145,7 @@ def vouch(chosen: Iterable[Stored], signers: bundle.Signers | None) -> list[dict
         if signers and not is_bundle:
             raise Invalid(
                 f"{path} is a plain folder, which nothing vouches for, and {signers.variable} is set. "
-                "Name its bundle instead, or empty that variable."
+                "Name a signed bundle, run audit again with a signing key, or empty that variable."
             )
         signer = bundle.verify(path, signers) if is_bundle else None
         sources.append({"path": str(path), "kind": "bundle" if is_bundle else "folder", "signer": signer})

@@ -54,7 +54,7 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
     step = verdict.status == "fail" and _deferred_step(probes, check)
     if not step:
         return verdict
-    who = "harden has to" if step.startswith("leave it to") else "the next run of harden that finds the host idle will"
+    who = "harden has to" if step.startswith("leave it to") else "upgrade, or a harden that finds the host idle, will"
     return pending(f"{verdict.observed}; {who} {step}")
 
 

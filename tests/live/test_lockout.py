@@ -81,6 +81,13 @@ def test_harden_and_its_dry_run_refuse_before_any_change(node):
         assert node.fingerprint() == before
 
 
+def test_an_edit_that_sshd_has_not_read_is_refused_before_any_account_is_made(node):
+    with site_has(node, "true", f"rm {SITE}"):
+        node.sh(f"sleep 1; echo 'AllowUsers lab ann glass' > {SITE}")
+        done = node.try_to("harden", "--tags=gpu_access,ssh_mfa")
+    assert ("Reload sshd yourself" in said(done), node.can("id glass")) == (True, False), done.output
+
+
 @pytest.fixture(scope="module")
 def directory(node, keys):
     """dirk's keys come from a command, and he has a job."""

@@ -80,6 +80,9 @@ def vet(sshd: Sshd, accounts: Roster, request: dict[str, Any]) -> str:
             accepted = shut_out.vet(sshd, accounts, request, _barred_by_name(host, accounts, request))
     except Refused as refusal:
         refusals.append(str(refusal))
+    # Otherwise the accounts and their sudo rules would be made, and the passwords left on.
+    if not is_hardened and (obstacle := sshd.why_not_to_reload()):
+        refusals.append(obstacle)
     if refusals:
         raise Refused(" ".join(refusals))
     return accepted

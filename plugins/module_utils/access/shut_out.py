@@ -189,7 +189,7 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
         )
         if others or (sources and not is_foreseen):
             mends = [
-                *["declare the key command in ssh_mfa_authorized_keys_command"]
+                *["declare the key command in ssh_mfa_authorized_keys_command, with its arguments as sshd has them"]
                 * any("key command" in each for each in sources),
                 *["list the authority in ssh_mfa_certificate_authorities"]
                 * any("authority" in each for each in sources),

@@ -137,9 +137,15 @@ class Sshd:
         files = dict.fromkeys([self.config_path, *(each.file for each in self.directives())])
         return [file for file in files if (changed := self.host.stat(file)) and changed.st_ctime > loaded]
 
-    def _risky_unread_edit(self) -> config.Directive | None:
+    def why_not_to_reload(self) -> str | None:
         unread = [file for file in self.unread_files() if not paths.is_ours(file)]
-        return next((each for each in self.directives() if each.file in unread and config.can_shut_out(each)), None)
+        edit = next((each for each in self.directives() if each.file in unread and config.can_shut_out(each)), None)
+        if not edit:
+            return None
+        return (
+            f"{edit.file} changed after sshd last read it, and its {edit.keyword} could shut you out with no way to undo that. "
+            "Reload sshd yourself while you keep a login open, then run again."
+        )
 
     def reload_command(self) -> list[str]:
         """Either way, the logins that exist stay."""
@@ -165,11 +171,7 @@ class Sshd:
     def prepare(self, guard: Guarded) -> None:
         """Before any change: the site's configuration must be sound, and the undo must know how to reload."""
         self.require_sound()
-        if edit := self._risky_unread_edit():
-            guard.obstacle = guard.obstacle or (
-                f"{edit.file} changed after sshd last read it, and its {edit.keyword} could shut you out with no way to undo that. "
-                "Reload sshd yourself while you keep a login open, then run again."
-            )
+        guard.obstacle = guard.obstacle or self.why_not_to_reload()
         guard.after_undoing(self._reload_after_undoing())
 
     def _reload_after_undoing(self) -> str:
