@@ -21,6 +21,8 @@ breaking_changes:
     gpu_isolation - ``strict`` leaves a site's own device group, profiling option or AMD isolation option alone, and says so. To
     override it, set ``gpu_isolation_restrict_devices``, ``gpu_isolation_restrict_profiling`` or ``gpu_isolation_amd_process_isolation``
     to true. Hosts on which a setting is in force keep it.
+minor_changes:
+  - Run ``harden`` once before the first ``upgrade``, so that AIDE does not take the hold on logins for an intruder's change.
 bugfixes:
   - upgrade - nothing goes back or reboots while a flash may be running, and ``gpusec_disruption=always`` waits for a flash too.
   - upgrade - every deferred step is applied, the firewall included, and a node that is left with one fails.

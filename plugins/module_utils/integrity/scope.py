@@ -53,8 +53,10 @@ ACCESS = [
     "/usr/local/lib/gpusec/gpusec_*",
 ]
 BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
-# What the host rewrites by itself: auditd at each start, from rules.d, and snapd at each refresh.
+HOLD_ON_LOGINS = "/etc/security/limits.d/zz-gpusec-hold.conf"
+# What the host rewrites by itself: auditd at each start, from rules.d, and snapd at each refresh. A boot lifts our hold.
 SELF_CHANGING = [
+    HOLD_ON_LOGINS,
     "/etc/audit/audit.rules*",
     *_within(["/etc/systemd/system", "/etc/systemd/system/multi-user.target.wants"], "snap-*.mount", "snap.*"),
     "/etc/systemd/system/snapd.mounts.target.wants",

@@ -164,7 +164,7 @@ class _Normaliser:
             # An account that the directory cannot name is given by its uid.
             listed = convert(name, given, {"type": "list", "elements": "raw"})
             self.require(
-                all(type(each) is int or isinstance(each, str) for each in listed),
+                all(isinstance(each, (int, str)) and not isinstance(each, bool) for each in listed),
                 f"{name} must be true, false or a list of accounts.",
             )
             return [part.strip() for each in listed for part in str(each).split(",")]
