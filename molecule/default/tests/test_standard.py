@@ -15,6 +15,7 @@ def test_docker_findings_pass_or_are_advice(node):
     findings = node.run("audit").findings(node.name)
     docker = {check: finding for check, finding in findings.items() if check.startswith("docker.")}
     assert {check for check, each in docker.items() if each["status"] not in ("pass", "not_applicable")} == {
+        "docker.icc",
         "docker.userns_remap",
         "docker.no_new_privileges",
         "docker.authorization",
@@ -27,7 +28,7 @@ def test_the_sites_runtime_and_settings_survive(node):
     assert node.container("df /dev/shm", "--rm --runtime nvidia").stdout.split()[-5] == str(1024 * 1024)
 
 
-def test_containers_on_the_default_bridge_cannot_reach_each_other(node):
+def test_containers_on_the_default_bridge_still_reach_each_other(node):
     def reaches_server(network):
         assert node.container("httpd -f -h /bin", f"--detach --name server --network {network}").succeeded
         address = json.loads(node.sh("docker inspect server"))[0]["NetworkSettings"]["Networks"][network]["IPAddress"]
@@ -38,7 +39,7 @@ def test_containers_on_the_default_bridge_cannot_reach_each_other(node):
 
     node.sh("docker network create team")
     assert reaches_server("team")
-    assert not reaches_server("bridge")
+    assert reaches_server("bridge")
 
 
 def test_a_container_outlives_a_restart_of_the_daemon(node):
