@@ -19,7 +19,7 @@ FROM_CONDA_FORGE := mkdir -p $(GPUSEC_CACHE) && flock $(GPUSEC_CACHE)/conda.lock
 RELEASES ?= debian12 debian13
 UNIT_WORKERS ?= 0
 
-.PHONY: test test-all slow machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
+.PHONY: test test-later test-all slow machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
 
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
@@ -27,15 +27,20 @@ include $(wildcard tools/make/*.mk)
 # Each live file is a job of its own, and repeats no test for a second release.
 # Three jobs keep two cores busy, since each often waits for a host.
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
+# What does not fit into 55 minutes on two slow cores. `make test-all` has it.
+LATER_JOBS := $(addprefix live-,awx firmware gpu_isolation handover image_scan install kubernetes log_shipping logins luks_firmware \
+	luks_keys luks_room stacks telemetry undo upgrade_kubernetes upgrade_slurm)
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
 test: packages tools
 	@$(TOGETHER) images evidence-tools unit lint workflows
-	@$(TOGETHER) --assume-old=images machines sanity molecule-default $(LIVE_JOBS)
+	@$(TOGETHER) --assume-old=images sanity molecule-default $(filter-out $(LATER_JOBS),$(LIVE_JOBS))
 
-# All that is too slow for `make test`, one suite at a time.
+test-later: images evidence-tools
+	@$(TOGETHER) --assume-old=images machines $(LATER_JOBS)
+
 test-all: test
-	@$(MAKE) --no-print-directory --keep-going slow luks-all every-role detection-vm debian-nvidia
+	@$(MAKE) --no-print-directory --keep-going test-later slow luks-all every-role detection-vm debian-nvidia
 
 slow: images
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)

@@ -26,6 +26,7 @@ jobs:
         include:
           - {core: "2.16", python: "3.11", target: unit live}
           - {core: "2.19", python: "3.11", target: test}
+          - {core: "2.19", python: "3.11", target: test-later}
           - {core: "2.19", python: "3.11", target: luks}
           - {core: "2.22", python: "3.13", target: unit live}
     steps:
