@@ -28,8 +28,8 @@ include $(wildcard tools/make/*.mk)
 # Three jobs keep two cores busy, since each often waits for a host.
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
 # What does not fit into 55 minutes on two slow cores. `make test-all` has it.
-LATER_JOBS := $(addprefix live-,awx firmware gpu_isolation handover image_scan install kubernetes log_shipping logins luks_firmware \
-	luks_keys luks_room stacks telemetry undo upgrade_kubernetes upgrade_slurm)
+LATER_JOBS := $(addprefix live-,awx gpu_firmware gpu_isolation gpusec_handover image_scan install gpusec_kubernetes log_shipping ssh_mfa luks_firmware \
+	luks_keys luks_room gpu_stack gpu_telemetry undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
 test: packages tools
@@ -55,6 +55,7 @@ check: tools
 lint: tools
 	@$(RUN) ruff check .
 	@$(RUN) ruff format --check .
+	@$(RUN) lint-imports --no-cache
 	@cd $(COLLECTIONS) && $(RUN) env -u PYTHONPATH mypy --config-file $(CURDIR)/pyproject.toml -p ansible_collections.gpusec.hardening.plugins -p lab -p tools
 	@$(RUN) python -m tools.ansible_lint </dev/null
 	@$(RUN) antsibull-changelog lint

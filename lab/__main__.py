@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument("name")
     start.add_argument("--kind", choices=hosts.KINDS, default="container")
     start.add_argument("--release", choices=images.SUITES, default="debian12")
-    start.add_argument("--gpu", help="a capture in tests/fixtures to replay, such as h100")
+    start.add_argument("--gpu", help="a capture in tests/data to replay, such as h100")
     start.add_argument("--addon", help="further packages, from lab/addons")
     verbs.add_parser("reboot", help="power a host off and on").add_argument("name")
     verbs.add_parser("remove", help="remove hosts, if they exist").add_argument("names", nargs="+")

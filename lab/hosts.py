@@ -103,7 +103,7 @@ class LabHost:
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w") as archive:
             archive.add(Path(__file__).parent / "replay", ".")
-            archive.add(REPOSITORY / "tests/fixtures" / f"{capture}.json", "capture.json")
+            archive.add(REPOSITORY / "tests/data" / f"{capture}.json", "capture.json")
         unpack = "sudo mkdir /opt/replay && sudo tar -xo -C /opt/replay && sudo sh -e /opt/replay/install.sh"
         run(*self.ssh(unpack), stdin=packed.getvalue())
 

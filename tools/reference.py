@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ansible_collections.gpusec.hardening.plugins.plugin_utils.checks.catalogue import CHECKS
-from ansible_collections.gpusec.hardening.plugins.plugin_utils.policy import roles
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy import roles
 
 from lab.common import REPOSITORY
 
@@ -54,7 +54,7 @@ def role_page(role: str) -> str:
 
 
 def checks_page() -> str:
-    lines = [NOTICE.format(source="plugins/plugin_utils/checks") + "# Checks", "", MAPPINGS]
+    lines = [NOTICE.format(source="plugins/plugin_utils/_areas") + "# Checks", "", MAPPINGS]
     area = None
     for check in CHECKS.values():
         if check.area != area:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..plugin_utils import lockout
-from ..plugin_utils.guard import GuardedAction
-from ..plugin_utils.policy import roster
+from ..plugin_utils._ansible.guard import GuardedAction
+from ..plugin_utils._policy import lockout, roster
 
 
 def _will_run(role: str, task_vars: dict[str, Any]) -> bool:
@@ -30,4 +29,5 @@ class ActionModule(GuardedAction):
             "sets_logins": _will_run("ssh_mfa", task_vars),
         }
         result = self._execute_module(module_args={"request": json.dumps(request)}, task_vars=task_vars)
-        return {**result, "play": self._task.get_play()._uuid}
+        self.memory.set("lockout_is_ruled_out", not result.get("failed"))
+        return dict(result)

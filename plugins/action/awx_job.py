@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..plugin_utils import awx_project, lasting, publish
-from ..plugin_utils.action import PolicyAction
+from ..plugin_utils._ansible import lasting
+from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._areas.gpusec import awx_project, publish
 
 
 def _problem(args: dict[str, Any], task_vars: dict[str, Any]) -> str | None:

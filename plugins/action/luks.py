@@ -9,10 +9,12 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..plugin_utils import escrow, host_keys
-from ..plugin_utils.action import PolicyAction, gate
-from ..plugin_utils.policy import volumes
-from ..plugin_utils.policy.values import Invalid, convert, nearest
+from ..plugin_utils._ansible import host_keys
+from ..plugin_utils._ansible.action import PolicyAction, gate
+from ..plugin_utils._areas.luks import escrow
+from ..plugin_utils._areas.luks import policy as volumes
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._policy.values import convert, nearest
 
 # The others stand in for an unattended boot, which has neither.
 WITH_SECRETS = ("apply", "rotate")

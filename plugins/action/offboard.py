@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils import lockout
-from ..plugin_utils.guard import GuardedAction
-from ..plugin_utils.policy import credentials, roster
-from ..plugin_utils.policy.values import Invalid, convert
+from ..plugin_utils._ansible.guard import GuardedAction
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._policy import credentials, lockout, roster
+from ..plugin_utils._policy.values import convert
 
 
 class ActionModule(GuardedAction):

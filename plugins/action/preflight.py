@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.utils.vars import load_extra_vars
-
-from ..plugin_utils import awx_project
-from ..plugin_utils.action import PolicyAction
-from ..plugin_utils.policy import roster, waivers
-from ..plugin_utils.policy.values import Invalid
+from ..plugin_utils._ansible import internals
+from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._areas.gpusec import awx_project
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._policy import roster, waivers
 
 # A play's own keywords read these, before any host's variables.
 PLAY_VARIABLES = {
@@ -26,7 +25,7 @@ class ActionModule(PolicyAction):
         for name, (effect, example) in PLAY_VARIABLES.items():
             # hostvars has the inventory's variables and the extra ones, but not those of import_playbook, which do work.
             in_inventory = name in task_vars and name in task_vars["hostvars"][task_vars["inventory_hostname"]]
-            if in_inventory and name not in load_extra_vars(self._loader):
+            if in_inventory and name not in internals.extra_vars(self._loader):
                 raise Invalid(
                     f"{name} is set in the inventory, where Ansible ignores it and would {effect}. "
                     f"Remove it there, and pass it with -e {name}={example}."

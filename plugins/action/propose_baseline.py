@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..module_utils.text import some
-from ..plugin_utils import evidence
-from ..plugin_utils.action import PolicyAction
-from ..plugin_utils.firmware import baseline
-from ..plugin_utils.firmware.proposal import propose
+from ..module_utils._core.text import some
+from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._areas.gpu_firmware import baseline
+from ..plugin_utils._areas.gpu_firmware.proposal import propose
+from ..plugin_utils._evidence import evidence
 
 FILE_NAME = "proposed-baseline.yml"
 MOST_REMARKS = 20

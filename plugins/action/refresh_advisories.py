@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils.files import replace_file
-from ..plugin_utils import evidence
-from ..plugin_utils.action import PolicyAction
-from ..plugin_utils.advisories.refresh import refresh
-from ..plugin_utils.policy.values import Invalid, convert
-from ..plugin_utils.user_files import located
+from ..module_utils._core.files import replace_file
+from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._areas.advisories.refresh import refresh
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._core.user_files import located
+from ..plugin_utils._evidence import evidence
+from ..plugin_utils._policy.values import convert
 
 INPUTS = {
     "csaf_dir": ("gpu_firmware_csaf_dir", "a copy of NVIDIA's repository product-security"),

@@ -5,16 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ansible.utils.vars import load_extra_vars
-
-from ..plugin_utils import archive, bundle, delivery, evidence, judge, publish
-from ..plugin_utils.policy import roles
-from ..plugin_utils.policy.values import Invalid
-from ..plugin_utils.recall import Fleet, Recall, Records, earlier_run
-from ..plugin_utils.render import groups, terminal
-from ..plugin_utils.reporting import EvidenceAction
-from ..plugin_utils.run import Run
-from ..plugin_utils.selection import Selection
+from ..plugin_utils._ansible import internals
+from ..plugin_utils._ansible.reporting import EvidenceAction
+from ..plugin_utils._areas.gpusec import archive, delivery, publish
+from ..plugin_utils._areas.gpusec.recall import Fleet, Recall, Records, earlier_run
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._evidence import bundle, evidence
+from ..plugin_utils._evidence.run import Run
+from ..plugin_utils._judge import judge
+from ..plugin_utils._judge.selection import Selection
+from ..plugin_utils._policy import roles
+from ..plugin_utils._render import groups, terminal
 
 LOST = "the run lost this host before its audit"
 
@@ -35,16 +36,10 @@ def _refuse_what_would_fail_late(policy: dict[str, Any], run: Run, sends: bool) 
 
 
 class ActionModule(EvidenceAction):
-    _VALID_ARGS = frozenset(("stored", "rehearse", "defer_failure"))
+    _VALID_ARGS = frozenset(("stored", "rehearse", "defer_failure", "after_harden"))
 
     def _todays(self, task_vars: dict[str, Any], host: str) -> tuple[dict[str, Any], list[str]]:
-        """Another host's policy and groups. A task for each host would give the same, at the cost of a fork."""
-        variables = {
-            **task_vars["hostvars"].raw_get(host),
-            **self._task.get_play().get_vars(),
-            **load_extra_vars(self._loader),
-            "hostvars": task_vars["hostvars"],
-        }
+        variables = internals.variables_of(self, task_vars, host)
         try:
             return self.policy(variables), list(variables["group_names"])
         except Invalid as error:
@@ -106,7 +101,7 @@ class ActionModule(EvidenceAction):
         report = (self._judge_stored if kind == "report" else self._judge_this_run)(task_vars, policy, run, fleet)
 
         written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"])
-        if self._task.check_mode and "__gpusec_contact" in task_vars:
+        if self._task.check_mode and self._task.args.get("after_harden"):
             self._display.display("\nWith --check nothing was changed, so these are the findings before harden.")
         self._display.display(f"\n{terminal.render(report)}\nReport: {written[-1] if written else run.folder}")
         files = (

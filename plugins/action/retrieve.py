@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..plugin_utils import delivery, evidence, publish, recall
-from ..plugin_utils.policy import roles
-from ..plugin_utils.policy.values import Invalid
-from ..plugin_utils.reporting import EvidenceAction
+from ..plugin_utils._ansible.reporting import EvidenceAction
+from ..plugin_utils._areas.gpusec import delivery, publish, recall
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._evidence import evidence
+from ..plugin_utils._policy import roles
 
 BUNDLE_NAME = re.compile(r"gpusec-audit-[0-9TZ]+-[0-9a-f]+\.zip")
 # Back far enough to hold the run before a weekly audit, and ahead for a run that ends after midnight.

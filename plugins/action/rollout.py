@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from ansible.utils.display import Display
-from ansible.utils.vars import load_extra_vars
 
-from ..module_utils.host import Unreadable
-from ..plugin_utils import lasting
-from ..plugin_utils.action import PolicyAction
-from ..plugin_utils.policy.values import Invalid
-from ..plugin_utils.upgrade import summary
-from ..plugin_utils.upgrade.ledger import FAILURES, of_this_run
-from ..plugin_utils.upgrade.memory import Memory, default_folder
+from ..module_utils._core.host import Unreadable
+from ..plugin_utils._ansible import internals, lasting
+from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._areas.gpusec_upgrade import summary
+from ..plugin_utils._areas.gpusec_upgrade.ledger import FAILURES, of_this_run
+from ..plugin_utils._areas.gpusec_upgrade.memory import Memory, default_folder
+from ..plugin_utils._core.errors import Invalid
 
 
 # Once Ansible has lost a whole batch it runs no further task, not even of a later play. It imports an action before it
@@ -55,7 +54,7 @@ class ActionModule(PolicyAction):
             self._memory(policy["gpusec_upgrade_state_dir"], task_vars),
             policy["gpusec_upgrade_dismiss"],
         )
-        if dismissed and "gpusec_upgrade_dismiss" not in load_extra_vars(self._loader):
+        if dismissed and "gpusec_upgrade_dismiss" not in internals.extra_vars(self._loader):
             raise Invalid("gpusec_upgrade_dismiss would hold for later runs too. Remove it, and pass it with -e.")
         try:
             on_trial = {trial.host for trial in memory.trials()}

@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..plugin_utils import archive, bundle
-from ..plugin_utils.policy.values import Invalid
-from ..plugin_utils.reporting import EvidenceAction
+from ..plugin_utils._ansible.reporting import EvidenceAction
+from ..plugin_utils._areas.gpusec import archive
+from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._evidence import bundle
 
 
 class ActionModule(EvidenceAction):

@@ -23,10 +23,10 @@ from typing import Any
 from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.inventory.manager import InventoryManager
 from ansible.plugins.inventory import BaseInventoryPlugin
-from ansible.utils.vars import load_extra_vars
 
-from ..module_utils.host import Host, Unreadable
-from ..plugin_utils import awx_project
+from ..module_utils._core.host import Host, Unreadable
+from ..plugin_utils._ansible import internals
+from ..plugin_utils._areas.gpusec import awx_project
 
 
 def _hosts_of_the_job(script: str) -> set[str]:
@@ -71,7 +71,7 @@ class InventoryModule(BaseInventoryPlugin):
         return found
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
-        given = load_extra_vars(loader)
+        given = internals.extra_vars(loader)
         if "site_inventory_path" not in given:
             raise AnsibleParserError("This is no job of gpusec's templates.")
         root, found = Path.cwd(), None

@@ -30,8 +30,8 @@ from ansible import context
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils import awx_project
-from ..plugin_utils.host_pattern import why_no_host
+from ..plugin_utils._ansible.host_pattern import why_no_host
+from ..plugin_utils._areas.gpusec import awx_project
 
 
 class LookupModule(LookupBase):

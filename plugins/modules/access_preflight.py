@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: access_preflight
-short_description: Refuse a roster that would lock anyone out
+short_description: (private) Refuse a roster that would lock anyone out
 description: Changes nothing. It asks sshd, PAM and sudo about drafts of the files that the roles would write.
 extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
 author: gpusec.hardening authors (!UNKNOWN)
@@ -26,14 +26,14 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.access.foresight import before_any_role
-from ..module_utils.enforcement import enforce
-from ..module_utils.guard.transaction import GUARDED_ARGUMENTS
+from ..module_utils._core.access.foresight import before_any_role
+from ..module_utils._core.enforcement import enforce_old
+from ..module_utils._core.guard.transaction import GUARDED_ARGUMENTS
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec=GUARDED_ARGUMENTS, supports_check_mode=True)
-    enforce(module, lambda run, params: before_any_role(run, json.loads(params["request"])))
+    enforce_old(module, lambda run, params: before_any_role(run, json.loads(params["request"])))
 
 
 if __name__ == "__main__":

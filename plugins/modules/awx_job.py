@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: awx_job
-short_description: Refuse a job of AWX that would not do what it seems to
+short_description: (private) Refuse a job of AWX that would not do what it seems to
 description: Runs on the controller, and fails unless the job's policy comes from its project's checkout.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:

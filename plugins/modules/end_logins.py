@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: end_logins
-short_description: End accounts' logins
+short_description: (private) End accounts' logins
 description: Their other processes and their files stay.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
@@ -30,8 +30,8 @@ changes: {description: Each change., returned: always, type: list, elements: str
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.access.departure import apply
-from ..module_utils.enforcement import enforce
+from ..module_utils._areas.gpu_access.departure import apply
+from ..module_utils._core.enforcement import enforce_old
 
 ARGUMENTS = {
     "accounts": {"type": "list", "elements": "str", "required": True},
@@ -41,7 +41,7 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    enforce(AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True), apply)
+    enforce_old(AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True), apply)
 
 
 if __name__ == "__main__":

@@ -99,9 +99,9 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.confidential import machine
-from ..module_utils.gpu.facts import collect
-from ..module_utils.host import Host
+from ..module_utils._areas.confidential import machine
+from ..module_utils._core.gpu.facts import collect
+from ..module_utils._core.host import Host
 
 
 def main() -> None:

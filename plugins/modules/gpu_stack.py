@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_stack
-short_description: Install and lock a vendor's GPU packages at the pinned versions
+short_description: (private) Install and lock a vendor's GPU packages at the pinned versions
 description:
   - Derives the set, verifies and downloads all of it, and only then installs it. It never reboots.
   - In check mode it reads no repository.
@@ -37,8 +37,8 @@ driver_version: {description: "What the loaded module will report, or an empty s
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import GATE_ARGUMENTS, enforce
-from ..module_utils.stacks.harden import apply
+from ..module_utils._areas.gpu_stack.enforce import apply
+from ..module_utils._core.enforcement import GATE_ARGUMENTS, enforce_old
 
 ARGUMENTS = {
     "vendor": {"type": "str", "required": True, "choices": ["nvidia", "amd"]},
@@ -49,7 +49,7 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    enforce(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), apply)
+    enforce_old(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), apply)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: guard
-short_description: Confirm or undo a guarded change
+short_description: (private) Confirm or undo a guarded change
 description: Running it as root over a new connection is the proof that disarms the revert.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
@@ -31,9 +31,9 @@ import os
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import Refused
-from ..module_utils.guard.transaction import confirm, revert
-from ..module_utils.host import Host, Unreadable
+from ..module_utils._core.enforcement import Refused
+from ..module_utils._core.guard.transaction import confirm, revert
+from ..module_utils._core.host import Host, Unreadable
 
 VERBS = {"confirm": confirm, "revert": revert}
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: luks
-short_description: Make, unlock and rotate encrypted volumes
+short_description: (private) Make, unlock and rotate encrypted volumes
 description: Takes the volumes as far as it can without the controller. Its action plugin stores the escrow, and calls again.
 extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.gate]
 options:
@@ -49,9 +49,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import GATE_ARGUMENTS, Enforcement, enforce
-from ..module_utils.luks import harden, reboots, rotation
-from ..module_utils.luks.tools import locked
+from ..module_utils._areas.luks import enforce as harden
+from ..module_utils._areas.luks import reboots, rotation
+from ..module_utils._areas.luks.tools import locked
+from ..module_utils._core.enforcement import GATE_ARGUMENTS, Enforcement, enforce_old
 
 OPERATIONS = {
     "apply": harden.apply,
@@ -76,7 +77,7 @@ def work(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    enforce(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), work)
+    enforce_old(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), work)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: managed_files
-short_description: Write, link or remove several files in one call
+short_description: (private) Write, link or remove several files in one call
 description: Each file is replaced atomically and belongs to root. Missing folders are made.
 extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.files]
 author: gpusec.hardening authors (!UNKNOWN)
@@ -31,13 +31,13 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import enforce
-from ..module_utils.listed_files import FILES_ARGUMENT, put_files
+from ..module_utils._core.enforcement import enforce_old
+from ..module_utils._core.listed_files import FILES_ARGUMENT, put_files
 
 
 def main() -> None:
     module = AnsibleModule(argument_spec=FILES_ARGUMENT, supports_check_mode=True)
-    enforce(module, lambda run, params: put_files(run, params["files"]))
+    enforce_old(module, lambda run, params: put_files(run, params["files"]))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: offboard
-short_description: Remove a person or a lost token under the guard
+short_description: (private) Remove a person or a lost token under the guard
 description: The action plugin takes C(person) or C(key), and C(undo), and ends the logins once the change is proved.
 extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
 author: gpusec.hardening authors (!UNKNOWN)
@@ -24,8 +24,8 @@ guarded: {description: The changes that a revert would undo., returned: success,
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.access.offboard import apply
-from ..module_utils.guard.transaction import GUARDED_ARGUMENTS, enforce_guarded
+from ..module_utils._areas.gpu_access.offboard import apply
+from ..module_utils._core.guard.transaction import GUARDED_ARGUMENTS, enforce_guarded
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: package_gate
-short_description: Ask whether packages with services may be installed now
+short_description: (private) Ask whether packages with services may be installed now
 description:
   - Their scripts run C(systemctl daemon-reload), which can take the GPUs from running containers.
   - If they may not, the step is recorded on the host as deferred.
@@ -37,7 +37,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.enforcement import GATE_ARGUMENTS, Enforcement, enforce
+from ..module_utils._core.enforcement import GATE_ARGUMENTS, Enforcement, enforce_old
 
 
 def ask(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def main() -> None:
         "step": {"type": "str", "required": True},
         "checks": {"type": "list", "elements": "str", "required": True},
     }
-    enforce(AnsibleModule(argument_spec={**arguments, **GATE_ARGUMENTS}, supports_check_mode=True), ask)
+    enforce_old(AnsibleModule(argument_spec={**arguments, **GATE_ARGUMENTS}, supports_check_mode=True), ask)
 
 
 if __name__ == "__main__":

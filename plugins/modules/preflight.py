@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: preflight
-short_description: Validate the whole policy
+short_description: (private) Validate the whole policy
 description: Runs on the controller, and fails with all that is wrong with a host's variables.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:

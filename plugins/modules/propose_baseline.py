@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: propose_baseline
-short_description: Propose a firmware baseline from the run's evidence
+short_description: (private) Propose a firmware baseline from the run's evidence
 description: Runs on the controller, once, after M(gpusec.hardening.observe) in the same play.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 author: gpusec.hardening authors (!UNKNOWN)

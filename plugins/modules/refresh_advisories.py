@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: refresh_advisories
-short_description: Refresh NVIDIA's part of a table of advisories
+short_description: (private) Refresh NVIDIA's part of a table of advisories
 description: Runs on the controller. It reads CSAF files from a folder, and downloads nothing.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: retrieve
-short_description: Choose the kept bundles that a report needs
+short_description: (private) Choose the kept bundles that a report needs
 description: >-
   Runs on the controller. They are those that the workflow's audit jobs published, or else those of the day that is asked about.
   It downloads from an HTTPS address itself, and leaves an evidence host to the tasks that follow.

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: rollout
-short_description: Start or sum up a roll-out
+short_description: (private) Start or sum up a roll-out
 description: It runs on the controller, once for all hosts.
 extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: verify
-short_description: Verify an evidence bundle
+short_description: (private) Verify an evidence bundle
 description: >-
   Runs on the controller. Fails unless C(gpusec_verify_bundle) is as a key in C(gpusec_bundle_signers) signed it, and names
   each altered, added or missing file.

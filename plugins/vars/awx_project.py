@@ -19,7 +19,7 @@ from ansible.inventory.group import Group
 from ansible.plugins.loader import vars_loader
 from ansible.plugins.vars import BaseVarsPlugin
 
-from ..plugin_utils.awx_project import LOADED
+from ..plugin_utils._areas.gpusec.awx_project import LOADED
 
 
 class VarsModule(BaseVarsPlugin):

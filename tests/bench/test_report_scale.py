@@ -4,13 +4,13 @@ import copy
 import resource
 import time
 
-from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence
-from evidencekit import like, save_signed, signing_key
-from kit import ansible
-from sitekit import site  # noqa: F401
-from unit.test_report import chromium  # noqa: F401
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
+from support.fakes import ansible
+from support.site import site  # noqa: F401
+from support.stored import like, save_signed, signing_key
+from unit.gpusec.test_report import chromium  # noqa: F401
 
-pytest_plugins = ["evidencekit"]
+pytest_plugins = ["support.stored"]
 MOST_GROWTH, MOST_MIB, MOST_PAGE_SECONDS = 12, 1024, 3
 
 

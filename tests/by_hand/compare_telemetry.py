@@ -15,9 +15,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "plugins"))
 
-from module_utils.gpu.record import pci_address
-from module_utils.host import Host
-from module_utils.telemetry import collector, metrics
+from module_utils._areas.gpu_telemetry import collector, metrics
+from module_utils._core.gpu.record import pci_address
+from module_utils._core.host import Host
 
 SETTINGS = {"accounts": {}, "has_roster": True, "containers_are_jobs": False, "daemons": []}
 # nvidia-smi's field: the metric, its labels, the factor to its unit, and how far it may move between two looks.

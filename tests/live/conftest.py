@@ -1,3 +1,3 @@
-from keykit import keys  # noqa: F401
-from kubekit import cluster  # noqa: F401
-from labkit import new_node, release  # noqa: F401
+from support.kubernetes import cluster  # noqa: F401
+from support.nodes import new_node, release  # noqa: F401
+from support.ssh_keys import keys  # noqa: F401

@@ -9,11 +9,12 @@ import zipfile
 
 import pytest
 import yaml
-from ansible_collections.gpusec.hardening.plugins.plugin_utils import bundle, collection
-from controllerkit import INVENTORY, Api, checkout, launch, update_inventory
-from evidencekit import TOOLS, Store, by_check, signing_key, validate
-from kit import REPOSITORY, ansible
-from redfishkit import certificate
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._core import collection
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import bundle
+from support.awx import INVENTORY, Api, checkout, launch, update_inventory
+from support.bmcs import certificate
+from support.fakes import REPOSITORY, ansible
+from support.stored import TOOLS, Store, by_check, signing_key, validate
 
 from lab import hosts
 from lab.common import SSH_KEY, SUBNET, USER

@@ -1,8 +1,8 @@
 """The busy test against real programs, on one host of each release."""
 
 import pytest
-from busykit import becomes, work
-from labkit import IMPORT_IMAGE, RELEASES, Node
+from support.busy_hosts import becomes, work
+from support.nodes import IMPORT_IMAGE, RELEASES, Node
 
 from lab import hosts
 

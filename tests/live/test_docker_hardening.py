@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from labkit import changed, said
+from support.nodes import changed, said
 
 DAEMON_JSON = "/etc/docker/daemon.json"
 ONLY_DOCKER = "--tags=docker_hardening"

@@ -5,8 +5,11 @@ import subprocess
 import time
 import zipfile
 
-from ansible_collections.gpusec.hardening.plugins.plugin_utils import evidence, publish
-from evidencekit import (
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec import publish
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
+from support.fakes import ansible
+from support.site import site  # noqa: F401
+from support.stored import (
     HOSTILE,
     TOOLS,
     assess,
@@ -19,10 +22,8 @@ from evidencekit import (
     spoil_everything,
     waiver,
 )
-from kit import ansible
-from sitekit import site  # noqa: F401
 
-pytest_plugins = ["evidencekit"]
+pytest_plugins = ["support.stored"]
 # As hostile as an inventory allows.
 NAME = "=1+1<b>..{{7*7}}/x"
 LOAD = """

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from labkit import said
+from support.nodes import said
 
 from lab import hosts
 from lab.plays import play

@@ -1,7 +1,7 @@
 """Schedulers, and hosts that are down."""
 
 import pytest
-from upgradekit import start_slurm
+from support.roll_outs import start_slurm
 
 from lab.plays import play
 

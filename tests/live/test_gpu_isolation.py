@@ -1,7 +1,7 @@
 import json
 
-from labkit import changed, said
-from upgradekit import generate_cdi
+from support.nodes import changed, said
+from support.roll_outs import generate_cdi
 
 ONLY_GPUS = "--tags=gpu_isolation"
 ISOLATION = "/sys/bus/pci/devices/0000:c1:00.0/enforce_isolation"

@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-from keykit import automation
-from labkit import changed, said
+from support.nodes import changed, said
+from support.ssh_keys import automation
 
 from lab import plays
 from lab.common import wait_for

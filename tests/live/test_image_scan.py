@@ -12,10 +12,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils.images import state
-from labkit import Node, changed, said
-from tlskit import Authority
-from trivykit import ADVISORIES, write_database
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan import state
+from support.authorities import Authority
+from support.nodes import Node, changed, said
+from support.trivy import ADVISORIES, write_database
 
 from lab import hosts
 from lab.common import CONTROLLER, wait_for

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from keykit import automation
-from kit import REPOSITORY
+from support.fakes import REPOSITORY
+from support.ssh_keys import automation
 
 from lab import hosts
 from lab.common import run

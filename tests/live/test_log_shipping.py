@@ -5,11 +5,11 @@ import re
 import time
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils.logs import state
-from kit import REPOSITORY
-from labkit import changed, said
-from signalkit import XID, authority, gpu_node  # noqa: F401
-from tlskit import Authority
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import state
+from support.authorities import Authority
+from support.fakes import REPOSITORY
+from support.nodes import changed, said
+from support.signals import XID, authority, gpu_node  # noqa: F401
 
 from lab.common import wait_for
 

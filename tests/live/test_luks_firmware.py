@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from kit import REPOSITORY
-from labkit import said
-from lukskit import CHEAP, HSM, PIN, Image, key_machine, luks, made
+from support.fakes import REPOSITORY
+from support.nodes import said
+from support.volumes import CHEAP, HSM, PIN, Image, key_machine, luks, made
 
 STEPS = str(REPOSITORY / "tests/vm/reboot_steps.yml")
 MEASURED = '{"pcr_bank":"sha256","pcr_ids":"7"}'

@@ -7,7 +7,7 @@ import itertools
 import re
 
 import pytest
-from lukskit import CHEAP, HSM, PIN, Image, Site, key_machine, luks, made
+from support.volumes import CHEAP, HSM, PIN, Image, Site, key_machine, luks, made
 
 from lab.common import run
 

@@ -3,15 +3,15 @@
 import re
 
 import pytest
-from lukskit import HSM, PIN, Image, converted, key_machine, made
+from support.volumes import HSM, PIN, Image, converted, key_machine, made
 
 SMALL = {"header_size": "16k"}
 # Runs on the host. For each write, each half of it alone and each single block's loss: what a power cut can leave.
 TEAR = """
 import shutil, sys
-from module_utils.host import Host
+from module_utils._core.host import Host
 from module_utils.luks import content, enlarging
-from module_utils.luks.header import Header
+from module_utils._areas.luks.header import Header
 
 device, torn = sys.argv[1], "/dev/shm/torn"
 header = Header(Host(), device)

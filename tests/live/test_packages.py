@@ -4,9 +4,9 @@ import contextlib
 import json
 
 import pytest
-from labkit import Node, changed, said
-from repokit import Signer, Tiny
-from stackkit import Mirror, equip
+from support.nodes import Node, changed, said
+from support.repositories import Signer, Tiny
+from support.vendors import Mirror, equip
 
 from lab import hosts, plays
 

@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from keykit import ELSEWHERE, alone, automation
-from kit import REPOSITORY
-from labkit import Node, said
+from support.fakes import REPOSITORY
+from support.nodes import Node, said
+from support.ssh_keys import ELSEWHERE, alone, automation
 
 from lab import hosts
 from lab.common import CONTROLLER, SUBNET, run, wait_for
@@ -71,7 +71,7 @@ def test_the_advice_after_a_kill_at_each_step_brings_access_back(nodes, keys, tm
     at_the_console = "echo secret | pamtester login ann authenticate"
     assert not nodes["pam"].can(at_the_console)
     # As release 0.1.0 would have left it.
-    old_script = (REPOSITORY / "tests/fixtures/release-0.1.0/revert.sh").read_text()
+    old_script = (REPOSITORY / "tests/data/release-0.1.0/revert.sh").read_text()
     nodes["sshd"].on_disk(f"{GUARD}/revert.sh").unlink()
     nodes["sshd"].on_disk(f"{GUARD}/revert.sh").write_text(old_script)
 

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from keykit import automation
-from labkit import SLOW_TO_HASH, Node, changed, said
+from support.nodes import SLOW_TO_HASH, Node, changed, said
+from support.ssh_keys import automation
 
 from lab import hosts
 

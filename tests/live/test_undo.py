@@ -2,8 +2,8 @@
 
 import re
 
-from keykit import alone, automation
-from kit import REPOSITORY
+from support.fakes import REPOSITORY
+from support.ssh_keys import alone, automation
 
 from lab.common import run, wait_for
 

@@ -3,8 +3,8 @@
 import subprocess
 
 import pytest
-from keykit import alone, automation
-from labkit import RELEASES, Node, said
+from support.nodes import RELEASES, Node, said
+from support.ssh_keys import alone, automation
 
 from lab import hosts
 from lab.common import CONTROLLER, SUBNET

@@ -4,8 +4,8 @@ import json
 import subprocess
 
 import pytest
-from stackkit import NEW, Direct, offer_nvidia
-from upgradekit import start_slurm
+from support.roll_outs import start_slurm
+from support.vendors import NEW, Direct, offer_nvidia
 
 from lab.common import USER
 

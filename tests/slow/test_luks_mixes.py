@@ -1,7 +1,7 @@
 """Both kinds of rotation, with each mix of methods, in each kind of header that is short of room."""
 
 import pytest
-from lukskit import HSM, PIN, Image, converted, key_machine
+from support.volumes import HSM, PIN, Image, converted, key_machine
 
 SMALL = {"header_size": "16k"}
 ALL = ["tpm2", "tang", "pkcs11"]

@@ -1,8 +1,8 @@
 """A first roster on a real Slurm node."""
 
-from keykit import PEER, alone, automation
-from labkit import said
-from upgradekit import start_slurm
+from support.nodes import said
+from support.roll_outs import start_slurm
+from support.ssh_keys import PEER, alone, automation
 
 
 def test_the_owner_of_a_queued_job_is_named_and_the_roster_waits_for_the_drain(new_node, keys):

@@ -1,6 +1,6 @@
 """The CDI specification through an upgrade, with the real Docker as the witness."""
 
-from upgradekit import ICC, defer_docker, generate_cdi, outcomes, powered, states
+from support.roll_outs import ICC, defer_docker, generate_cdi, outcomes, powered, states
 
 # At the next boot, the library has another version, as after a change of driver.
 NEW_LIBRARY = "r! /usr/lib/libcuda.so.{}\nf /usr/lib/libcuda.so.{}\n"

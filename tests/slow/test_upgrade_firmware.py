@@ -4,10 +4,10 @@ import contextlib
 import json
 
 import pytest
-from firmwarekit import Signer
-from redfishkit import SERIAL, certificate, serving, task
-from stackkit import NEW, offer_nvidia
-from upgradekit import SITE, boot_id, outcomes, powered, states
+from support.bmcs import SERIAL, certificate, serving, task
+from support.bundles import Signer
+from support.roll_outs import SITE, boot_id, outcomes, powered, states
+from support.vendors import NEW, offer_nvidia
 
 from lab.plays import play
 

@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from busykit import becomes, work
-from labkit import Node
-from upgradekit import start_slurm
+from support.busy_hosts import becomes, work
+from support.nodes import Node
+from support.roll_outs import start_slurm
 
 from lab import hosts
 

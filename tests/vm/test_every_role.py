@@ -1,9 +1,9 @@
 """Every role together under `strict`, on one virtual machine. The tests run in this order."""
 
 import pytest
-from everykit import ADDON, RELEASE, TRIVY, every_role
-from labkit import SLOW_TO_HASH, Node, changed
-from lukskit import Site
+from support.every_role import ADDON, RELEASE, TRIVY, every_role
+from support.nodes import SLOW_TO_HASH, Node, changed
+from support.volumes import Site
 
 from lab import hosts
 from lab.machine import Disk

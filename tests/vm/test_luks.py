@@ -8,9 +8,9 @@ import os
 import re
 
 import pytest
-from kit import REPOSITORY
-from labkit import said
-from lukskit import CHEAP, HSM, PIN, WITH_PIN_FILE, Machine, Site
+from support.fakes import REPOSITORY
+from support.nodes import said
+from support.volumes import CHEAP, HSM, PIN, WITH_PIN_FILE, Machine, Site
 
 from lab import hosts
 from lab.common import wait_for

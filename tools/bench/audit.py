@@ -24,8 +24,8 @@ def _kit(name: str) -> Any:
 
 
 def main() -> None:
-    every = _kit("everykit")
-    node = _kit("labkit").Node(hosts.start("bench", release=every.RELEASE, gpu="h100", addon=every.ADDON))
+    every = _kit("support.every_role")
+    node = _kit("support.nodes").Node(hosts.start("bench", release=every.RELEASE, gpu="h100", addon=every.ADDON))
     (state_dir() / "site").mkdir()
     with every.every_role(node, state_dir() / "site"):
         node.run("harden")

@@ -2,4 +2,4 @@
 .PHONY: detection-vm
 detection-vm: packages tools
 	@$(LAB) build debian13 --addon detection-vm
-	@$(LAB) run -- pytest -q -s tests/by_hand/test_detection_vm.py
+	@$(LAB) run -- pytest -q -s tests/vm/test_intrusion_detection.py

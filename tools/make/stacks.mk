@@ -2,4 +2,4 @@
 .PHONY: debian-nvidia
 debian-nvidia: packages tools
 	@$(LAB) build debian12 --addon nvidia-debian
-	@$(LAB) run -- pytest -q -s tests/by_hand/test_debian_nvidia.py
+	@$(LAB) run -- pytest -q -s tests/vm/test_debian_nvidia.py

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from labkit import Node
+from support.nodes import Node
 
 from lab import hosts
 

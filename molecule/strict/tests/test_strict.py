@@ -1,7 +1,7 @@
 """In order: the hardened host, the same after a reboot, and a change to its locked rules."""
 
 import pytest
-from labkit import Node, changed, said
+from support.nodes import Node, changed, said
 
 from lab import hosts
 

@@ -25,7 +25,7 @@
   when: __auditd_policy_gate.go | default(false)
 
 - name: Load the rules and bound the logs
-  gpusec.hardening.audit_rules:
+  gpusec.hardening.auditd_policy:
     model_dirs: "{{ __auditd_policy_policy.auditd_policy_model_dirs }}"
     immutable: "{{ __auditd_policy_policy.auditd_policy_immutable }}"
     manage_logs: "{{ __auditd_policy_policy.auditd_policy_manage_logs }}"

@@ -6,13 +6,13 @@
   register: __docker_hardening_host
 
 - name: Give the host its certificate, for the remote API
-  gpusec.hardening.host_certificate:
+  gpusec.hardening.gpusec_tls:
   when: __docker_hardening_policy.docker_hardening_remote_api is mapping
   # Not __gpusec_certificate: a skipped task registers too, and the later roles would then ask the host again.
   register: __docker_hardening_certificate
 
 - name: Merge the settings, and restart dockerd if the host is idle
-  gpusec.hardening.docker_daemon:
+  gpusec.hardening.docker_hardening:
     restrict_icc: "{{ __docker_hardening_policy.docker_hardening_restrict_icc }}"
     disable_userland_proxy: "{{ __docker_hardening_policy.docker_hardening_disable_userland_proxy }}"
     info_logging: "{{ __docker_hardening_policy.docker_hardening_info_logging }}"

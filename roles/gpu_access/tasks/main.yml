@@ -1,4 +1,4 @@
 ---
 - name: Give the roster its accounts, groups and sudo rules, and prove a fresh login
-  gpusec.hardening.access_roles:
+  gpusec.hardening.gpu_access:
   register: __gpu_access_applied

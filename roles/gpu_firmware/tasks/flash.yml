@@ -1,5 +1,5 @@
 ---
 - name: Verify the bundles, and flash what is due if the host is idle
-  gpusec.hardening.firmware_update:
+  gpusec.hardening.gpu_firmware:
     flash: true
   register: __gpu_firmware_applied

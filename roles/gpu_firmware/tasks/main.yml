@@ -7,5 +7,5 @@
 
 # With no update it contacts no host, and still registers its answers.
 - name: Verify any listed bundles, follow a flash that is running, and record what is active
-  gpusec.hardening.firmware_update:
+  gpusec.hardening.gpu_firmware:
   register: __gpu_firmware_applied

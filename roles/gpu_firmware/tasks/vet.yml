@@ -1,5 +1,5 @@
 ---
 - name: Verify the bundles, and find out what is due
-  gpusec.hardening.firmware_update:
+  gpusec.hardening.gpu_firmware:
     vet: true
   register: __gpu_firmware_plan

@@ -15,7 +15,7 @@
 
 # Units are enabled by link, because `systemctl enable` reloads the manager.
 - name: Write the settings, and put them in force where that hurts no job
-  gpusec.hardening.gpu_settings:
+  gpusec.hardening.gpu_isolation:
     files:
       - path: /etc/modprobe.d/zz-gpusec-gpu.conf
         content: "{{ lookup('ansible.builtin.template', 'modprobe.conf.j2') }}"

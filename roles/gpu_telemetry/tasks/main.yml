@@ -1,10 +1,22 @@
 ---
-- name: Validate the policy and survey the host
-  gpusec.hardening.survey:
-    role: gpu_telemetry
-    needs: [gpu_telemetry_enabled, gpu_telemetry_remove]
-  register: __gpu_telemetry_host
+- name: Give the host its certificate
+  gpusec.hardening.gpusec_tls:
+  when: gpu_telemetry_enabled is truthy(convert_bool=true)
 
-- name: Set the collector and the exporter up, or remove them
-  ansible.builtin.include_tasks: apply.yml
-  when: __gpu_telemetry_host.is_wanted
+# The collector is the collection's own code, installed as /usr/local/sbin/gpusec-telemetry.
+# Its settings, and the exporter's TLS settings, go into /etc/gpusec/telemetry as JSON.
+- name: Start the collector and the exporter, or remove them
+  gpusec.hardening.gpu_telemetry:
+    only_if: [gpu_telemetry_enabled, gpu_telemetry_remove]
+    packages:
+      node_exporter:
+        debian: prometheus-node-exporter
+        # They are timers that poll the disks and the BMC.
+        debian_recommends: false
+        # From EPEL.
+        redhat: golang-github-prometheus-node-exporter
+    files:
+      - {src: gpusec-telemetry.service.j2, dest: /etc/systemd/system/gpusec-telemetry.service}
+      - {src: gpusec-telemetry.timer.j2, dest: /etc/systemd/system/gpusec-telemetry.timer}
+      - {src: gpusec-node-exporter.service.j2, dest: /etc/systemd/system/gpusec-node-exporter.service}
+      - {src: exporter.env.j2, dest: /etc/gpusec/telemetry/exporter.env}

@@ -1,7 +1,7 @@
 ---
 - name: Observe the host
   gpusec.hardening.observe:
-    with_notes: "{{ __gpusec_contact is defined }}"
+    step: "{{ __gpusec_audit_of | default('audit') }}"
   timeout: "{{ __gpusec_preflight.policy.gpusec_host_timeout }}"
   # Whatever goes wrong here is stored as the host's evidence, and reported as `host.reachable`.
   ignore_errors: true

@@ -4,6 +4,7 @@
   gpusec.hardening.report:
     stored: "{{ __gpusec_stored is defined }}"
     defer_failure: true
+    after_harden: "{{ __gpusec_audit_of is defined }}"
   run_once: true
   register: __gpusec_report
 

@@ -1,3 +1,3 @@
 ---
 - name: Clean the node, compare its firmware, and issue its record
-  gpusec.hardening.handover_node:
+  gpusec.hardening.gpusec_handover:

@@ -1,11 +1,11 @@
 ---
 - name: Validate the stages and the incident's folder
-  gpusec.hardening.incident_step:
+  gpusec.hardening.gpusec_incident:
     step: begin
   tags: [always]
 
 - name: Collect
-  gpusec.hardening.incident_step:
+  gpusec.hardening.gpusec_incident:
     step: collect
   # Command lines and logs pass through it. Its own lines are shown all the same.
   no_log: true
@@ -18,7 +18,7 @@
   tags: [contain]
   block:
     - name: Cordon the node, and freeze the suspect work
-      gpusec.hardening.incident_step:
+      gpusec.hardening.gpusec_incident:
         step: hold
       # The network is still to be cut. It fails below.
       ignore_errors: true
@@ -33,12 +33,12 @@
       register: __gpusec_incident_installed
 
     - name: Cut the network, and prove a fresh login
-      gpusec.hardening.incident_step:
+      gpusec.hardening.gpusec_incident:
         step: cut
       register: __gpusec_incident_cut
 
 - name: Verify the host, and release it only if it holds
-  gpusec.hardening.incident_step:
+  gpusec.hardening.gpusec_incident:
     step: recover
   when: "'recover' in ansible_run_tags"
   tags: [recover]

@@ -1,4 +1,4 @@
 ---
 - name: Write the network policies on the controller # noqa: run-once[task]
-  gpusec.hardening.network_policies:
+  gpusec.hardening.gpusec_kubernetes:
   run_once: true

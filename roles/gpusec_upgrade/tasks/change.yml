@@ -32,7 +32,7 @@
       ansible.builtin.import_tasks: reboot.yml
 
     - name: Learn whether staged firmware is now active
-      gpusec.hardening.firmware_update:
+      gpusec.hardening.gpu_firmware:
         confirm: true
       register: __gpu_firmware_applied
 
@@ -50,11 +50,11 @@
       when: __gpusec_upgrade_roles | length > 0
 
     - name: Start a GPU container, and the site's test job
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: try_out
   rescue:
     - name: Stop the roll-out
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: fail
       register: __gpusec_upgrade_failure
 
@@ -64,5 +64,5 @@
 
 # Outside the block, since a node that verified should not go back for a scheduler's hiccup.
 - name: Put a node that verified back into service
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: resume

@@ -2,7 +2,6 @@
 - name: Refuse a roster that would lock Ansible or every admin out
   gpusec.hardening.access_preflight:
   when: __gpusec_upgrade_roles | intersect(['gpu_access', 'ssh_mfa']) | length > 0
-  register: __gpusec_lockout # noqa: var-naming[no-role-prefix]
 
 - name: Run each role that has deferred a step
   ansible.builtin.include_role:

@@ -1,11 +1,11 @@
 ---
 - name: Drain the node
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: drain
   register: __gpusec_upgrade_drained
 
 - name: Wait for its jobs to end
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: wait
   when: __gpusec_upgrade_drained.go
   register: __gpusec_upgrade_idle
@@ -14,7 +14,7 @@
   when: __gpusec_upgrade_idle.go | default(false)
   block:
     - name: Choose a canary for each new kind of node
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: first_turn
       register: __gpusec_upgrade_first
 
@@ -25,11 +25,11 @@
       when: __gpusec_upgrade_first.go
 
     - name: Look for a canary that was lost
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: between_turns
 
     - name: Ask whether the others may follow
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: second_turn
       register: __gpusec_upgrade_second
 

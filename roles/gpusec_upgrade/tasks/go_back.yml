@@ -12,13 +12,13 @@
       ansible.builtin.import_tasks: reboot.yml
 
     - name: Start a GPU container, and the site's test job
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: try_out
 
     - name: Record that the node went back
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: went_back
   rescue:
     - name: Record that the node could not go back
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: stuck

@@ -7,7 +7,7 @@
     - name: Learn what is due, and prove that it can be done
       block:
         - name: Survey the node
-          gpusec.hardening.upgrade_step:
+          gpusec.hardening.gpusec_upgrade:
             step: survey
           register: __gpusec_upgrade_node
 
@@ -16,7 +16,7 @@
           when: __gpusec_upgrade_node.go
       rescue:
         - name: Stop the roll-out before the batch is drained
-          gpusec.hardening.upgrade_step:
+          gpusec.hardening.gpusec_upgrade:
             step: fail
 
     - name: Take the node out of service
@@ -24,7 +24,7 @@
       when: __gpusec_upgrade_plan.go | default(false)
   rescue:
     - name: Stop the roll-out
-      gpusec.hardening.upgrade_step:
+      gpusec.hardening.gpusec_upgrade:
         step: fail
 
 - name: Leave the remaining batches alone

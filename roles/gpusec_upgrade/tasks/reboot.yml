@@ -8,7 +8,7 @@
     __luks_measurements_may_change: "{{ __gpu_firmware_plan.change_due }}"
 
 - name: Reboot, if the node is still drained and idle
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: reboot
 
 - name: See that the volumes are back
@@ -18,6 +18,6 @@
     rolespec_validate: false
 
 - name: Verify the drivers, GPUs, fabric and services
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: verify
   register: __gpusec_upgrade_verified

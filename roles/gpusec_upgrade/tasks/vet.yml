@@ -60,6 +60,6 @@
   when: __gpusec_upgrade_roles | length > 0
 
 - name: Decide what is due
-  gpusec.hardening.upgrade_step:
+  gpusec.hardening.gpusec_upgrade:
     step: plan
   register: __gpusec_upgrade_plan

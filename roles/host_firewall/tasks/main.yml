@@ -29,7 +29,7 @@
   when: __host_firewall_gate.go | default(false)
 
 - name: Load the rules, and prove a fresh login
-  gpusec.hardening.firewall_rules:
+  gpusec.hardening.host_firewall:
   when:
     - __host_firewall_host.is_wanted
     - __host_firewall_gate.go | default(true) or ansible_check_mode

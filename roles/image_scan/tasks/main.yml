@@ -6,6 +6,6 @@
   register: __image_scan_host
 
 - name: Install the pinned Trivy, its database and its timer
-  gpusec.hardening.image_scanner:
+  gpusec.hardening.image_scan:
   when: __image_scan_host.is_wanted
   register: __image_scan_applied

@@ -10,5 +10,5 @@
     or __intrusion_detection_package in __intrusion_detection_installed.install
 
 - name: Set AIDE and Suricata up
-  gpusec.hardening.detectors:
+  gpusec.hardening.intrusion_detection:
   register: __intrusion_detection_installed

@@ -5,7 +5,7 @@
   register: __intrusion_detection_host
 
 - name: Set AIDE and Suricata up, or learn what they lack
-  gpusec.hardening.detectors:
+  gpusec.hardening.intrusion_detection:
   register: __intrusion_detection_applied
 
 - name: Install and set up each in turn, so that AIDE does not depend on Suricata's package

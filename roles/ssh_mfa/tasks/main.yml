@@ -13,5 +13,5 @@
     - not ansible_check_mode
 
 - name: Configure sshd, and prove a fresh login
-  gpusec.hardening.sshd_policy:
+  gpusec.hardening.ssh_mfa:
   register: __ssh_mfa_applied

@@ -1,0 +1,166 @@
+"""Evidence on the versions of the programs that have advisories, and on who built them."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import re
+import threading
+import zlib
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Any, TypeVar
+
+from ..._core.gpu import nvidia
+from ..._core.host import Host, Unreadable, attempt
+from ..._core.observe import Probes
+from ..._core.packages.installed import Package, database, installed_packages, upstream_version
+from ..._core.parallel import side_by_side
+from ..._core.processes import list_processes
+from ..._core.text import version_key
+
+BANNERS = {
+    "runc": r"runc version v?(\S+)",
+    "containerd": r"containerd \S+ v?(\S+)",
+    "dockerd": r"Docker version v?([^\s,]+)",
+    "nvidia-ctk": r"CLI version v?(\S+)",
+    "nvidia-container-cli": r"lib-version: v?(\S+)",
+}
+# The names that distributions give their own builds. Docker's are docker-ce and containerd.io.
+PACKAGES = {
+    "runc": ("runc",),
+    "containerd": ("containerd",),
+    "dockerd": ("docker.io", "moby-engine", "docker"),
+    "toolkit": ("nvidia-container-toolkit*", "libnvidia-container*"),
+    "nvidia": ("nvidia-*dkms*", "nvidia-kernel-*", "kmod-nvidia*"),
+    "rocm": ("libhsa-runtime64-1", "rocm-runtime"),
+}
+# NVIDIA and AMD use a distribution's package names too, so only a stable update's revision tells the builds apart.
+STABLE_UPDATE = re.compile(r"deb[0-9]+u[0-9]|bpo[0-9]|ubuntu[0-9]+\.[0-9]|\+esm")
+DISTRIBUTORS = re.compile(r"(?i)red hat|rocky|almalinux|centos|fedora|oracle")
+# Where the GPU Operator puts its copy.
+OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/nvidia-ctk"
+PACKAGED_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/")
+DELETED = " (deleted)"
+MAX_CHANGELOG_BYTES = 4 * 1024 * 1024
+Item = TypeVar("Item")
+
+
+def _once(read: Callable[[], list[Item]]) -> Callable[[], list[Item]]:
+    """Readers that run side by side share one answer."""
+    lock, cached = threading.Lock(), functools.cache(read)
+
+    def shared() -> list[Item]:
+        with lock:
+            return cached()
+
+    return shared
+
+
+def _changelog(host: Host, package: Package) -> str:
+    if database(host) == "rpm":
+        return host.output(["rpm", "--query", "--changelog", f"{package.name}-{package.version}"])
+    try:
+        with gzip.open(host.path(f"/usr/share/doc/{package.name}/changelog.Debian.gz")) as file:
+            return file.read(MAX_CHANGELOG_BYTES).decode(errors="replace")
+    except (OSError, EOFError, zlib.error):
+        # Small images leave the documents out. That excuses no CVE.
+        return ""
+
+
+class _Software:
+    """Each method lists the copies of one product."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._processes = _once(lambda: list_processes(host))
+        self._packages = _once(lambda: installed_packages(host, [name for each in PACKAGES.values() for name in each]))
+
+    def packages(self, subject: str) -> list[Package]:
+        return [each for each in self._packages() if any(fnmatchcase(each.name, name) for name in PACKAGES[subject])]
+
+    def distribution(self, subject: str, version: str) -> dict[str, Any] | None:
+        """The distribution's package of this very version, and the CVEs that its changelog names."""
+        for package in self.packages(subject):
+            is_theirs = subject in BANNERS or subject == "rocm" or STABLE_UPDATE.search(package.version)
+            if database(self.host) == "rpm":
+                is_theirs = DISTRIBUTORS.search(package.vendor)
+            if is_theirs and version_key(upstream_version(package.version))[:3] == version_key(version)[:3]:
+                cves = set(re.findall(r"CVE-[0-9]{4}-[0-9]{4,9}", _changelog(self.host, package)))
+                return {"package": f"{package.name} {package.version}", "cves": sorted(cves)}
+        return None
+
+    def version(self, name: str, path: str) -> str:
+        said = self.host.output([path, "--version"], name)
+        match = re.search(BANNERS[name], said)
+        if not match:
+            raise Unreadable(f"{path} --version does not give a version of {name}")
+        return match[1]
+
+    def program(self, name: str, path: str, subject: str = "") -> dict[str, Any]:
+        version = self.version(name, path)
+        is_packaged = path.startswith(tuple(map(self.host.path, PACKAGED_FOLDERS)))
+        distribution = attempt(self.distribution, subject or name, version) if is_packaged else None
+        return {"version": version, "distribution": distribution}
+
+    def installed(self, name: str, subject: str = "") -> list[dict[str, Any]]:
+        path = self.host.which(name)
+        return [self.program(name, path, subject)] if path else []
+
+    def daemon(self, name: str) -> list[dict[str, Any]]:
+        """What runs, which is not what is on disk between an upgrade and a restart."""
+        running = [each for each in self._processes() if each.name == name and each.is_the_hosts_own()]
+        links = {self.host.link(f"/proc/{each.pid}/exe"): f"/proc/{each.pid}/exe" for each in running}
+        copies = []
+        for target, link in links.items():
+            if not target:
+                raise Unreadable(f"the program of the running {name} is not visible")
+            path = self.host.path(target.removesuffix(DELETED))
+            if target.endswith(DELETED):
+                version, replacement = self.version(name, self.host.path(link)), attempt(self.program, name, path)
+                copies.append({"version": version, "distribution": None, "next": replacement})
+            else:
+                copies.append(self.program(name, path))
+        return copies or self.installed(name)
+
+    def toolkit(self) -> list[dict[str, Any]]:
+        copies = self.installed("nvidia-ctk", "toolkit") + self.installed("nvidia-container-cli", "toolkit")
+        if self.host.exists(OPERATOR_TOOLKIT):
+            copies.append(self.program("nvidia-ctk", self.host.path(OPERATOR_TOOLKIT)))
+        return copies
+
+    def nvidia_driver(self) -> dict[str, Any] | None:
+        version = nvidia.loaded_version(self.host)
+        return self.distribution("nvidia", version) if version else None
+
+    def rocm(self) -> list[dict[str, Any]]:
+        """Releases can stand side by side: /opt/rocm-7.0.0 in the old layout, /opt/rocm/core-10.1 in the new."""
+        roots = [f"/opt/{name}" for name in self.host.names("/opt") or () if re.fullmatch(r"rocm(-[0-9].*)?", name)]
+        roots += [f"/opt/rocm/{name}" for name in self.host.names("/opt/rocm") or () if re.match(r"core-[0-9]", name)]
+        versions = {
+            self.host.value(f"{root}/.info/version") or (self.host.names(f"{root}/lib") and root.partition("-")[2])
+            for root in roots
+        }
+        copies: list[dict[str, Any]] = [
+            {"version": each, "distribution": None} for each in sorted(filter(None, versions))
+        ]
+        if self.host.exists("/sys/module/amdgpu") and not copies:
+            for version in {upstream_version(each.version) for each in self.packages("rocm")}:
+                copies.append({"version": version, "distribution": self.distribution("rocm", version)})
+        return copies
+
+
+def software(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    found = _Software(host)
+    readers: dict[str, Callable[[], Any]] = {
+        "runc": lambda: found.installed("runc"),
+        "containerd": lambda: found.daemon("containerd"),
+        "docker": lambda: found.daemon("dockerd"),
+        "nvidia_toolkit": found.toolkit,
+        "nvidia_driver_distribution": found.nvidia_driver,
+        "rocm": found.rocm,
+    }
+    return side_by_side(readers, host.timeout + 2)
+
+
+PROBES: Probes = {"software": software}

@@ -1,0 +1,57 @@
+"""Evidence on the audit system."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core import auditd as state
+from ..._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable, attempt
+from ..._core.observe import Probes
+from . import rules
+
+
+def _is_remote(host: Host, folder: str) -> bool:
+    """Other machines write there unseen, and at boot it is mounted over a rule that was loaded before."""
+    path = host.real_path(folder) + "/"
+    mounts = [line.split() for line in (host.read("/proc/self/mounts") or "").splitlines()]
+    above = [mount for mount in reversed(mounts) if path.startswith(mount[1].rstrip("/") + "/")]
+    return bool(above) and max(above, key=lambda mount: len(mount[1]))[2].startswith(NETWORK_FILE_SYSTEMS)
+
+
+def _rules(host: Host, model_folders: list[str]) -> dict[str, Any]:
+    wanted, loaded = rules.wanted_rules(host, model_folders), state.loaded_rules(host)
+    # A site's own rules stay out of the evidence.
+    return {
+        "wanted": len(wanted),
+        "not_loaded": rules.missing_from(loaded, wanted),
+        "not_configured": rules.missing_from(state.configured_lines(host), wanted),
+        "silencing": rules.silencing(loaded, wanted),
+        "remote_model_dirs": [folder for folder in model_folders if _is_remote(host, folder)],
+        "absent_model_dirs": [folder for folder in model_folders if not host.exists(folder)],
+    }
+
+
+def _config(host: Host) -> dict[str, Any]:
+    text = host.read(state.CONFIG)
+    if text is None:
+        raise Unreadable(f"{state.CONFIG} is missing")
+    return {**state.parse_config(text), "loaded": state.config_is_loaded(host)}
+
+
+def auditd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+    if host.is_container():
+        raise Unreadable("this host is a container: the audit system belongs to the machine that runs it")
+    if not host.which("auditctl") and not state.daemon(host):
+        return {"installed": False}
+    return {
+        "installed": True,
+        "status": attempt(state.kernel_status, host),
+        "rules": attempt(_rules, host, policy["model_dirs"]),
+        "controls": attempt(
+            lambda: [" ".join(line.split()) for line in state.configured_lines(host) if line[1:2] in "ef"]
+        ),
+        "config": attempt(_config, host),
+    }
+
+
+PROBES: Probes = {"auditd": auditd}

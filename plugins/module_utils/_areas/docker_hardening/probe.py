@@ -1,0 +1,98 @@
+"""Evidence on the Docker daemon, the NVIDIA Container Toolkit and running containers."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from ..._core.docker import toolkit
+from ..._core.docker.containers import list_containers
+from ..._core.docker.daemon import Daemon
+from ..._core.docker.flags import open_tcp_hosts
+from ..._core.gpu.nodes import group_name
+from ..._core.host import Host, attempt
+from ..._core.observe import Probes
+from ..._core.parallel import side_by_side
+from ..._core.processes import user_name
+from . import obstacles, remote
+
+# daemon.json can hold proxy passwords and log tokens, so only these keys reach the evidence.
+KEPT_OPTIONS = (
+    *("authorization-plugins", "cgroup-parent", "debug", "experimental", "icc", "insecure-registries", "iptables"),
+    *("live-restore", "log-driver", "log-level", "no-new-privileges", "seccomp-profile", "storage-driver"),
+    *("userland-proxy", "userns-remap"),
+)
+
+
+def _kept(options: dict[str, Any] | None) -> dict[str, Any] | None:
+    if options is None:
+        return None
+    features = options.get("features") or {}
+    return {
+        **{key: options[key] for key in KEPT_OPTIONS if options.get(key) is not None},
+        "cdi": features.get("cdi") is True if isinstance(features, dict) else bool({"cdi", "cdi=true"} & set(features)),
+        "open-tcp": open_tcp_hosts(options),
+    }
+
+
+def _files(daemon: Daemon) -> list[dict[str, Any]]:
+    paths = [daemon.config_path, daemon.config_path.rpartition("/")[0], daemon.api.socket_path]
+    infos = {path: daemon.host.stat(path) for path in paths + ([daemon.command.source] if daemon.command else [])}
+    return [
+        {
+            "path": path,
+            "mode": info.st_mode & 0o777,
+            "owner": user_name(info.st_uid),
+            "group": group_name(info.st_gid),
+            "socket": path == daemon.api.socket_path,
+        }
+        for path, info in infos.items()
+        if info
+    ]
+
+
+def _obstacles(daemon: Daemon) -> dict[str, Any]:
+    """They only explain a finding, so thousands of containers must not cost the probe its time."""
+    finders = {key: functools.partial(obstacles.obstacle, daemon, key) for key in obstacles.FINDERS}
+    return side_by_side(dict(finders), daemon.host.timeout / 3)
+
+
+def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    daemon = Daemon(host)
+    if not daemon.is_present():
+        return {"installed": False}
+    return {
+        "installed": True,
+        "running": bool(daemon.process),
+        "in_force": attempt(lambda: daemon.in_force),
+        "loaded": attempt(lambda: _kept(daemon.loaded())),
+        "configured": attempt(lambda: _kept(daemon.configured())),
+        "files": attempt(_files, daemon),
+        "obstacles": _obstacles(daemon),
+        "remote": attempt(remote.loaded_clients, daemon),
+    }
+
+
+def nvidia_toolkit(host: Host, _policy: dict[str, Any]) -> dict[str, bool] | None:
+    settings = toolkit.read(host)
+    if settings is None:
+        return None
+    return {**settings, toolkit.CONTAINERS_LDCONFIG: toolkit.runs_containers_ldconfig(host.read(toolkit.CONFIG) or "")}
+
+
+def containers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    daemon = Daemon(host)
+    seen = {process.container(): process for process in daemon.processes}
+    running = list_containers(daemon.api) if daemon.process else []
+    known = {container["id"] for container in running}
+    return {
+        "docker": running,
+        "socket": daemon.api.socket_path if daemon.process else None,
+        # Containers that Docker does not know: another runtime's, or ones that outlived their daemon.
+        "foreign": sorted(
+            each[:12] for each, process in seen.items() if each and each not in known and process.container()
+        ),
+    }
+
+
+PROBES: Probes = {"docker": docker, "nvidia_toolkit": nvidia_toolkit, "containers": containers}

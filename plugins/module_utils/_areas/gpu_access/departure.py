@@ -1,0 +1,132 @@
+"""The part of offboarding that cannot be undone: ending logins, and stopping what would start by itself."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import os
+import re
+import shutil
+import signal
+import time
+from typing import Any
+
+from ..._core.access.accounts import Account, look_up
+from ..._core.deferred import STATE_FOLDER
+from ..._core.enforcement import Enforcement
+from ..._core.files import make_folder
+from ..._core.host import Host
+from ..._core.processes import Process, list_processes, user_name
+from ..._core.sockets import tcp_sockets
+from ..._core.text import is_within, some
+
+SSH_PROGRAMS = ("sshd", "sshd-session")
+SESSION_MANAGERS = ("systemd", "(sd-pam)")
+CRONTABS = ("/var/spool/cron/crontabs", "/var/spool/cron")
+AT_JOBS = ("/var/spool/cron/atjobs", "/var/spool/at")
+
+
+def _peers(host: Host) -> dict[str, str]:
+    """The far end of each TCP socket, by the name that /proc gives the socket."""
+    return {f"socket:[{each.inode}]": each.peer for each in tcp_sockets(host)}
+
+
+def _is_from(process: Process, peers: dict[str, str], networks: list[str]) -> bool:
+    addresses = [peers[name] for name in process.open_files() if name in peers]
+    return bool(addresses) and all(is_within(address, networks) for address in addresses)
+
+
+def ssh_logins(host: Host, processes: list[Process]) -> dict[str, set[str]]:
+    """By account, where its SSH logins come from."""
+    found: dict[str, set[str]] = {}
+    by_pid = {each.pid: each for each in processes}
+    peers = {f"socket:[{each.inode}]": each.peer for each in tcp_sockets(host) if each.peer_port}
+    for process in (each for each in processes if each.name in SSH_PROGRAMS and not each.container()):
+        # Until it has logged in, the title has the name that the client claims, and [priv] or [net].
+        title = re.match(
+            r"sshd\S*: (\S+?)(@(pts/\d+|notty|internal-sftp)\S*)?[\0 ]*$",
+            host.read(f"/proc/{process.pid}/cmdline") or "",
+        )
+        if title and title[1] == user_name(process.uid()):
+            # A user's process also holds their tunnels, and root's above it the login alone.
+            holder = by_pid.get(process.parent, process) if process.uid() else process
+            addresses = {ipaddress.ip_address(peers[name]) for name in holder.open_files() if name in peers}
+            found.setdefault(title[1], set()).update(
+                str(getattr(each, "ipv4_mapped", None) or each) for each in addresses
+            )
+    return found
+
+
+def owners_of_schedules(host: Host) -> set[int]:
+    accounts = (look_up(name) for folder in CRONTABS for name in host.names(folder) or ())
+    jobs = (host.stat(f"{folder}/{name}") for folder in AT_JOBS for name in host.names(folder) or () if name[0] != ".")
+    return {each.uid for each in accounts if each} | {each.st_uid for each in jobs if each}
+
+
+def _logins(host: Host, account: Account, spared_networks: list[str]) -> list[Process]:
+    """The processes that carry an account's SSH connections, and its shells at a console."""
+    processes = {process.pid: process for process in list_processes(host)}
+    peers = _peers(host) if spared_networks else {}
+    logins = []
+    for process in processes.values():
+        parent = processes.get(process.parent)
+        if (
+            not parent
+            or parent.name not in (*SSH_PROGRAMS, "login")
+            or parent.uid() != 0
+            or process.uid() != account.uid
+        ):
+            continue
+        if parent.name == "login":
+            logins.append(process)
+        elif process.name in SSH_PROGRAMS and not _is_from(parent, peers, spared_networks):
+            logins += [parent, process]
+    return [process for process in logins if not process.container()]
+
+
+def end_logins(run: Enforcement, account: Account, spared_networks: list[str]) -> None:
+    # Root's connections include this one.
+    logins = _logins(run.host, account, spared_networks) if account.uid else []
+    if logins and run.change(f"end the logins of {account.name}"):
+        for process in logins:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.pid, signal.SIGKILL)
+
+
+def _set_schedules_aside(run: Enforcement, account: Account, has_jobs: bool) -> None:
+    host = run.host
+    # Without lingering, logind stops the user's services and rootless containers.
+    files = [f"{folder}/{account.name}" for folder in (*CRONTABS, *["/var/lib/systemd/linger"] * (not has_jobs))]
+    for folder in AT_JOBS:
+        jobs = {
+            f"{folder}/{name}": host.stat(f"{folder}/{name}")
+            for name in host.names(folder) or ()
+            if not name.startswith(".")
+        }
+        files += [path for path, info in jobs.items() if info and info.st_uid == account.uid]
+    kept = f"{STATE_FOLDER}/offboarded/{account.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for path in files:
+        if os.path.isfile(host.path(path)) and run.change(f"move {path} to {kept}"):
+            make_folder(host.path(kept), 0o700)
+            shutil.move(host.path(path), host.path(f"{kept}/{path.strip('/').replace('/', '-')}"))
+
+
+def apply(run: Enforcement, params: dict[str, Any]) -> None:
+    for account in filter(None, map(look_up, params["accounts"])):
+        end_logins(run, account, params["spared_networks"])
+        if params["is_leaving"]:
+            # Long enough for a hang-up to end the shells.
+            time.sleep(1)
+            own = [
+                each
+                for each in list_processes(run.host)
+                if each.uid() == account.uid and each.name not in SESSION_MANAGERS
+            ]
+            _set_schedules_aside(run, account, has_jobs=bool(own))
+            if own:
+                left = some([f"{each.name} ({each.pid})" for each in own], 8)
+                run.note(
+                    "warning",
+                    f"offboard {account.name}",
+                    f"their jobs are not killed: {left}. Run this again when those have ended",
+                )

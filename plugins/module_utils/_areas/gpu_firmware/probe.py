@@ -1,0 +1,26 @@
+"""Evidence on firmware updates, and on the driver's files. The versions themselves come with the GPUs' facts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core.host import Host, Unreadable
+from ..._core.observe import Probes
+from ..._core.state import firmware
+from . import files
+
+
+def firmware_updates(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+    return {"updates": firmware.read(host), "boot": host.boot_id()}
+
+
+def firmware_files(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
+    if not arguments["deep"]:
+        raise Unreadable("this was not a deep audit: gpu_firmware_deep_audit is off")
+    return files.verify(host)
+
+
+PROBES: Probes = {
+    "firmware_updates": firmware_updates,
+    "firmware_files": firmware_files,
+}

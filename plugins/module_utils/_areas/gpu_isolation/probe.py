@@ -1,0 +1,98 @@
+"""Evidence on GPUs, their drivers, their device nodes and their users."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core.gpu import facts, nodes, nvidia
+from ..._core.host import Host, Unreadable, attempt
+from ..._core.modprobe import configured_options
+from ..._core.observe import Probes
+from ..._core.processes import list_processes, user_name
+from ..._core.text import pairs
+
+MODULE_FILES = {"nvidia": nvidia.MODULE_NAMES, "amdgpu": ("amdgpu",)}
+GPU_MODULE_PREFIXES = ("nvidia", "amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "amddrm")
+MIG_CONFIG = "/proc/driver/nvidia/capabilities/mig/config"
+
+
+def gpus(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    return facts.collect(host)._asdict()
+
+
+def device_nodes(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "nodes": nodes.list_nodes(host),
+        "remapped_root_gid": nodes.remapped_root_gid(host, policy["remap_account"]),
+    }
+
+
+def _installed(host: Host, module: str) -> dict[str, str | None]:
+    for name in MODULE_FILES[module]:
+        done = host.run(["modinfo", name])
+        if done.status == 0:
+            fields = pairs(done.stdout)
+            return {"version": fields.get("version"), "srcversion": fields.get("srcversion")}
+    raise Unreadable(f"modinfo finds no {module} module for the running kernel")
+
+
+def _loaded(host: Host, module: str) -> dict[str, str | None] | None:
+    version = nvidia.loaded_version(host) if module == "nvidia" else host.value(f"/sys/module/{module}/version")
+    if not version and module not in host.required_names("/sys/module"):
+        return None
+    return {"version": version, "srcversion": host.value(f"/sys/module/{module}/srcversion")}
+
+
+def _signatures(host: Host) -> dict[str, Any]:
+    modules = [name for name in host.required_names("/sys/module") if name.startswith(GPU_MODULE_PREFIXES)]
+    return {
+        # A kernel built without module signing has no such parameter, and marks no module as unsigned.
+        "verified": host.exists("/sys/module/module/parameters/sig_enforce"),
+        "taints": {name: host.value(f"/sys/module/{name}/taint") or "" for name in modules},
+    }
+
+
+def _mig_config_mode(host: Host) -> int | None:
+    minor = pairs(host.read(MIG_CONFIG) or "").get("DeviceFileMinor")
+    info = host.stat(f"/dev/nvidia-caps/nvidia-cap{minor}") if minor else None
+    return info.st_mode & 0o777 if info else None
+
+
+def drivers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "signatures": attempt(_signatures, host),
+        "nvidia_parameters": attempt(nvidia.parameters, host),
+        "mig_config_mode": attempt(_mig_config_mode, host),
+    }
+    for module, names in MODULE_FILES.items():
+        loaded = attempt(_loaded, host, module)
+        found[module] = {
+            "loaded": loaded,
+            "installed": attempt(_installed, host, module) if loaded else None,
+            "options": attempt(configured_options, host, names),
+        }
+    return found
+
+
+def gpu_users(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    """Who holds a GPU, and the MPS daemons. Command lines can hold secrets, so none is kept."""
+    if host.is_container():
+        raise Unreadable("this host is a container, and cannot see the GPUs' other users")
+    holders, mps = [], []
+    for process in list_processes(host):
+        if process.name.startswith("nvidia-cuda-mps"):
+            is_multiuser = any("multiuser" in argument for argument in process.arguments())
+            mps.append({"user": user_name(process.uid()), "multiuser": is_multiuser})
+        elif devices := process.gpu_devices():
+            holders.append(
+                {
+                    "name": process.name,
+                    "container": process.container(),
+                    "user": user_name(process.uid()),
+                    "devices": devices,
+                }
+            )
+    return {"holders": holders, "mps": mps}
+
+
+PROBES: Probes = {"device_nodes": device_nodes, "gpus": gpus, "drivers": drivers, "gpu_users": gpu_users}

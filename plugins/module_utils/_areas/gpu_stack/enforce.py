@@ -1,0 +1,344 @@
+"""Bringing a vendor's stack to the pinned versions: prove the whole change, make it, lock the result."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..._core import hold, records, systemd
+from ..._core.enforcement import Enforcement, Refused
+from ..._core.gpu import cdi
+from ..._core.host import Unreadable
+from ..._core.integrity import ledger
+from ..._core.packages.apt import Apt
+from ..._core.packages.dnf import Dnf
+from ..._core.packages.installed import installed_packages, upstream_version
+from ..._core.packages.locks import locked_names
+from ..._core.packages.manager import Transaction
+from ..._core.packages.offers import Offer, Order
+from ..._core.text import some, version_key
+from . import headers, nvidia, signing
+from .order import check_outcome, newest, order_for
+from .state import (
+    FABRIC_UNIT,
+    ROLES,
+    driven_gpus,
+    is_fabric_manager_masked,
+    pinned_parts,
+    read_state,
+    settings_of,
+    unfinished_path,
+)
+
+CACHE = "/var/cache/gpusec"
+LOCK = "/run/gpusec-stacks.lock"
+# From this driver on, the loaded module's version can be longer than its package's.
+FIRST_LONG_AMD_VERSION = (31,)
+
+
+class Stack:
+    def __init__(self, run: Enforcement, vendor: str, settings: Mapping[str, Any], reboot_follows: bool) -> None:
+        self.run = run
+        self.vendor = vendor
+        self.settings = settings
+        self.reboot_follows = reboot_follows
+        # The names of all that the change installs or removes.
+        self.moving: list[str] = []
+        self.look()
+        self.manager = (Apt if self.state["database"] == "dpkg" else Dnf)(run, f"{CACHE}/{ROLES[vendor]}")
+        self.signing_key = signing.signing_key(run.host, self.state["platform"])
+
+    def look(self) -> None:
+        self.state = read_state(self.run.host, self.vendor, self.settings["extra_packages"])
+        self.parts = pinned_parts(self.vendor, self.settings, self.state)
+        self.driver = next((part for part in self.parts if part.has_module), None)
+        self.due = [part for part in self.parts if self.state["is_unfinished"] or not part.is_met()]
+
+    def unbuilt(self) -> list[str]:
+        """The kernels that lack the pinned module. Before a reboot, the running one has no more use for it."""
+        return [
+            kernel["release"]
+            for kernel in self.state["kernels"][-1 if self.reboot_follows else 0 :]
+            if self.driver and not self.driver.is_module((kernel["module"] or {}).get("version"))
+        ]
+
+    @property
+    def builds(self) -> bool:
+        return self.driver in self.due or bool(self.unbuilt())
+
+    @property
+    def awaits_load(self) -> bool:
+        return bool(self.driver and not self.driver.is_module(self.state["loaded"]))
+
+    @property
+    def step(self) -> str:
+        if self.due:
+            return f"install {' and '.join(map(str, self.due))}"
+        return f"build {self.driver} for the kernel {some(self.unbuilt())}"
+
+    def checks(self) -> list[str]:
+        pin = [f"{self.vendor}.driver_pin", "gpu.driver_set"] if self.due else []
+        return pin + ["gpu.next_kernel"] * self.builds
+
+    def installed_variables(self) -> dict[str, str]:
+        """The variables that would bring the host back to where it is, or was before an unfinished change."""
+        if_damaged = 'Replace its content with {"schema_version": 1, "installed_variables": {}}'
+        if record := records.read(self.run.host, unfinished_path(self.vendor), ["installed_variables"], if_damaged):
+            return dict(record["installed_variables"])
+        found = {part.variable: part.installed_version() for part in self.parts}
+        if isinstance(self.driver, nvidia.Driver):
+            found["nvidia_stack_modules"] = self.driver.installed_flavour
+        return {name: value for name, value in found.items() if value}
+
+    def driver_version(self, order: Order | None) -> str:
+        """What the module will report once it is loaded."""
+        if not self.driver or self.vendor == "nvidia":
+            return self.driver.version if self.driver else ""
+        if not self.builds:
+            return str(self.state["kernels"][-1]["module"]["version"]) if self.state["kernels"] else ""
+        coming = [offer.version for offer in (order.install if order else ()) if offer.name == "amdgpu-dkms"]
+        is_known = coming and version_key(self.driver.version) < FIRST_LONG_AMD_VERSION
+        return ".".join(upstream_version(coming[0]).split(".")[:3]) if is_known else ""
+
+    def check_host(self) -> None:
+        if not self.builds:
+            return
+        if isinstance(self.driver, nvidia.Driver):
+            self.driver.check_hardware()
+        if not self.state["kernels"]:
+            raise Refused(
+                "/boot shows no kernel, so no module can be built. Put the driver into the host's boot image."
+            )
+        signing.check_enrolment(self.run.host, self.signing_key)
+
+    def would_strand_the_loaded_module(self) -> bool:
+        """NVIDIA's libraries refuse a module of another version, and either driver reads firmware after it has loaded."""
+        driver, loaded = self.driver, self.state["loaded"]
+        if not driver or not loaded:
+            return False
+        if self.vendor == "amd":
+            return driver.installed_version() != driver.version
+        # Once most of the set is of another version than the module, jobs fail already.
+        return bool(loaded != driver.version and driver.installed_version() in (loaded, ""))
+
+    def _released(self) -> list[str]:
+        return sorted({each.name for part in self.due for each in part.installed if part.owns(each)})
+
+    def _held_by_others(self) -> list[str]:
+        everything = installed_packages(self.run.host)
+        return sorted(set(locked_names(self.run.host, self.state["database"], everything)) - set(self._released()))
+
+    def prepare(self) -> Order:
+        """Verify, resolve and download, with no change to the installed packages or their manager's configuration."""
+        manager, from_vendor = self.manager, [part for part in self.due if part.is_from_vendor]
+        repositories = [repository for part in from_vendor for repository in part.repositories()]
+        manager.open(repositories, [home for part in from_vendor for home in part.homes], self._released())
+        others = [name for part in self.due for name in part.prerequisites()]
+        patterns = [name for part in self.due for name in (*part.patterns, *(each.stems[0] for each in part.members))]
+        offers = manager.offers(sorted({*patterns, *others, *headers.PATTERNS}))
+        orders = [order_for(part, offers, manager.ignored) for part in self.due]
+        install = [offer for each in orders for offer in each.install]
+        for name in (name for name in others if not installed_packages(self.run.host, [name])):
+            if not (offer := newest((offer for offer in offers if offer.name == name), self.state)):
+                raise Refused(f"{name} is needed, and none of the host's repositories has it.")
+            install.append(offer)
+        if self.builds:
+            install += headers.build_needs(self.run, self.vendor, self.state, offers, self.reboot_follows)
+        order = Order(
+            install,
+            [package for each in orders for package in each.remove],
+            [offer for each in orders for offer in each.preferred],
+            [offer for each in orders for offer in each.barred],
+            self.parts[0].installed,
+            self.state["is_unfinished"] or any(each.state != "installed" for each in self.parts[0].installed),
+        )
+        if order.install or order.remove:
+            transaction = manager.resolve(order)
+            check_outcome(self.due, order, transaction, self._held_by_others())
+            manager.download(order, transaction)
+            self._warn_of_losses(order, transaction)
+            self.moving = [each[0] for each in (*order.install, *transaction.installs, *transaction.removes)]
+        return order
+
+    def _warn_of_losses(self, order: Order, transaction: Transaction) -> None:
+        gone = [Offer(*each) for each in transaction.removes]
+        for part in self.due:
+            coming = {part.stem(offer.name) for offer in (*order.install, *transaction.installs)}
+            lost = sorted({each.name for each in gone if part.may_remove(each) and part.stem(each.name) not in coming})
+            if lost:
+                self.run.note(
+                    "warning", f"install {part}", f"these go, and have no successor by name: {some(lost, 10)}"
+                )
+
+    def install(self, order: Order) -> None:
+        run, before, released = self.run, self.state, self._released()
+        record = {"schema_version": 1, "installed_variables": self.installed_variables()}
+        if builds := self.builds:
+            signing.create_if_absent(run, self.signing_key)
+        if self.due:
+            run.write(unfinished_path(self.vendor), json.dumps(record, indent=1) + "\n", 0o644, show=False)
+        try:
+            if order.install or order.remove:
+                self.manager.install(order)
+        except Refused as refusal:
+            self.look()
+            if not before["is_unfinished"] and before["packages"] == self.state["packages"]:
+                run.remove(unfinished_path(self.vendor))
+            with contextlib.suppress(Refused):
+                self.lock(released)
+            raise Refused(self._with_compiler_errors(str(refusal))) from None
+        self.look()
+        self.lock(released)
+        for part in self.parts:
+            if not part.is_met():
+                faults = [*part.strays(), *(f"no {member.stems[0]}" for member in part.missing())]
+                raise Refused(f"after the change, {part} is still not whole: {some(faults)}.")
+        if builds:
+            self._build()
+        run.remove(unfinished_path(self.vendor))
+        self.manager.clear()
+        self.look()
+
+    def _with_compiler_errors(self, message: str) -> str:
+        """DKMS names its log, which going back to the old version deletes."""
+        for path in re.findall(r"Consult (/var/lib/dkms/\S+/make\.log)", message)[:1]:
+            with contextlib.suppress(Unreadable):
+                errors = re.findall(r"(?m)^.*(?:\berror:|ERROR:|\*\*\*).*", self.run.host.read(path) or "")
+                return " ".join([message, *["The log says:"] * bool(errors), *(line[-300:] for line in errors[:3])])
+        return message
+
+    def _build(self) -> None:
+        """Some packages build only for the running kernel, and rpm takes a failed build for success."""
+        said = {release: self.manager.call("dkms", "autoinstall", "-k", release) for release in self.unbuilt()}
+        if said:
+            self.look()
+        if unbuilt := self.unbuilt():
+            release = unbuilt[0]
+            raise Refused(
+                f"{self.driver} is installed, but has no module for the kernel {release}. Do not reboot before it has: "
+                f"see make.log under /var/lib/dkms. {self._with_compiler_errors(self.manager.cause(said[release]))}"
+            )
+        module = self.state["kernels"][-1]["module"]
+        if module and not module["is_signed"]:
+            reason = "DKMS left the module unsigned: see mok_signing_key and sign_file in /etc/dkms/framework.conf"
+            if signing.is_secure_boot(self.run.host) or signing.is_enforced(self.run.host):
+                raise Refused(f"{reason}. The kernel will refuse it, so do not reboot before it is signed.")
+            self.run.note("warning", f"sign {self.driver}", reason)
+
+    def lock(self, released: list[str]) -> None:
+        packages = [each for part in self.parts for each in part.installed if part.owns(each)]
+        if packages:
+            self.manager.lock(packages, released)
+
+    def may_lock(self) -> bool:
+        """A lock disturbs no job, but installing the tool for it runs the package manager, which can."""
+        has_packages = any(part.owns(each) for part in self.parts for each in part.installed)
+        tool = self.manager.missing_lock_tool() if has_packages else ""
+        return not tool or self.run.may_disrupt(f"install {tool}, and lock the set", [f"{self.vendor}.driver_locked"])
+
+    def enable_fabric(self) -> None:
+        """Without Fabric Manager, CUDA does not start on a host with NVSwitches."""
+        driver, host = self.driver, self.run.host
+        if not isinstance(driver, nvidia.Driver) or not driver.wants_fabric or driver in self.due:
+            return
+        if is_fabric_manager_masked(host):
+            self.run.note("left_out", f"enable {FABRIC_UNIT}", "the site has masked it")
+            return
+        if self.state["fabric"] == "nvlink5":
+            self.run.write("/etc/modules-load.d/gpusec-nvlsm.conf", "# Written by gpusec.hardening.\nib_umad\n", 0o644)
+        link = systemd.boot_link(FABRIC_UNIT)
+        unit = next((path for each in systemd.UNIT_FOLDERS if host.exists(path := f"{each}/{FABRIC_UNIT}")), None)
+        if unit and not host.exists(link):
+            self.run.link(link, unit)
+
+    def start_fabric(self) -> None:
+        host, is_wanted = self.run.host, isinstance(self.driver, nvidia.Driver) and self.driver.wants_fabric
+        if is_wanted and systemd.is_running(host) and not is_fabric_manager_masked(host):
+            done = host.run(["systemctl", "start", FABRIC_UNIT], timeout=600)
+            if done.status:
+                self.run.note("warning", f"start {FABRIC_UNIT}", done.complaint)
+
+
+@contextlib.contextmanager
+def _alone(run: Enforcement) -> Iterator[None]:
+    """A run that lost its controller goes on, and the next must wait for it."""
+    if run.check_mode:
+        yield
+        return
+    with os.fdopen(os.open(run.host.path(LOCK), os.O_CREAT | os.O_WRONLY, 0o600), "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _change(stack: Stack) -> None:
+    run = stack.run
+    if not stack.reboot_follows and stack.would_strand_the_loaded_module():
+        reason = f"the module {stack.state['loaded']} is loaded, and jobs would fail until a reboot"
+        run.defer(f"leave it to the playbook upgrade to {stack.step}", reason, stack.checks())
+        return
+    stack.check_host()
+    if not run.may_disrupt(stack.step, stack.checks()):
+        return
+    if run.check_mode:
+        run.change(stack.step)
+        return
+    # Finishing an interrupted install can take as long as a new one.
+    with hold.held(run, stack.step):
+        if not run.may_disrupt(stack.step, stack.checks()):
+            return
+        if any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg"):
+            run.change("install gpg")
+            stack.manager.add_tool("gpg" if stack.state["database"] == "dpkg" else "gnupg2")
+        stack.manager.repair()
+    stack.look()
+    order = stack.prepare()
+    # The download can take long enough for a job to start.
+    with hold.held(run, stack.step):
+        if not (run.may_disrupt(stack.step, stack.checks()) and run.change(stack.step)):
+            return
+        with ledger.installing(run.host, stack.moving, builds=stack.builds):
+            stack.install(order)
+    if stack.awaits_load and stack.vendor == "nvidia":
+        cdi.regenerate_at_next_boot(run)
+    if stack.awaits_load and not stack.reboot_follows:
+        run.note("deferred", f"load {stack.driver}", "that needs a reboot")
+    elif not stack.reboot_follows:
+        stack.start_fabric()
+
+
+def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
+    vendor, is_vetting = params["vendor"], params["vet"]
+    role = ROLES[vendor]
+    settings = settings_of(params["policy"], vendor)
+    plan: dict[str, Any] = {"manages": False, "change_due": False, "installed_version": "", "driver_version": ""}
+    plan.update(wanted_version=settings["version"], installed_variables={})
+    # apt's unprivileged downloader has to read the keys.
+    os.umask(0o022)
+    with _alone(run):
+        is_wanted = (settings["version"] or settings.get("toolkit_version")) and vendor in driven_gpus(run.host)
+        stack = Stack(run, vendor, settings, is_vetting or params["reboot_follows"]) if is_wanted else None
+        if stack and stack.state["owner"]:
+            run.note("left_out", role, f"{stack.state['owner']} owns the driver")
+        elif stack:
+            is_due, order, variables = bool(stack.due or stack.builds), None, stack.installed_variables()
+            if is_due and is_vetting:
+                stack.check_host()
+                order = None if run.check_mode else stack.prepare()
+            elif is_due:
+                _change(stack)
+            if not is_vetting:
+                if stack.may_lock():
+                    stack.lock([])
+                stack.enable_fabric()
+                if vendor == "nvidia" and stack.state["loaded"] and not (stack.due or stack.awaits_load):
+                    cdi.refresh(run)
+            plan.update(manages=True, change_due=is_due, driver_version=stack.driver_version(order))
+            plan.update(installed_version=variables.get(f"{role}_version", ""), installed_variables=variables)
+        if not is_vetting:
+            run.record_deferred(role)
+    return plan

@@ -1,0 +1,122 @@
+"""What a host has of a vendor's stack. The roles and the audit both decide from this."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..._core.deferred import STATE_FOLDER
+from ..._core.gpu import pci
+from ..._core.gpu.nvidia import MODULE_NAMES, loaded_version
+from ..._core.host import Host
+from ..._core.packages import locks
+from ..._core.packages.installed import Package, database, installed_packages
+from ..._core.text import pairs
+from . import kernels, nvidia, rocm
+from .part import Part, State, extra_members
+
+ROLES = {"nvidia": "nvidia_stack", "amd": "rocm_stack"}
+PARTS: dict[str, tuple[Any, Any]] = {"nvidia": (nvidia.Driver, nvidia.Toolkit), "amd": (rocm.Driver, rocm.Rocm)}
+MODULE_FILES = {"nvidia": MODULE_NAMES, "amd": ("amdgpu",)}
+NVSWITCH_CLASS, MELLANOX = "0x0680", "0x15b3"
+FABRIC_UNIT = "nvidia-fabricmanager.service"
+OPERATOR = "the GPU Operator"
+
+
+def settings_of(policy: Mapping[str, Any], vendor: str) -> dict[str, Any]:
+    """A role's variables, less their prefix."""
+    prefix = f"{ROLES[vendor]}_"
+    return {name.removeprefix(prefix): value for name, value in policy.items() if name.startswith(prefix)}
+
+
+def all_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list[Part]:
+    """The driver, then the rest."""
+    return [kind(settings, state) for kind in PARTS[vendor]]
+
+
+def pinned_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list[Part]:
+    return [part for part in all_parts(vendor, settings, state) if part.version not in ("", rocm.IN_KERNEL)]
+
+
+def unfinished_path(vendor: str) -> str:
+    """It exists from just before the package manager starts on a change until that change is whole."""
+    return f"{STATE_FOLDER}/stacks/{vendor}-unfinished.json"
+
+
+def _platform(host: Host) -> dict[str, str]:
+    release = {name: value.strip("\"'") for name, value in pairs(host.read("/etc/os-release") or "", "=").items()}
+    ids, version = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split(), release.get("VERSION_ID", "")
+    family = next((name for name in ("ubuntu", "debian", "rhel") if name in ids), release.get("ID", ""))
+    number = version.replace(".", "") if family == "ubuntu" else version.partition(".")[0]
+    return {"platform": family + number, "os_version": version, "machine": os.uname().machine}
+
+
+def _fabric(host: Host, device_ids: Sequence[int]) -> str:
+    for folder in (f"{pci.DEVICES}/{name}" for name in host.required_names(pci.DEVICES)):
+        vendor = host.value(f"{folder}/vendor") or ""
+        if pci.VENDORS.get(vendor) == "nvidia" and (host.value(f"{folder}/class") or "").startswith(NVSWITCH_CLASS):
+            return "nvswitch"
+        # From Blackwell the switches are not on the bus: a ConnectX bridge leads to them. Its VPD is slow to read.
+        is_candidate = vendor == MELLANOX and max(device_ids, default=0) >= nvidia.FIRST_BLACKWELL
+        if is_candidate and b"SW_MNG" in (host.read_bytes(f"{folder}/vpd") or b""):
+            return "nvlink5"
+    return ""
+
+
+def is_fabric_manager_masked(host: Host) -> bool:
+    """As on a host whose NVSwitches a service machine or a pod manages."""
+    return any(host.link(f"{folder}/systemd/system/{FABRIC_UNIT}") == os.devnull for folder in ("/etc", "/run"))
+
+
+def _nvidia_owner(host: Host, packages: Sequence[Package]) -> str:
+    is_in_a_pod = "IS_HOST_DRIVER=false" in (host.read("/run/nvidia/validations/driver-ready") or "")
+    if is_in_a_pod or host.names("/run/nvidia/driver") or host.exists("/run/nvidia/nvidia-driver.pid"):
+        return OPERATOR
+    if any(each.name.startswith(("nvidia-linux-grid", "nvidia-vgpu")) for each in packages):
+        return "NVIDIA's vGPU software"
+    return "NVIDIA's .run installer" if host.exists("/usr/bin/nvidia-uninstall") else ""
+
+
+def _amd_owner(host: Host, packages: Sequence[Package]) -> str:
+    if host.exists(unfinished_path("amd")) or any(each.name == "amdgpu-dkms" for each in packages):
+        return ""
+    sources = [name for name in host.names("/usr/src") or () if name.startswith("amdgpu-")]
+    if any(host.exists(f"/usr/src/{name}/dkms.conf") for name in sources):
+        return "AMD's .run installer"
+    # The kernel's own module has no version, and the Operator loads one that is nowhere on the host's disk.
+    return OPERATOR if host.value("/sys/module/amdgpu/version") and host.exists("/var/lib/kubelet") else ""
+
+
+def driven_gpus(host: Host) -> dict[str, list[dict[str, Any]]]:
+    """For each vendor that has any, the GPUs that are not passed through to a virtual machine."""
+    found = {
+        vendor: [gpu for gpu in gpus if "vfio" not in (gpu["driver"] or "")]
+        for vendor, gpus in pci.list_gpus(host).items()
+    }
+    return {vendor: gpus for vendor, gpus in found.items() if gpus}
+
+
+def read_state(host: Host, vendor: str, extra_packages: Sequence[str]) -> dict[str, Any]:
+    patterns = [pattern for kind in PARTS[vendor] for pattern in kind.patterns]
+    patterns += [locks.VERSIONLOCK_PACKAGE, *(member.stems[0] for member in extra_members(extra_packages))]
+    packages, kind, bootable = installed_packages(host, patterns), database(host), kernels.bootable(host)
+    ids = (re.fullmatch(r"\w{4}:([0-9a-f]{4})", gpu["pci_id"] or "") for gpu in driven_gpus(host).get(vendor, ()))
+    device_ids = sorted({int(found[1], 16) for found in ids if found})
+    owner = _nvidia_owner(host, packages) if vendor == "nvidia" else _amd_owner(host, packages)
+    return {
+        **_platform(host),
+        "database": kind,
+        "owner": owner or ("the machine that runs this container" if host.is_container() and not bootable else ""),
+        "device_ids": device_ids,
+        "fabric": _fabric(host, device_ids) if vendor == "nvidia" else "",
+        "packages": packages,
+        "locked": locks.locked_names(host, kind, packages),
+        "loaded": loaded_version(host) if vendor == "nvidia" else host.value("/sys/module/amdgpu/version"),
+        "kernels": [
+            {"release": release, "module": kernels.built_module(host, release, MODULE_FILES[vendor])}
+            for release in bootable
+        ],
+        "is_unfinished": host.exists(unfinished_path(vendor)),
+    }

@@ -1,0 +1,119 @@
+"""Setting the collector and its exporter up, and taking them away."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+from typing import Any
+
+from ..._core import system, systemd, text, units
+from ..._core.enforcement import Enforcement, Refused
+from ..._core.host import Host
+from ..._core.programs import install_program, remove_program
+from ..._core.sockets import tcp_sockets
+from ..._core.tls import paths as tls
+from . import collector, exporter, paths
+
+ROLE = "gpu_telemetry"
+CHECKS = ("telemetry.collector", "telemetry.exporter")
+DEBIAN_UNIT = "prometheus-node-exporter.service"
+START_SECONDS = 20
+
+
+def _version(host: Host, program: str) -> tuple[int, ...]:
+    done = host.run([program, "--version"])
+    found = re.search(r"version (\d+\.\d+)", done.stdout + done.stderr)
+    if not found:
+        raise Refused(f"{program} does not give its version: {done.complaint}")
+    return text.version_key(found[1])
+
+
+def _web_config_option(version: tuple[int, ...]) -> str:
+    return "--web.config.file" if version >= (1, 5) else "--web.config"
+
+
+def _refuse_a_taken_port(host: Host, settings: dict[str, Any]) -> None:
+    process = exporter.daemon(host)
+    own = process.open_files() if process else set()
+    for each in tcp_sockets(host):
+        overlaps = not settings["address"] or each.address in (settings["address"], "0.0.0.0", "::")
+        if each.is_listening and each.port == settings["port"] and overlaps and f"socket:[{each.inode}]" not in own:
+            raise Refused(f"Another program listens on port {each.port}. Set gpu_telemetry_port to a free one.")
+
+
+def _refuse_to_mask_the_sites_unit(host: Host) -> None:
+    for path in (f"{folder}/{DEBIAN_UNIT}" for folder in systemd.UNIT_FOLDERS):
+        if os.path.lexists(host.path(path)) and os.path.realpath(host.path(path)) != os.devnull:
+            raise Refused(
+                f"The site has its own {path}, which installing the package would displace. "
+                "Link its program as /usr/local/bin/node_exporter, and the role will use that."
+            )
+
+
+def _vet(run: Enforcement, program: str, settings: dict[str, Any], version: tuple[int, ...]) -> None:
+    host = run.host
+    if not run.check_mode and not host.exists(tls.KEY):
+        raise Refused(f"The host has no certificate in {tls.CURRENT}. See gpusec_tls_issuer_file.")
+    if settings["scrapers"] and version < (1, 6):
+        raise Refused(f"gpu_telemetry_scrapers needs node_exporter 1.6 or later, and {program} is older.")
+    _refuse_a_taken_port(host, settings)
+    wanted = run.text(paths.EXPORTER_ARGUMENTS, web_config_option=_web_config_option(version))
+    if host.read(paths.EXPORTER_ARGUMENTS) != wanted:
+        done = host.run([program, *wanted.removeprefix("ARGUMENTS=").split(), "--version"])
+        if done.status:
+            raise Refused(f"node_exporter refuses its arguments; see gpu_telemetry_node_collectors: {done.complaint}")
+
+
+def _install_collector(run: Enforcement, settings: dict[str, Any]) -> None:
+    host, before = run.host, len(run.changes)
+    install_program(run, paths.PROGRAM, collector)
+    run.write(paths.SETTINGS, json.dumps({"schema_version": 1, **settings}, indent=1, sort_keys=True) + "\n", 0o640)
+    units.install(run, paths.COLLECTOR, CHECKS[:1], at_boot=False, python=sys.executable)
+    units.install(run, paths.TIMER, CHECKS[:1])
+    if run.changes[before:] or not systemd.is_active(host, paths.TIMER):
+        run.run(["systemctl", "start", paths.COLLECTOR], 3 * settings["tool_timeout"] + 60)
+        run.run(["systemctl", "restart", paths.TIMER])
+
+
+def _wait_until_listening(host: Host, port: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while not any(each.is_listening and each.port == port for each in tcp_sockets(host)):
+        if time.monotonic() > deadline:
+            raise Refused(f"node_exporter does not listen on port {port}. See `journalctl -u {paths.EXPORTER}`.")
+        time.sleep(0.1)
+
+
+def _install_exporter(run: Enforcement, program: str, settings: dict[str, Any], version: tuple[int, ...]) -> None:
+    web_config = {"tls_server_config": exporter.server_config(settings["scrapers"])}
+    run.write(paths.WEB_CONFIG, json.dumps(web_config, indent=1) + "\n", 0o644)
+    is_changed = run.put(paths.EXPORTER_ARGUMENTS, web_config_option=_web_config_option(version))
+    is_reloaded = units.install(run, paths.EXPORTER, CHECKS[1:], node_exporter=program)
+    process = exporter.daemon(run.host)
+    if is_changed or is_reloaded or not process or not exporter.is_current(run.host, process):
+        run.run(["systemctl", "restart", paths.EXPORTER])
+        if not run.check_mode:
+            _wait_until_listening(run.host, settings["port"])
+
+
+def apply(run: Enforcement, settings: dict[str, Any]) -> None:
+    program = next(filter(None, map(run.host.which, exporter.PROGRAMS)), None)
+    if settings["remove"]:
+        units.uninstall(run, (paths.TIMER, paths.COLLECTOR, paths.EXPORTER), (paths.FOLDER, paths.OUTPUT))
+        remove_program(run, paths.PROGRAM)
+    elif not program:
+        _refuse_a_taken_port(run.host, settings)
+        is_debian = system.family(run.host) == "debian"
+        if is_debian:
+            _refuse_to_mask_the_sites_unit(run.host)
+        if run.ask_for(["node_exporter"], CHECKS) and is_debian:
+            # The package would start an exporter of its own, open to anyone and in the clear.
+            run.link(f"{units.FOLDER}/{DEBIAN_UNIT}", os.devnull)
+    else:
+        version = _version(run.host, program)
+        _vet(run, program, settings, version)
+        _install_collector(run, settings["collector"])
+        _install_exporter(run, program, settings, version)
+    run.record_deferred(ROLE)

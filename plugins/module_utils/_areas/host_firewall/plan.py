@@ -1,0 +1,80 @@
+"""What a firewall's plan lets through. A plan is the validated policy, as plugin_utils/firewall.py writes it."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ..._core.ports import LAST_PORT, includes, port_ranges
+from ..._core.sockets import LOOPBACK
+from ..._core.text import is_within
+
+Plan = Mapping[str, Any]
+
+
+def joined(networks: Iterable[str], version: int) -> list[str]:
+    """The networks of one IP version with no overlap, which nft would refuse."""
+    chosen: list[Any] = [each for each in map(ipaddress.ip_network, networks) if each.version == version]
+    return [str(each) for each in ipaddress.collapse_addresses(chosen)]
+
+
+def _any_rule(rules: Iterable[Mapping[str, Any]], address: str, port: int, protocol: str) -> bool:
+    return any(
+        rule["protocol"] in ("any", protocol) and includes(rule["ports"], port) and is_within(address, rule["networks"])
+        for rule in rules
+    )
+
+
+def admits(plan: Plan, source: str, port: int) -> bool:
+    """A TCP connection, by address alone: a trusted interface may let more in."""
+    admin = {"networks": plan["admin"], "ports": plan["admin_ports"], "protocol": "tcp"}
+    return is_within(source, LOOPBACK + plan["cluster"]) or _any_rule([admin, *plan["inbound"]], source, port, "tcp")
+
+
+def lets_out(plan: Plan, destination: str, port: int, protocol: str = "tcp") -> bool:
+    return (
+        plan["outbound"] is None
+        or is_within(destination, LOOPBACK + plan["cluster"] + plan["admin"])
+        or _any_rule(plan["outbound"], destination, port, protocol)
+    )
+
+
+def is_inside(plan: Plan, interface: str) -> bool:
+    patterns = [*plan["trusted_interfaces"], *plan["container_interfaces"]]
+    return interface not in plan["site_bridges"] and any(fnmatchcase(interface, each) for each in patterns)
+
+
+def covers(wider: list[str], narrower: list[str]) -> bool:
+    return all(joined([*wider, *narrower], version) == joined(wider, version) for version in (4, 6))
+
+
+def _keeps(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
+    new_ports, old_ports = (rule["ports"] or [f"1-{LAST_PORT}"] for rule in (new, old))
+    return (
+        new["protocol"] in ("any", old["protocol"])
+        and port_ranges(new_ports + old_ports) == port_ranges(new_ports)
+        and covers(new["networks"], old["networks"])
+    )
+
+
+def takes_from_jobs(old: Plan, new: Plan) -> bool:
+    """Whether running work could lose a path. Closing a port to outsiders does not count, and must not have to wait."""
+    if not covers(new["cluster"], old["cluster"]):
+        return True
+    if any({*old[key]} - {*new[key]} for key in ("trusted_interfaces", "container_interfaces")):
+        return True
+    if {*new["site_bridges"]} - {*old["site_bridges"]}:
+        return True
+    if new["outbound"] is None:
+        return False
+    # Under the limit, the admin networks are also destinations.
+    whole = [rule for rule in new["outbound"] if _keeps(rule, {"networks": [], "ports": [], "protocol": "any"})]
+    if not covers(
+        [*new["admin"], *new["cluster"], *(each for rule in whole for each in rule["networks"])], old["admin"]
+    ):
+        return True
+    return old["outbound"] is None or not all(
+        any(_keeps(each, rule) for each in new["outbound"]) for rule in old["outbound"]
+    )

@@ -1,0 +1,65 @@
+"""Evidence on the host's container images, and on what the scheduled scan found. The audit itself scans nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core import systemd
+from ..._core.host import Host, Unreadable, attempt
+from ..._core.observe import Probes
+from . import database, reports, state
+from .inventory import Image, list_images, stores
+
+
+def _result(host: Host, image: Image, accepted: set[str]) -> dict[str, Any]:
+    result = state.load(host, state.result_path(image.id)) or {"error": "it has not been scanned yet"}
+    if "findings" not in result:
+        raise Unreadable(result["error"])
+    return {**reports.summary(result, accepted), "error": result.get("error")}
+
+
+def _scanner(host: Host) -> dict[str, Any] | None:
+    installed, settings = state.load(host, state.INSTALLED), state.load(host, state.SETTINGS)
+    program, last = host.stat(state.TRIVY), state.load(host, state.LAST_SCAN)
+    if not (installed and settings and program):
+        return None
+    # Each scan starts by checking the program, which is too large to read in every audit.
+    was_checked = last and not last["error"] and program.st_ctime < last["started"]
+    return {
+        "version": installed["version"],
+        "archive": installed["archive"],
+        "is_intact": bool(was_checked or state.digest_of(host.path(state.TRIVY)) == installed["program"]),
+        "server": settings["server"],
+        "is_scheduled": systemd.is_active(host, f"{state.UNIT}.timer"),
+        "last_scan": last
+        and {name: last[name] for name in ("finished", "database", "error", "images", "failed", "gaps")},
+    }
+
+
+def _offline_database(host: Host) -> str | None:
+    found = database.identity(host, state.CACHE)
+    return found[0] if found else None
+
+
+def images(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+    settings = policy
+    found: dict[str, Any] = {"has_store": bool(stores(host))}
+    if not settings["source"] or not found["has_store"]:
+        return found
+    listed, gaps = list_images(host)
+    kept = [image for image in listed if not image.is_ignored(settings["ignore_images"])]
+    found.update(
+        images=[{"id": image.id, "names": image.names, "digests": image.digests} for image in kept],
+        ignored=len(listed) - len(kept),
+        gaps=gaps,
+    )
+    if settings["source"] != "clair":
+        found.update(
+            results={image.id: attempt(_result, host, image, set(settings["accepted"])) for image in kept},
+            scanner=attempt(_scanner, host),
+            offline_database=attempt(_offline_database, host),
+        )
+    return found
+
+
+PROBES: Probes = {"images": images}

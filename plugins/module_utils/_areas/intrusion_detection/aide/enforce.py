@@ -1,0 +1,138 @@
+"""Setting the scheduled check up, and taking it away."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import shutil
+from collections.abc import Mapping
+from typing import Any
+
+from ...._core import systemd
+from ...._core.enforcement import Enforcement, Refused
+from ...._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
+from ...._core.integrity import database, ledger, paths, scope
+from ...._core.integrity.scope import Scope
+from ...._core.programs import install_program, remove_program
+from ...._core.units import HEADER
+from . import check, program
+
+UNITS = "/etc/systemd/system"
+TIMER_LINK = systemd.boot_link(paths.TIMER)
+NEW_BASELINE = "new-baseline"
+# Beyond these, what a site has added is taken for data.
+MOST_EXTRA_FILES, MOST_EXTRA_GIB = 100_000, 50
+# Neither unit depends on the policy, since a changed unit would need a daemon-reload.
+SERVICE = f"""{HEADER}[Unit]
+Description=Compare drivers, firmware, container runtimes and access configuration with their baseline
+[Service]
+Type=oneshot
+ExecStart={paths.PROGRAM} check --if-due
+Nice=19
+CPUWeight=10
+IOWeight=10
+"""
+TIMER = f"""{HEADER}[Unit]
+Description=Run AIDE when a check is due
+[Timer]
+OnCalendar=hourly
+RandomizedDelaySec=3000
+"""
+
+
+def _refuse_data(host: Host, wanted: Scope) -> None:
+    mounts = [line.split() for line in (host.read("/proc/self/mounts") or "").splitlines()]
+    extra = sorted(set(wanted.watched) - set(scope.BUILT_IN))
+    for _source, place, kind, *_rest in mounts:
+        is_above = any(path.startswith(f"{place}/") for path in extra) and place != "/"
+        if kind.startswith(NETWORK_FILE_SYSTEMS) and (place in wanted or is_above):
+            raise Refused(
+                f"AIDE would read {place}, which is on a network file system ({kind}). "
+                "Add it to intrusion_detection_exclude, or take it out of intrusion_detection_paths."
+            )
+    found = itertools.islice(wanted.walk(host, extra), MOST_EXTRA_FILES + 1) if extra else ()
+    sizes = [info.st_size for _path, info in found]
+    if len(sizes) > MOST_EXTRA_FILES or sum(sizes) > MOST_EXTRA_GIB << 30:
+        raise Refused(
+            f"intrusion_detection_paths holds more than {MOST_EXTRA_FILES} files or {MOST_EXTRA_GIB} GiB. "
+            "AIDE is for programs and settings, not data: name less, or use intrusion_detection_exclude."
+        )
+
+
+def _last_result(host: Host) -> dict[str, Any]:
+    """A damaged one counts as none: the next check writes it again."""
+    try:
+        return check.last_result(host) or {}
+    except Unreadable:
+        return {}
+
+
+def _is_sound(host: Host) -> bool:
+    """Reading the whole baseline is kept for when a check has failed."""
+    try:
+        if "error" in (_last_result(host) or {"error": ""}):
+            database.Database.read(host, paths.BASELINE)
+    except Unreadable:
+        return False
+    return host.exists(paths.BASELINE)
+
+
+def _keep_baseline(run: Enforcement, wanted: Scope, accepted: list[str]) -> None:
+    host = run.host
+    if not _is_sound(host):
+        if host.exists(paths.HAD_BASELINE) and NEW_BASELINE not in accepted:
+            run.note(
+                "warning",
+                "check the files",
+                f"{paths.BASELINE} is gone or damaged. Once you trust the host, run with -e intrusion_detection_accept={NEW_BASELINE}",
+            )
+        elif run.change("make AIDE's baseline"):
+            with check.alone(host):
+                check.make_baseline(host, wanted)
+        return
+    result = _last_result(host)
+    if result.get("id") and result["id"] in accepted and run.change(f"accept {result['count']} changed files"):
+        with check.alone(host):
+            # A scheduled check may just have found more.
+            if ledger.load(host, paths.ALARMS)["id"] in accepted:
+                check.accept(host)
+    elif accepted and result.get("id") and result["id"] not in accepted:
+        run.note("warning", "accept changed files", f"nothing was accepted: this host has {result['id']}")
+    if ("error" in result or result.get("scope") != wanted.digest()) and run.change("run AIDE"):
+        try:
+            with check.alone(host):
+                check.check(host, wanted)
+        except (check.Postponed, Unreadable) as cause:
+            run.note("warning", "run AIDE", str(cause))
+
+
+def remove(run: Enforcement) -> None:
+    host = run.host
+    if not host.exists(paths.SETTINGS):
+        return
+    if systemd.is_active(host, paths.TIMER):
+        run.run(["systemctl", "stop", paths.TIMER, paths.SERVICE])
+    if run.change(f"remove {paths.FOLDER}"):
+        check.log(host, "warning", [{"event": "turned off"}])
+        shutil.rmtree(host.path(paths.FOLDER), ignore_errors=True)
+    remove_program(run, paths.PROGRAM)
+    for path in (TIMER_LINK, f"{UNITS}/{paths.TIMER}", f"{UNITS}/{paths.SERVICE}", paths.HAD_BASELINE, paths.SETTINGS):
+        run.remove(path)
+
+
+def apply(run: Enforcement, settings: Mapping[str, Any]) -> None:
+    host, wanted = run.host, scope.wanted_scope(run.host, settings)
+    stored = {"schema_version": 1, "scope": wanted.stored(), "interval_hours": settings["interval_hours"]}
+    content = json.dumps(stored, indent=1) + "\n"
+    if host.read(paths.SETTINGS) != content:
+        _refuse_data(host, wanted)
+    run.write(paths.SETTINGS, content, 0o600)
+    install_program(run, paths.PROGRAM, program)
+    run.write(f"{UNITS}/{paths.SERVICE}", SERVICE, 0o644)
+    run.write(f"{UNITS}/{paths.TIMER}", TIMER, 0o644)
+    run.link(TIMER_LINK, f"../{paths.TIMER}")
+    _keep_baseline(run, wanted, settings["accept"])
+    if run.check_mode or host.exists(paths.BASELINE):
+        run.write(paths.HAD_BASELINE, HEADER, 0o600, show=False)
+    if systemd.is_running(host) and not systemd.is_active(host, paths.TIMER):
+        run.run(["systemctl", "start", paths.TIMER])

@@ -1,0 +1,167 @@
+"""Making the volumes of the policy, opening them, and arranging that they come back."""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any
+
+from ..._core import blocks
+from ..._core.enforcement import Enforcement, Refused
+from ..._core.host import Host
+from . import content, mountpoint, opening, startup, vetting
+from .header import SCHEMA_VERSION, UNFINISHED, label_of, mark_finished
+from .steward import GIVE_A_KEY, Steward
+from .tools import call, locked
+from .vetting import Plan
+
+UNTOUCHED = "No volume was touched."
+
+
+def progress(stewards: list[Steward]) -> dict[str, Any]:
+    """Take each as far as it goes without the controller."""
+    by_name = {each.name: each for each in stewards}
+    are_done = vetting.for_each([{"name": name} for name in by_name], lambda each: by_name[each["name"]].carry_out())
+    return {
+        "is_done": all(are_done),
+        "parcels": [each.parcel for each in stewards if each.parcel],
+        "outcomes": {each.name: each.outcome for each in stewards if each.outcome},
+    }
+
+
+def _make_partition(host: Host, name: str, device: str) -> None:
+    kernel_name, label = blocks.name_of(host, device) or "", opening.partition_label(name)
+    disk = blocks.disk_of(host, kernel_name)
+    if disk == kernel_name:
+        table = f'label: gpt\nstart=1MiB, size={content.size_of(device) // content.MIB - 2}MiB, name="{label}"\n'
+        call(host, ["sfdisk", "--quiet", "--lock", device], table.encode())
+    else:
+        number = blocks.attribute(host, kernel_name, "partition")
+        call(host, ["sfdisk", "--quiet", "--lock", "--no-tell-kernel", "--part-label", f"/dev/{disk}", number, label])
+    call(host, ["udevadm", "settle"])
+
+
+def clear_the_ground(run: Enforcement, plan: Plan) -> None:
+    """Vetting the other volumes took time, so each is looked at once more."""
+    host, name, device = run.host, plan.volume["name"], plan.device
+    if plan.is_wiped and run.change(f"{name}: wipe {device}"):
+        if not vetting.confirms_wipe(host, plan.volume, device):
+            raise Refused(f"{device} has changed since it was vetted")
+        content.wipe(host, device)
+    if plan.is_new and not plan.is_stillborn and not run.check_mode:
+        vetting.refuse_unless_blank(host, device)
+    if plan.is_new and plan.volume["is_random"] and run.change(f"{name}: make a labelled partition on {device}"):
+        _make_partition(host, name, device)
+
+
+def _spec(host: Host, request: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    return {
+        **{key: plan.volume[key] for key in ("name", "is_random", "discard")},
+        "schema_version": SCHEMA_VERSION,
+        "is_flash": blocks.is_flash(host, blocks.name_of(host, plan.device) or ""),
+        "unlock_timeout": request["unlock_timeout"],
+    }
+
+
+def _open_random(run: Enforcement, plan: Plan, spec: dict[str, Any]) -> None:
+    host, name = run.host, plan.volume["name"]
+    partition = vetting.own_partition(host, name, plan.device)
+    if not partition:
+        raise Refused(f"the kernel does not show the new partition of {plan.device}: run `partx --update` on it")
+    identity = content.tags(host, partition)["PART_ENTRY_UUID"]
+    spec["filesystem"] = "swap" if plan.volume["mount"] == "swap" else plan.volume["filesystem"]
+    spec["filesystem_uuid"] = str(uuid.uuid5(uuid.UUID(identity), name))
+    is_ready = opening.is_open(host, name, partition) and opening.has_filesystem(host, name)
+    if not is_ready and run.change(f"{name}: open with a random key"):
+        opening.open_random(host, spec, partition)
+    startup.register_unlock(run, plan.volume, spec, f"PARTUUID={identity}")
+
+
+def _open_lasting(run: Enforcement, plan: Plan, spec: dict[str, Any]) -> None:
+    host, volume, name, label = run.host, plan.volume, plan.volume["name"], label_of(plan.device)
+    if not label:
+        raise Refused(f"{plan.device} has lost its header")
+    if not opening.is_open(host, name, plan.device):
+        secret = plan.steward and plan.steward.keyring.opener()
+        if not secret and volume["methods"] and plan.steward:
+            raise Refused(f"it is closed ({plan.steward.keyring.why_closed()}). {GIVE_A_KEY}")
+        if not secret:
+            run.note("warning", f"volume {name}", f"it is closed, and has no unattended way to unlock. {GIVE_A_KEY}")
+        elif run.change(f"{name}: open"):
+            opening.open_lasting(host, spec, plan.device, secret)
+    if label.subsystem == UNFINISHED and blocks.mapping(host, name) and run.change(f"{name}: finish the new volume"):
+        content.drop_claim(plan.device)
+        if volume["mount"] and not opening.has_filesystem(host, name):
+            opening.make_filesystem(host, name, volume["filesystem"], str(uuid.uuid4()))
+        mark_finished(host, plan.device)
+    if not vetting.is_the_sites(host, volume):
+        # What it holds could not be seen while it was closed.
+        vetting.refuse_if_boot_needs(host, volume)
+        startup.register_unlock(run, volume, spec, f"UUID={label.uuid}")
+
+
+def _mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any]) -> None:
+    host, name, mount = run.host, volume["name"], volume["mount"]
+    found = content.tags(host, opening.mapper_path(name))
+    if found.get("USAGE") != "filesystem" and (found.get("TYPE"), mount) != ("swap", "swap"):
+        raise Refused(
+            f"it holds {found.get('TYPE', 'no file system')}, and only a new volume is given one. Make it yourself on"
+            f" {opening.mapper_path(name)}, or leave out `mount`"
+        )
+    if mount != "swap":
+        # Now that nothing more can be written there.
+        mountpoint.vet(host, name, mount)
+    if not (vetting.is_the_sites(host, volume) and startup.fstab_entry(host, mount, [])):
+        startup.register_mount(run, volume, spec, found["TYPE"], found["UUID"])
+    if blocks.is_in_service(host, name, mount) or not run.change(
+        f"{name}: {'swap on' if mount == 'swap' else 'mount'}"
+    ):
+        return
+    call(host, ["udevadm", "settle"])
+    if mount == "swap":
+        call(host, ["swapon", opening.mapper_path(name)])
+    else:
+        call(host, ["mount", "--target", mount])
+    if not blocks.is_in_service(host, name, mount):
+        raise Refused(f"its line in {startup.FSTAB} did not mount it")
+
+
+def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
+    volume, spec = plan.volume, _spec(run.host, request, plan)
+    if volume["mount"].startswith("/"):
+        # An outer volume may have been mounted since it was vetted.
+        mountpoint.vet(run.host, volume["name"], volume["mount"])
+        mountpoint.seal(run, volume["mount"])
+    if run.check_mode and plan.is_new:
+        run.change(f"{volume['name']}: open, and add to {startup.CRYPTTAB} and {startup.FSTAB}")
+        return
+    with locked(run.host, f"open-{volume['name']}"):
+        (_open_random if volume["is_random"] else _open_lasting)(run, plan, spec)
+    if volume["mount"] and blocks.mapping(run.host, volume["name"]):
+        _mount(run, volume, spec)
+    startup.hold_back(run, volume)
+    if plan.steward and not run.check_mode:
+        plan.steward.keyring.let_go()
+
+
+def apply(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
+    host = run.host
+    # Outer mount points first.
+    volumes = sorted(request["volumes"], key=lambda each: each["mount"])
+
+    def vet(volume: dict[str, Any]) -> Plan:
+        if host.exists(volume["device"]) and not blocks.name_of(host, volume["device"]):
+            raise Refused(f"{volume['device']} is not a block device")
+        return vetting.vet(run, request, volume)
+
+    if host.is_container():
+        raise Refused("This host is a container. Encrypt the volumes of the machine that runs it.")
+    vetting.refuse_overlaps(host, volumes)
+    plans = {each.volume["name"]: each for each in vetting.for_each(volumes, vet, UNTOUCHED * request["is_first"])}
+    vetting.for_each(volumes, lambda volume: clear_the_ground(run, plans[volume["name"]]))
+    result = progress([each.steward for each in plans.values() if each.steward])
+    # No volume takes data until the keys of all are in escrow.
+    if result["is_done"]:
+        startup.install_program(run)
+        vetting.for_each(volumes, lambda volume: _bring_up(run, request, plans[volume["name"]]))
+        run.record_deferred("luks")
+    return result

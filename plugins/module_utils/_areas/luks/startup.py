@@ -1,0 +1,169 @@
+"""What makes a volume come back at boot: the unlock program, crypttab, fstab, and the units that wait for it.
+
+systemd is never reloaded, since that can take the GPUs from containers. The role opens and mounts by itself, and the
+next boot reads these files.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any
+
+from ..._core import blocks, deferred, programs
+from ..._core.enforcement import Enforcement, Refused
+from ..._core.host import Host, Unreadable
+from . import backing, boot, header, keyring, opening
+
+PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", programs.LIBRARY
+CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"
+GENERATOR = "/lib/systemd/system-generators/systemd-cryptsetup-generator"
+NOTICE = "# Written by gpusec.hardening.\n"
+# Beyond the wait for a key: time to repair a re-encryption, or to make a file system.
+OPENING_SECONDS = 600
+# A host with many disks can take longer to find one than systemd's 90 s.
+DEVICE_SECONDS = 300
+OUR_OPTIONS = r"defaults|auto|noauto|nofail|_netdev|x-systemd\.device-timeout=.*|x-gpusec\..*"
+
+
+def _escaped(word: str) -> str:
+    return word.replace("-", r"\x2d")
+
+
+def unit_of(name: str) -> str:
+    return f"systemd-cryptsetup@{_escaped(name)}.service"
+
+
+def mark_of(name: str) -> str:
+    """The mount option by which our line in fstab is known."""
+    return f"x-gpusec.volume={name}"
+
+
+def override_path(name: str) -> str:
+    return f"{UNITS}/{unit_of(name)}.d/gpusec.conf"
+
+
+def _fields(line: str) -> list[str]:
+    words = line.removeprefix("\ufeff").split()
+    return [] if not words or words[0].startswith("#") else [*words, "", "", ""]
+
+
+def entries(host: Host, table: str) -> list[list[str]]:
+    return [fields for fields in map(_fields, (host.read(table) or "").splitlines()) if fields]
+
+
+def crypttab_entry(host: Host, name: str) -> list[str] | None:
+    return next((fields for fields in entries(host, CRYPTTAB) if fields[0] == name), None)
+
+
+def named_slot(entry: list[str] | None) -> int | None:
+    """The only key slot that a line of crypttab tries."""
+    found = re.search(r"(?:^|,)key-?slot=([0-9]+)", entry[3] if entry else "")
+    return int(found[1]) if found else None
+
+
+def fstab_entry(host: Host, mount: str, sources: list[str]) -> list[str] | None:
+    """Swap has no mount point, and is known by its source."""
+    for fields in entries(host, FSTAB):
+        if fields[0] in sources if mount == "swap" else os.path.normpath(blocks.unescaped(fields[1])) == mount:
+            return fields
+    return None
+
+
+def path_of(source: str) -> str:
+    """The device that a table's source field names."""
+    tag, is_tagged, value = source.partition("=")
+    return "/dev/disk/by-{}/{}".format(tag.lower(), value.strip("\"'")) if is_tagged else source
+
+
+def _put_line(run: Enforcement, table: str, old: list[str] | None, line: str) -> None:
+    """Others' lines stay as they are, and out of the diff: they can hold passwords."""
+    if old == _fields(line):
+        return
+    lines = (run.host.read(table) or "").splitlines(keepends=True)
+    if old:
+        lines[[_fields(each) for each in lines].index(old)] = f"{line}\n"
+    else:
+        lines += ["\n"] * bool(lines and not lines[-1].endswith("\n")) + [f"{line}\n"]
+    run.show(table, " ".join(old).strip() + "\n" if old else "", f"{line}\n")
+    run.write(table, "".join(lines), show=False)
+
+
+def install_program(run: Enforcement) -> None:
+    """From the very source that has just proved the keys."""
+    programs.install_program(run, PROGRAM, boot)
+
+
+def _override(name: str, methods: dict[str, Any]) -> str:
+    lines = ["[Unit]", f"RequiresMountsFor={PROGRAM} {LIBRARY}"]
+    if "pkcs11" in methods:
+        # A rejected PIN has to be written down.
+        settings = methods["pkcs11"]
+        paths = " ".join(filter(None, [deferred.STATE_FOLDER, settings["module"], settings["pin_file"]]))
+        lines += [f"RequiresMountsFor={paths}", "After=systemd-remount-fs.service"]
+    if any(map(keyring.needs_network, methods)):
+        lines += ["Wants=network-online.target", "After=network-online.target"]
+    return NOTICE + "\n".join([*lines, "[Service]", "ExecStart=", f"ExecStart={PROGRAM} open {name}", ""])
+
+
+def register_unlock(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any], source: str) -> None:
+    name = volume["name"]
+    run.write(
+        boot.spec_path(name), json.dumps({**spec, "device": path_of(source)}, indent=1, sort_keys=True) + "\n", 0o644
+    )
+    run.write(override_path(name), _override(name, volume["methods"]), 0o644)
+    options = ["nofail", "headless", f"x-systemd.device-timeout={DEVICE_SECONDS}", *["discard"] * spec["discard"]]
+    options += ["no-read-workqueue", "no-write-workqueue"] * spec["is_flash"]
+    if spec["is_random"]:
+        # Without `swap` or `tmp`, so that nothing but our program, which looks first, ever formats it.
+        shape = f"plain,cipher={header.CIPHER},size={header.KEY_BITS},offset={opening.RANDOM_OFFSET // 512}"
+        line = f"{name} {source} /dev/urandom {shape},{','.join(options)}"
+    else:
+        line = f"{name} {source} none luks,{','.join(options + ['noauto'] * (not volume['methods']))}"
+    _put_line(run, CRYPTTAB, crypttab_entry(run.host, name), line)
+
+
+def register_mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any], kind: str, uuid: str) -> None:
+    name, mount, is_swap = volume["name"], volume["mount"], volume["mount"] == "swap"
+    marked = next((each for each in entries(run.host, FSTAB) if mark_of(name) in each[3].split(",")), None)
+    old = fstab_entry(run.host, mount, [f"UUID={uuid}", opening.mapper_path(name)]) or marked
+    # An adopted volume keeps the options that it had, unless the policy names some.
+    options = volume["mount_options"] or [each for each in (old[3] if old else "").split(",") if each]
+    options = [each for each in options if not re.fullmatch(OUR_OPTIONS, each)]
+    seconds = spec["unlock_timeout"] + OPENING_SECONDS
+    options += ["nofail", mark_of(name), f"x-systemd.device-timeout={seconds}"]
+    options += ["_netdev"] * any(map(keyring.needs_network, volume["methods"]))
+    options += ["noauto"] * (not volume["methods"] and not spec["is_random"])
+    # With this, all that waits for the file system starts the unlock, and gives up as soon as that fails.
+    waits = f"{NOTICE}[Unit]\nRequires={unit_of(name)}\n"
+    run.write(f"{UNITS}/dev-disk-{_escaped('by-uuid')}-{_escaped(uuid)}.device.d/gpusec.conf", waits, 0o644)
+    check = 0 if spec["is_random"] or kind == "xfs" else 2
+    _put_line(run, FSTAB, old, f"UUID={uuid} {'none' if is_swap else mount} {kind} {','.join(options)} 0 {check}")
+
+
+def dependants(host: Host, volume: dict[str, Any]) -> set[str]:
+    if not volume["mount"].startswith("/"):
+        return set() if volume["mount"] == "swap" else set(volume["needed_by"])
+
+    def holds(folder: str) -> bool:
+        real = host.real_path(folder)
+        return blocks.is_under(real, volume["mount"]) or blocks.is_under(volume["mount"], real)
+
+    try:
+        folders = backing.docker_folders(host) or [backing.DOCKER_ROOT]
+    except Unreadable as error:
+        raise Refused(f"it cannot be told where Docker keeps its data: {error}") from error
+    units = {*volume["needed_by"], *["docker.service"] * any(map(holds, folders))}
+    return units | ({"containerd.service", "docker.service"} if holds(backing.CONTAINERD_ROOT) else set())
+
+
+def hold_back(run: Enforcement, volume: dict[str, Any]) -> None:
+    file_name, units = f"gpusec-luks-{volume['name']}.conf", dependants(run.host, volume)
+    unlock = unit_of(volume["name"])
+    needs = f"RequiresMountsFor={volume['mount']}" if volume["mount"] else f"Requires={unlock}\nAfter={unlock}"
+    for unit in sorted(units):
+        run.write(f"{UNITS}/{unit}.d/{file_name}", f"{NOTICE}[Unit]\n{needs}\n", 0o644)
+    for folder in run.host.names(UNITS) or ():
+        if folder.endswith(".d") and folder[:-2] not in units:
+            run.remove(f"{UNITS}/{folder}/{file_name}")

@@ -1,0 +1,143 @@
+"""Evidence on the machine under the GPUs: how it boots, and what can reach its memory."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from ..._core.gpu import pci
+from ..._core.host import Host, Unreadable, attempt
+
+EFI_VARIABLES = "/sys/firmware/efi/efivars"
+SECURE_BOOT = "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+SHIM_VALIDATION_OFF = "MokSBStateRT-605dab50-e046-4300-abb6-3dd810dd8b23"
+SMBIOS_IPMI, SMBIOS_REDFISH = 38, 42
+PCI_BRIDGE = "0x0604"
+VFIO_UNSAFE = ("vfio/parameters/enable_unsafe_noiommu_mode", "vfio_iommu_type1/parameters/allow_unsafe_interrupts")
+
+
+def _secure_boot(host: Host) -> str:
+    def is_set(variable: str) -> bool:
+        # Four bytes of attributes come before the value.
+        return (host.read_bytes(f"{EFI_VARIABLES}/{variable}") or b"")[4:5] == b"\x01"
+
+    if "efi" not in host.required_names("/sys/firmware"):
+        return "no_uefi"
+    if not host.names(EFI_VARIABLES):
+        raise Unreadable(f"efivarfs is not mounted at {EFI_VARIABLES}")
+    return "off" if not is_set(SECURE_BOOT) else "shim_validation_off" if is_set(SHIM_VALIDATION_OFF) else "on"
+
+
+def _lockdown(host: Host) -> str:
+    chosen = re.search(r"\[(\w+)\]", host.read("/sys/kernel/security/lockdown") or "")
+    if not chosen and not host.names("/sys/kernel/security"):
+        raise Unreadable("securityfs is not mounted at /sys/kernel/security")
+    return chosen[1] if chosen else "unsupported"
+
+
+def _members(host: Host, kind: str, name: str) -> list[str]:
+    """The devices of a sysfs class or bus. A kernel with no driver for it has no such folder."""
+    host.required_names(f"/sys/{kind}")
+    folder = f"/sys/{kind}/{name}" + ("/devices" if kind == "bus" else "")
+    return [f"{folder}/{member}" for member in host.names(folder) or ()]
+
+
+def _tpm_versions(host: Host) -> list[str | None]:
+    return [host.value(f"{device}/tpm_version_major") for device in _members(host, "class", "tpm")]
+
+
+def _iommu(host: Host) -> dict[str, Any]:
+    return {
+        "units": len(_members(host, "class", "iommu")),
+        "passthrough": bool({"iommu=pt", "iommu.passthrough=1"} & set((host.read("/proc/cmdline") or "").split())),
+    }
+
+
+def _vfio(host: Host) -> dict[str, Any]:
+    groups = {}
+    for gpu in (gpu for gpus in pci.list_gpus(host).values() for gpu in gpus if "vfio" in (gpu["driver"] or "")):
+        members = host.names(f"{pci.DEVICES}/{gpu['pci_address']}/iommu_group/devices")
+        endpoints = [
+            each
+            for each in members or ()
+            if not (host.value(f"{pci.DEVICES}/{each}/class") or "").startswith(PCI_BRIDGE)
+        ]
+        groups[gpu["pci_address"]] = None if members is None else endpoints
+    unsafe = [name.rpartition("/")[2] for name in VFIO_UNSAFE if host.value(f"/sys/module/{name}") == "Y"]
+    return {"groups": groups, "unsafe": unsafe}
+
+
+def _usb(host: Host) -> dict[str, bool]:
+    """For each controller, whether it lets any new device in."""
+    return {
+        os.path.basename(hub): host.value(f"{hub}/authorized_default") not in ("0", "2")
+        and host.value(f"{hub}/interface_authorized_default") != "0"
+        for hub in _members(host, "bus", "usb")
+        if os.path.basename(hub).startswith("usb")
+    }
+
+
+def _thunderbolt(host: Host) -> dict[str, str | None]:
+    domains = [
+        device for device in _members(host, "bus", "thunderbolt") if os.path.basename(device).startswith("domain")
+    ]
+    return {os.path.basename(domain): host.value(f"{domain}/security") for domain in domains}
+
+
+def smbios_types(table: bytes) -> set[int]:
+    """Each structure is a type, a length, that many bytes in all, and strings that end in two zeros."""
+    types, offset = set(), 0
+    while offset + 4 <= len(table) and table[offset + 1] >= 4:
+        types.add(table[offset])
+        offset = table.find(b"\0\0", offset + table[offset + 1]) + 2
+        if offset == 1:
+            break
+    return types
+
+
+def _bmc_interfaces(host: Host) -> list[int]:
+    table = host.read_bytes("/sys/firmware/dmi/tables/DMI")
+    if not table:
+        raise Unreadable("the firmware's SMBIOS table is not visible")
+    return sorted(smbios_types(table) & {SMBIOS_IPMI, SMBIOS_REDFISH})
+
+
+def _bmc(host: Host) -> dict[str, Any]:
+    devices = [os.path.basename(device) for device in _members(host, "class", "ipmi")]
+    return {"ipmi_devices": devices, "smbios_types": attempt(_bmc_interfaces, host)}
+
+
+def _kernels(host: Host) -> dict[str, Any]:
+    running = host.value("/proc/sys/kernel/osrelease")
+    names = [name for name in host.names("/boot") or () if re.match(r"vmlinuz-\d+\.\d", name)]
+    if not running or not names:
+        raise Unreadable("/boot shows no kernel: something outside the host supplies it")
+    image = host.stat(f"/boot/vmlinuz-{running}")
+    return {
+        "running": running,
+        "installed": [name.removeprefix("vmlinuz-") for name in names],
+        "replaced_since_boot": bool(image and image.st_ctime > host.boot_time()),
+    }
+
+
+READERS = {
+    "secure_boot": _secure_boot,
+    "lockdown": _lockdown,
+    "tpm_versions": _tpm_versions,
+    "iommu": _iommu,
+    "vfio": _vfio,
+    "usb": _usb,
+    "thunderbolt": _thunderbolt,
+    "bmc": _bmc,
+    "kernels": _kernels,
+}
+
+
+def platform(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+    if host.is_container():
+        raise Unreadable("this host is a container: audit the machine that runs it")
+    return {name: attempt(read, host) for name, read in READERS.items()}
+
+
+PROBES = {"platform": platform}

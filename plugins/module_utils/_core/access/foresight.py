@@ -1,0 +1,97 @@
+"""Refusing a roster that would lock anyone out. The guard's proof covers only the account that Ansible connects as."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._areas.gpu_access import enforce as harden
+from ..enforcement import Enforcement, Refused
+from ..host import Host
+from ..ssh import algorithms, keys, logins, paths
+from ..ssh.daemon import STRANGER, Sshd
+from . import entry, shut_out
+from .offboarded import Offboarded
+from .rehearsal import Roster, rehearsed
+
+
+def signature_algorithms(sshd: Sshd) -> list[str]:
+    offered = algorithms.strong(sshd.offered["pubkeyacceptedalgorithms"])
+    if not any(map(algorithms.is_token, offered)):
+        raise Refused(
+            "This host's sshd accepts no sk-* algorithm, as under a FIPS crypto policy, so no token could log in and nothing "
+            "was changed. Allow sk-ecdsa-sha2-nistp256@openssh.com there, or keep the roster off this host."
+        )
+    return offered
+
+
+def _require_entry(sshd: Sshd, accounts: Roster, request: dict[str, Any], login_rules: str | None) -> None:
+    wanted, offboarded = request["entrants"], Offboarded.read(sshd.host)
+    wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in offboarded.people]}
+    entrants = [each for each in accounts if each["name"] in wanted["admins"] or each["kind"] == "break_glass"]
+    with rehearsed(sshd) as (stage, staged_sshd):
+        if request["makes_accounts"]:
+            stage.draft_accounts(entrants, harden.vetted_rules(sshd.host, accounts, request["policy"]))
+        if login_rules:
+            stage.draft_logins(sshd, entrants, logins.authorities_file(request["authorities"]), login_rules)
+        # Otherwise it is asked once the accounts are made, which is still before any login changes.
+        found = entry.problems(entry.Entrance(staged_sshd, wanted).survey()) if stage.is_possible() else []
+    if found:
+        elsewhere = " If admins come from other addresses, list those in host_firewall_admin_networks."
+        raise Refused(
+            f"The roster is refused, and no login was changed: under it {', and '.join(found)}. Fix that on the host, "
+            f"or in the roster.{elsewhere * any('coming from' in each for each in found)}"
+        )
+
+
+def _barred_by_name(host: Host, accounts: Roster, request: dict[str, Any]) -> set[str]:
+    """Those who were offboarded or have had every key revoked. That is consent enough, and must not wait for more."""
+    offboarded = Offboarded.read(host)
+    revoked, barred = {*offboarded.keys, *request["revocations"]["keys"]}, set(offboarded.people)
+    for name in (each["name"] for each in accounts if not each["keys"]):
+        held = {key.fingerprint for key in keys.parse_file(host.read(f"{paths.KEYS}/{name}") or "")}
+        if held and held <= revoked:
+            barred.add(name)
+    return barred
+
+
+def _is_in_force(host: Host, accounts: Roster, login_rules: str) -> bool:
+    files = {paths.LOGINS: login_rules}
+    for folder, render in ((paths.KEYS, logins.key_file), (paths.PRINCIPALS, logins.principals_file)):
+        files.update({f"{folder}/{name}": "" for name in host.names(folder) or ()})
+        files.update({f"{folder}/{each['name']}": render(each) for each in accounts})
+    return all((host.read(path) or "") == text for path, text in files.items())
+
+
+def vet(sshd: Sshd, accounts: Roster, request: dict[str, Any]) -> str:
+    """Raises Refused. Otherwise it says what the site has consented to end, if anything."""
+    host, is_hardened = sshd.host, logins.is_in_force(sshd.settings(STRANGER, entry.ANYWHERE))
+    if not request["sets_logins"]:
+        if is_hardened:
+            _require_entry(sshd, accounts, request, None)
+        return ""
+    rules = logins.sshd_config(accounts, request["policy"], signature_algorithms(sshd))
+    refusals, accepted = [], ""
+    try:
+        _require_entry(sshd, accounts, request, rules)
+    except Refused as refusal:
+        refusals.append(str(refusal))
+    keeps_authorities = host.read(paths.AUTHORITIES) == logins.authorities_file(request["authorities"])
+    try:
+        if not (is_hardened and keeps_authorities and _is_in_force(host, accounts, rules)):
+            accepted = shut_out.vet(sshd, accounts, request, _barred_by_name(host, accounts, request))
+    except Refused as refusal:
+        refusals.append(str(refusal))
+    # Otherwise the accounts and their sudo rules would be made, and the passwords left on.
+    if not is_hardened and (obstacle := sshd.why_not_to_reload()):
+        refusals.append(obstacle)
+    if refusals:
+        raise Refused(" ".join(refusals))
+    return accepted
+
+
+def before_any_role(run: Enforcement, request: dict[str, Any]) -> None:
+    sshd = Sshd(run.host)
+    if sshd.is_present():
+        sshd.require_sound()
+        # The roles will make the notes.
+        vet(sshd, Offboarded.read(run.host).admitted(Enforcement(run.host), request["accounts"]), request)

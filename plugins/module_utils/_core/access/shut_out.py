@@ -1,0 +1,203 @@
+"""Whom and what a roster would cut off: accounts that are at work, and the site's key commands and authorities."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shlex
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..._areas.gpu_access import departure
+from .. import schedulers
+from ..enforcement import Refused
+from ..host import Host, Unreadable
+from ..processes import Process, find_daemon, is_system_account, list_processes, user_name
+from ..ssh import admission, keys, logins, paths
+from ..ssh.daemon import STRANGER, Sshd
+from ..text import is_within, some
+from . import accounts as local
+from .entry import ANYWHERE
+
+VARIABLE = "ssh_mfa_accept_shut_out"
+SQUEUE_SECONDS = 20
+MOST_NAMED = 50
+
+
+class Work(NamedTuple):
+    what: str
+    # Where its SSH logins come from.
+    addresses: frozenset[str] = frozenset()
+
+
+def _slurm_jobs(host: Host, processes: list[Process]) -> Iterator[tuple[str, str]]:
+    """On any node: their owner needs the login node too, and a job that waits may land here."""
+    argv = schedulers.slurm_command(
+        host, find_daemon(processes, "slurmd"), "squeue", "--all", "--noheader", "--format=%u %i"
+    )
+    # A client with no controller is common. The jobs that run here show as processes all the same.
+    with contextlib.suppress(Unreadable):
+        for words in map(str.split, host.run(argv, SQUEUE_SECONDS).stdout.splitlines()):
+            if len(words) == 2:
+                yield words[0], f"Slurm job {words[1]}"
+
+
+def _at_work(host: Host) -> dict[str, Work]:
+    processes, name_of = list_processes(host), functools.cache(user_name)
+    found = {name_of(uid): Work("a cron or at job") for uid in departure.owners_of_schedules(host)}
+    for process in processes:
+        uid = process.uid()
+        # A container's own users are nobody here.
+        if uid is not None and not (process.container() and name_of(uid).isdigit()):
+            found[name_of(uid)] = Work(f"process {process.pid}, {process.name}")
+    found.update({name: Work(job) for name, job in _slurm_jobs(host, processes)})
+    for name, addresses in departure.ssh_logins(host, processes).items():
+        found[name] = Work(f"a login from {some(sorted(addresses), 2)}", frozenset(addresses))
+    return found
+
+
+def _command_gives_a_token(host: Host, command: str, run_as: str, account: local.Account) -> bool:
+    runner = local.find(host, admission.expanded(run_as, account))
+    if command in ("", "none") or not runner:
+        return False
+    with contextlib.suppress(Unreadable, ValueError):
+        # As sshd runs it. One that needs the offered key finds none, and so establishes nothing.
+        argv = [admission.expanded(word, account) for word in shlex.split(command)]
+        become = ["setpriv", f"--reuid={runner.uid}", f"--regid={runner.gid}", "--init-groups", "--reset-env", "--"]
+        printed = host.run([*become, *argv, *[account.name] * (len(argv) == 1)], timeout=10).stdout
+        return any(key.is_token for key in keys.parse_file(printed))
+    return False
+
+
+def _has_key(text: str, addresses: frozenset[str]) -> bool:
+    """`text` is a file of keys or principals as the roster writes them: options first, with no space in them."""
+    origins: list[admission.Origin | None] = [admission.Origin(each, each) for each in addresses]
+    return all(
+        any(admission.options_admit(line.partition(" ")[0], origin) for line in text.splitlines())
+        for origin in origins or [None]
+    )
+
+
+class _Change:
+    def __init__(self, sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any]) -> None:
+        self.sshd, self.host, self.policy = sshd, sshd.host, request["policy"]
+        self.roster = {each["name"]: each for each in accounts}
+        self.declared = {each["fingerprint"] for each in request["authorities"]}
+        self.now = sshd.settings(STRANGER, ANYWHERE)
+        self.shadow = local.shadow(self.host)
+        self.is_first = not logins.is_in_force(self.now)
+
+    def ended_sources(self) -> list[str]:
+        """Those that the site's own configuration names, and that count now. What the policy gave, it may take."""
+        given = [
+            (each.keyword, each.value, each.match) for each in self.sshd.directives() if not paths.is_ours(each.file)
+        ]
+        # That also covers sshd's command line.
+        given += [(keyword, value, None) for keyword, value in self.now.items() if self.is_first]
+        trusted = self._authorities(self.now.get("trustedusercakeys", "none"))
+        ended: dict[str, None] = {}
+        for keyword, value, match in (each for each in given if each[1] != "none"):
+            counts = (self.is_first and match) or self.now.get(keyword, "").split() == value.split()
+            is_kept = (
+                keyword == "authorizedkeyscommand"
+                and value.split() == self.policy["ssh_mfa_authorized_keys_command"].split()
+            )
+            if keyword in ("authorizedkeyscommand", "authorizedprincipalscommand") and counts and not is_kept:
+                ended[f"the key command {value.split()[0]}"] = None
+            elif keyword == "trustedusercakeys":
+                lost = [each for each in self._authorities(value.strip('"')) if counts or each in trusted]
+                ended.update(
+                    {f"the certificate authority {each} in {value}": None for each in lost if each not in self.declared}
+                )
+        return list(ended)
+
+    def _authorities(self, path: str) -> list[str]:
+        return [key.fingerprint for key in keys.parse_file(self.host.read(path) or "")] if path != "none" else []
+
+    def _will_admit(self, account: local.Account, work: Work) -> bool:
+        entry, policy = self.roster.get(account.name), self.policy
+        if entry and entry["is_expired"]:
+            return False
+        outside = work.addresses
+        is_declared_peer = account.name in policy["ssh_mfa_cluster_accounts"] and policy["ssh_mfa_cluster_networks"]
+        if is_declared_peer or (entry and entry["kind"] == "person"):
+            outside = frozenset(each for each in outside if not is_within(each, policy["ssh_mfa_cluster_networks"]))
+            if is_declared_peer and not outside:
+                return True
+        if entry and _has_key(logins.key_file(entry) + logins.principals_file(entry), outside):
+            return True
+        if entry and entry["kind"] == "break_glass" and not entry["keys"] and not outside:
+            return True
+        if account.uid == 0 or (entry and not logins.may_use_key_command(entry)):
+            return False
+        command, run_as = (policy[f"ssh_mfa_authorized_keys_command{end}"] for end in ("", "_user"))
+        return _command_gives_a_token(self.host, command, run_as, account)
+
+    def _admits_now(self, account: local.Account, work: Work) -> bool:
+        if self.is_first:
+            # Old sites and directories give people low numbers too, so a daemon is also local and has no password.
+            entry = self.shadow.get(account.name)
+            is_daemon = not account.uid or (is_system_account(account.uid) and entry and not entry.has_password)
+            if work.addresses or not is_daemon:
+                return bool(work.addresses) or account.has_shell
+            # A daemon's account counts only with keys of its own, and root always has a process.
+            files = (
+                admission.files_of(self.now["authorizedkeysfile"], account) if account.uid and account.has_shell else []
+            )
+            return any(keys.parse_file(admission.read_plain_file(self.host, path)) for path in files)
+        held = "".join(self.host.read(f"{folder}/{account.name}") or "" for folder in (paths.KEYS, paths.PRINCIPALS))
+        if _has_key(held, frozenset()):
+            # A login that an earlier roster has outlived is no reason to refuse again.
+            return not work.addresses or any(_has_key(held, frozenset([each])) for each in work.addresses)
+        if not account.has_shell and not work.addresses:
+            return False
+        settings = self.sshd.settings(account.name, min(work.addresses, default=ANYWHERE))
+        command, run_as = (settings.get(f"authorizedkeyscommand{end}", "none") for end in ("", "user"))
+        return not logins.is_in_force(settings) or _command_gives_a_token(self.host, command, run_as, account)
+
+    def accounts(self, spared: set[str]) -> dict[str, Work]:
+        found = {}
+        for name, work in sorted(_at_work(self.host).items()):
+            account = local.find(self.host, name)
+            if name in spared:
+                continue
+            if not account:
+                # The directory may be down.
+                if self.is_first and name.isdigit() and not is_system_account(int(name)):
+                    found[name] = work
+            elif self._admits_now(account, work) and not self._will_admit(account, work):
+                found[name] = work
+        return found
+
+
+def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spared: set[str]) -> str:
+    """Refuse what the site has not consented to, and say what it has. `spared` are those whom it has barred by name."""
+    change, consent = _Change(sshd, accounts, request), request["policy"][VARIABLE]
+    sources, people = change.ended_sources(), change.accounts(spared)
+
+    def harm(ended: list[str], names: list[str]) -> str:
+        listed = some([f"{name} ({people[name].what})" for name in names], MOST_NAMED)
+        return ", and ".join([f"end {some(ended)}"] * bool(ended) + [f"shut out {listed}"] * bool(names))
+
+    if consent is not True:
+        accepted = set(consent or ())
+        others = [name for name in people if name not in accepted]
+        # A list consents to the end of a source only if it speaks of someone who could depend on that.
+        is_foreseen = any(
+            name in people or (name not in local.local_accounts(sshd.host) and local.find(sshd.host, name))
+            for name in accepted
+        )
+        if others or (sources and not is_foreseen):
+            mends = [
+                *["declare the key command in ssh_mfa_authorized_keys_command, with its arguments as sshd has them"]
+                * any("key command" in each for each in sources),
+                *["list the authority in ssh_mfa_certificate_authorities"]
+                * any("authority" in each for each in sources),
+                *["give each account an entry in the roster with a key that it can use"] * bool(others),
+            ]
+            how = "true, or to a list of the accounts" if others else "true"
+            raise Refused(
+                f"The roster would {harm(sources, others)}. No login was changed. "
+                f"To keep them, {', and '.join(mends)}. To go ahead, set {VARIABLE} to {how}."
+            )
+    return harm(sources, list(people))

@@ -1,0 +1,199 @@
+"""What every module that changes a host shares: check mode, diffs, and the gate for disruptive steps."""
+
+from __future__ import annotations
+
+import os
+import signal
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from . import deferred, quick_start  # noqa: F401 pylint: disable=unused-import
+from .busy import running_work
+from .files import make_folder, replace_file
+from .flashing import flashes
+from .host import Host, Unreadable
+from .integrity import ledger
+from .text import some
+
+GATE_ARGUMENTS: dict[str, Any] = {
+    "disruption": {"type": "str", "required": True, "choices": ["never", "when_idle", "always"]},
+    "busy_ignore": {"type": "list", "elements": "str", "required": True},
+}
+BUSY = "the host is busy"
+# Stands on both sides of a name that the host fills in. No variable can hold it.
+ON_HOST = "\0"
+# `upgrade` adds this to gpusec_busy_ignore for its roles, once the site's own commands have shown the node drained.
+SITE_HAS_DRAINED = "kind:DrainedBySite"
+
+
+class Refused(Exception):
+    """A change that was not made, or was undone. The message gives the cause and the mend."""
+
+
+class Enforcement:
+    def __init__(
+        self, host: Host, check_mode: bool = False, disruption: str = "never", busy_ignore: Sequence[str] = ()
+    ) -> None:
+        self.host = host
+        self.check_mode = check_mode
+        self.disruption = disruption
+        self.busy_ignore = busy_ignore
+        self.changes: list[str] = []
+        self.diffs: list[dict[str, str]] = []
+        self.notes: list[dict[str, str]] = []
+        self.site_has_drained = False
+        # What the role's task lists: `files` by `dest`, or else by `src`, and `packages` for this host's family.
+        self.files: Mapping[str, Mapping[str, str]] = {}
+        self.packages: Mapping[str, Mapping[str, Any]] = {}
+        self.to_install: list[Mapping[str, Any]] = []
+        self._deferred_steps: dict[str, None] = {}
+        self._deferred_checks: dict[str, str] = {}
+
+    def change(self, description: str) -> bool:
+        """Record a change, and say whether to really make it."""
+        self.changes.append(description)
+        return not self.check_mode
+
+    def show(self, path: str, before: str, after: str) -> None:
+        self.diffs.append({"before_header": path, "after_header": path, "before": before, "after": after})
+
+    def write(self, path: str, content: str, mode: int | None = None, show: bool = True) -> bool:
+        """Give a file this content. With no mode, a shared file keeps its own mode and owner."""
+        before, info = self.host.read(path), self.host.stat(path)
+        is_shared = mode is None
+        owner = (info.st_uid, info.st_gid) if info and mode is None else (os.geteuid(), os.getegid())
+        if mode is None:
+            mode = stat.S_IMODE(info.st_mode) if info else 0o644
+        if info and (before, stat.S_IMODE(info.st_mode), info.st_uid) == (content, mode, owner[0]):
+            return False
+        if show and is_shared:
+            # Its other lines are the site's, and can hold a secret.
+            old, new = (before or "").splitlines(True), content.splitlines(True)
+            gone, added = [line for line in old if line not in new], [line for line in new if line not in old]
+            self.show(path, "".join(gone), "".join(added))
+        elif show:
+            self.show(path, before or "", content)
+        if self.change(f"write {path}"):
+            encoded = content.encode(errors="surrogateescape")
+            with ledger.writing(self.host, path, encoded, mode, owner):
+                replace_file(self.host.path(path), encoded, mode, owner)
+        return True
+
+    def text(self, file: str, **on_host: object) -> str:
+        """A listed file's text, with these values where its template has `{{ on_host.NAME }}`."""
+        parts = self.files[file]["text"].split(ON_HOST)
+        parts[1::2] = [str(on_host[name]) for name in parts[1::2]]
+        return "".join(parts)
+
+    def put(self, dest: str, **on_host: object) -> bool:
+        """Write a listed file. If its template comes out blank, remove it."""
+        text = self.text(dest, **on_host)
+        return self.write(dest, text, int(self.files[dest]["mode"], 8)) if text.strip() else self.remove(dest)
+
+    def ask_for(self, needs: Sequence[str], checks: Sequence[str] = ()) -> bool:
+        """Have these listed packages installed once this call returns, and be called again. If not, that is deferred."""
+        wanted = [self.packages[need] for need in needs]
+        step = f"install {', '.join(name for each in wanted for name in each['names'])}"
+        # The scripts of a package with a service reload systemd.
+        if any(each["has_service"] for each in wanted) and not self.may_reload_systemd(step, checks):
+            return False
+        self.to_install += wanted
+        return True
+
+    def link(self, path: str, target: str) -> bool:
+        real = self.host.path(path)
+        if os.path.islink(real) and os.readlink(real) == target:
+            return False
+        self.remove(path)
+        if self.change(f"link {path}"):
+            make_folder(os.path.dirname(real))
+            with ledger.linking(self.host, path, target):
+                os.symlink(target, real)
+        return True
+
+    def remove(self, path: str) -> bool:
+        if not os.path.lexists(self.host.path(path)):
+            return False
+        if self.change(f"remove {path}"):
+            with ledger.removing(self.host, path):
+                os.unlink(self.host.path(path))
+        return True
+
+    def run(self, argv: Sequence[str], timeout: float = 120) -> None:
+        if self.change(" ".join(argv)):
+            with ledger.running(self.host, argv):
+                done = self.host.run(argv, timeout)
+            if done.status:
+                raise Refused(f"`{' '.join(argv)}` exited {done.status}: {done.complaint}")
+
+    def note(self, kind: str, step: str, reason: str) -> None:
+        """Add a line to the run's summary. The kinds are `deferred`, `left_out` and `warning`."""
+        self.notes.append({"kind": kind, "step": step, "reason": reason})
+
+    def defer(self, step: str, reason: str, checks: Sequence[str] = ()) -> None:
+        self.note("deferred", step, reason)
+        self._deferred_steps[step] = None
+        self._deferred_checks.update(dict.fromkeys(checks, step))
+
+    def may_disrupt(self, step: str, checks: Sequence[str] = ()) -> bool:
+        """Ask, right before a step that can hurt running work. If not, the step is deferred."""
+        if self.disruption == "never":
+            self.defer(step, "gpusec_disruption is never", checks)
+            return False
+        return self._is_clear(step, checks, only_gpu_containers=False)
+
+    def may_reload_systemd(self, step: str, checks: Sequence[str] = ()) -> bool:
+        """Ask before a step that runs `systemctl daemon-reload`, which can take the GPUs from containers."""
+        return self._is_clear(step, checks, only_gpu_containers=True)
+
+    def work(self, only_gpu_containers: bool = False) -> list[str]:
+        is_drained = self.site_has_drained or SITE_HAS_DRAINED in self.busy_ignore
+        return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=is_drained)
+
+    def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
+        if self.disruption != "always":
+            work = self.work(only_gpu_containers)
+        elif only_gpu_containers:
+            work = []
+        else:
+            # Jobs are the site's to sacrifice. A device whose flash is cut off may never start again.
+            work = flashes(self.host)
+        if work:
+            self.defer(step, f"{BUSY}: {some(work, 3)}", checks)
+        return not work
+
+    def record_deferred(self, owner: str) -> None:
+        """Replace the role's entry in the registry with what this run has deferred."""
+        if self._deferred_steps:
+            record = deferred.render(self._deferred_steps, self._deferred_checks)
+            self.write(deferred.record_path(owner), record, 0o644, show=False)
+        else:
+            self.remove(deferred.record_path(owner))
+
+
+def enforce_old(module: AnsibleModule, work: Callable[[Enforcement, dict[str, Any]], dict[str, Any] | None]) -> None:
+    """Run a module's work and exit with what it changed, also when it stops part-way."""
+    # A dropped connection must not end the module between a change and its rollback.
+    signal.signal(signal.SIGHUP, lambda *_args: None)
+    params: dict[str, Any] = module.params
+    run = Enforcement(
+        Host(timeout=60), module.check_mode, params.get("disruption", "never"), params.get("busy_ignore", ())
+    )
+    result: dict[str, Any] = {}
+    try:
+        result.update(work(run, params) or {})
+    except (Refused, Unreadable, OSError) as error:
+        result.update(failed=True, msg=str(error))
+    for note in run.notes:
+        module.warn(f"{note['kind'].replace('_', ' ')}: {note['step']}: {note['reason']}")
+    if result.get("failed"):
+        pass
+    result.update(changed=bool(run.changes), changes=run.changes, gpusec_notes=run.notes)
+    if module._diff:
+        result["diff"] = run.diffs
+    if result.get("failed"):
+        module.fail_json(**result)
+    module.exit_json(**result)

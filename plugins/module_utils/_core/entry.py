@@ -1,0 +1,62 @@
+"""How every private module starts and ends. The controller's half is plugin_utils/_ansible/role.py."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import system
+from .enforcement import Enforcement, Refused
+from .host import Host, Unreadable
+
+if TYPE_CHECKING:
+    from ansible.module_utils.basic import AnsibleModule
+
+Work = Callable[[Enforcement, Any], "Mapping[str, Any] | None"]
+WRITTEN_FOLDERS = ("/etc", "/var/lib")
+LEAST_FREE_MIB = 16
+
+
+def refuse_unfit(host: Host) -> None:
+    if not system.family(host):
+        raise Refused(f"{system.system(host)['os']} is not supported: the roles know the Debian and Red Hat families.")
+    if os.geteuid():
+        raise Refused("The roles need root. Run them with `become: true`.")
+    for folder in WRITTEN_FOLDERS:
+        room = os.statvfs(host.path(folder))
+        if room.f_bfree * room.f_frsize < LEAST_FREE_MIB << 20 or (room.f_files and not room.f_ffree):
+            raise Refused(
+                f"The disk is full: {folder} needs {LEAST_FREE_MIB} MiB free, or a change could stop half-way."
+            )
+
+
+def prepared(host: Host, sent: Mapping[str, Any], check_mode: bool = False) -> Enforcement:
+    run = Enforcement(host, check_mode, sent["disruption"], sent["busy_ignore"])
+    run.site_has_drained, run.files = sent["site_has_drained"], sent["files"]
+    run.packages = sent["packages"] and sent["packages"].get(system.family(host), {})
+    return run
+
+
+def enforce(module: AnsibleModule, work: Work) -> None:
+    """Run a module's work and exit with what it changed, also when it stops part-way."""
+    # A dropped connection must not end the module between a change and its rollback.
+    signal.signal(signal.SIGHUP, lambda *_args: None)
+    sent = json.loads(module.params["request"])
+    module.no_log_values.update(sent["masked"])
+    run = prepared(Host(timeout=60), sent, module.check_mode)
+    result: dict[str, Any] = {}
+    try:
+        if sent["needs_fit_host"]:
+            refuse_unfit(run.host)
+        result.update(work(run, sent["settings"]) or {}, install=run.to_install)
+    except (Refused, Unreadable, OSError) as error:
+        result.update(failed=True, msg=str(error))
+    result.update(changed=bool(run.changes), changes=run.changes, gpusec_notes=run.notes)
+    if sent["diff"]:
+        result["diff"] = run.diffs
+    if result.get("failed"):
+        module.fail_json(**result)
+    module.exit_json(**result)

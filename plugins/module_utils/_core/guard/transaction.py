@@ -1,0 +1,245 @@
+"""Changes to access that undo themselves unless they are confirmed."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .. import systemd
+from ..enforcement import Enforcement, Refused, enforce_old
+from ..files import make_folder, replace_file, sync_folder
+from ..host import Host
+from ..integrity import ledger
+from . import scripts
+
+# One JSON string, so that a roster of thousands is neither validated item by item nor written to the journal.
+GUARDED_ARGUMENTS: dict[str, Any] = {"request": {"type": "str", "required": True, "no_log": True}}
+WAIT_FOR_OTHER_RUN = 30
+NO_FRESH_LOGIN = (
+    "This connection is not SSH, so no fresh login can prove a change to access. "
+    "If a console is at hand, or this is an image build, set gpusec_console_at_hand."
+)
+
+
+class Unguardable(Refused):
+    """There is a change to make, and no way to prove it or to undo it."""
+
+
+def _why_unsettled(host: Host) -> str:
+    waiting = "Another run's change to access is neither confirmed nor undone yet. Run again when that run has ended."
+    # By its id, so that the command cannot undo a later run's change.
+    if change_id := host.value(f"{scripts.ARMED}/id") or host.value(f"{scripts.REVERTING}/id"):
+        return f"{waiting} If none is running, `sh {scripts.REVERT} now {change_id}`, as root on the host, undoes its change."
+    return waiting
+
+
+def _install_revert(host: Host) -> None:
+    Enforcement(host).write(scripts.REVERT, scripts.REVERT_SCRIPT, 0o700)
+
+
+@contextlib.contextmanager
+def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Hold the lock that the revert also takes, once `is_free` holds under it."""
+    make_folder(host.path(scripts.FOLDER), 0o700)
+    # Run by hand, the script of 0.1.0 could lock everyone out. This one reads the same journal.
+    if host.exists(scripts.REVERT):
+        _install_revert(host)
+    deadline = time.monotonic() + seconds
+    with open(host.path(scripts.LOCK), "ab") as lock:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if is_free():
+                    break
+                fcntl.flock(lock, fcntl.LOCK_UN)
+            if time.monotonic() > deadline:
+                raise Refused(_why_unsettled(host))
+            time.sleep(0.2)
+        yield
+
+
+def once_settled(host: Host) -> contextlib.AbstractContextManager[None]:
+    """Hold that lock, once no change is armed or half undone."""
+    return locked(host, WAIT_FOR_OTHER_RUN, lambda: not any(map(host.exists, (scripts.ARMED, scripts.REVERTING))))
+
+
+def state_of(host: Host, change_id: str) -> str:
+    """armed, reverting, reverted, confirmed, or unknown."""
+    for folder in (scripts.ARMED, scripts.REVERTING, scripts.REVERTED):
+        if host.value(f"{folder}/id") == change_id:
+            return os.path.basename(folder)
+    return "confirmed" if change_id in (host.read(scripts.CONFIRMED) or "").split() else "unknown"
+
+
+def confirm(host: Host, change_id: str) -> str:
+    """Disarm the revert, unless it has begun. Gives the change's state."""
+    with locked(host, 90):
+        if state_of(host, change_id) == "armed":
+            # A few are kept, since the controller may ask again after another run has confirmed its own.
+            recent = [*(host.read(scripts.CONFIRMED) or "").split()[-9:], change_id]
+            replace_file(host.path(scripts.CONFIRMED), "\n".join(recent).encode(), 0o600)
+            discarded = host.path(f"{scripts.FOLDER}/discarded")
+            shutil.rmtree(discarded, ignore_errors=True)
+            os.rename(host.path(scripts.ARMED), discarded)
+            sync_folder(host.path(scripts.FOLDER))
+            shutil.rmtree(discarded)
+    return state_of(host, change_id)
+
+
+def revert(host: Host, change_id: str) -> str:
+    host.run(["sh", host.path(scripts.REVERT), "now", change_id], timeout=300)
+    return state_of(host, change_id)
+
+
+class Guarded:
+    """Makes changes through an Enforcement, and journals how to undo each one before it is made."""
+
+    def __init__(self, run: Enforcement, change_id: str, seconds: int, is_provable: bool) -> None:
+        self.run = run
+        self.host = run.host
+        self.id = change_id
+        self.seconds = seconds
+        # Why no change can be made safely.
+        self.obstacle = None if is_provable else NO_FRESH_LOGIN
+        self.is_armed = False
+        self.guarded_changes: list[str] = []
+        # For the module to return.
+        self.results: dict[str, Any] = {}
+        self._reloads: list[str] = []
+
+    def _start_timer(self) -> None:
+        command = ["/bin/sh", self.host.path(scripts.REVERT), "after", self.id, str(self.seconds)]
+        quiet = Enforcement(self.host)
+        _install_revert(self.host)
+        if not systemd.is_running(self.host):
+            self.run.note("warning", "guard the change", "with no systemd, a reboot before the proof would not undo it")
+            null = subprocess.DEVNULL
+            subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)  # pylint: disable=ansible-bad-function,consider-using-with
+            return
+        # A link and a transient unit, because neither needs a daemon-reload.
+        quiet.write(f"/etc/systemd/system/{scripts.BOOT_UNIT}", scripts.BOOT_UNIT_TEXT, 0o644)
+        quiet.link(f"/etc/systemd/system/sysinit.target.wants/{scripts.BOOT_UNIT}", f"../{scripts.BOOT_UNIT}")
+        sync_folder(self.host.path("/etc/systemd/system/sysinit.target.wants"))
+        quiet.run(["systemd-run", "--quiet", "--collect", f"--unit=gpusec-guard-{self.id}", *command])
+
+    def _arm(self) -> None:
+        draft = tempfile.mkdtemp(dir=self.host.path(scripts.FOLDER), prefix="arming-")
+        os.mkdir(f"{draft}/saved")
+        for name, text in (("id", self.id), ("undo", ""), ("reload", "\n".join(self._reloads))):
+            replace_file(f"{draft}/{name}", text.encode(), 0o600)
+        # The timer first: it waits for the lock, and with nothing armed it just ends.
+        self._start_timer()
+        os.rename(draft, self.host.path(scripts.ARMED))
+        sync_folder(self.host.path(scripts.FOLDER))
+        self.is_armed = True
+
+    def _begin(self, change: str) -> bool:
+        """Say whether the change is really to be made."""
+        self.require_proof()
+        self.guarded_changes.append(change)
+        if not self.run.check_mode and not self.is_armed:
+            self._arm()
+        return not self.run.check_mode
+
+    def _journal(self, undo: str) -> None:
+        with open(self.host.path(f"{scripts.ARMED}/undo"), "a", encoding="utf-8") as file:
+            file.write(f"{undo} || failed=1\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _save(self, path: str) -> None:
+        if not self._begin(path):
+            return
+        real = os.path.realpath(self.host.path(path))
+        if not os.path.exists(real):
+            self._journal(shlex.join(["rm", "-f", real]))
+            return
+        name, info = str(len(self.guarded_changes)), os.stat(real)
+        copy = self.host.path(f"{scripts.ARMED}/saved/{name}")
+        with open(real, "rb") as file:
+            replace_file(copy, file.read(), info.st_mode & 0o7777, (info.st_uid, info.st_gid), label_of=real)
+        self._journal(shlex.join(["restore", name, real]))
+
+    def require_proof(self) -> None:
+        if self.obstacle:
+            raise Unguardable(self.obstacle)
+
+    def after_undoing(self, command: str) -> None:
+        """A shell command that brings the restored files into force. Give it before the first change."""
+        self._reloads.append(command)
+
+    def write(
+        self,
+        path: str,
+        content: str,
+        mode: int | None = None,
+        show: bool = True,
+        shown_as: Callable[[str], str] = str,
+    ) -> bool:
+        """`shown_as` takes out of the diff what must not leave the host."""
+        if not Enforcement(self.host, check_mode=True).write(path, content, mode):
+            return False
+        self._save(path)
+        if show:
+            self.run.show(path, shown_as(self.host.read(path) or ""), shown_as(content))
+        return self.run.write(path, content, mode, show=False)
+
+    def remove(self, path: str) -> bool:
+        if self.host.exists(path):
+            self._save(path)
+        return self.run.remove(path)
+
+    def command(self, argv: Sequence[str], undo: str, change: str, stdin: str = "") -> None:
+        if self._begin(change):
+            self._journal(undo)
+        if self.run.change(change):
+            with ledger.running(self.host, argv):
+                done = self.host.run(argv, stdin=stdin)
+            if done.status:
+                raise Refused(f"Could not {change}: {done.complaint}")
+
+    def reloading(self, change: str, before_undoing: str = "") -> bool:
+        """Guard a reload, which can bring into force what somebody else wrote. Say whether to do it."""
+        if self._begin(change) and before_undoing:
+            self._journal(before_undoing)
+        return self.run.change(change)
+
+
+def enforce_guarded(module: AnsibleModule, work: Callable[[Guarded, dict[str, Any]], None]) -> None:
+    """Run a module's work under the guard. The action plugin that called it confirms, or lets the revert happen."""
+
+    def guarded_work(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
+        request = json.loads(params["request"])
+        host, guard = run.host, Guarded(run, **request["guard"])
+
+        try:
+            with contextlib.nullcontext() if run.check_mode else once_settled(host):
+                work(guard, request)
+        except Unguardable as error:
+            if request["is_required"]:
+                raise
+            run.note("left_out", request["step"], str(error))
+        except Exception as error:
+            if not guard.is_armed:
+                raise
+            is_undone = revert(host, guard.id) == "reverted"
+            outcome = (
+                "What had been changed is undone."
+                if is_undone
+                else f"Undoing it failed too: see {scripts.REVERTING}/log."
+            )
+            raise Refused(f"{error} {outcome}") from error
+        return {**guard.results, "armed": guard.is_armed, "guarded": guard.guarded_changes}
+
+    enforce_old(module, guarded_work)

@@ -1,0 +1,30 @@
+"""Every area that has probes. Ansible sends a host only what is imported by name, so each has a line here."""
+
+from __future__ import annotations
+
+# ruff: noqa: F401
+# pylint: disable=unused-import
+from ._areas.advisories import probe as advisories
+from ._areas.auditd_policy import probe as auditd_policy
+from ._areas.confidential import probe as confidential
+from ._areas.docker_hardening import probe as docker_hardening
+from ._areas.gpu_access import probe as gpu_access
+from ._areas.gpu_firmware import probe as gpu_firmware
+from ._areas.gpu_isolation import probe as gpu_isolation
+from ._areas.gpu_stack import probe as gpu_stack
+from ._areas.gpu_telemetry import probe as gpu_telemetry
+from ._areas.gpusec import probe as gpusec
+from ._areas.gpusec_handover import probe as gpusec_handover
+from ._areas.gpusec_incident import probe as gpusec_incident
+from ._areas.gpusec_kubernetes import probe as gpusec_kubernetes
+from ._areas.gpusec_tls import probe as gpusec_tls
+from ._areas.gpusec_upgrade import probe as gpusec_upgrade
+from ._areas.host_firewall import probe as host_firewall
+from ._areas.image_scan import probe as image_scan
+from ._areas.intrusion_detection import probe as intrusion_detection
+from ._areas.log_shipping import probe as log_shipping
+from ._areas.luks import probe as luks
+from ._areas.platform import probe as platform
+from ._areas.ssh_mfa import probe as ssh_mfa
+
+AREAS = {name: area.PROBES for name, area in dict(globals()).items() if hasattr(area, "PROBES")}

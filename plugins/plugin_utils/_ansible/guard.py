@@ -1,0 +1,140 @@
+"""The controller's half of the guard: apply, log in afresh, and only then disarm the revert.
+
+It is one action, so that no other host's slowness can run a host's timer down.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from ansible.errors import AnsibleError
+
+from ...module_utils._core.guard import scripts
+from ...module_utils._core.text import some
+from .._core.errors import Invalid
+from .._evidence import evidence
+from .._policy import lockout, roster
+from . import host_keys
+from .action import PolicyAction, cause_of
+
+WHO_AND_WHENCE = 'echo "login=$(id -un) ${SSH_CLIENT:-}"'
+# Of several values for an option, ssh takes the first.
+NO_MULTIPLEXING = "-o ControlMaster=no -o ControlPath=none"
+# sshd resets connections for a moment after a reload. More tries than these would earn a ban from it or fail2ban.
+PAUSES = (0, 1, 2, 4)
+PAUSES_AFTER_REVERT = (2, 5, 10, 20)
+
+
+class GuardedAction(PolicyAction):
+    @property
+    def is_ssh(self) -> bool:
+        return bool(self._connection.transport == "ssh")
+
+    @property
+    def today(self) -> str:
+        return evidence.now()[:10]
+
+    def login(self) -> lockout.Login:
+        said = self._low_level_execute_command(WHO_AND_WHENCE, sudoable=False)  # type: ignore[no-untyped-call]
+        words = said["stdout"].rpartition("login=")[2].split()
+        if said["rc"] or not words:
+            raise Invalid(f"The account that Ansible connects as could not be told: {said['stderr'].strip()[:200]}")
+        return lockout.Login(words[0], words[1] if self.is_ssh and words[1:] else None)
+
+    def refuse_lockout(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
+        # In `harden` the preflight has asked already.
+        if self.memory.get("lockout_is_ruled_out"):
+            return
+        if roster.accounts(policy) and (problems := lockout.problems(policy, self.login(), self.today)):
+            raise Invalid(*problems)
+
+    def require_checked_key_for_passwords(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
+        if any(each["password_hash"] for each in roster.accounts(policy)):
+            host_keys.require_checked(self._connection, task_vars, "a password's hash")
+
+    @contextlib.contextmanager
+    def _fresh_logins(self) -> Iterator[None]:
+        before = self._connection.get_option("ssh_args") if self.is_ssh else None
+        if self.is_ssh:
+            self._connection.set_option("ssh_args", f"{NO_MULTIPLEXING} {before or ''}")
+        try:
+            yield
+        finally:
+            if self.is_ssh:
+                self._connection.set_option("ssh_args", before)
+
+    def _tell_guard(
+        self, verb: str, change_id: str, task_vars: dict[str, Any], pauses: tuple[int, ...]
+    ) -> tuple[str | None, str]:
+        """The change's state, or None and why the host could not be asked as root."""
+        cause = ""
+        for pause in pauses:
+            time.sleep(pause)
+            try:
+                said = self._execute_module(
+                    "gpusec.hardening.guard", {"verb": verb, "id": change_id}, task_vars=task_vars
+                )
+            except AnsibleError as error:
+                said = {"msg": str(error)}
+            if "change_state" in said:
+                return str(said["change_state"]), ""
+            cause = cause_of(said)
+        return None, cause
+
+    def _undo(self, change_id: str, task_vars: dict[str, Any], fires_at: float) -> str | None:
+        # The connection that made the change may still be open.
+        state, _cause = self._tell_guard("revert", change_id, task_vars, (0,))
+        if state:
+            return state
+        time.sleep(max(0, fires_at - time.monotonic()))
+        with self._fresh_logins():
+            return self._tell_guard("revert", change_id, task_vars, PAUSES_AFTER_REVERT)[0]
+
+    def apply_guarded(
+        self, request: dict[str, Any], policy: dict[str, Any], task_vars: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Run this action's module. `request` needs `step`, and `is_required` if leaving it out is a failure."""
+        change_id, seconds = uuid.uuid4().hex, policy["gpusec_guard_timeout"]
+        guard = {
+            "change_id": change_id,
+            "seconds": seconds,
+            "is_provable": self.is_ssh or policy["gpusec_console_at_hand"],
+        }
+        result: dict[str, Any] = self._execute_module(
+            module_args={"request": json.dumps({**request, "guard": guard})}, task_vars=task_vars
+        )
+        if result.get("failed") or not result.get("armed"):
+            return result
+        fires_at = time.monotonic() + seconds
+        with self._fresh_logins():
+            state, cause = self._tell_guard("confirm", change_id, task_vars, PAUSES)
+        if state == "confirmed":
+            return result
+        why = (
+            f"No fresh login could become root after the change ({cause})"
+            if state is None
+            else "The proof came after the revert had begun"
+        )
+        state = self._undo(change_id, task_vars, fires_at)
+        # The answer to a proof that did arrive can be lost.
+        if state == "confirmed":
+            return result
+        undone = some([str(change) for change in result["guarded"]], 12)
+        if state == "reverted":
+            message = f"{why}, so the host undid it: {undone}."
+        elif state == "reverting":
+            message = f"{why}, and the host could not undo all of it: {undone}. See {scripts.REVERTING}/log there."
+        else:
+            message = (
+                f"{why}. The host was set to undo it after {seconds} s, but that could not be seen from here: {undone}."
+            )
+        return {
+            "failed": True,
+            "msg": message,
+            "gpusec_notes": [{"kind": "failed", "step": request["step"], "reason": message}],
+        }

@@ -1,0 +1,104 @@
+"""What the table says of one version of one product, on one day."""
+
+from __future__ import annotations
+
+import datetime
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ....module_utils._core.host import Unreadable
+from ....module_utils._core.text import some
+from .table import PRODUCTS, VERSION
+
+MOST_CVES = 20
+# Stands for the CVEs that a `partial` row leaves out. No changelog can name it.
+OTHERS = "others of bulletin {}"
+
+
+@functools.lru_cache(maxsize=1024)
+def order(version: str) -> tuple[tuple[int, ...], str, int]:
+    """7.14 equals 7.14.0, a release candidate comes before its release, and a packager's suffix does not count."""
+    match = VERSION.match(version)
+    if not match:
+        raise Unreadable(f"{version[:40]!r} is not a version")
+    numbers = (*map(int, match[1].split(".")), 0, 0, 0)
+    return numbers[:4], match[2] or "release", int(match[3] or 0)
+
+
+def branch_of(product: str, version: str) -> str:
+    return ".".join(map(str, order(version)[0][: PRODUCTS[product].branch_parts]))
+
+
+class Exposure(NamedTuple):
+    branch: str
+    is_listed: bool
+    # The day that the branch's support ended, if it has.
+    ended: str | None
+    # Newest first.
+    cves: list[str]
+    # Those whose bulletin neither fixes this branch nor clears it.
+    possible_cves: list[str]
+
+    @property
+    def is_clear(self) -> bool:
+        return self.is_listed and not (self.ended or self.cves or self.possible_cves)
+
+    def remarks(self) -> list[str]:
+        remarks = [
+            self.cves and f"is below the fixes for {some(self.cves, MOST_CVES)}",
+            self.possible_cves and f"has no fix on its branch for {some(self.possible_cves, MOST_CVES)}",
+            self.ended and f"is of branch {self.branch}, whose support ended on {self.ended}",
+            not self.is_listed and f"is of branch {self.branch}, which the table does not list",
+        ]
+        return [remark for remark in remarks if isinstance(remark, str)]
+
+
+class Advisories:
+    """One product's part of the table, as it stood on `day`. `gpus` leaves out what is only for other models."""
+
+    def __init__(self, table: Mapping[str, Any], product: str, day: str, gpus: Collection[str] = ()) -> None:
+        self.product, self.label, self.day = product, PRODUCTS[product].label, day
+        if product not in table["products"]:
+            raise Unreadable(f"the table of advisories has nothing on {self.label}")
+        self.part = table["products"][product]
+        rows = sorted(self.part["advisories"], key=lambda row: row["published"], reverse=True)
+        self.known_gpus = {model for row in rows for model in row.get("gpus", ())}
+        self.rows = [
+            row for row in rows if row["published"] <= day and (not gpus or set(gpus) & set(row.get("gpus") or gpus))
+        ]
+
+    def age(self) -> int:
+        return (datetime.date.fromisoformat(self.day) - datetime.date.fromisoformat(self.part["as_of"])).days
+
+    def exposure(self, version: str, backported: Sequence[str] = ()) -> Exposure:
+        branch, place = branch_of(self.product, version), order(version)
+        cves: list[str] = []
+        possible: list[str] = []
+        for row in self.rows:
+            if branch in row.get("unaffected", ()) or ("introduced" in row and place < order(row["introduced"])):
+                continue
+            named = [cve for cve in row["cves"] or [row["id"]] if cve not in backported]
+            named += [OTHERS.format(row["id"])] * row.get("partial", False)
+            own_fixes = [fix for fix in row["fixed"] if branch_of(self.product, fix) == branch]
+            if not row["fixed"] or place < max(map(order, own_fixes or row["fixed"])):
+                is_sure = own_fixes or PRODUCTS[self.product].unfixed_is_affected
+                (cves if is_sure else possible).extend(named)
+        end = self.part["branches"].get(branch, {}).get("end_of_life")
+        ended = end if end and end < self.day else None
+        return Exposure(
+            branch, branch in self.part["branches"], ended, list(dict.fromkeys(cves)), list(dict.fromkeys(possible))
+        )
+
+    def way_out(self, version: str) -> str:
+        fixes = sorted({fix for row in self.rows for fix in row["fixed"] if order(fix) > order(version)}, key=order)
+        safe = next((fix for fix in fixes if self.exposure(fix).is_clear), None)
+        if safe:
+            return f"The lowest safe version is {safe}"
+        # A branch that is newer than every bulletin has no fixed version to name.
+        newer = sorted((branch for branch in self.part["branches"] if VERSION.fullmatch(branch)), key=order)
+        safe = next((each for each in newer if order(each) > order(version) and self.exposure(each).is_clear), None)
+        return f"The lowest safe branch is {safe}" if safe else "The table names no safe version above it"
+
+    def describe(self, version: str, exposure: Exposure) -> str:
+        return f"{self.label} {version} {'; it '.join(exposure.remarks())}. {self.way_out(version)}"

@@ -1,0 +1,201 @@
+"""Checks that compare the host's accounts, keys and rights with the roster."""
+
+from __future__ import annotations
+
+import datetime
+from typing import Any
+
+from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
+from ....module_utils._core.text import some
+from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Probes, Verdict, check, failed, none_of, passed
+from ..._policy import lockout, roster
+from ..._policy.commands import declared_commands
+
+WARNING_DAYS = 30
+RESTING_ON = {
+    **dict.fromkeys(("sample_users", "roster_names", "declared"), ("access.sudo",)),
+    "entrants": ("access.admin_login",),
+}
+
+
+def probe_settings(policy: Policy) -> dict[str, Any]:
+    return {
+        "sample_users": roster.samples(policy),
+        "roster_names": [each["name"] for each in roster.accounts(policy) if each["role"] != "admin"],
+        "declared": declared_commands(policy),
+        "entrants": lockout.entrants(policy),
+    }
+
+
+def present_roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
+    """By name, less those who were offboarded on this host."""
+    accounts = roster.accounts(policy)
+    if not accounts:
+        raise NotApplicable("there is no roster")
+    return {each["name"]: each for each in accounts if each["name"] not in probes["accounts"]["offboarded"]["people"]}
+
+
+@check(
+    "access.unknown_accounts",
+    "The roster knows every account",
+    "medium",
+    REMOTE_API,
+    expected="Each local account of a user, and any second root, is in the roster, expired, or has no shell.",
+    why="A forgotten account keeps its cron jobs, its sudo rules and its way in at the console.",
+    remedy="Add it to gpusec_people, or run offboard with gpusec_offboard_person.",
+    controls=(
+        "NIST AC-2",
+        "NIST AC-2(3)",
+        "HIPAA 164.308(a)(3)(ii)(C)",
+        "HIPAA 164.312(a)(2)(i)",
+        "GDPR 32(1)(b)",
+        "GDPR 5(1)(f)",
+    ),
+)
+def unknown_accounts(probes: Probes, policy: Policy) -> Verdict:
+    known = present_roster(probes, policy)
+    return none_of([name for name in probes["accounts"]["able_to_log_in"] if name not in known], "it knows them all")
+
+
+@check(
+    "access.unknown_keys",
+    "The roster knows every key",
+    "high",
+    REMOTE_API,
+    expected="Each key that sshd would accept from outside the cluster is in its account's entry.",
+    why="A key that nobody answers for is how a leaver or an intruder comes back.",
+    remedy="Run harden, which leaves only the roster's keys in force.",
+    controls=(
+        "NIST AC-2",
+        "NIST IA-5",
+        "HIPAA 164.308(a)(4)(ii)(C)",
+        "HIPAA 164.312(d)",
+        "GDPR 32(1)(b)",
+        "GDPR 5(1)(f)",
+    ),
+    enforced_by="gpusec_people",
+)
+def unknown_keys(probes: Probes, policy: Policy) -> Verdict:
+    known = {
+        (name, key["fingerprint"])
+        for name, account in present_roster(probes, policy).items()
+        for key in account["keys"]
+    }
+    held = probes["ssh_keys"]
+    return none_of(
+        [
+            f"{key['fingerprint']} in {key['file']}"
+            for name in held
+            for key in held[name]
+            if (name, key["fingerprint"]) not in known
+        ],
+        "it knows them all",
+    )
+
+
+@check(
+    "access.expiry",
+    "No credential has expired or is about to",
+    "medium",
+    REMOTE_API,
+    expected=f"No account or key expires within {WARNING_DAYS} days, and the host's key files carry the roster's dates.",
+    why="An expired key in the roster hides who really has access, and one about to expire stops a pipeline.",
+    remedy="Renew the entry or remove it, and run harden.",
+    controls=("NIST AC-2(3)", "NIST IA-5", "HIPAA 164.308(a)(4)(ii)(C)", "GDPR 32(1)(b)"),
+    enforced_by="gpusec_people",
+)
+def expiry(probes: Probes, policy: Policy) -> Verdict:
+    today = policy["judged_on"]
+    soon = (datetime.date.fromisoformat(today) + datetime.timedelta(WARNING_DAYS)).isoformat()
+    offences: dict[str, None] = {}
+    for name, account in present_roster(probes, policy).items():
+        dates = {
+            name: account["expires"],
+            **{f"{name}'s key {key['fingerprint'][:15]}": key["expires"] for key in account["keys"]},
+        }
+        for what, date in dates.items():
+            if date and date <= soon:
+                offences[f"{what} {'expired' if date < today else 'expires'} on {date}"] = None
+        due = {
+            key["fingerprint"]: min(filter(None, (key["expires"], account["expires"])), default="")
+            for key in account["keys"]
+        }
+        for key in probes["ssh_keys"].get(name, ()):
+            if due.get(key["fingerprint"]) and key["expiry"] != due[key["fingerprint"]].replace("-", ""):
+                offences[f"{key['file']} lacks the roster's expiry"] = None
+    return none_of(list(offences), f"none within {WARNING_DAYS} days")
+
+
+@check(
+    "access.service_accounts",
+    "Each service account has an owner and an end",
+    "low",
+    REMOTE_API,
+    expected="Every service account has `owner`, and `expires` on itself or on each key.",
+    why="Automation's keys need no token, and outlive the pipelines that they were made for.",
+    remedy="Add both to its entry in gpusec_service_accounts, and run harden.",
+    controls=("NIST AC-2", "HIPAA 164.308(a)(4)(ii)(B)"),
+)
+def service_accounts(probes: Probes, policy: Policy) -> Verdict:
+    services = [each for each in present_roster(probes, policy).values() if each["kind"] == "service"]
+    if not services:
+        raise NotApplicable("the roster has no service account")
+    offences = [f"{each['name']} has no owner" for each in services if not each["owner"]]
+    offences += [
+        f"{each['name']} never expires"
+        for each in services
+        if not each["expires"] and (each["principals"] or not all(key["expires"] for key in each["keys"]))
+    ]
+    return none_of(offences, "each has both")
+
+
+@check(
+    "access.role_groups",
+    "The role groups are as the roster says",
+    "high",
+    DRIVER,
+    expected=f"{', '.join(ROLE_GROUPS.values())} hold the roster's people and nobody else.",
+    why="A site's own file permissions, Slurm partitions and sudo rules rely on these groups.",
+    remedy="Correct gpusec_people, and run harden.",
+    controls=(
+        "NIST AC-2",
+        "NIST AC-3",
+        "HIPAA 164.308(a)(4)(ii)(C)",
+        "HIPAA 164.312(a)(1)",
+        "GDPR 32(1)(b)",
+        "GDPR 25",
+    ),
+    enforced_by="gpusec_people",
+)
+def role_groups(probes: Probes, policy: Policy) -> Verdict:
+    accounts, offences = present_roster(probes, policy), []
+    for group in ROLE_GROUPS.values():
+        members, wanted = (
+            set(probes["accounts"]["groups"][group]),
+            {name for name, each in accounts.items() if group in groups_for(each)},
+        )
+        offences += [f"{group} also has {some(sorted(members - wanted))}"] * bool(members - wanted)
+        offences += [f"{group} lacks {some(sorted(wanted - members))}"] * bool(wanted - members)
+    return none_of(offences, "they are")
+
+
+@check(
+    "access.docker_group",
+    "Only admins are in the docker group",
+    "high",
+    DRIVER,
+    expected="Each member of docker is an admin of the roster, or an account that it gives all of sudo.",
+    why="Membership is root access, with no sudo record: a member can mount the host's disk in a container.",
+    remedy="Remove the member with `gpasswd --delete NAME docker`, or make them an admin in gpusec_people.",
+    controls=("NIST AC-6", "NIST AC-6(5)", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 1.1.2"),
+)
+def docker_group(probes: Probes, policy: Policy) -> Verdict:
+    members = probes["accounts"]["groups"]["docker"]
+    admins = {
+        "root",
+        *(each["name"] for each in roster.accounts(policy) if each["role"] == "admin" or "ALL" in each["sudo"]),
+    }
+    others = [name for name in members if name not in admins]
+    if others:
+        return failed(f"root access through docker: {some(others, 8)}")
+    return passed(f"root access through docker, for admins only: {some(members, 8)}" if members else "it has no member")

@@ -1,0 +1,88 @@
+"""The firmware policy: the baseline is read in, and each update must be complete."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ....module_utils._core.trust import Untrusted, full_fingerprint
+from ..._core.errors import Invalid
+from ..._core.user_files import located
+from ..._policy.values import out_of_range
+from . import baseline
+
+
+def _is_bmc_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_plain = "@" not in url and not (parts.query or parts.fragment) and parts.port != 0
+    except ValueError:
+        return False
+    is_root = parts.path.rstrip("/") in ("", "/redfish/v1")
+    return (
+        parts.scheme == "https"
+        and bool(re.fullmatch(r"[\w.:%-]+", parts.hostname or "", re.ASCII))
+        and is_plain
+        and is_root
+    )
+
+
+def _redfish_problems(where: str, redfish: dict[str, Any]) -> Iterator[str]:
+    for key in ("url", "username", "password", "components"):
+        if not redfish[key]:
+            yield f"{where} needs `{key}`."
+    # The value is not shown, since it may hold a password.
+    if redfish["url"] and not _is_bmc_url(redfish["url"]):
+        yield f"{where}.url must be https://NAME or https://NAME:PORT, with no account in it."
+    if ":" in redfish["username"]:
+        yield f"{where}.username cannot hold a colon."
+    if not all(target.startswith("/redfish/") for target in redfish["targets"]):
+        yield f"{where}.targets must be paths that start with /redfish/."
+    redfish["ca_file"] = redfish["ca_file"] and str(located(redfish["ca_file"]))
+
+
+def _update_problems(where: str, update: dict[str, Any]) -> Iterator[str]:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,63}", update["name"], re.ASCII):
+        yield f"{where}.name must be up to 64 letters, digits and _ . + -."
+    update["sha256"] = update["sha256"].lower().removeprefix("sha256:")
+    if not re.fullmatch(r"[0-9a-f]{64}", update["sha256"]):
+        yield f"{where}.sha256 must be the 64 digits that sha256sum prints."
+    try:
+        update["fingerprints"] = [full_fingerprint(each) for each in update["fingerprints"]]
+    except Untrusted as error:
+        yield f"{where}.fingerprints: {error}"
+    if not update["fingerprints"]:
+        yield f"{where} needs `fingerprints`. Nothing unsigned is flashed."
+    if update["method"] == "redfish":
+        yield from _redfish_problems(f"{where}.redfish", update["redfish"])
+    elif any(update["redfish"].values()):
+        yield f"{where} has `redfish` settings, but its method is {update['method']}."
+
+
+def problems(policy: dict[str, Any]) -> list[str]:
+    updates = policy.get("gpu_firmware_updates", [])
+    found = [
+        each
+        for index, update in enumerate(updates)
+        for each in _update_problems(f"gpu_firmware_updates[{index}]", update)
+    ]
+    if len({update["name"] for update in updates}) < len(updates):
+        found.append("gpu_firmware_updates has one name twice.")
+    found += out_of_range(policy, {"gpu_firmware_timeout": (1, 86_400)})
+    if policy.get("gpu_firmware_baseline"):
+        path = located(policy["gpu_firmware_baseline"])
+        try:
+            policy["gpu_firmware_baseline"] = {"file": str(path), "models": baseline.load(path)["models"]}
+        except Invalid as error:
+            found += [f"gpu_firmware_baseline: {problem}" for problem in error.problems]
+    return found
+
+
+def narrow_to_host(policy: dict[str, Any], host: str | None) -> None:
+    """After `problems`. A host's policy is stored in its evidence, so it holds no other host's share of the baseline."""
+    named = policy.get("gpu_firmware_baseline")
+    if named:
+        named["gpus"] = baseline.load(Path(named["file"]))["hosts"].get(host)

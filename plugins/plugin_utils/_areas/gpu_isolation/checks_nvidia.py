@@ -1,0 +1,162 @@
+"""Checks for NVIDIA GPUs."""
+
+from __future__ import annotations
+
+from ....module_utils._core.host import Unreadable
+from ....module_utils._core.text import some
+from ..._judge.base import (
+    FIRMWARE,
+    SIDE_CHANNEL,
+    NotApplicable,
+    Policy,
+    Probes,
+    Verdict,
+    check,
+    failed,
+    passed,
+    passed_if,
+)
+from ..._judge.each_gpu import Gpu, each_gpu, hosts_own_gpus, mode_verdict, told, unmet_option
+
+# Daemons and monitors hold a GPU and run no work on it. The kernel cuts names to 15 characters.
+NO_CLIENTS = (
+    "nvidia-persiste",
+    "nv-fabricmanage",
+    "nv-hostengine",
+    "dcgm-exporter",
+    "nvidia-smi",
+    "nvtop",
+    "nvitop",
+    "nvidia-device-p",
+    "gpu-feature-dis",
+)
+
+
+def _tenants(probes: Probes, gpu: Gpu) -> list[str]:
+    """Who has work on a GPU. Each container counts as one, since most run as root whoever started them."""
+    if gpu["device_minor"] is None:
+        raise Unreadable("its device node is not known, so neither are its users")
+    node = f"/dev/nvidia{gpu['device_minor']}"
+    holders = probes["gpu_users"]["holders"]
+    clients = [each for each in holders if node in each["devices"] and each["name"] not in NO_CLIENTS]
+    return sorted({f"container {each['container'][:12]}" if each["container"] else each["user"] for each in clients})
+
+
+@check(
+    "nvidia.profiling",
+    "Only admins can read GPU performance counters",
+    "medium",
+    SIDE_CHANNEL,
+    expected="RmProfilingAdminOnly is 1 in the loaded driver.",
+    why="The counters let one user follow what another's job is doing, down to the shape of its model.",
+    remedy="Set gpu_isolation_restrict_profiling, run harden, and reboot.",
+    controls=("NIST SC-4", "NIST AC-6", "GDPR 32(1)(b)"),
+    strict_variable="gpu_isolation_restrict_profiling",
+)
+def profiling(probes: Probes, _policy: Policy) -> Verdict:
+    hosts_own_gpus(probes, "nvidia")
+    if probes["drivers"]["nvidia_parameters"]["RmProfilingAdminOnly"] == 1:
+        return passed("the counters need CAP_SYS_ADMIN")
+    options = probes["drivers"]["nvidia"]["options"]
+    return unmet_option(
+        options, "NVreg_RestrictProfilingToAdminUsers", lambda value: value == 1, "every user can read the counters"
+    )
+
+
+@check(
+    "nvidia.mps_shared",
+    "MPS does not join different users",
+    "high",
+    SIDE_CHANNEL,
+    expected="No MPS server takes clients of more than one user.",
+    why="MPS is built for throughput, not isolation: one client's fault ends every client's work.",
+    remedy="Start nvidia-cuda-mps-control without -multiuser-server, one for each user, or give users whole GPUs or MIG instances.",
+    controls=("NIST SC-4", "NIST SC-39", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
+)
+def mps_shared(probes: Probes, _policy: Policy) -> Verdict:
+    gpus, daemons = hosts_own_gpus(probes, "nvidia"), probes["gpu_users"]["mps"]
+    if not daemons:
+        return passed("MPS is not running")
+    if any(daemon["multiuser"] for daemon in daemons):
+        return failed("MPS runs with -multiuser-server")
+
+    def judge(gpu: Gpu) -> Verdict:
+        users = _tenants(probes, gpu)
+        return passed_if(
+            len(users) < 2 or told(gpu, "mig") == "enabled",
+            f"MPS runs, and the GPU is used by {some(users) or 'nobody'}",
+        )
+
+    return each_gpu(gpus, judge, "")
+
+
+@check(
+    "nvidia.mig",
+    "Users who share a GPU are parted by MIG",
+    "medium",
+    SIDE_CHANNEL,
+    expected="MIG is as the policy names it, only root can configure it, and no GPU without it serves several users at once.",
+    why="Without MIG, users of one GPU share its caches, its memory bandwidth and its faults.",
+    remedy="Give each user whole GPUs, or set gpu_isolation_mig to enabled, run harden, and create instances.",
+    controls=("NIST SC-4", "NIST SC-39", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
+)
+def mig(probes: Probes, policy: Policy) -> Verdict:
+    gpus = hosts_own_gpus(probes, "nvidia")
+    if (probes["drivers"]["mig_config_mode"] or 0) & 0o006:
+        return failed("every user can reconfigure MIG: its capability node in /dev/nvidia-caps is open")
+
+    def judge(gpu: Gpu) -> Verdict:
+        wanted, mode = policy["gpu_isolation_mig"], told(gpu, "mig")
+        named = mode_verdict(gpu, "mig", "MIG", wanted) if wanted != "keep" else None
+        if named and named.status != "pass":
+            return named
+        if mode == "enabled":
+            return passed("MIG is enabled")
+        users = _tenants(probes, gpu)
+        return passed_if(
+            len(users) < 2,
+            f"MIG is {mode or 'not supported'}, and "
+            + (f"{some(users)} share the GPU" if users[1:] else "the GPU is not shared"),
+        )
+
+    return each_gpu(gpus, judge, "")
+
+
+@check(
+    "nvidia.compute_mode",
+    "The compute mode is the policy's",
+    "low",
+    SIDE_CHANNEL,
+    expected="Each GPU has the mode that gpu_isolation_compute_mode names.",
+    why="The mode limits how many processes share a GPU, and goes back to default at each boot.",
+    remedy="Run harden, which sets the mode now and at each boot.",
+    controls=("NIST CM-6",),
+    enforced_by="gpu_isolation_compute_mode",
+)
+def compute_mode(probes: Probes, policy: Policy) -> Verdict:
+    wanted = policy["gpu_isolation_compute_mode"]
+    if wanted == "keep":
+        raise NotApplicable("gpu_isolation_compute_mode names no mode")
+    return each_gpu(
+        hosts_own_gpus(probes, "nvidia"),
+        lambda gpu: passed_if(told(gpu, "compute_mode") == wanted, f"the mode is {gpu['compute_mode']}"),
+        "",
+    )
+
+
+@check(
+    "nvidia.inforom",
+    "The InfoROM's checksum holds",
+    "high",
+    FIRMWARE,
+    expected="NVML validates the InfoROM of each GPU that has one.",
+    why="The InfoROM holds the GPU's identity, ECC settings and error history. A bad checksum means a fault or a careless write.",
+    remedy="Drain the host, and have the server's maker reflash or replace the GPU.",
+    controls=("NIST SI-7", "NIST SI-7(1)", "GDPR 32(1)(b)"),
+)
+def inforom(probes: Probes, _policy: Policy) -> Verdict:
+    def judge(gpu: Gpu) -> Verdict | None:
+        is_valid = told(gpu, "firmware.inforom_valid")
+        return None if is_valid is None else passed("it validates") if is_valid else failed("NVML finds it corrupted")
+
+    return each_gpu(hosts_own_gpus(probes, "nvidia"), judge, "no GPU here has an InfoROM")

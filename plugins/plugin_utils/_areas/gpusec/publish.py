@@ -1,0 +1,107 @@
+"""Writing a report's files, its bundle and its summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..._core.errors import Invalid
+from ..._evidence import bundle, evidence, stored_policy
+from ..._evidence.run import Run, writing
+from ..._render import findings_json, groups, junit, oscal, page, spreadsheet
+from ..advisories import table
+
+# The page is last, since the terminal names the last file.
+FORMATS = {
+    "json": {"findings.json": findings_json.stream},
+    "csv": {"findings.csv": spreadsheet.findings, "access.csv": spreadsheet.access},
+    "junit": {"junit.xml": junit.stream},
+    "oscal": {"oscal.json": oscal.stream},
+    "html": {"report.html": page.stream},
+}
+MOST_NAMES = 10
+
+
+def write_reports(report: groups.Report, folder: Path, formats: list[str]) -> list[Path]:
+    written = []
+    for name, stream in (each for kind, files in FORMATS.items() if kind in formats for each in files.items()):
+        written.append(folder / name)
+        with writing(written[-1]) as file:
+            file.writelines(text.encode(errors="replace") for text in stream(report))
+    return written
+
+
+def policy_path(folder: Path, host: str) -> Path:
+    """Where `report` keeps the policy that it judged a host under, when that is not the one in its evidence."""
+    return folder / "policy" / evidence.path_for(folder, host).name
+
+
+def judging_inputs(policy: Mapping[str, Any]) -> dict[str, Path]:
+    """The controller's files that judging read, by their names in the bundle."""
+    return {"inputs/advisories.json": table.in_force(policy)}
+
+
+def files_of(report: groups.Report, folder: Path, written: list[Path]) -> list[Path]:
+    """Only this run's files, whatever else the folder holds."""
+    records = [evidence.path_for(folder, host["name"]) for host in report["hosts"] if host["collected_at"]]
+    records += [policy_path(folder, host["name"]) for host in report["hosts"] if host["policy"] == "current"]
+    policies = [folder / name for name in stored_policy.named_by(records)]
+    return [*written, *records, *filter(Path.is_file, policies)]
+
+
+def write_bundle(report: groups.Report, run: Run, kind: str, paths: list[Path], policy: Mapping[str, Any]) -> Path:
+    index = [
+        {
+            "host": host["name"],
+            "collected_at": host["collected_at"],
+            "file": evidence.path_for(Path(), host["name"]).as_posix(),
+        }
+        for host in report["hosts"]
+        if host["collected_at"]
+    ]
+    files = {path.relative_to(run.folder).as_posix(): path for path in paths}
+    path = run.folder / f"gpusec-{kind}-{re.sub('[-:]', '', report['generated_at'])}-{run.id[:8]}.zip"
+    about = {"run": run.id, "generated_at": report["generated_at"], "evidence": index}
+    bundle.write(path, {**files, **judging_inputs(policy)}, about, policy["gpusec_bundle_signing_key"])
+    run.share([path])
+    return path
+
+
+def summary(report: groups.Report, bundle_path: Path | None) -> dict[str, Any]:
+    """For `set_stats`. Its size does not depend on the fleet's."""
+    silent = [host["name"] for host in report["hosts"] if not host["answered"]]
+    digest = None
+    if bundle_path:
+        with bundle_path.open("rb") as file:
+            digest = bundle.sha256_of(file)
+    return {
+        "schema_version": report["schema_version"],
+        "generated_at": report["generated_at"],
+        "hosts": len(report["hosts"]),
+        "unanswered": len(silent),
+        # These become the next job's variables, which Ansible would evaluate.
+        "first_unanswered": [re.sub(r"[^\w.:-]", "?", name[:100]) for name in silent[:MOST_NAMES]],
+        "totals": groups.totals(report),
+        "failing": sum(host["failing"] for host in report["hosts"]),
+        "risk_points": report["risk"]["points"],
+        "bundle": bundle_path and bundle_path.name,
+        "bundle_sha256": digest,
+    }
+
+
+def earlier_summaries(task_vars: Mapping[str, Any]) -> list[Any]:
+    """Those of a workflow's audit jobs, whose artifacts AWX hands on as variables."""
+    return [task_vars[name] for name in task_vars if str(name).startswith("gpu_audit_summary_")]
+
+
+def refuse_replaced_bundles(task_vars: Mapping[str, Any], sources: Iterable[Mapping[str, Any]]) -> None:
+    """A signature alone would let another night's bundle stand under this one's name."""
+    published = [each for each in earlier_summaries(task_vars) if isinstance(each, Mapping)]
+    digests = {each.get("bundle"): each.get("bundle_sha256") for each in published}
+    for path in (Path(source["path"]) for source in sources):
+        if path.name in digests:
+            with path.open("rb") as file:
+                if bundle.sha256_of(file) != digests[path.name]:
+                    raise Invalid(f"{path.name} is not the bundle that its audit job published: the digests differ.")

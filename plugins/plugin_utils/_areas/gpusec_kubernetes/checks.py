@@ -1,0 +1,173 @@
+"""Checks for a Kubernetes node. Its installer owns these files, so `harden` changes none of them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ....module_utils._core.docker.toolkit import ESCAPES, VISIBLE_DEVICES
+from ....module_utils._core.host import Unreadable
+from ..._judge.base import (
+    DRIVER,
+    REMOTE_API,
+    SIDE_CHANNEL,
+    NotApplicable,
+    Policy,
+    Probes,
+    Verdict,
+    check,
+    failed,
+    passed,
+    pending,
+    unknown,
+    worst,
+)
+
+ACCESS = ("NIST AC-3", "NIST AC-17", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
+RESTART = "in the kubelet's configuration, remove any flag that says otherwise, and restart the kubelet."
+
+
+def _node(probes: Probes) -> Probes:
+    node: Probes = probes["kubernetes"]
+    if not node["is_node"]:
+        raise NotApplicable("no kubelet runs or has a unit")
+    return node
+
+
+def _setting(probes: Probes, name: str, label: str, good: Any, needs_server: bool = True) -> Verdict:
+    def seen(setting: Probes) -> str:
+        value = setting["value"]
+        return f"{label} is {('off', 'on')[value] if isinstance(value, bool) else value}, {setting['source']}"
+
+    node = _node(probes)
+    settings = node["running"] or node["next_start"]
+    if not settings:
+        return unknown("the kubelet does not run, and its unit does not show how it would")
+    setting, server = settings[name], settings["server"]
+    if needs_server and server["in_force"] and not server["value"]:
+        raise NotApplicable("the kubelet serves no API")
+    if setting["value"] == good:
+        if setting["in_force"]:
+            return passed(seen(setting))
+        if not node["running"]:
+            return unknown(f"the kubelet does not run; if it did, {seen(setting)}")
+        return pending(f"{seen(setting)}, at the kubelet's next start: its files have changed since the last")
+    with contextlib.suppress(Unreadable):
+        if node["next_start"] and node["next_start"][name]["value"] == good:
+            return pending(f"{seen(setting)}; after a restart, {seen(node['next_start'][name])}")
+    return failed(seen(setting))
+
+
+@check(
+    "kubernetes.kubelet_anonymous",
+    "The kubelet refuses anonymous requests",
+    "critical",
+    REMOTE_API,
+    expected="authentication.anonymous.enabled is false.",
+    why="The kubelet's API runs commands in any pod. Started without --config, it asks nobody who they are.",
+    remedy=f"Set authentication.anonymous.enabled to false {RESTART}",
+    controls=("NIST IA-2", "HIPAA 164.312(d)", *ACCESS),
+)
+def kubelet_anonymous(probes: Probes, _policy: Policy) -> Verdict:
+    return _setting(probes, "anonymous", "anonymous access", False)
+
+
+@check(
+    "kubernetes.kubelet_authorization",
+    "The kubelet asks the API server who may do what",
+    "critical",
+    REMOTE_API,
+    expected="authorization.mode is Webhook.",
+    why="Under AlwaysAllow, whoever can authenticate, as any pod's token may, can run commands in every pod of the node.",
+    remedy=f"Set authorization.mode to Webhook {RESTART}",
+    controls=("NIST AC-6", *ACCESS),
+)
+def kubelet_authorization(probes: Probes, _policy: Policy) -> Verdict:
+    return _setting(probes, "authorization", "authorisation", "Webhook")
+
+
+@check(
+    "kubernetes.kubelet_read_only_port",
+    "The kubelet's read-only port is closed",
+    "high",
+    REMOTE_API,
+    expected="readOnlyPort is 0.",
+    why="It shows every pod's specification, with its environment, to anyone and in plain text.",
+    remedy=f"Set readOnlyPort to 0 {RESTART}",
+    controls=("NIST CM-7", *ACCESS),
+)
+def kubelet_read_only_port(probes: Probes, _policy: Policy) -> Verdict:
+    return _setting(probes, "read_only_port", "the read-only port", 0, needs_server=False)
+
+
+def _each_gpu_runtime(probes: Probes, judge: Callable[[Probes], Verdict | None], if_none: str) -> Verdict:
+    node = _node(probes)
+    settings = node["running"] or node["next_start"]
+    if not settings:
+        return unknown("the kubelet does not run, and its unit does not show which runtime it would use")
+    endpoint = settings["runtime_endpoint"]
+    daemons = [daemon for daemon in node["containerd"] if daemon["socket"] == endpoint["socket"]]
+    if not daemons:
+        return unknown(f"the kubelet's runtime is at {endpoint['value']}, where no containerd serves pods")
+
+    def verdicts() -> Iterator[Verdict]:
+        if node["running"] and not endpoint["in_force"]:
+            yield pending("the kubelet's files, which name its runtime, have changed since it started")
+        for daemon in daemons:
+            yield from filter(None, map(judge, daemon["runtimes"]))
+            if not daemon["in_force"]:
+                yield pending(f"{daemon['config']} or a file that it imports has changed since containerd started")
+
+    return worst(verdicts(), if_none)
+
+
+@check(
+    "kubernetes.gpu_runtime",
+    "No pod can take GPUs through its environment",
+    "high",
+    SIDE_CHANNEL,
+    expected="No GPU runtime of containerd gives an unprivileged pod the GPUs that its environment names.",
+    why="A pod with NVIDIA_VISIBLE_DEVICES=all, which CUDA's images set, gets every tenant's GPUs without asking for one.",
+    remedy=(
+        "Have the device plugin use CDI or volume mounts, and then set "
+        f"{VISIBLE_DEVICES} to false in the file that is named. Use AMD's device plugin without AMD's runtime."
+    ),
+    controls=("NIST AC-6", "NIST SC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
+    strict_variable="docker_hardening_nvidia_toolkit",
+)
+def gpu_runtime(probes: Probes, _policy: Policy) -> Verdict:
+    def judge(runtime: Probes) -> Verdict:
+        name = runtime["name"]
+        pods = "any pod, as the default," if runtime["is_default"] else "a pod of its RuntimeClass"
+        if runtime["vendor"] == "amd":
+            return failed(f"runtime {name} gives {pods} the GPUs of AMD_VISIBLE_DEVICES")
+        toolkit = runtime["toolkit"]
+        if toolkit["settings"][VISIBLE_DEVICES]:
+            return failed(f"runtime {name} gives {pods} the GPUs of NVIDIA_VISIBLE_DEVICES, by {toolkit['path']}")
+        return passed(f"runtime {name} ignores NVIDIA_VISIBLE_DEVICES of unprivileged pods")
+
+    return _each_gpu_runtime(probes, judge, "containerd has no GPU vendor's runtime")
+
+
+@check(
+    "kubernetes.gpu_runtime_escapes",
+    "containerd's NVIDIA runtime has its unsafe features off",
+    "high",
+    DRIVER,
+    expected="The toolkit that containerd calls, which may be the GPU Operator's own, has no allow-* feature on.",
+    why="Each turns off a defence against an image that attacks the toolkit, which runs as root on the node.",
+    remedy="Remove the feature from the file that is named, or from the GPU Operator's values.",
+    controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
+)
+def gpu_runtime_escapes(probes: Probes, _policy: Policy) -> Verdict:
+    def judge(runtime: Probes) -> Verdict | None:
+        toolkit = runtime["toolkit"]
+        if not toolkit:
+            return None
+        on = [name for name in ESCAPES if toolkit["settings"][name]]
+        return (
+            failed(f"{toolkit['path']} turns on {', '.join(on)}") if on else passed(f"none is on in {toolkit['path']}")
+        )
+
+    return _each_gpu_runtime(probes, judge, "containerd has no NVIDIA runtime")

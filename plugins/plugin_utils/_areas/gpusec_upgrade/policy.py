@@ -1,0 +1,24 @@
+"""Ties between the variables of `upgrade`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..._policy.values import out_of_range
+
+SITE_COMMANDS = [f"gpusec_upgrade_{verb}_command" for verb in ("drain", "reason", "resume", "idle")]
+TIMEOUTS = [f"gpusec_upgrade_{what}_timeout" for what in ("drain", "reboot", "verify")]
+LONGEST_WAIT = 30 * 24 * 3600
+KUBERNETES_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+
+
+def problems(policy: Mapping[str, Any]) -> Iterator[str]:
+    unset = [name for name in SITE_COMMANDS if not policy.get(name)]
+    if unset and any(policy.get(name) for name in SITE_COMMANDS[:3]):
+        yield f"A site's own scheduler takes four commands, so that its jobs end and only our drain is lifted. Set {' and '.join(unset)}."
+    yield from out_of_range(policy, dict.fromkeys(TIMEOUTS, (1, LONGEST_WAIT)))
+    node = policy.get("gpusec_upgrade_kubernetes_node")
+    if node and not re.fullmatch(KUBERNETES_NAME, node):
+        yield f"gpusec_upgrade_kubernetes_node has {node[:80]!r}, which must be a node's name: a-z, digits, . and -."

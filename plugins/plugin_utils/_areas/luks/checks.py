@@ -1,0 +1,339 @@
+"""Checks for encryption at rest."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from ....module_utils._areas.luks.header import CIPHER, KEY_BITS, RECOVERY, digest_of
+from ....module_utils._core.host import Unreadable
+from ....module_utils._core.text import some
+from ..._judge.base import (
+    PHYSICAL,
+    NotApplicable,
+    Policy,
+    Probes,
+    Verdict,
+    check,
+    failed,
+    passed,
+    passed_if,
+    pending,
+    unknown,
+    worst,
+)
+from .policy import for_host
+
+AT_REST = ("NIST SC-28", "HIPAA 164.312(a)(2)(iv)", "GDPR 32(1)(a)")
+KEYS = ("NIST SC-12",)
+NO_VOLUMES = "luks_volumes lists no volume"
+Volume = Mapping[str, Any]
+
+
+def _protected(policy: Policy) -> list[str]:
+    mounts = [each["mount"] for each in policy["luks_volumes"] if each["mount"].startswith("/")]
+    return list(dict.fromkeys([*policy["luks_protected_paths"], *mounts]))
+
+
+def probe_settings(policy: Policy) -> dict[str, Any]:
+    fields = ("name", "device", "mount", "is_random")
+    return {
+        "paths": _protected(policy),
+        "volumes": [{field: each[field] for field in fields} for each in for_host(policy)],
+    }
+
+
+def _each(names: Iterable[str], judge: Callable[[str], Verdict], if_none: str) -> Verdict:
+    """One that could not be read does not hide the failure of another."""
+
+    def one(name: str) -> Verdict:
+        try:
+            return judge(name)
+        except Unreadable as error:
+            return unknown(str(error))
+
+    return worst(map(one, names), if_none)
+
+
+def _stored(path: str, places: list[list[str]]) -> Verdict:
+    def named(*kinds: str) -> str:
+        return some([name for kind, name in places if kind in kinds])
+
+    if plain := named("plain"):
+        return failed(f"{path} is on {plain}, which is not encrypted")
+    if remote := named("network"):
+        return unknown(f"{path} is on network storage ({remote}), which is out of reach: ask its server")
+    if other := named("other"):
+        return unknown(f"{path} is on {other}, whose devices cannot be told")
+    if not named("encrypted", "memory"):
+        return unknown(f"what {path} is on cannot be told")
+    return passed(f"{path} is on {named('encrypted', 'memory')}")
+
+
+def _all_stored(found: Probes, paths: Iterable[str], if_none: str) -> Verdict:
+    return _each(paths, lambda path: _stored(path, found[path]), if_none)
+
+
+def _each_header(probes: Probes, policy: Policy, judge: Callable[[Volume, Probes], Iterator[Verdict]]) -> Verdict:
+    found = probes["volumes"]["by_name"]
+    lasting = {each["name"]: each for each in for_host(policy) if not each["is_random"]}
+
+    def one(name: str) -> Verdict:
+        header = found[name]["header"]
+        verdict = worst(judge(lasting[name], header), "") if header else failed("there is no LUKS header")
+        return Verdict(verdict.status, f"{name}: {verdict.observed}")
+
+    return _each(lasting, one, "luks_volumes lists no lasting volume")
+
+
+@check(
+    "luks.protected_paths",
+    "Protected paths are on encrypted devices",
+    "high",
+    PHYSICAL,
+    expected="Every device under luks_protected_paths, and under each volume's mount point, is encrypted.",
+    why="A disk that is stolen, returned or handed on gives up the weights and datasets on it.",
+    remedy="List a volume for the path in luks_volumes, run harden, and move the data onto it.",
+    controls=AT_REST,
+)
+def protected_paths(probes: Probes, policy: Policy) -> Verdict:
+    if not _protected(policy):
+        raise NotApplicable("neither luks_protected_paths nor luks_volumes names a path")
+    return _all_stored(probes["storage"]["paths"], _protected(policy), "")
+
+
+@check(
+    "luks.docker_data",
+    "Docker's data is on an encrypted device",
+    "medium",
+    PHYSICAL,
+    expected="Docker's data root is encrypted, and containerd's if it holds images.",
+    why="Images, volumes and containers' layers hold models and data too.",
+    remedy="Stop Docker, move its folder aside, mount one of luks_volumes there, and copy the data in.",
+    controls=AT_REST,
+    site_variable="luks_volumes",
+)
+def docker_data(probes: Probes, _policy: Policy) -> Verdict:
+    found = probes["storage"]["docker"]
+    return _all_stored(found, found or (), "Docker is not installed")
+
+
+@check(
+    "luks.swap",
+    "No swap is in the clear",
+    "high",
+    PHYSICAL,
+    expected="Each swap area in use is on an encrypted device, or in memory.",
+    why="Swap takes whatever was in memory, keys and weights included.",
+    remedy="Turn it off and remove it from fstab. For swap, list a volume with `mount: swap` and `unlock: random`.",
+    controls=AT_REST,
+    site_variable="luks_volumes",
+)
+def swap(probes: Probes, _policy: Policy) -> Verdict:
+    found = probes["storage"]["swap"]
+    return _all_stored(found, found, "") if found.keys() else passed("no swap is in use")
+
+
+@check(
+    "luks.root_disk",
+    "The root file system is encrypted",
+    "medium",
+    PHYSICAL,
+    expected="Every device under / is encrypted.",
+    why="Logs, caches and temporary files land there, and whoever can change it can have the other volumes unlocked.",
+    remedy="Encrypt it when the system is installed: harden never converts it. See docs/encryption.md.",
+    controls=AT_REST,
+    site_variable="luks_require_encrypted_root",
+)
+def root_disk(probes: Probes, _policy: Policy) -> Verdict:
+    return _stored("/", probes["storage"]["root"])
+
+
+@check(
+    "luks.cipher",
+    "Encrypted devices use AES-256",
+    "high",
+    PHYSICAL,
+    expected=f"Every open encrypted device has {CIPHER} with a {KEY_BITS}-bit key.",
+    why="XTS halves its key, so 256 bits give AES-128, and cryptsetup accepts even no cipher at all.",
+    remedy="List it in luks_volumes, run harden, and then rotate_keys with luks_rotate=volume_key. Or move the data.",
+    controls=(*AT_REST, "NIST SC-13"),
+)
+def cipher(probes: Probes, _policy: Policy) -> Verdict:
+    found = probes["storage"]["ciphers"]
+
+    def one(name: str) -> Verdict:
+        used = (found[name]["cipher"], found[name]["key_bits"])
+        return passed_if(used == (CIPHER, KEY_BITS), f"{name} has {used[0]} with {used[1]} bits")
+
+    return _each(found.keys(), one, "no encrypted device is open")
+
+
+@check(
+    "luks.volumes_open",
+    "Each volume is open and in use",
+    "high",
+    PHYSICAL,
+    expected="Each of luks_volumes is open, and mounted or swapped to.",
+    why="While it is closed, the services that need it are held back.",
+    remedy="Fix the cause and run harden, or open it with the escrowed recovery key. See docs/keys.md.",
+    controls=AT_REST,
+)
+def volumes_open(probes: Probes, policy: Policy) -> Verdict:
+    found, volumes = probes["volumes"]["by_name"], {each["name"]: each for each in policy["luks_volumes"]}
+
+    def one(name: str) -> Verdict:
+        seen, volume = found[name], volumes[name]
+        if seen["is_open"]:
+            state = "open" if seen["is_in_service"] else f"open, but not in use as {volume['mount']}"
+            return passed_if(seen["is_in_service"], f"{name} is {state}")
+        if not seen["has_device"]:
+            return failed(f"{name} is closed: there is no device {volume['device']}")
+        if not seen["is_set_up"]:
+            return failed(f"{name} is closed: harden has not set it up")
+        otherwise = "it was closed, or has not been tried yet" if volume["unlock"] else "only the recovery key opens it"
+        return failed(f"{name} is closed: {seen['failure'] or otherwise}")
+
+    return _each(volumes, one, NO_VOLUMES)
+
+
+@check(
+    "luks.staged_firmware",
+    "Staged firmware leaves no volume closed",
+    "high",
+    PHYSICAL,
+    expected="While firmware has yet to take effect, no LUKS device is opened by the TPM's measurements alone.",
+    why="New firmware can change the measurements, and the next power cycle may then stop at a passphrase prompt.",
+    remedy="Before the power cycle, run harden. For a device that is not in luks_volumes, see docs/encryption.md.",
+    controls=("NIST SC-12(1)",),
+)
+def staged_firmware(probes: Probes, _policy: Policy) -> Verdict:
+    found = probes["staged_firmware"]
+    if not found["updates"]:
+        return passed("no firmware is staged")
+
+    def one(name: str) -> Verdict:
+        if found["is_exposed"][name]:
+            return failed(f"{name} opens by the TPM's measurements alone, and {some(found['updates'])} is staged")
+        return passed(f"{name} does not depend on the measurements alone")
+
+    return _each(found["is_exposed"].keys(), one, "there is no LUKS device")
+
+
+@check(
+    "luks.key_slots",
+    "The key slots are those of the policy",
+    "high",
+    PHYSICAL,
+    expected="A volume has one slot for each method, one recovery key, its `kept_slots`, and no other.",
+    why="Each slot opens the volume alone, so a forgotten one outlives every rotation.",
+    remedy="Run harden. Remove a slot that is not ours with `cryptsetup luksKillSlot`, or list it in `kept_slots`.",
+    controls=KEYS,
+)
+def key_slots(probes: Probes, policy: Policy) -> Verdict:
+    def judge(volume: Volume, header: Probes) -> Iterator[Verdict]:
+        if header["is_reencrypting"]:
+            yield pending("it is being re-encrypted, which doubles its slots; rotate_keys finishes that")
+            return
+        if strange := [str(slot) for slot in header["foreign_slots"] if slot not in volume["kept_slots"]]:
+            yield failed(f"the policy does not know key slot {some(strange)}")
+        unmatched = dict(volume["methods"])
+        for binding in header["bindings"]:
+            method = binding["method"]
+            if binding["allowed_in"]:
+                yield failed(
+                    f"a temporary allowance lets {method} unlock it whatever the TPM has measured, until its new"
+                    " firmware is active"
+                )
+            elif method != RECOVERY and unmatched.get(method) == binding["settings"]:
+                del unmatched[method]
+            elif not binding["is_escrowed"]:
+                yield failed(f"it has a slot for {method} that is not the policy's")
+        yield from (failed(f"it has no slot for {method} as the policy sets it") for method in unmatched)
+        yield passed("each slot is known")
+
+    return _each_header(probes, policy, judge)
+
+
+@check(
+    "luks.recovery",
+    "Each volume's recovery key and header were escrowed",
+    "high",
+    PHYSICAL,
+    expected="The header records that its recovery key and its present slots were escrowed, for luks_escrow_recipients.",
+    why="Without them a dead TPM or a damaged header loses the whole volume.",
+    remedy="Run harden. An adopted volume needs its `passphrase` or `key_file` once.",
+    controls=("NIST SC-12(1)",),
+)
+def recovery(probes: Probes, policy: Policy) -> Verdict:
+    def judge(_volume: Volume, header: Probes) -> Iterator[Verdict]:
+        escrowed = [each["settings"]["recipients"] for each in header["bindings"] if each["is_escrowed"]]
+        if not escrowed:
+            yield failed("no recovery key that opens it was escrowed")
+        elif escrowed != [digest_of(policy["luks_escrow_recipients"])]:
+            yield failed("its recovery key was escrowed for other recipients")
+        elif header["is_reencrypting"]:
+            yield pending("its header is escrowed again when rotate_keys finishes the re-encryption")
+        else:
+            yield passed_if(
+                header["is_backed_up"], "escrowed" if header["is_backed_up"] else "its header backup is out of date"
+            )
+
+    return _each_header(probes, policy, judge)
+
+
+@check(
+    "luks.key_age",
+    "No key is older than the policy allows",
+    "medium",
+    PHYSICAL,
+    expected="Unlock secrets are within luks_max_secret_age_days, and volume keys within luks_max_volume_key_age_days.",
+    why="The longer a key is in use, the more copies of it and of the header there may be.",
+    remedy="Run rotate_keys. For the volume key, set luks_rotate to volume_key.",
+    controls=KEYS,
+)
+def key_age(probes: Probes, policy: Policy) -> Verdict:
+    def aged(what: str, created: str | None, most: int) -> Verdict:
+        if not created:
+            return unknown(f"the age of its {what} is not known, since this collection did not make it")
+        days = (datetime.date.fromisoformat(policy["judged_on"]) - datetime.date.fromisoformat(created[:10])).days
+        return passed_if(days <= most, f"its {what} is {max(days, 0)} days old")
+
+    def judge(_volume: Volume, header: Probes) -> Iterator[Verdict]:
+        if header["is_rotating"]:
+            yield pending("a rotation is unfinished: run rotate_keys")
+            return
+        oldest = min((each["created"] for each in header["bindings"]), default=None)
+        yield aged("oldest unlock secret", oldest, policy["luks_max_secret_age_days"])
+        if header["is_deferred"]:
+            yield pending("its re-encryption was deferred: run rotate_keys with luks_rotate=volume_key when it is idle")
+        else:
+            yield aged("volume key", header["key_created"], policy["luks_max_volume_key_age_days"])
+
+    return _each_header(probes, policy, judge)
+
+
+@check(
+    "luks.hsm_pin",
+    "The HSM's PIN is sealed",
+    "high",
+    PHYSICAL,
+    expected="No volume reads its HSM's PIN from a plain file.",
+    why="Whoever takes the root disk then has the PIN.",
+    remedy="In luks_pkcs11, set `pin` in place of `pin_file`, and run harden. Then change the PIN, and delete the file.",
+    controls=KEYS,
+)
+def hsm_pin(probes: Probes, policy: Policy) -> Verdict:
+    found = probes["volumes"]["by_name"]
+
+    def one(name: str) -> Verdict:
+        bindings = (found[name]["header"] or {"bindings": []})["bindings"]
+        files = [each["settings"]["pin_file"] for each in bindings if each["method"] == "pkcs11"]
+        if not files:
+            return unknown(f"{name} is not enrolled with the HSM yet")
+        return failed(f"{name} reads the PIN from {max(files)}") if any(files) else passed(f"{name} has it sealed")
+
+    return _each(
+        (each["name"] for each in policy["luks_volumes"] if "pkcs11" in each["unlock"]), one, "no volume uses an HSM"
+    )

@@ -1,0 +1,56 @@
+"""Who can reach a host, and what they may do there: as the host shows it, with the roster's word on who they are."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...module_utils._core.host import Unreadable
+from .._evidence.evidence import MISSHAPEN
+from .._policy import roster
+from .._policy.commands import declared_commands, shown_rules
+from .base import Policy, Probes
+
+
+class Grant(NamedTuple):
+    account: str
+    # person, service, break_glass or not_in_roster
+    kind: str
+    owner: str
+    expires: str
+    groups: tuple[str, ...]
+    keys: tuple[str, ...]
+    principals: tuple[str, ...]
+    # Where its keys work from.
+    sources: tuple[str, ...]
+    # None if sudo was not asked about it.
+    sudo: tuple[str, ...] | None
+
+
+def _grants(probes: Probes, policy: Policy) -> dict[str, Grant]:
+    accounts, keys, sudo = probes["accounts"], probes["ssh_keys"], probes["sudo"]
+    listed = {each["name"]: each for each in roster.accounts(policy)}
+    certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
+    members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
+    found, declared = {}, declared_commands(policy)
+    for name in sorted(certified.union(accounts["able_to_log_in"], keys, *members.values())):
+        entry, held = listed.get(name) or {**roster.BLANK, "kind": "not_in_roster"}, keys.get(name, ())
+        found[str(name)] = Grant(
+            account=str(name),
+            kind=entry["kind"],
+            owner=entry["owner"],
+            expires=entry["expires"],
+            groups=tuple(group for group, names in members.items() if name in names),
+            keys=tuple(sorted({str(key["fingerprint"]) for key in held})),
+            principals=tuple(entry["principals"] if name in certified else ()),
+            sources=tuple(sorted({str(key["from"] or "anywhere") for key in held})),
+            sudo=tuple(shown_rules([*map(str, sudo[name])], declared)) if name in sudo else None,
+        )
+    return found
+
+
+def grants(probes: Probes | None, policy: Policy) -> dict[str, Grant] | None:
+    """By account. None if they could not be read, which is not the same as nobody."""
+    try:
+        return _grants(probes or {}, policy)
+    except (Unreadable, *MISSHAPEN):
+        return None

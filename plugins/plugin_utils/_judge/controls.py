@@ -1,0 +1,201 @@
+"""The frameworks that checks are mapped to, and what the evidence shows for each control. The mappings are model-labelled."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ...module_utils._core.text import version_key
+from .base import STATUSES
+from .catalogue import CHECKS
+
+
+class Framework(NamedTuple):
+    name: str
+    # What the framework also asks for, of which no audit of a host gives evidence.
+    beyond_a_host: dict[str, str]
+
+
+# By the prefix that a check's `controls` give.
+FRAMEWORKS = {
+    "NIST": Framework(
+        "NIST SP 800-53 rev. 5",
+        {
+            "The first control of each family": "Written policy and procedures",
+            "AT, PS": "Training, and the screening and dismissal of staff",
+            "CA, PL, PM, RA-3": "Authorisation, plans, the security programme and the assessment of risk",
+            "CP, IR": "Backups, recovery, and the response to an incident",
+            "AU-6, AU-11": "That someone reads the logs, and how long they are kept elsewhere",
+            "MA, MP-6, PE": "Maintenance, the disposal of media, and the building",
+            "PT": "Why personal data is processed, and on what authority",
+            "SA, SR": "How systems are bought and built, and their suppliers",
+        },
+    ),
+    "HIPAA": Framework(
+        "HIPAA Security Rule",
+        {
+            "164.308(a)(1)(ii)(A)": "The risk analysis, to which this report's ranking is only an input",
+            "164.308(a)(1)(ii)(C), (D)": "Sanctions, and that someone reviews the logs",
+            "164.308(a)(2), (3), (5)": "The security official, the clearance of staff, and their training",
+            "164.308(a)(6), (7)": "Incident procedures, backups and the contingency plan",
+            "164.308(b)": "Contracts with business associates",
+            "164.310": "The building, workstations, and the disposal of media",
+            "164.312(b)": "Who read which patient's record: reads of data are not audited",
+            "164.312(e)": "Traffic to shared storage, and any encryption by the network itself",
+            "164.316": "Written policies, and their keeping for six years",
+        },
+    ),
+    "GDPR": Framework(
+        "GDPR",
+        {
+            "5, apart from (1)(f)": "Lawfulness, purpose, minimisation, accuracy and time limits",
+            "25": "Whether a job processes only the data that it needs",
+            "32(1)(a)": "Pseudonymisation, and encryption on shared storage",
+            "32(1)(c)": "That data can be restored after an incident",
+            "33": "That a breach is notified in time",
+        },
+    ),
+    "CIS Docker": Framework(
+        "CIS Docker Benchmark 1.6.0",
+        {
+            "4": "How images are built",
+            "6": "How images and containers are kept from piling up",
+            "Others of 1, 2, 3, 5 and 7": "A host could show these, but this audit does not examine them",
+        },
+    ),
+}
+TITLES = {
+    "NIST AC-2": "Account Management",
+    "NIST AC-2(3)": "Disable Accounts",
+    "NIST AC-3": "Access Enforcement",
+    "NIST AC-4": "Information Flow Enforcement",
+    "NIST AC-6": "Least Privilege",
+    "NIST AC-6(2)": "Non-privileged Access for Nonsecurity Functions",
+    "NIST AC-6(5)": "Privileged Accounts",
+    "NIST AC-6(10)": "Prohibit Non-privileged Users from Executing Privileged Functions",
+    "NIST AC-17": "Remote Access",
+    "NIST AC-17(2)": "Protection of Confidentiality and Integrity Using Encryption",
+    "NIST AU-2": "Event Logging",
+    "NIST AU-4": "Audit Log Storage Capacity",
+    "NIST AU-4(1)": "Transfer to Alternate Storage",
+    "NIST AU-5": "Response to Audit Logging Process Failures",
+    "NIST AU-8": "Time Stamps",
+    "NIST AU-9": "Protection of Audit Information",
+    "NIST AU-9(2)": "Store on Separate Physical Systems or Components",
+    "NIST AU-12": "Audit Record Generation",
+    "NIST CA-7": "Continuous Monitoring",
+    "NIST CM-2": "Baseline Configuration",
+    "NIST CM-3": "Configuration Change Control",
+    "NIST CM-5": "Access Restrictions for Change",
+    "NIST CM-6": "Configuration Settings",
+    "NIST CM-7": "Least Functionality",
+    "NIST CM-8": "System Component Inventory",
+    "NIST CM-8(3)": "Automated Unauthorized Component Detection",
+    "NIST CM-14": "Signed Components",
+    "NIST CP-9": "System Backup",
+    "NIST IA-2": "Identification and Authentication (Organizational Users)",
+    "NIST IA-2(1)": "Multi-factor Authentication to Privileged Accounts",
+    "NIST IA-2(2)": "Multi-factor Authentication to Non-privileged Accounts",
+    "NIST IA-2(8)": "Access to Accounts — Replay Resistant",
+    "NIST IA-5": "Authenticator Management",
+    "NIST IA-5(2)": "Public Key-based Authentication",
+    "NIST MP-7": "Media Use",
+    "NIST RA-5": "Vulnerability Monitoring and Scanning",
+    "NIST SA-9": "External System Services",
+    "NIST SA-22": "Unsupported System Components",
+    "NIST SC-4": "Information in Shared System Resources",
+    "NIST SC-7": "Boundary Protection",
+    "NIST SC-8": "Transmission Confidentiality and Integrity",
+    "NIST SC-8(1)": "Cryptographic Protection",
+    "NIST SC-12": "Cryptographic Key Establishment and Management",
+    "NIST SC-12(1)": "Availability",
+    "NIST SC-13": "Cryptographic Protection",
+    "NIST SC-28": "Protection of Information at Rest",
+    "NIST SC-28(1)": "Cryptographic Protection",
+    "NIST SC-39": "Process Isolation",
+    "NIST SC-41": "Port and I/O Device Access",
+    "NIST SI-2": "Flaw Remediation",
+    "NIST SI-4": "System Monitoring",
+    "NIST SI-4(4)": "Inbound and Outbound Communications Traffic",
+    "NIST SI-5": "Security Alerts, Advisories, and Directives",
+    "NIST SI-7": "Software, Firmware, and Information Integrity",
+    "NIST SI-7(1)": "Integrity Checks",
+    "NIST SI-7(9)": "Verify Boot Process",
+    "NIST SI-7(10)": "Protection of Boot Firmware",
+    "NIST SI-16": "Memory Protection",
+    "NIST SR-11": "Component Authenticity",
+    "HIPAA 164.308(a)(1)(ii)(B)": "Risk management",
+    "HIPAA 164.308(a)(3)(ii)(C)": "Termination procedures",
+    "HIPAA 164.308(a)(4)(ii)(B)": "Access authorization",
+    "HIPAA 164.308(a)(4)(ii)(C)": "Access establishment and modification",
+    "HIPAA 164.308(a)(5)(ii)(B)": "Protection from malicious software",
+    "HIPAA 164.308(a)(8)": "Evaluation",
+    "HIPAA 164.310(d)(1)": "Device and media controls",
+    "HIPAA 164.310(d)(2)(iii)": "Accountability",
+    "HIPAA 164.312(a)(1)": "Access control",
+    "HIPAA 164.312(a)(2)(i)": "Unique user identification",
+    "HIPAA 164.312(a)(2)(ii)": "Emergency access procedure",
+    "HIPAA 164.312(a)(2)(iv)": "Encryption and decryption",
+    "HIPAA 164.312(b)": "Audit controls",
+    "HIPAA 164.312(c)(1)": "Integrity",
+    "HIPAA 164.312(d)": "Person or entity authentication",
+    "HIPAA 164.312(e)(1)": "Transmission security",
+    "HIPAA 164.312(e)(2)(ii)": "Encryption",
+    "GDPR 5(1)(f)": "Integrity and confidentiality",
+    "GDPR 25": "Data protection by design and by default",
+    "GDPR 32(1)(a)": "Pseudonymisation and encryption",
+    "GDPR 32(1)(b)": "Ongoing confidentiality, integrity, availability and resilience",
+    "GDPR 32(1)(c)": "Restoring availability and access",
+    "GDPR 32(1)(d)": "Regular testing of the measures",
+}
+
+
+def split(control: str) -> tuple[str, str]:
+    """The framework's prefix, and the id within it."""
+    framework, _space, identifier = control.rpartition(" ")
+    return framework, identifier
+
+
+def oscal_id(identifier: str) -> str:
+    return identifier.lower().replace("(", ".").removesuffix(")")
+
+
+def _order(control: str) -> tuple[int, list[tuple[tuple[int, ...], str]]]:
+    framework, identifier = split(control)
+    return list(FRAMEWORKS).index(framework), [(version_key(part), part) for part in re.findall(r"\w+", identifier)]
+
+
+class Tally:
+    """Counts hosts by their worst status for each control, one host at a time."""
+
+    def __init__(self, shown_checks: Iterable[str]) -> None:
+        by_control: dict[str, list[str]] = {}
+        for check in CHECKS.values():
+            for control in check.controls:
+                by_control.setdefault(control, []).append(check.id)
+        shown = set(shown_checks)
+        # Some of a control's checks alone would flatter it.
+        self.checks = {
+            name: by_control[name] for name in sorted(by_control, key=_order) if shown >= {*by_control[name]}
+        }
+        self.hosts: dict[str, Counter[str]] = {control: Counter() for control in self.checks}
+
+    def add(self, statuses: Mapping[str, str]) -> None:
+        """A check that is not in `statuses` is unknown."""
+        for control, checks in self.checks.items():
+            self.hosts[control][min((statuses.get(check, "unknown") for check in checks), key=STATUSES.index)] += 1
+
+    def result(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "framework": split(control)[0],
+                "id": split(control)[1],
+                # The benchmark's own titles are not ours to copy.
+                "title": CHECKS[checks[0]].title if control.startswith("CIS") else TITLES.get(control, ""),
+                "checks": checks,
+                "hosts": {status: self.hosts[control][status] for status in STATUSES if self.hosts[control][status]},
+            }
+            for control, checks in self.checks.items()
+        ]

@@ -1,0 +1,72 @@
+"""Narrowing a report to one question: gpusec_report_only."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from .._core.errors import Invalid
+from .._policy.values import nearest
+from .._policy.waivers import REACHABLE
+from .base import NEEDS_ATTENTION, Check
+from .catalogue import CHECKS
+
+# Each topic is a list of other terms.
+TOPICS = {
+    "encryption": ("luks", "NIST SC-8", "NIST SC-8(1)", "NIST SC-12", "NIST SC-13", "NIST SC-28", "NIST SC-28(1)"),
+    "mfa": ("NIST IA-2(1)", "NIST IA-2(2)"),
+    "advisories": ("*advisor*",),
+}
+CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,}", re.IGNORECASE)
+CUT_SHORT = re.compile(r" and [0-9]+ more\b")
+
+
+def _names(check: Check) -> list[str]:
+    return [name.lower() for name in (check.id, check.area, *check.controls)]
+
+
+def _checks(term: str) -> set[str]:
+    patterns = [each.lower() for each in TOPICS.get(term.lower(), (term,))]
+    return {
+        check.id for check in CHECKS.values() for each in patterns for name in _names(check) if fnmatchcase(name, each)
+    }
+
+
+class Selection:
+    """With no terms, everything. Whether each host answered is always part of the answer."""
+
+    def __init__(self, terms: Iterable[str] = ()) -> None:
+        self.terms = list(terms)
+        self.cves = {term.upper() for term in self.terms if CVE.fullmatch(term)}
+        self.advisory_checks = _checks("advisories") if self.cves else set()
+        self.checks = {REACHABLE} if self.terms else set(CHECKS)
+        for term in self.terms:
+            matched = _checks(term)
+            if not matched and not (CVE.fullmatch(term) and self.advisory_checks):
+                known = {*TOPICS, *(name for check in CHECKS.values() for name in _names(check))}
+                raise Invalid(
+                    f"gpusec_report_only has {term[:80]!r}, which matches no check. Did you mean {nearest(term[:80].lower(), known)}?"
+                )
+            self.checks |= matched
+
+    def require_known(self, tables: Iterable[Path]) -> None:
+        """A CVE that no table of advisories has would seem to hit no host."""
+        texts = [table.read_text(errors="replace") for table in tables] if self.cves else []
+        absent = sorted(self.cves - {cve for text in texts for cve in CVE.findall(text)})
+        if texts and absent:
+            raise Invalid(
+                f"The table of advisories does not have {', '.join(absent)}. Name a newer one in gpusec_advisories_file."
+            )
+
+    def keeps(self, finding: Mapping[str, Any]) -> bool:
+        if finding["check"] in self.checks:
+            return True
+        if finding["check"] not in self.advisory_checks:
+            return False
+        status = finding["waiver"]["evaluated"] if finding["waiver"] else finding["status"]
+        # A host stays in unless the evidence rules the CVE out.
+        may_hide_it = status == "unknown" or CUT_SHORT.search(finding["observed"])
+        return status in NEEDS_ATTENTION and bool(may_hide_it or self.cves & {*CVE.findall(finding["observed"])})

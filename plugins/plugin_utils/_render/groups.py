@@ -1,0 +1,101 @@
+"""Findings grouped by check, the greatest risk first, as the page and the terminal both show them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._judge.base import NEEDS_ATTENTION, STATUSES
+
+Report = Mapping[str, Any]
+Finding = Mapping[str, Any]
+NOTE_TITLES = {"failed": "Failed", "deferred": "Deferred", "left_out": "Left out", "warning": "Take note"}
+
+
+def label(finding: Finding) -> str:
+    """The status, but for what needs attention only under `strict` or by the site's choice."""
+    return "advice" if finding["advice"] and finding["status"] in NEEDS_ATTENTION else str(finding["status"])
+
+
+def printable(text: str) -> str:
+    """A host's text must not move the cursor, or start a line of its own."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+
+
+def told(finding: Finding) -> str:
+    """What was observed, with the waiver if there is one."""
+    waiver = finding["waiver"]
+    if not waiver:
+        return str(finding["observed"])
+    switch = waiver["enforced_by"]
+    enforcement = f"to stop harden from enforcing it, use {switch}" if switch else "harden does not change it"
+    term = f"Its waiver expired on {waiver['expires']}" if waiver["expired"] else f"Waived until {waiver['expires']}"
+    return (
+        f"{finding['observed']}. {term}, approved by {waiver['approver']}: {waiver['reason'].rstrip('.')}. "
+        f"Evaluated as {waiver['evaluated'].replace('_', ' ')}; {enforcement}."
+    )
+
+
+def age(seconds: int) -> str:
+    for unit, length, least in (("days", 86400, 2), ("hours", 3600, 2), ("minutes", 60, 2)):
+        if seconds >= least * length:
+            return f"{seconds // length} {unit}"
+    return "under 2 minutes"
+
+
+def period(report: Report) -> str:
+    """When the evidence was collected, and how old it is."""
+    dated = sorted((host["collected_at"], host["age_seconds"]) for host in report["hosts"] if host["collected_at"])
+    if not dated:
+        return "There is no evidence"
+    first, last = (moment[:16].replace("T", " ") for moment, _age in (dated[0], dated[-1]))
+    return f"Evidence of {first}{f' to {last}' * (first != last)} UTC; the oldest is {age(dated[0][1])} old"
+
+
+LABELS = (*NEEDS_ATTENTION, "advice", *(status for status in STATUSES if status not in NEEDS_ATTENTION))
+
+
+class Group(NamedTuple):
+    about: Finding
+    # Host names by label, true status and observed text.
+    rows: dict[tuple[str, str, str], list[str]]
+    counts: Counter[str]
+    # The risk points that its findings have.
+    points: set[int]
+
+    @property
+    def label(self) -> str:
+        return min(self.counts, key=LABELS.index)
+
+    def rank(self) -> tuple[int, int, int, int]:
+        tier = 0 if self.label in NEEDS_ATTENTION else LABELS.index(self.label)
+        return (tier, -max(self.points), LABELS.index(self.label), -self.counts[self.label])
+
+
+def by_check(report: Report) -> list[Group]:
+    groups: dict[str, Group] = {}
+    for finding in sorted(report["findings"], key=lambda finding: LABELS.index(label(finding))):
+        group = groups.get(finding["check"]) or groups.setdefault(finding["check"], Group(finding, {}, Counter(), {0}))
+        group.rows.setdefault((label(finding), finding["status"], told(finding)), []).append(finding["host"])
+        group.counts[label(finding)] += 1
+        group.points.add(finding["risk"]["points"] if finding["risk"] else 0)
+    return sorted(groups.values(), key=Group.rank)
+
+
+def totals(report: Report) -> dict[str, int]:
+    counts = Counter(map(label, report["findings"]))
+    return {name: counts[name] for name in LABELS if counts[name]}
+
+
+def notes(report: Report) -> dict[tuple[str, str], dict[str, list[str]]]:
+    """What `harden` did not do: for each kind and step, the hosts by reason."""
+    found: dict[tuple[str, str], dict[str, list[str]]] = {}
+    for host in report["hosts"]:
+        for note in host["notes"]:
+            found.setdefault((note["kind"], note["step"]), {}).setdefault(note["reason"], []).append(host["name"])
+    return dict(sorted(found.items(), key=lambda item: list(NOTE_TITLES).index(item[0][0])))
+
+
+def hosts_phrase(count: int, total: int) -> str:
+    return f"{count} of {total} host{'s' * (total != 1)}"

@@ -1,0 +1,107 @@
+"""The short summary at the end of a run."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ...module_utils._core.text import some
+from . import groups
+
+MOST_FINDINGS = 12
+MOST_CAUSES = 8
+MOST_NOTES = 15
+MOST_CHANGES = 8
+MOST_HOSTS = 8
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}..."
+
+
+def _drift(report: groups.Report) -> list[str]:
+    if not report["drift"]:
+        return []
+    changes = report["drift"]["changes"]
+    counts = ", ".join(f"{count} {name}" for name, count in Counter(each["change"] for each in changes).items())
+    return [f"Since {report['drift']['since']}: {counts or 'no change'}"] + [
+        f"  {each['change']:<8}{each['subject']:<9}{_cut(each['what'], 110)}: {some(each['hosts'], 3)}"
+        for each in changes[:MOST_CHANGES]
+    ]
+
+
+def _answer(report: groups.Report) -> list[str]:
+    """To a narrowed report's question: the hosts by name, and those that pass too."""
+    lines = []
+    for group in groups.by_check(report):
+        for name in (name for name in groups.LABELS if group.counts[name] and name != "not_applicable"):
+            hosts = [host for row, each in group.rows.items() if row[0] == name for host in each]
+            lines.append(f"  {name:<8}{group.about['check']:<28}{len(hosts):>4}: {some(hosts, MOST_HOSTS)}")
+    if all(finding["check"] == "host.reachable" for finding in report["findings"]):
+        lines.append("  No host that answered has such a finding.")
+    return lines
+
+
+def _worst(report: groups.Report) -> list[str]:
+    lines = []
+    open_groups = [group for group in groups.by_check(report) if group.label in ("fail", "pending")]
+    for group in open_groups[:MOST_FINDINGS]:
+        share = groups.hosts_phrase(group.counts[group.label], len(report["hosts"]))
+        observed = next(iter(group.rows))[2]
+        lines.append(
+            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<27}{share}: {_cut(observed, 90)}"
+        )
+    if open_groups[MOST_FINDINGS:]:
+        lines.append(f"  and {len(open_groups) - MOST_FINDINGS} more in the report")
+    return lines
+
+
+def _mend_first(report: groups.Report) -> list[str]:
+    risk = report["risk"]
+    return [
+        f"Mend {order}, {change['points']} of {risk['points']} risk points: {some(change['checks'], 2)} "
+        f"on {some(change['hosts'], 3)}. {change['remedy']}"
+        for order, change in zip(("first", "second", "third"), risk["changes"])
+    ]
+
+
+def _unknowns(report: groups.Report) -> list[str]:
+    """By cause and not by check, since one cause usually spoils several checks."""
+    causes: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
+    for finding in sorted(report["findings"], key=lambda finding: finding["check"] != "host.reachable"):
+        if groups.label(finding) == "unknown":
+            checks, hosts = causes.setdefault(finding["observed"], ({}, {}))
+            checks[finding["check"]] = hosts[finding["host"]] = None
+    lines = [
+        f"  unknown {some(list(checks), 1)} on {some(list(hosts), 3)}: {_cut(cause, 160)}"
+        for cause, (checks, hosts) in causes.items()
+    ]
+    return lines[:MOST_CAUSES] + [f"  and {len(lines) - MOST_CAUSES} more causes in the report"] * (
+        len(lines) > MOST_CAUSES
+    )
+
+
+def render(report: groups.Report) -> str:
+    total = len(report["hosts"])
+    counts = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in groups.totals(report).items())
+    lines = [
+        f"{total} host{'s' * (total != 1)}, {sum(len(host['gpus'] or ()) for host in report['hosts'])} GPU(s): {counts}"
+    ]
+    if report["sources"]:
+        lines.append(groups.period(report))
+    lines += _drift(report)
+    lines += [f"Only {', '.join(report['only'])}:", *_answer(report)] if report["only"] else _worst(report)
+    lines += _unknowns(report) + _mend_first(report)
+    notes = [each for each in groups.notes(report).items() if each[0][0] != "failed"]
+    for (kind, step), reasons in notes[:MOST_NOTES]:
+        hosts = [host for each in reasons.values() for host in each]
+        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)), 400)}")
+    if notes[MOST_NOTES:]:
+        lines.append(f"and {len(notes) - MOST_NOTES} more notes in the report")
+    # Last and whole, since each needs somebody's attention.
+    for host in report["hosts"]:
+        lines += [
+            f"Failed on {host['name']}: {each['step']}: {each['reason']}"
+            for each in host["notes"]
+            if each["kind"] == "failed"
+        ]
+    return "\n".join(map(groups.printable, lines))

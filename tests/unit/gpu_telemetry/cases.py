@@ -1,0 +1,66 @@
+import json
+import time
+
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_telemetry import exporter, paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import systemd
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_telemetry.policy import collector_settings
+
+VARIABLES = {"gpu_telemetry_enabled": True, "gpu_telemetry_address": "127.0.0.1"}
+PID = 7171
+ARGUMENTS = [f"--web.config.file={paths.WEB_CONFIG}"]
+LISTENER = "8: 0100007F:238C 00000000:0000 0A 00000000:00000000 00:00000000 00000000 0 0 7101\n"
+
+
+def wrote(ago=0, journal=1):
+    return lambda s: s.put(
+        paths.METRICS,
+        f"gpusec_telemetry_last_run_timestamp_seconds {time.time() - ago:.0f}\n"
+        f'gpusec_telemetry_source_up{{source="journal"}} {journal}\n',
+    )
+
+
+def serves(arguments):
+    def start(site):
+        if site.exists(f"/proc/{PID}"):
+            site.delete(f"/proc/{PID}")
+        group = f"/system.slice/{paths.EXPORTER}"
+        site.process(PID, "prometheus-node-exporter", 61234, ["socket:[7101]"], group, arguments)
+
+    return start
+
+
+def timer(state):
+    return lambda s: s.also_answer("systemctl", f"is-active {paths.TIMER}", f"echo {state}")
+
+
+def add(site):
+    site.put(paths.SETTINGS, json.dumps(collector_settings(site.policy)))
+    site.put(paths.WEB_CONFIG, json.dumps({"tls_server_config": exporter.server_config([])}))
+    site.put(paths.EXPORTER_ARGUMENTS, exporter.environment(ARGUMENTS))
+    for unit in (paths.TIMER, paths.EXPORTER):
+        site.put(systemd.boot_link(unit))
+    timer("active")(site)
+    site.put("/proc/net/tcp", (site.read("/proc/net/tcp") or "sl local_address\n") + LISTENER)
+    serves(ARGUMENTS)(site)
+    wrote()(site)
+
+
+CASES = [
+    *[(f"telemetry.{name}", "fail", lambda s: s.delete(paths.FOLDER)) for name in ("collector", "exporter")],
+    ("telemetry.collector", "fail", wrote(ago=600)),
+    ("telemetry.collector", "fail", wrote(journal=0)),
+    ("telemetry.collector", "fail", lambda s: s.delete(paths.METRICS)),
+    ("telemetry.collector", "fail", timer("inactive")),
+    ("telemetry.collector", "fail", lambda s: s.policy["gpusec_people"].pop()),
+    ("telemetry.collector", "unknown", lambda s: s.spoil(paths.METRICS)),
+    ("telemetry.exporter", "fail", lambda s: s.delete(f"/proc/{PID}")),
+    ("telemetry.exporter", "fail", serves([])),
+    ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "RequireAndVerify", "RequireAny")),
+    ("telemetry.exporter", "fail", lambda s: s.policy.update(gpu_telemetry_scrapers=["prometheus"])),
+    ("telemetry.exporter", "fail", lambda s: s.policy.update(gpu_telemetry_port=9101)),
+    ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "ca.pem", "other.pem")),
+    ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, '"min_', '"client_ca": "inline", "min_')),
+    ("telemetry.exporter", "fail", lambda s: s.edit("/proc/net/tcp", "0100007F:238C", "00000000:238C")),
+    ("telemetry.exporter", "pending", serves([*ARGUMENTS, "--collector.cpu"])),
+    ("telemetry.exporter", "unknown", lambda s: s.put(paths.WEB_CONFIG, "tls_server_config:")),
+]

@@ -1,0 +1,49 @@
+import re
+
+import pytest
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy.resolve import OTHER_NAMES
+from support.fakes import REPOSITORY, ansible, default_policy
+
+from tools.reference import pages
+
+
+@pytest.mark.parametrize(("path", "text"), pages().items(), ids=pages())
+def test_a_generated_page_is_current(path, text):
+    assert (REPOSITORY / path).read_text() == text, "run `make docs`"
+
+
+def _headings(path):
+    text = re.sub(r"(?s)```.*?```", "", path.read_text())
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)}
+
+
+def test_every_link_leads_to_a_file_and_its_heading():
+    """Each role's page links to its section of docs/undo.md, so a role with none fails here."""
+    manual = [path for pattern in ("*.md", "docs/*.md", "roles/*/README.md") for path in REPOSITORY.glob(pattern)]
+    links = [
+        (page, page.parent / (name or page.name), heading)
+        for page in manual
+        for name, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
+    assert len(links) > 100
+    assert [each for each in links if not each[1].exists() or (each[2] and each[2] not in _headings(each[1]))] == []
+
+
+def test_every_variable_that_a_remedy_names_exists():
+    prefixes = "|".join(path.name for path in (REPOSITORY / "roles").iterdir())
+    named = {
+        name
+        for check in CHECKS.values()
+        for name in re.findall(rf"\b(?:{prefixes})_\w+", check.remedy + " " + check.expected)
+    }
+    assert len(named) > 10
+    assert named <= {*default_policy(), *OTHER_NAMES}
+
+
+@pytest.mark.parametrize(("site", "hosts"), [("hospital", 3), ("research-lab", 4)])
+def test_every_host_of_a_worked_inventory_passes_the_preflight(site, hosts, tmp_path):
+    inventory = REPOSITORY / "inventories" / site / "hosts.yml"
+    done = ansible(tmp_path, "-i", inventory, "all", "-m", "gpusec.hardening.preflight", program="ansible")
+    assert (done.returncode, done.said.count("| SUCCESS")) == (0, hosts), done.said
+    assert "Did you mean" not in done.said
