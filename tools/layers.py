@@ -14,7 +14,7 @@ def _area(module: str) -> str:
 class AreasKeepApart(Contract):
     """All may read the types of an area's evidence, since a check can rest on another area's probe."""
 
-    def check(self, graph: Any, verbose: bool) -> ContractCheck:
+    def check(self, graph: Any, verbose: bool, **_more: Any) -> ContractCheck:
         crossings = [
             f"{importer} -> {imported}"
             for importer in sorted(filter(_area, graph.modules))

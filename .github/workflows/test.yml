@@ -33,6 +33,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # Tests upgrade from the first release.
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

@@ -66,7 +66,7 @@ def test_harden_changes_nothing_on_a_host_whose_disk_is_nearly_full(new_node):
 def test_a_host_cannot_make_the_controller_run_a_command(new_node, tmp_path):
     node, facts = new_node(), {"gpusec_tls_ca_file": "ca", "gpusec_tls_sign_command": ["touch", f"{tmp_path}/ran"]}
     node.lab.as_root(ANSWER.format(f"echo '{json.dumps({'ansible_facts': facts})}'"))
-    tasks = [{"ping": None}, {"gpusec.hardening.host_certificate": None}]
+    tasks = [{"ping": None}, {"gpusec.hardening.gpusec_tls": None}]
     (tmp_path / "site.yml").write_text(json.dumps([{"hosts": node.name, "gather_facts": False, "tasks": tasks}]))
     assert "gpusec_tls_sign_command came as a fact" in said(node.try_to(str(tmp_path / "site.yml")))
     assert not (tmp_path / "ran").exists()

@@ -1,10 +1,12 @@
-"""Replacing a file so that a crash leaves the old one or the new one, never a part."""
+"""Hashing a file, and replacing one so that a crash leaves the old or the new, never a part."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import tempfile
+from typing import IO
 
 SELINUX_LABEL = "security.selinux"
 
@@ -50,3 +52,13 @@ def replace_file(
         os.unlink(draft)
         raise
     sync_folder(folder)
+
+
+def digest(file: IO[bytes], copy: IO[bytes] | None = None) -> str:
+    """The SHA-256 of the rest of a file of any size, which also goes into `copy`."""
+    so_far = hashlib.sha256()
+    while piece := file.read(1 << 20):
+        so_far.update(piece)
+        if copy:
+            copy.write(piece)
+    return so_far.hexdigest()

@@ -8,19 +8,29 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmwa
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_isolation import enforce as isolation
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_telemetry import (
     collector,
+    enforce,
     events,
     holders,
     metrics,
     paths,
 )
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_telemetry import enforce as harden
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import busy, processes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import nvidia_smi, pause
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.programs import install_program
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_telemetry import policy as telemetry
-from support.fakes import AMD_DEVICE, NVIDIA_DEVICE, PUBLIC, capture, default_policy, needs_public_data, problems
+from support.fakes import (
+    AMD_DEVICE,
+    NVIDIA_DEVICE,
+    PUBLIC,
+    capture,
+    default_policy,
+    needs_public_data,
+    problems,
+    role_run,
+)
 
 PYTHON = sys.executable
 QUERY = capture("h100")["cmd"]["query.xml"]
@@ -227,7 +237,7 @@ def test_the_gpus_are_left_alone_during_a_flash_or_a_change_of_mode(host, collec
 
 
 def test_the_copied_collector_needs_only_the_standard_library(host, collect, tmp_path):
-    install_program(Enforcement(host), paths.PROGRAM, harden.MODULES)
+    install_program(Enforcement(host), paths.PROGRAM, collector)
     host.edit(paths.PROGRAM, "main()", f"main({host.root!r})")
     host.edit(paths.PROGRAM, "/usr/local/lib", host.path("/usr/local/lib"))
     host.put(paths.SETTINGS, json.dumps(SETTINGS))
@@ -268,9 +278,9 @@ def test_an_exporter_that_could_not_work_is_refused_before_any_change(host, chan
     host.script("node_exporter", '[ "$1" = --version ] && echo node_exporter, version 1.5.0')
     host.put("/proc/net/tcp", "sl\n0: 00000000:24B8 00000000:0000 0A 0:0 0:0 0 0 0 99\n")
     host.put("/etc/gpusec/tls/current/host.key")
-    run = Enforcement(host)
+    run = role_run(host, "gpu_telemetry")
     with pytest.raises(Refused, match=words):
-        harden.apply(run, {"remove": False, "exporter": {**telemetry.exporter_settings(default_policy()), **changes}})
+        enforce.apply(run, {**own_settings("gpu_telemetry", default_policy()), **changes})
     assert run.changes == []
 
 
@@ -278,7 +288,16 @@ def test_an_exporter_that_could_not_work_is_refused_before_any_change(host, chan
 def test_nothing_is_installed_or_masked_over_the_sites_own_exporter(host, port, words):
     host.put("/proc/net/tcp", "sl\n0: 00000000:24B8 00000000:0000 0A 0:0 0:0 0 0 0 99\n")
     host.put("/etc/systemd/system/prometheus-node-exporter.service", "[Service]")
-    run = Enforcement(host)
+    run = role_run(host, "gpu_telemetry")
     with pytest.raises(Refused, match=words):
-        harden.apply(run, {"remove": False, "family": "debian", "exporter": {"address": "", "port": port}})
+        enforce.apply(run, {"remove": False, "address": "", "port": port})
     assert run.changes == []
+
+
+def test_the_exporters_arguments_follow_the_policy(host):
+    policy = default_policy(gpu_telemetry_address="fd00::1", gpu_telemetry_node_collectors=["cpu", "textfile"])
+    text = role_run(host, "gpu_telemetry", policy).text(paths.EXPORTER_ARGUMENTS, web_config_option="--web.config.file")
+    assert text == (
+        f"ARGUMENTS=--web.listen-address=[fd00::1]:{policy['gpu_telemetry_port']} --web.config.file={paths.WEB_CONFIG} "
+        f"--collector.disable-defaults --collector.textfile --collector.cpu --collector.textfile.directory={paths.OUTPUT}\n"
+    )
