@@ -36,7 +36,7 @@ class ActionModule(RoleAction):
         sign = certificates.signer(self.with_secrets)
         if sign:
             host_keys.require_checked(self._connection, self.variables, "a certificate")
-        result = self.call({**wanted, "can_sign": bool(sign), "certificate": None})
+        result = self.call({**wanted, "can_sign": bool(sign), "certificate": ""})
         if sign and "signing_request" in result:
             try:
                 signed = sign(str(result["signing_request"]), names)
