@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from ..plugin_utils._ansible.guard import GuardedAction
+from ..plugin_utils._ansible.role import Result
 from ..plugin_utils._policy import lockout, roster
 
 
@@ -16,18 +16,16 @@ def _will_run(role: str, task_vars: dict[str, Any]) -> bool:
 
 
 class ActionModule(GuardedAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars, with_secrets=True)
-        if not roster.accounts(policy):
+    ROLE, READS_ROSTER = "gpu_access", True
+
+    def apply(self) -> Result:
+        if not roster.accounts(self.values):
             return {}
-        if _will_run("gpu_access", task_vars):
-            self.require_checked_key_for_passwords(policy, task_vars)
-        self.refuse_lockout(policy, task_vars)
-        request = {
-            **lockout.roster_request(policy, self.today),
-            "makes_accounts": _will_run("gpu_access", task_vars),
-            "sets_logins": _will_run("ssh_mfa", task_vars),
-        }
-        result = self._execute_module(module_args={"request": json.dumps(request)}, task_vars=task_vars)
+        makes_accounts, sets_logins = (_will_run(role, self.variables) for role in ("gpu_access", "ssh_mfa"))
+        if makes_accounts:
+            self.require_checked_key_for_passwords()
+        self.refuse_lockout()
+        request = lockout.roster_request(self.with_secrets, self.today)
+        result = self.call({**request, "makes_accounts": makes_accounts, "sets_logins": sets_logins})
         self.memory.set("lockout_is_ruled_out", not result.get("failed"))
-        return dict(result)
+        return result

@@ -8,28 +8,22 @@ DOCUMENTATION = r"""
 module: gpu_access
 short_description: (private) Give the roster its accounts, groups and sudo rules under the guard
 description: Undoes the groups and the rules unless a fresh login can become root.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Apply the roster
-  gpusec.hardening.gpu_access:
-"""
-
-RETURN = r"""
-guarded: {description: The changes that a revert would undo., returned: success, type: list, elements: str}
-"""
+EXAMPLES = "# See roles/gpu_access/tasks."
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.gpu_access.enforce import apply
-from ..module_utils._core.guard.transaction import GUARDED_ARGUMENTS, enforce_guarded
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
+from ..module_utils._core.guard.transaction import guarded
 
 
 def main() -> None:
-    enforce_guarded(AnsibleModule(argument_spec=GUARDED_ARGUMENTS, supports_check_mode=True), apply)
+    enforce(AnsibleModule(**PRIVATE), guarded(apply))
 
 
 if __name__ == "__main__":

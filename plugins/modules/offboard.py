@@ -8,28 +8,22 @@ DOCUMENTATION = r"""
 module: offboard
 short_description: (private) Remove a person or a lost token under the guard
 description: The action plugin takes C(person) or C(key), and C(undo), and ends the logins once the change is proved.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Use the playbook, which calls this module
-  ansible.builtin.import_playbook: gpusec.hardening.offboard
-"""
-
-RETURN = r"""
-guarded: {description: The changes that a revert would undo., returned: success, type: list, elements: str}
-"""
+EXAMPLES = "# See playbooks/offboard.yml."
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.gpu_access.offboard import apply
-from ..module_utils._core.guard.transaction import GUARDED_ARGUMENTS, enforce_guarded
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
+from ..module_utils._core.guard.transaction import guarded
 
 
 def main() -> None:
-    enforce_guarded(AnsibleModule(argument_spec=GUARDED_ARGUMENTS, supports_check_mode=True), apply)
+    enforce(AnsibleModule(**PRIVATE), guarded(apply))
 
 
 if __name__ == "__main__":

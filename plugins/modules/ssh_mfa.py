@@ -8,28 +8,22 @@ DOCUMENTATION = r"""
 module: ssh_mfa
 short_description: (private) Configure sshd under the guard
 description: Writes the algorithms, the login rules and the key files, and undoes them unless a fresh login proves them.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Configure sshd
-  gpusec.hardening.ssh_mfa:
-"""
-
-RETURN = r"""
-guarded: {description: The changes that a revert would undo., returned: success, type: list, elements: str}
-"""
+EXAMPLES = "# See roles/ssh_mfa/tasks."
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.ssh_mfa.enforce import apply
-from ..module_utils._core.guard.transaction import GUARDED_ARGUMENTS, enforce_guarded
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
+from ..module_utils._core.guard.transaction import guarded
 
 
 def main() -> None:
-    enforce_guarded(AnsibleModule(argument_spec=GUARDED_ARGUMENTS, supports_check_mode=True), apply)
+    enforce(AnsibleModule(**PRIVATE), guarded(apply))
 
 
 if __name__ == "__main__":

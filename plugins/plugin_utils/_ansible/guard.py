@@ -6,10 +6,9 @@ It is one action, so that no other host's slowness can run a host's timer down.
 from __future__ import annotations
 
 import contextlib
-import json
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -20,7 +19,8 @@ from .._core.errors import Invalid
 from .._evidence import evidence
 from .._policy import lockout, roster
 from . import host_keys
-from .action import PolicyAction, cause_of
+from .action import cause_of
+from .role import Result, RoleAction
 
 WHO_AND_WHENCE = 'echo "login=$(id -un) ${SSH_CLIENT:-}"'
 # Of several values for an option, ssh takes the first.
@@ -30,7 +30,7 @@ PAUSES = (0, 1, 2, 4)
 PAUSES_AFTER_REVERT = (2, 5, 10, 20)
 
 
-class GuardedAction(PolicyAction):
+class GuardedAction(RoleAction):
     @property
     def is_ssh(self) -> bool:
         return bool(self._connection.transport == "ssh")
@@ -46,16 +46,16 @@ class GuardedAction(PolicyAction):
             raise Invalid(f"The account that Ansible connects as could not be told: {said['stderr'].strip()[:200]}")
         return lockout.Login(words[0], words[1] if self.is_ssh and words[1:] else None)
 
-    def refuse_lockout(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
+    def refuse_lockout(self) -> None:
         # In `harden` the preflight has asked already.
-        if self.memory.get("lockout_is_ruled_out"):
+        if self.memory.get("lockout_is_ruled_out") or not roster.accounts(self.values):
             return
-        if roster.accounts(policy) and (problems := lockout.problems(policy, self.login(), self.today)):
+        if problems := lockout.problems(self.values, self.login(), self.today):
             raise Invalid(*problems)
 
-    def require_checked_key_for_passwords(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> None:
-        if any(each["password_hash"] for each in roster.accounts(policy)):
-            host_keys.require_checked(self._connection, task_vars, "a password's hash")
+    def require_checked_key_for_passwords(self) -> None:
+        if any(each["password_hash"] for each in roster.accounts(self.with_secrets)):
+            host_keys.require_checked(self._connection, self.variables, "a password's hash")
 
     @contextlib.contextmanager
     def _fresh_logins(self) -> Iterator[None]:
@@ -68,17 +68,14 @@ class GuardedAction(PolicyAction):
             if self.is_ssh:
                 self._connection.set_option("ssh_args", before)
 
-    def _tell_guard(
-        self, verb: str, change_id: str, task_vars: dict[str, Any], pauses: tuple[int, ...]
-    ) -> tuple[str | None, str]:
+    def _tell_guard(self, verb: str, change_id: str, pauses: tuple[int, ...]) -> tuple[str | None, str]:
         """The change's state, or None and why the host could not be asked as root."""
-        cause = ""
+        # A disk that has filled up meanwhile is no reason to leave a change armed.
+        cause, self.NEEDS_FIT_HOST = "", False
         for pause in pauses:
             time.sleep(pause)
             try:
-                said = self._execute_module(
-                    "gpusec.hardening.guard", {"verb": verb, "id": change_id}, task_vars=task_vars
-                )
+                said = self.send({"verb": verb, "id": change_id}, module="guard")
             except AnsibleError as error:
                 said = {"msg": str(error)}
             if "change_state" in said:
@@ -86,33 +83,32 @@ class GuardedAction(PolicyAction):
             cause = cause_of(said)
         return None, cause
 
-    def _undo(self, change_id: str, task_vars: dict[str, Any], fires_at: float) -> str | None:
+    def _undo(self, change_id: str, fires_at: float) -> str | None:
         # The connection that made the change may still be open.
-        state, _cause = self._tell_guard("revert", change_id, task_vars, (0,))
+        state, _cause = self._tell_guard("revert", change_id, (0,))
         if state:
             return state
         time.sleep(max(0, fires_at - time.monotonic()))
         with self._fresh_logins():
-            return self._tell_guard("revert", change_id, task_vars, PAUSES_AFTER_REVERT)[0]
+            return self._tell_guard("revert", change_id, PAUSES_AFTER_REVERT)[0]
 
     def apply_guarded(
-        self, request: dict[str, Any], policy: dict[str, Any], task_vars: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Run this action's module. `request` needs `step`, and `is_required` if leaving it out is a failure."""
-        change_id, seconds = uuid.uuid4().hex, policy["gpusec_guard_timeout"]
-        guard = {
-            "change_id": change_id,
-            "seconds": seconds,
-            "is_provable": self.is_ssh or policy["gpusec_console_at_hand"],
-        }
-        result: dict[str, Any] = self._execute_module(
-            module_args={"request": json.dumps({**request, "guard": guard})}, task_vars=task_vars
-        )
+        self,
+        step: str,
+        settings: Mapping[str, Any],
+        is_required: bool = True,
+        values: Mapping[str, Any] | None = None,
+    ) -> Result:
+        """As `call`, for work that the module wraps in `guarded`. What cannot be proved fails, or else is left out."""
+        change_id, seconds = uuid.uuid4().hex, self.values["gpusec_guard_timeout"]
+        is_provable = self.is_ssh or self.values["gpusec_console_at_hand"]
+        terms = {"change_id": change_id, "seconds": seconds, "is_provable": is_provable, "is_required": is_required}
+        result = self.call({**settings, "step": step, "guard": terms}, values=values)
         if result.get("failed") or not result.get("armed"):
             return result
         fires_at = time.monotonic() + seconds
         with self._fresh_logins():
-            state, cause = self._tell_guard("confirm", change_id, task_vars, PAUSES)
+            state, cause = self._tell_guard("confirm", change_id, PAUSES)
         if state == "confirmed":
             return result
         why = (
@@ -120,7 +116,7 @@ class GuardedAction(PolicyAction):
             if state is None
             else "The proof came after the revert had begun"
         )
-        state = self._undo(change_id, task_vars, fires_at)
+        state = self._undo(change_id, fires_at)
         # The answer to a proof that did arrive can be lost.
         if state == "confirmed":
             return result
@@ -133,8 +129,4 @@ class GuardedAction(PolicyAction):
             message = (
                 f"{why}. The host was set to undo it after {seconds} s, but that could not be seen from here: {undone}."
             )
-        return {
-            "failed": True,
-            "msg": message,
-            "gpusec_notes": [{"kind": "failed", "step": request["step"], "reason": message}],
-        }
+        return {"failed": True, "msg": message, "is_unproved": True}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import json
 import os
 import shlex
 import shutil
@@ -14,17 +13,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from .. import systemd
-from ..enforcement import Enforcement, Refused, enforce_old
+from ..enforcement import Enforcement, Refused
 from ..files import make_folder, replace_file, sync_folder
 from ..host import Host
 from ..integrity import ledger
 from . import scripts
 
-# One JSON string, so that a roster of thousands is neither validated item by item nor written to the journal.
-GUARDED_ARGUMENTS: dict[str, Any] = {"request": {"type": "str", "required": True, "no_log": True}}
 WAIT_FOR_OTHER_RUN = 30
 NO_FRESH_LOGIN = (
     "This connection is not SSH, so no fresh login can prove a change to access. "
@@ -100,6 +95,13 @@ def confirm(host: Host, change_id: str) -> str:
 def revert(host: Host, change_id: str) -> str:
     host.run(["sh", host.path(scripts.REVERT), "now", change_id], timeout=300)
     return state_of(host, change_id)
+
+
+def settle(run: Enforcement, order: dict[str, str]) -> dict[str, str]:
+    """Getting this far as root, over a new connection, is the proof that `confirm` stands on."""
+    if os.geteuid():
+        raise Refused("The login did not become root.")
+    return {"change_state": {"confirm": confirm, "revert": revert}[order["verb"]](run.host, order["id"])}
 
 
 class Guarded:
@@ -216,30 +218,26 @@ class Guarded:
         return self.run.change(change)
 
 
-def enforce_guarded(module: AnsibleModule, work: Callable[[Guarded, dict[str, Any]], None]) -> None:
-    """Run a module's work under the guard. The action plugin that called it confirms, or lets the revert happen."""
+def guarded(work: Callable[[Guarded, Any], None]) -> Callable[[Enforcement, Any], dict[str, Any]]:
+    """A module's work, under the guard. The action's `apply_guarded` confirms it, or lets the revert happen."""
 
-    def guarded_work(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-        request = json.loads(params["request"])
-        host, guard = run.host, Guarded(run, **request["guard"])
-
+    def under_guard(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
+        terms = settings["guard"]
+        guard = Guarded(run, terms["change_id"], terms["seconds"], terms["is_provable"])
         try:
-            with contextlib.nullcontext() if run.check_mode else once_settled(host):
-                work(guard, request)
-        except Unguardable as error:
-            if request["is_required"]:
-                raise
-            run.note("left_out", request["step"], str(error))
+            with contextlib.nullcontext() if run.check_mode else once_settled(run.host):
+                work(guard, settings)
+                # The install would come before the proof, and the timer would run down meanwhile.
+                if run.to_install and guard.is_armed:
+                    raise Refused("A package turned out to be missing after access had been changed.")
         except Exception as error:
-            if not guard.is_armed:
+            if guard.is_armed:
+                is_undone = revert(run.host, guard.id) == "reverted"
+                failure = f"Undoing it failed too: see {scripts.REVERTING}/log."
+                raise Refused(f"{error} {'What had been changed is undone.' if is_undone else failure}") from error
+            if terms["is_required"] or not isinstance(error, Unguardable):
                 raise
-            is_undone = revert(host, guard.id) == "reverted"
-            outcome = (
-                "What had been changed is undone."
-                if is_undone
-                else f"Undoing it failed too: see {scripts.REVERTING}/log."
-            )
-            raise Refused(f"{error} {outcome}") from error
+            run.note("left_out", settings["step"], str(error))
         return {**guard.results, "armed": guard.is_armed, "guarded": guard.guarded_changes}
 
-    enforce_old(module, guarded_work)
+    return under_guard
