@@ -42,7 +42,7 @@ test-later: images evidence-tools
 test-all: test
 	@$(MAKE) --no-print-directory --keep-going test-later slow luks-all every-role detection-vm debian-nvidia
 
-slow: images
+slow: every-role-image
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)
 
 # One release, since the scenario takes over 20 minutes with no KVM. `make luks` takes as long again, and runs apart.
@@ -57,7 +57,7 @@ lint: tools
 	@$(RUN) ruff format --check .
 	@$(RUN) lint-imports --no-cache
 	@cd $(COLLECTIONS) && $(RUN) env -u PYTHONPATH mypy --config-file $(CURDIR)/pyproject.toml -p ansible_collections.gpusec.hardening.plugins -p lab -p tools
-	@$(RUN) python -m tools.ansible_lint </dev/null
+	@$(RUN) ansible-lint --offline </dev/null
 	@$(RUN) antsibull-changelog lint
 
 unit: tools

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.collection import load_yaml
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy import roles
 
@@ -36,6 +37,18 @@ def _option_rows(options: Mapping[str, Any], defaults: Mapping[str, Any], prefix
         yield from _option_rows(option.get("options", {}), {}, f"{prefix}{name}{'[]' * (option['type'] == 'list')}.")
 
 
+def _listed(role: str, kind: str) -> list[Any]:
+    """The `files` or `packages` of each of the role's tasks."""
+    tasks = load_yaml(REPOSITORY / "roles" / role / "tasks/main.yml")
+    return [value[kind] for task in tasks for value in task.values() if isinstance(value, dict) and kind in value]
+
+
+def _footprint(role: str) -> list[str]:
+    paths = dict.fromkeys(file["dest"] for files in _listed(role, "files") for file in files if "dest" in file)
+    lines = ["Its [tasks](tasks/main.yml) say what else it changes. It can write these files from its templates:", ""]
+    return ["\n".join([*lines, *(f"- `{path}`" for path in paths)])] if paths else []
+
+
 def role_page(role: str) -> str:
     spec = roles.specification(role)
     table = [
@@ -50,7 +63,7 @@ def role_page(role: str) -> str:
         # The roles under the collection's own prefix are the playbooks' steps, and set nothing up.
         *([] if role.startswith(roles.FLEET_ROLE) else [f"[How to undo it](../../docs/undo.md#{role})."]),
     ]
-    return "\n\n".join([*parts, "\n".join(table)]) + "\n"
+    return "\n\n".join([*parts, "\n".join(table), *_footprint(role)]) + "\n"
 
 
 def checks_page() -> str:

@@ -10,11 +10,12 @@ from typing import Any
 from lab import hosts, plays
 from lab.common import REPOSITORY, run, state_dir
 
-from .timing import SETUP, medians, require, setup_command
+from .timing import SETUP, medians, require, seconds_of, setup_command
 
-ROUNDS = 5
+ROUNDS = 3
 NEED_A_KERNEL = "auditd_policy,luks"
-HARDEN, LYNIS = "harden, with nothing to change", "lynis audit system --quick"
+EVERY, DEFAULT = "harden of every role, no change", "harden of default roles, no change"
+LYNIS = "lynis audit system --quick"
 
 
 def _kit(name: str) -> Any:
@@ -25,7 +26,8 @@ def _kit(name: str) -> Any:
 
 def main() -> None:
     every = _kit("support.every_role")
-    node = _kit("support.nodes").Node(hosts.start("bench", release=every.RELEASE, gpu="h100", addon=every.ADDON))
+    nodes = _kit("support.nodes")
+    node = nodes.Node(hosts.start("bench", release=every.RELEASE, gpu="h100", addon=every.ADDON))
     (state_dir() / "site").mkdir()
     with every.every_role(node, state_dir() / "site"):
         node.run("harden")
@@ -33,21 +35,27 @@ def main() -> None:
         node.run("harden")
         node.sh("systemctl start gpusec-image-scan gpusec-integrity")
         variables = {**node.variables, "gpusec_report_dir": str(state_dir() / "report")}
+        plain = nodes.Node(hosts.start("plain", release=every.RELEASE, gpu="h100"))
+        plain.run("harden")
         commands = {
             SETUP: setup_command(node.name),
             "audit": plays.command("audit", node.name, variables),
-            HARDEN: plays.command("harden", node.name, variables, f"--skip-tags={NEED_A_KERNEL}"),
-            LYNIS: node.lab.ssh(f"sudo {LYNIS}"),
+            EVERY: plays.command("harden", node.name, variables, f"--skip-tags={NEED_A_KERNEL}"),
+            DEFAULT: plays.command("harden", plain.name, {"gpusec_report_dir": str(state_dir() / "plain")}),
         }
-        verbose = run(*commands[HARDEN], "-vvv")
-        print(f"harden makes {len(re.findall('SSH: EXEC', verbose))} round trips")
+        verbose = {name: run(*commands[name], "-vvv") for name in (EVERY, DEFAULT)}
+        for name, output in verbose.items():
+            print(f"{name}: {len(re.findall('SSH: EXEC', output))} round trips")
         seconds = medians(commands, ROUNDS)
+        lynis = seconds_of(node.lab.ssh(f"sudo {LYNIS}"))
+        print(f"{LYNIS}, once: {lynis:.1f} s")
     require(
         {
-            "harden changes nothing": " changed=0 " in verbose,
-            "the audit takes at most 2 times setup": seconds["audit"] <= 2 * seconds[SETUP],
-            "the audit is 5 times faster than Lynis": 5 * seconds["audit"] <= seconds[LYNIS],
-            "harden takes at most 10 times setup": seconds[HARDEN] <= 10 * seconds[SETUP],
+            "harden changes nothing": all(" changed=0 " in output for output in verbose.values()),
+            "the audit takes at most 1.5 times setup": seconds["audit"] <= 1.5 * seconds[SETUP],
+            "the audit is 5 times faster than Lynis": 5 * seconds["audit"] <= lynis,
+            "harden of every role takes at most 5 times setup": seconds[EVERY] <= 5 * seconds[SETUP],
+            "harden of the default roles takes at most 3 times setup": seconds[DEFAULT] <= 3 * seconds[SETUP],
         }
     )
 

@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
@@ -47,3 +48,18 @@ def test_every_host_of_a_worked_inventory_passes_the_preflight(site, hosts, tmp_
     done = ansible(tmp_path, "-i", inventory, "all", "-m", "gpusec.hardening.preflight", program="ansible")
     assert (done.returncode, done.said.count("| SUCCESS")) == (0, hosts), done.said
     assert "Did you mean" not in done.said
+
+
+def test_the_worked_check_touches_one_area_and_passes_its_cases(tmp_path):
+    copy = tmp_path / "ansible_collections/gpusec/hardening"
+    shutil.copytree(REPOSITORY, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "gpusec-reports"))
+    diffs = "".join(re.findall(r"(?s)```diff\n(.*?)```", (REPOSITORY / "docs/architecture.md").read_text()))
+    for name, body in re.findall(r"(?m)^--- (.*)\n((?:(?!--- ).*\n)+)", diffs):
+        old, new = ("".join(line[1:] for line in body.splitlines(True) if line[0] != gone) for gone in "+-")
+        assert "/gpu_telemetry/" in name
+        assert (copy / name).read_text().count(old) == 1, name
+        (copy / name).write_text((copy / name).read_text().replace(old, new))
+    paths = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path), "PYTHONPATH": f"{tmp_path}:{copy}"}
+    chosen = ("tests/unit/core/test_checks.py", "-k", "telemetry.private or well_kept or an_unreadable_case")
+    done = ansible(copy, "-q", f"--basetemp={tmp_path}/t", *chosen, program="pytest", env=paths)
+    assert (done.returncode, "4 passed" in done.said) == (0, True), done.stdout
