@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import re
-from typing import Any
 
-from ..plugin_utils._ansible import host_keys, internals
-from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._ansible import host_keys
+from ..plugin_utils._ansible.role import Result, RoleAction, own_settings
 
 # By an option's name, or as the account in an address.
 CREDENTIAL = re.compile(r"(?i)token|passw|secret|key|auth|://[^/\s]*@")
 
 
-class ActionModule(PolicyAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        if CREDENTIAL.search(str(self._task.args.get("log_opts"))):
-            host_keys.require_checked(self._connection, task_vars, "the credential in docker_hardening_log_options")
-        try:
-            return dict(self._execute_module(task_vars=task_vars))
-        finally:
-            internals.remove_remote_folder(self)
+class ActionModule(RoleAction):
+    ROLE = "docker_hardening"
+
+    def apply(self) -> Result:
+        given = self.with_secrets["docker_hardening_log_options"]
+        if CREDENTIAL.search(str(given)):
+            host_keys.require_checked(
+                self._connection, self.variables, "the credential in docker_hardening_log_options"
+            )
+        # dockerd takes only strings here.
+        options = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+        secrets = [options[name] for name, value in given.items() if not isinstance(value, bool)]
+        return self.call({**own_settings(self.ROLE, self.values), "log_options": options}, masked=secrets)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..plugin_utils._ansible.action import PolicyAction
+from ..plugin_utils._ansible.role import Result, RoleAction, own_settings
 from ..plugin_utils._policy import roles
 
-ROLE = "gpu_isolation"
 
+class ActionModule(RoleAction):
+    ROLE = "gpu_isolation"
 
-class ActionModule(PolicyAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        unset = [name for name, default in roles.defaults(ROLE).items() if task_vars.get(name, default) == default]
-        arguments = {**self._task.args, "defaulted": [name.removeprefix(f"{ROLE}_") for name in unset]}
-        return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
+    def apply(self) -> Result:
+        defaults = roles.defaults(self.ROLE)
+        unset = {name: value for name, value in defaults.items() if self.variables.get(name, value) == value}
+        return self.call({**own_settings(self.ROLE, self.values), "defaulted": list(own_settings(self.ROLE, unset))})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import shlex
 from pathlib import Path
@@ -10,10 +9,9 @@ from typing import Any
 
 from ..module_utils._areas.image_scan import database, state
 from ..module_utils._core.host import Host, Unreadable
-from ..plugin_utils._ansible import host_keys, internals, standalone
-from ..plugin_utils._ansible.action import PolicyAction, gate
+from ..plugin_utils._ansible import host_keys, internals
+from ..plugin_utils._ansible.role import Result, RoleAction
 from ..plugin_utils._core import certificates
-from ..plugin_utils._core.collection import ROOT
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._core.user_files import located
 
@@ -42,10 +40,9 @@ def _server_ca(policy: dict[str, Any]) -> str:
     return certificates.authorities(policy[variable], variable) if is_needed else ""
 
 
-def _request(policy: dict[str, Any]) -> dict[str, Any]:
+def _settings(policy: dict[str, Any]) -> dict[str, Any]:
     version = policy["image_scan_trivy_version"]
     source = policy["image_scan_trivy_source"] or f"{RELEASES}/v{version}"
-    units = ROOT / "roles/image_scan/files"
     return {
         "version": version,
         "pins": policy["image_scan_trivy_sha256"],
@@ -53,21 +50,20 @@ def _request(policy: dict[str, Any]) -> dict[str, Any]:
         "databases": _databases(policy["image_scan_database"], policy["image_scan_source"] == "database"),
         "server_ca": _server_ca(policy),
         "schedule": policy["image_scan_schedule"],
-        "settings": {name: policy[f"image_scan_{name}"] for name in FOR_THE_SCAN},
-        "programs": standalone.program("_areas.image_scan.scanner"),
-        **{kind: (units / f"gpusec-image-scan.{kind}").read_text() for kind in ("service", "timer")},
+        "scan": {name: policy[f"image_scan_{name}"] for name in FOR_THE_SCAN},
+        "token": policy["image_scan_server_token"] if policy["image_scan_server"] else "",
         "received": "",
     }
 
 
-def _files(policy: dict[str, Any], request: dict[str, Any], needs: list[str]) -> dict[str, Path]:
+def _files(policy: dict[str, Any], settings: dict[str, Any], needs: list[str]) -> dict[str, Path]:
     """A host chooses among what is on offer. It cannot name any other file of the controller."""
     offered = {
         f"{kind}/{name}": located(policy["image_scan_database"]) / kind / name
-        for kind in request["databases"]
+        for kind in settings["databases"]
         for name in (database.KINDS[kind][0], "metadata.json")
     }
-    for name in () if request["url"] else state.archive_names(request["version"]).values():
+    for name in () if settings["url"] else state.archive_names(settings["version"]).values():
         offered[name] = located(policy["image_scan_trivy_source"]) / name
     files = {name: path for name, path in offered.items() if name in needs}
     for path in files.values():
@@ -76,10 +72,10 @@ def _files(policy: dict[str, Any], request: dict[str, Any], needs: list[str]) ->
     return files
 
 
-class ActionModule(PolicyAction):
-    _VALID_ARGS: frozenset[str] = frozenset()
+class ActionModule(RoleAction):
+    ROLE = "image_scan"
 
-    def _send(self, files: dict[str, Path]) -> str:
+    def _upload(self, files: dict[str, Path]) -> str:
         shell = internals.shell(self)
         folder = shell.tmpdir or self._make_tmp_path()
         remote = {shell.join_path(folder, name): path for name, path in files.items()}
@@ -90,30 +86,19 @@ class ActionModule(PolicyAction):
         self._fixup_perms2((folder, *folders, *remote), execute=False)  # type: ignore[no-untyped-call]
         return str(folder)
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars, only_role="image_scan", with_secrets=True)
-
-        def ask(request: dict[str, Any] | None) -> dict[str, Any]:
-            if policy["image_scan_server_token"]:
-                host_keys.require_checked(self._connection, task_vars, "image_scan_server_token")
-            arguments = {
-                "request": json.dumps(request),
-                "token": policy["image_scan_server_token"],
-                **gate(policy),
-            }
-            result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
-            result.pop("invocation", None)
-            return result
-
-        if policy["image_scan_remove"]:
-            return ask(None)
-        if policy["image_scan_source"] in ("", "clair"):
-            return {}
-        request = _request(policy)
-        result = ask(request)
+    def apply(self) -> Result:
+        if self.values["image_scan_remove"]:
+            return self.call(None)
+        if self.values["image_scan_source"] == "clair":
+            return self.forget_deferred()
+        settings = _settings(self.with_secrets)
+        if settings["token"]:
+            host_keys.require_checked(self._connection, self.variables, "image_scan_server_token")
+        result = self.call(settings, masked=[settings["token"]])
         if not result.get("needs"):
             return result
         try:
-            return ask({**request, "received": self._send(_files(policy, request, result["needs"]))})
+            received = self._upload(_files(self.values, settings, result["needs"]))
+            return self.call({**settings, "received": received}, masked=[settings["token"]])
         finally:
             internals.remove_remote_folder(self)

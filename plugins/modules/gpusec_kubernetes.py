@@ -8,16 +8,8 @@ DOCUMENTATION = r"""
 module: gpusec_kubernetes
 short_description: (private) Render default-deny network policies for GPU namespaces
 description: Runs on the controller, and writes files. It contacts no cluster.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Render the policies
-  gpusec.hardening.gpusec_kubernetes:
-"""
-
-RETURN = r"""
-files: {description: The file for each kind of policy., returned: success, type: list, elements: str}
-"""
+EXAMPLES = "# See roles/gpusec_kubernetes/tasks."

@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import enforce as harden
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening.probe import nvidia_toolkit
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker import stopped, toolkit
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.daemon import LOADED_COPY, Daemon
@@ -13,7 +13,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.docker_hardening.checks_toolkit import (
     nvidia_escapes,
 )
-from support.fakes import default_policy
+from support.fakes import default_policy, role_run
 
 DAEMON_JSON = "/etc/docker/daemon.json"
 ALLOWS_LDCONFIG = "[features]\nallow-ldconfig-from-container = true\n"
@@ -27,8 +27,8 @@ def host(host):
 
 def apply(host, profile="standard", **changes):
     params = {name.removeprefix("docker_hardening_"): value for name, value in default_policy(profile).items()}
-    run = Enforcement(host, disruption="when_idle")
-    harden.apply(run, {**params, "log_opts": {}, "remote_api": {}, **changes})
+    run = role_run(host, "docker_hardening")
+    enforce.apply(run, {**params, **changes})
     return " ".join(note["reason"] for note in run.notes if note["kind"] == "left_out")
 
 
@@ -123,4 +123,4 @@ def test_the_drop_in_that_closes_tcp_follows_the_sites_command(host):
     assert next_flags("-H tcp://127.0.0.1:2375") == {"hosts": ["fd://"]}
     assert next_flags("-H tcp://127.0.0.1:2375 --mtu 1400") == {"hosts": ["fd://"], "mtu": "1400"}
     assert next_flags("--mtu 9000") == {"hosts": ["fd://"], "mtu": "9000"}
-    assert not host.exists(harden.restart.DROP_IN)
+    assert not host.exists(enforce.restart.DROP_IN)

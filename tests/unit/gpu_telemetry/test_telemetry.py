@@ -5,7 +5,6 @@ import time
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import recording
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_isolation import enforce as isolation
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_telemetry import (
     collector,
     enforce,
@@ -17,6 +16,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_teleme
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import busy, processes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import nvidia_smi, pause
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu.modes import set_nvidia_modes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.programs import install_program
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
@@ -229,7 +229,7 @@ def test_the_gpus_are_left_alone_during_a_flash_or_a_change_of_mode(host, collec
 
     seen = []
     monkeypatch.setattr(run, "run", lambda _argv: seen.append(collect()("gpu_up")))
-    isolation.set_nvidia_modes(run, {"mig": "enabled"})
+    set_nvidia_modes(run, {"mig": "enabled"})
     assert seen == [{}]
     host.timeout = 0.1
     with pause.collectors_turn(host), pytest.raises(Unreadable, match="still in use"):

@@ -5,8 +5,6 @@ import io
 import json
 import os
 import shutil
-import subprocess
-import sys
 import tarfile
 import time
 from collections import Counter
@@ -14,16 +12,15 @@ from collections import Counter
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan import (
     database,
+    enforce,
     reports,
     scanner,
     state,
 )
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan import enforce as install
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan.inventory import list_images
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible import standalone
-from support.fakes import PUBLIC, needs_public_data, policy, problems
+from support.fakes import PUBLIC, needs_public_data, policy, problems, role_run
 from support.trivy import days_ago, write_database
 from unit.image_scan.cases import IMAGE, MANIFEST
 
@@ -144,21 +141,21 @@ def converge(host):
     for folder in ("/run/systemd/system", "/var/cache"):
         host.mkdir(folder)
     host.script("systemd-analyze", "[ $3 = daily ] && echo 'Normalized form: *-*-* 00:00:00'")
-    shown = "ActiveState=active\nNeedDaemonReload=yes\n\nActiveState=inactive"
+    shown = "LoadState=loaded\nNeedDaemonReload=yes"
     host.script("systemctl", f'echo "$*" >> {host.bin}/systemctl.calls; echo "{shown}"')
 
     def apply(content, pinned=None, **changes):
         request = {
-            **{name: {} for name in ("databases", "programs", "settings")},
-            **dict.fromkeys(("received", "server_ca", "service", "timer"), ""),
+            **{name: {} for name in ("databases", "scan")},
+            **dict.fromkeys(("received", "server_ca", "token"), ""),
             "version": "0.70.0",
             "url": "https://mirror.example",
             "schedule": "daily",
             **changes,
             "pins": [hashlib.sha256(pinned or content).hexdigest()],
         }
-        run = Enforcement(host, disruption="when_idle")
-        install.converge(run, request, "", lambda _url: io.BytesIO(content))
+        run = role_run(host, "image_scan")
+        enforce.converge(run, request, lambda _url: io.BytesIO(content))
         return run
 
     return apply
@@ -186,14 +183,14 @@ def test_what_is_refused_is_neither_run_nor_left_on_the_host(host, converge, con
 
 def test_systemd_is_not_reloaded_under_a_gpu_container(host, converge):
     host.process(50, "train", holds=["/dev/nvidia0"], cgroup=f"/docker-{'c' * 64}.scope")
-    assert [note["kind"] for note in converge(GOOD).notes] == ["deferred"]
+    assert {note["kind"] for note in converge(GOOD).notes} == {"deferred"}
     assert "daemon-reload" not in host.calls("systemctl")
     host.delete("/proc/50")
     assert converge(GOOD).changes[0] == "systemctl daemon-reload"
 
 
 def test_harden_sends_no_database_that_has_no_room(converge):
-    run = converge(GOOD, databases={"db": ["2030-03-03T00:00:00Z", 1]}, settings={"keep_free_percent": 100})
+    run = converge(GOOD, databases={"db": ["2030-03-03T00:00:00Z", 1]}, scan={"keep_free_percent": 100})
     assert ([note["kind"] for note in run.notes], "install Trivy 0.70.0" in run.changes) == (["left_out"], True)
 
 
@@ -280,14 +277,6 @@ def test_a_scan_is_ended_when_a_job_fills_the_disk(site, scan, monkeypatch):
     )
     stopped, _starts = scan("/bin/sleep 20; > $0.ended", keep_free_percent=25)
     assert ("its scan was ended" in stopped, site.exists(f"{state.TRIVY}.ended")) == (True, False)
-
-
-def test_the_scanner_runs_without_ansible(tmp_path):
-    for name, text in standalone.program("images.scanner").items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    code = f"import sys; sys.path.insert(0, {str(tmp_path)!r}); from gpusec.images.scanner import main"
-    assert subprocess.run([sys.executable, "-I", "-S", "-c", code], check=False).returncode == 0
 
 
 @pytest.mark.parametrize(

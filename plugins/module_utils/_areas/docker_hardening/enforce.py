@@ -12,11 +12,13 @@ from ..._core.docker import stopped, toolkit
 from ..._core.docker.daemon import LOADED_COPY, UNIT, Daemon, parse_config
 from ..._core.docker.flags import open_tcp_hosts, parse_flags, verifies_clients
 from ..._core.enforcement import Enforcement
-from ..._core.host import Unreadable
+from ..._core.gpu import pci
+from ..._core.host import Unreadable, attempt
 from ..._core.integrity import ledger
 from . import breakage, plan, remote, restart
 from .obstacles import obstacle
 
+RUN_ROCM = "/usr/local/bin/docker-run-rocm"
 ACCEPT = "docker_hardening_accept_breakage"
 RESTART = "restart dockerd with its new settings"
 STEPS = {
@@ -38,8 +40,8 @@ ONLY_WITH_RESTART = {
 }
 
 
-def _is_acceptable(run: Enforcement, params: dict[str, Any], name: str, step: str, found: breakage.Breakage) -> bool:
-    if found.serious and name not in params["accept_breakage"]:
+def _is_acceptable(run: Enforcement, settings: dict[str, Any], name: str, step: str, found: breakage.Breakage) -> bool:
+    if found.serious and name not in settings["accept_breakage"]:
         run.note("left_out", step, f"{'; '.join(found.serious)}. To go ahead all the same, add {name} to {ACCEPT}")
         return False
     for consequence in found.serious + found.minor:
@@ -54,68 +56,70 @@ def _fits(run: Enforcement, daemon: Daemon, key: str) -> bool:
     return not why
 
 
-def _wanted(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> dict[str, Any]:
+def _wanted(run: Enforcement, daemon: Daemon, settings: dict[str, Any]) -> dict[str, Any]:
     configured, in_force = daemon.configured(), daemon.in_force if daemon.process else {}
     defaults = (
-        ("icc", False, params["restrict_icc"]),
-        ("userland-proxy", False, params["disable_userland_proxy"]),
-        ("log-level", "info", params["info_logging"] and configured.get("log-level")),
-        ("debug", False, params["info_logging"] and configured.get("debug")),
-        ("live-restore", True, params["live_restore"]),
+        ("icc", False, settings["restrict_icc"]),
+        ("userland-proxy", False, settings["disable_userland_proxy"]),
+        ("log-level", "info", settings["info_logging"] and configured.get("log-level")),
+        ("debug", False, settings["info_logging"] and configured.get("debug")),
+        ("live-restore", True, settings["live_restore"]),
     )
     wanted: dict[str, Any] = {
         key: value
         for key, value, is_asked in defaults
         if is_asked and (configured.get(key) == value or _fits(run, daemon, key))
     }
-    if params["no_new_privileges"]:
+    if settings["no_new_privileges"]:
         wanted["no-new-privileges"] = True
-    lacks_cdi = params["cdi"] and not in_force.get("cdi") and restart.installed_version(run.host) >= breakage.CDI_FROM
+    lacks_cdi = settings["cdi"] and not in_force.get("cdi") and restart.installed_version(run.host) >= breakage.CDI_FROM
     if lacks_cdi and _fits(run, daemon, "cdi") and "features" not in daemon.next_flags:
         wanted["features"] = {"cdi": True}
-    if params["userns_remap"] and not in_force.get("userns-remap"):
+    if settings["userns_remap"] and not in_force.get("userns-remap"):
         step, features = "remap user namespaces", configured.get("features")
         if isinstance(features, dict) and features.get("containerd-snapshotter"):
             run.note("left_out", step, "dockerd does not start with both it and features.containerd-snapshotter")
-        elif _is_acceptable(run, params, "userns_remap", step, breakage.of_user_namespaces(daemon)):
+        elif _is_acceptable(run, settings, "userns_remap", step, breakage.of_user_namespaces(daemon)):
             wanted["userns-remap"] = configured.get("userns-remap") or "default"
     for name in ("authorization_plugins", "log_driver"):
-        if params[name]:
-            wanted[name.replace("_", "-")] = params[name]
-    if params["log_opts"]:
-        # dockerd takes only strings here.
-        wanted["log-opts"] = {
-            key: value if isinstance(value, str) else json.dumps(value) for key, value in params["log_opts"].items()
-        }
-    if params["default_ulimits"]:
-        limits = params["default_ulimits"]
+        if settings[name]:
+            wanted[name.replace("_", "-")] = settings[name]
+    if settings["log_options"]:
+        wanted["log-opts"] = settings["log_options"]
+    if settings["default_ulimits"]:
+        limits = settings["default_ulimits"]
         wanted["default-ulimits"] = {
             each["name"]: {"Name": each["name"], "Soft": each["soft"], "Hard": each["hard"]} for each in limits
         }
     return wanted
 
 
-def _no_longer_wanted(run: Enforcement, daemon: Daemon, site: dict[str, Any], params: dict[str, Any]) -> list[str]:
+def _no_longer_wanted(run: Enforcement, daemon: Daemon, site: dict[str, Any], settings: dict[str, Any]) -> list[str]:
     """What an earlier run wrote for a restart that has not come, and would now cut containers off."""
     loaded, kept, config = daemon.loaded(), run.host.stat(LOADED_COPY), run.host.stat(daemon.config_path)
     waiting = [key for key in ("icc", "userland-proxy") if site.get(key) is False and key not in (loaded or {})]
     # The run that kept the copy wrote the file next. A later change is the site's own.
     if loaded is None or not kept or not config or config.st_mtime > kept.st_mtime + SAME_RUN_SECONDS:
         return []
-    is_asked = {"icc": params["restrict_icc"], "userland-proxy": params["disable_userland_proxy"]}
+    is_asked = {"icc": settings["restrict_icc"], "userland-proxy": settings["disable_userland_proxy"]}
     return [key for key in waiting if not is_asked[key] or not _fits(run, daemon, key)]
 
 
-def _may_close_tcp(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> bool:
+def _may_close_tcp(run: Enforcement, daemon: Daemon, settings: dict[str, Any]) -> bool:
     # The remote API takes the socket's place, which is asked for by name.
-    why = None if params["remote_api"] else obstacle(daemon, "open-tcp")
-    return _is_acceptable(run, params, "close_tcp", TCP_STEP, breakage.Breakage([why] if why else [], []))
+    why = None if settings["remote_api"] else obstacle(daemon, "open-tcp")
+    return _is_acceptable(run, settings, "close_tcp", TCP_STEP, breakage.Breakage([why] if why else [], []))
+
+
+def _without_tcp(run: Enforcement, command: systemd.Command) -> str | None:
+    line = plan.command_without_tcp(command)
+    return line and run.text(restart.DROP_IN, sites_unit=command.source, command=line)
 
 
 def _tcp_drop_in(run: Enforcement, daemon: Daemon) -> str | None:
     drop_in = None
     if daemon.command and "hosts" in daemon.next_flags and open_tcp_hosts(daemon.configured()):
-        drop_in = plan.command_without_tcp(daemon.command)
+        drop_in = _without_tcp(run, daemon.command)
         if not drop_in:
             run.note("left_out", TCP_STEP, "an environment variable of docker.service adds it: remove it there")
     if not verifies_clients(daemon.configured()) and daemon.socket_unit_ports():
@@ -140,7 +144,7 @@ def _follow_the_sites_command(run: Enforcement, site: dict[str, Any]) -> bool:
     flags = parse_flags(command.expanded[1:])
     if "hosts" not in flags or not open_tcp_hosts({**site, **flags}):
         return run.remove(restart.DROP_IN)
-    text = plan.command_without_tcp(command)
+    text = _without_tcp(run, command)
     return _write_drop_in(run, text) if text else False
 
 
@@ -217,24 +221,24 @@ def _holds_stopped(run: Enforcement, checks: list[str]) -> bool:
     return True
 
 
-def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> None:
+def harden_daemon(run: Enforcement, daemon: Daemon, settings: dict[str, Any]) -> None:
     if _follow_the_sites_command(run, parse_config(daemon.config_text, daemon.config_path)):
         daemon = Daemon(run.host)
     path, flags = daemon.config_path, daemon.next_flags
     site = parse_config(daemon.config_text, path)
     unit_file = daemon.command.source if daemon.command else "the service"
     plan.refuse_existing_clashes(site, flags, path, unit_file)
-    api = remote.RemoteApi(daemon, site, params["remote_api"])
-    if api.withdraw(run):
+    api = remote.RemoteApi(run, daemon, site, settings["remote_api"] or {})
+    if api.withdraw():
         daemon = Daemon(run.host)
         flags = daemon.next_flags
-    withdrawn = _no_longer_wanted(run, daemon, site, params)
+    withdrawn = _no_longer_wanted(run, daemon, site, settings)
     wanted, base = (
         {key: value for key, value in each.items() if key not in withdrawn}
-        for each in (_wanted(run, daemon, params), api.site)
+        for each in (_wanted(run, daemon, settings), api.site)
     )
     drop_in = None
-    if params["close_tcp"] and _may_close_tcp(run, daemon, params):
+    if settings["close_tcp"] and _may_close_tcp(run, daemon, settings):
         base, drop_in = plan.without_open_tcp(base, flags), _tcp_drop_in(run, daemon)
     merged = api.laid_over(plan.merge(base, flags, wanted, unit_file))
     if merged != site:
@@ -249,36 +253,37 @@ def harden_daemon(run: Enforcement, daemon: Daemon, params: dict[str, Any]) -> N
         is_unedited = loaded_text == (daemon.config_text or "")
         if staged.get("live-restore") and not site.get("live-restore") and is_unedited:
             restart.reload_live_restore(run, daemon, loaded_text)
-    api.write_clients(run)
+    if api.wanted:
+        run.put(remote.CLIENTS)
     _write_config(run, path, site, staged)
     _protect_config(run, path)
     if drop_in:
         _write_drop_in(run, drop_in)
     if not daemon.process:
-        if api.write_command(run) or merged != site or drop_in:
+        if api.write_command() or merged != site or drop_in:
             run.defer(
                 "bring Docker's new settings into force", "Docker is not running, and reads them at its next start"
             )
         return
     fallback = (daemon.config_text or "") if loaded_text is None else loaded_text
     waiting = [check for key, check in ONLY_WITH_RESTART.items() if merged.get(key) != staged.get(key)]
-    daemon = daemon if run.check_mode else Daemon(run.host)
-    waiting += [remote.CHECK] * bool(params["remote_api"])
+    daemon = Daemon(run.host) if run.changes and not run.check_mode else daemon
+    waiting += [remote.CHECK] * bool(settings["remote_api"])
     is_cleared = "userns-remap" in wanted
     if _may_restart(run, daemon, merged, is_cleared, waiting, api.needs_restart()) and _holds_stopped(run, waiting):
         _write_config(run, path, staged, merged)
         remote_drop_in = run.host.read(remote.DROP_IN)
-        if api.write_command(run):
+        if api.write_command():
             daemon = Daemon(run.host)
         restart.restart(run, daemon, fallback, remote_drop_in)
         if not run.check_mode and merged.get("icc") is False and Daemon(run.host).in_force["icc"]:
             run.defer(RESTART, "icc cannot change under the running containers: stop them first", ["docker.icc"])
 
 
-def plan_toolkit(run: Enforcement, params: dict[str, Any]) -> list[str]:
+def plan_toolkit(run: Enforcement, settings: dict[str, Any]) -> list[str]:
     """The toolkit's settings that must be switched off."""
-    settings = toolkit.read(run.host) if params["nvidia_toolkit"] else None
-    keys = [key for key, is_on in (settings or {}).items() if is_on]
+    switches = toolkit.read(run.host) if settings["nvidia_toolkit"] else None
+    keys = [key for key, is_on in (switches or {}).items() if is_on]
     if toolkit.ESCAPES[0] in keys and toolkit.runs_containers_ldconfig(run.host.read(toolkit.CONFIG) or ""):
         keys.remove(toolkit.ESCAPES[0])
         run.note(
@@ -289,18 +294,18 @@ def plan_toolkit(run: Enforcement, params: dict[str, Any]) -> list[str]:
         )
     if toolkit.VISIBLE_DEVICES in keys:
         step, found = "ignore NVIDIA_VISIBLE_DEVICES", breakage.of_ignoring_visible_devices(Daemon(run.host))
-        if not _is_acceptable(run, params, "visible_devices", step, found):
+        if not _is_acceptable(run, settings, "visible_devices", step, found):
             keys.remove(toolkit.VISIBLE_DEVICES)
     return keys
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> None:
-    keys = plan_toolkit(run, params)
+def apply(run: Enforcement, settings: dict[str, Any]) -> None:
+    keys = plan_toolkit(run, settings)
     stopped.give_policies_back(run)
     daemon = Daemon(run.host)
     if run.host.which("dockerd"):
         try:
-            harden_daemon(run, daemon, params)
+            harden_daemon(run, daemon, settings)
         finally:
             if not run.check_mode:
                 stopped.give_policies_back(run)
@@ -312,4 +317,6 @@ def apply(run: Enforcement, params: dict[str, Any]) -> None:
     # The toolkit reads its file at each container's start, so the write itself is the disruptive step.
     if keys and run.may_disrupt("tighten the NVIDIA Container Toolkit", sorted(checks)):
         run.write(toolkit.CONFIG, toolkit.switch_off(run.host.read(toolkit.CONFIG) or "", keys))
+    if run.host.which("docker") and attempt(pci.list_gpus, run.host).get("amd"):
+        run.put(RUN_ROCM)
     run.record_deferred("docker_hardening")

@@ -67,14 +67,10 @@ def without_open_tcp(options: dict[str, Any], flags: dict[str, Any]) -> dict[str
 
 
 def command_without_tcp(command: Command, added: Sequence[str] = ()) -> str | None:
-    """A drop-in that starts dockerd without its TCP flags, and with those `added`. None if an environment variable holds one."""
+    """dockerd's command without its TCP flags, and with those `added`. None if an environment variable holds one."""
     flags = split_flags(command.written[1:])
     is_dropped = [name == "host" and is_tcp(str(value)) for name, value, _words in flags]
     if sum(is_dropped) != sum(map(is_tcp, parse_flags(command.expanded[1:]).get("hosts", ()))):
         return None
     kept = [word for (_name, _value, words), dropped in zip(flags, is_dropped) if not dropped for word in words]
-    line = " ".join(word if word.startswith("$") else shlex.quote(word) for word in [command.written[0], *kept, *added])
-    about = (
-        "the command with the remote API" if added else f"the command of {command.source}, without its open TCP socket"
-    )
-    return f"# Written by gpusec.hardening: {about}.\n[Service]\nExecStart=\nExecStart={line}\n"
+    return " ".join(word if word.startswith("$") else shlex.quote(word) for word in [command.written[0], *kept, *added])

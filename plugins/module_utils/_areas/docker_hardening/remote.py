@@ -65,9 +65,8 @@ def _refuse_hosts_authority(host: Host, clients: str) -> None:
 class RemoteApi:
     """Making one decides everything, and raises Refused. `wanted` has `address` and `clients`, or is empty."""
 
-    def __init__(self, daemon: Daemon, site: dict[str, Any], wanted: dict[str, str]) -> None:
-        self.daemon = daemon
-        self.wanted = wanted
+    def __init__(self, run: Enforcement, daemon: Daemon, site: dict[str, Any], wanted: dict[str, str]) -> None:
+        self.run, self.daemon, self.wanted = run, daemon, wanted
         self.drop_in: str | None = None
         is_ours = site.get("tlscacert") == CLIENTS
         others = {key: value for key, value in site.items() if not (is_ours and key in TLS)}
@@ -93,23 +92,20 @@ class RemoteApi:
         is_local = any(not is_tcp(each) for each in flags.get("hosts", ()))
         added = [f"--host=unix://{DEFAULT_SOCKET}"] * (not is_local) + [f"--host={self.wanted['address']}"]
         added += [f"--{key}" if value is True else f"--{key}={value}" for key, value in TLS.items()]
-        self.drop_in = plan.command_without_tcp(command, added)
-        if not self.drop_in:
+        line = plan.command_without_tcp(command, added)
+        if not line:
             raise Refused(f"An environment variable of {UNIT} gives dockerd a TCP address. Remove it there first.")
+        self.drop_in = self.run.text(DROP_IN, command=line)
 
-    def withdraw(self, run: Enforcement) -> bool:
-        return not self.wanted and run.remove(DROP_IN)
+    def withdraw(self) -> bool:
+        return not self.wanted and self.run.remove(DROP_IN)
 
     def laid_over(self, options: dict[str, Any]) -> dict[str, Any]:
         return {**_with_hosts(options, self.wanted["address"]), **TLS} if self.wanted and not self.drop_in else options
 
-    def write_clients(self, run: Enforcement) -> None:
-        if self.wanted:
-            run.write(CLIENTS, self.wanted["clients"].strip() + "\n", 0o644)
-
-    def write_command(self, run: Enforcement) -> bool:
+    def write_command(self) -> bool:
         """Only right before a start, since a port that is taken would stop dockerd at one that nobody watches."""
-        return bool(self.drop_in and run.write(DROP_IN, self.drop_in, 0o644, show=False))
+        return bool(self.drop_in and self.run.write(DROP_IN, self.drop_in, 0o644, show=False))
 
     def needs_restart(self) -> bool:
         host = self.daemon.host

@@ -7,13 +7,12 @@ import grp
 import os
 from typing import Any
 
-from ..._core import systemd
+from ..._core import systemd, units
 from ..._core.access.accounts import look_up
-from ..._core.enforcement import Enforcement, Refused
+from ..._core.enforcement import Enforcement
 from ..._core.gpu import amd_sysfs, cdi, nodes, nvidia, pci
-from ..._core.gpu.pause import collector_paused
+from ..._core.gpu.modes import set_nvidia_modes
 from ..._core.host import Unreadable, attempt
-from ..._core.listed_files import put_files
 from ..._core.modprobe import configured_options
 from . import site_choices
 
@@ -22,13 +21,11 @@ UDEV_RULES = "/etc/gpusec/gpu-devices.rules"
 # udev reads a new rule by itself, so making this link is part of the disruptive step.
 UDEV_LINK = "/etc/udev/rules.d/72-gpusec-gpu.rules"
 DEVICE_WATCH = "gpusec-gpu-devices.path"
+MODES_UNIT = "gpusec-gpu-modes.service"
 MODULE_OPTIONS = "/etc/modprobe.d/zz-gpusec-gpu.conf"
-# What the role's template writes there for a number that only the host knows.
-GROUP_ID = "(the group's id)"
 # The driver's daemons drop to these accounts, and lose the GPUs unless they are in the group.
 DRIVER_ACCOUNTS = ("nvidia-persistenced", "nvpd", "nvidia-dcgm")
 SHOWN_AS = {"NVreg_RestrictProfilingToAdminUsers": "RmProfilingAdminOnly"}
-SWITCH = {"enabled": "1", "disabled": "0"}
 
 
 def _group_id(run: Enforcement, group: str) -> str:
@@ -36,15 +33,37 @@ def _group_id(run: Enforcement, group: str) -> str:
     with contextlib.suppress(KeyError):
         return str(grp.getgrnam(group).gr_gid)
     run.run(["groupadd", "--system", group])
-    return GROUP_ID if run.check_mode else str(grp.getgrnam(group).gr_gid)
+    return "(the group's id)" if run.check_mode else str(grp.getgrnam(group).gr_gid)
 
 
-def _write_files(run: Enforcement, params: dict[str, Any]) -> None:
-    files = {file["path"]: dict(file) for file in params["files"]}
-    if params["restrict_devices"]:
-        options = files[MODULE_OPTIONS]
-        options["content"] = options["content"].replace(GROUP_ID, _group_id(run, params["device_group"]))
-    put_files(run, files.values())
+def _write_options(run: Enforcement, settings: dict[str, Any], left_out: list[str]) -> None:
+    group_id = _group_id(run, settings["device_group"]) if settings["restrict_devices"] else ""
+    text = site_choices.without_options(run.text(MODULE_OPTIONS, group_id=group_id), left_out)
+    if "\noptions " in text:
+        run.write(MODULE_OPTIONS, text, 0o644)
+    else:
+        run.remove(MODULE_OPTIONS)
+
+
+def _put_unit(run: Enforcement, unit: str, is_wanted: bool) -> None:
+    """Not `units.install`: a change to these can wait for the next boot, and is not worth a reload of systemd."""
+    if is_wanted:
+        run.put(f"{units.FOLDER}/{unit}")
+        run.link(systemd.boot_link(unit), f"../{unit}")
+    else:
+        run.remove(systemd.boot_link(unit))
+        run.remove(f"{units.FOLDER}/{unit}")
+
+
+def _write_files(run: Enforcement, restricts_devices: bool) -> None:
+    for path in (DEVICE_SCRIPT, UDEV_RULES):
+        if restricts_devices:
+            run.put(path)
+        else:
+            run.remove(path)
+    for unit in ("gpusec-gpu-devices.service", DEVICE_WATCH):
+        _put_unit(run, unit, restricts_devices)
+    _put_unit(run, MODES_UNIT, bool(run.text(f"{units.FOLDER}/{MODES_UNIT}").strip()))
 
 
 def add_members(run: Enforcement, group: str, users: list[str]) -> None:
@@ -75,43 +94,8 @@ def restrict_nodes(run: Enforcement, group: str, remap_account: str) -> None:
 
 def stop_restricting_nodes(run: Enforcement) -> None:
     run.remove(UDEV_LINK)
-    if systemd.is_active(run.host, DEVICE_WATCH):
+    if run.host.exists(f"{units.FOLDER}/{DEVICE_WATCH}") and systemd.is_active(run.host, DEVICE_WATCH):
         run.run(["systemctl", "stop", DEVICE_WATCH])
-
-
-def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
-    """`wanted` maps ecc, mig and compute_mode to a value."""
-    if not nvidia.loaded_version(run.host):
-        run.note("left_out", "set the NVIDIA GPUs' modes", "the driver is not loaded")
-        return
-    has_changed_mig = False
-    for gpu in nvidia.query(run.host):
-        for mode, flag, check in (
-            ("ecc", "-e", "gpu.ecc"),
-            ("mig", "-mig", "nvidia.mig"),
-            ("compute_mode", "-c", "nvidia.compute_mode"),
-        ):
-            if mode not in wanted or gpu.get(mode) == gpu.get(f"{mode}_pending", gpu.get(mode)) == wanted[mode]:
-                continue
-            step = f"set {mode} to {wanted[mode]} on {gpu['pci_address']}"
-            if mode in gpu["missing"]:
-                raise Refused(f"cannot {step}: {gpu['missing'][mode]}")
-            if gpu.get(mode) is None:
-                run.note("left_out", step, "this GPU has no such mode")
-            elif gpu.get(f"{mode}_pending") == wanted[mode]:
-                run.defer(step, "it takes effect at the next reboot")
-            elif run.may_disrupt(step, [check]):
-                value = SWITCH.get(wanted[mode], wanted[mode].upper())
-                with contextlib.nullcontext() if run.check_mode else collector_paused(run.host):
-                    run.run(["nvidia-smi", "-i", gpu["pci_address"], flag, value])
-                has_changed_mig |= mode == "mig"
-                if mode == "ecc" and gpu["ecc"] != wanted["ecc"]:
-                    run.defer(step, "it takes effect at the next reboot")
-    if has_changed_mig:
-        cdi.refresh(run, has_changed=True)
-        # An A100 that something holds changes its mode only at the reboot.
-        if not run.check_mode and any(each.get("mig") not in (None, wanted["mig"]) for each in nvidia.query(run.host)):
-            cdi.regenerate_at_next_boot(run)
 
 
 def isolate_amd_processes(run: Enforcement) -> None:
@@ -169,22 +153,32 @@ def _refresh_initramfs(run: Enforcement, modules: list[str]) -> None:
             run.run(rebuild, timeout=900)
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> None:
-    params = site_choices.without_overriding(run, params, MODULE_OPTIONS)
-    _write_files(run, params)
-    if params["restrict_devices"]:
-        add_members(run, params["device_group"], params["device_users"])
-        restrict_nodes(run, params["device_group"], params["remap_account"])
-    else:
+def apply(run: Enforcement, settings: dict[str, Any]) -> None:
+    left_out = site_choices.left_out(run, settings, MODULE_OPTIONS)
+    settings = {**settings, **dict.fromkeys(left_out, False)}
+    if settings["restrict_devices"] and not run.host.which("setfacl"):
+        run.ask_for(["setfacl"])
+        if not run.check_mode:
+            return
+    if not settings["restrict_devices"]:
         stop_restricting_nodes(run)
-    modes = {mode: params[mode] for mode in ("ecc", "mig", "compute_mode") if params[mode] != "keep"}
-    if modes and pci.list_gpus(run.host)["nvidia"]:
-        set_nvidia_modes(run, modes)
-    if params["amd_process_isolation"]:
+    _write_options(run, settings, left_out)
+    _write_files(run, settings["restrict_devices"])
+    if settings["restrict_devices"]:
+        add_members(run, settings["device_group"], settings["device_users"])
+        restrict_nodes(run, settings["device_group"], settings["remap_account"])
+    if settings["amd_process_isolation"]:
         isolate_amd_processes(run)
-    waiting = _options_awaiting_load(run)
+    waiting = _options_awaiting_load(run) if run.host.exists(MODULE_OPTIONS) else []
     if waiting:
         _refresh_initramfs(run, waiting)
+    modes = {mode: settings[mode] for mode in ("ecc", "mig", "compute_mode") if settings[mode] != "keep"}
     if "nvidia" in waiting:
         run.defer("load the NVIDIA module with its new options", "they take effect at the next reboot")
-    run.record_deferred("gpu_isolation")
+    try:
+        if modes and pci.list_gpus(run.host)["nvidia"]:
+            set_nvidia_modes(run, modes)
+        elif cdi.is_outdated(run.host) and nvidia.loaded_version(run.host):
+            cdi.refresh(run)
+    finally:
+        run.record_deferred("gpu_isolation")

@@ -33,26 +33,26 @@ def _given_to_another_group(host: Host, ours: str) -> str | None:
     return None
 
 
-def _objection(host: Host, setting: str, params: dict[str, Any]) -> str | None:
+def _objection(host: Host, setting: str, settings: dict[str, Any]) -> str | None:
     if setting == "restrict_devices":
-        return _given_to_another_group(host, params["device_group"]) if "device_group" in params["defaulted"] else None
+        return (
+            _given_to_another_group(host, settings["device_group"]) if "device_group" in settings["defaulted"] else None
+        )
     return _turned_off(
         host, nvidia.MODULE_NAMES if setting == "restrict_profiling" else ["amdgpu"], SETTINGS[setting][1]
     )
 
 
-def without_overriding(run: Enforcement, params: dict[str, Any], options_path: str) -> dict[str, Any]:
-    """The module's parameters, less each default that would undo a choice of the site's. One that is in force stays."""
-    files = {file["path"]: dict(file) for file in params["files"]}
-    options, written, off = files[options_path], run.host.read(options_path) or "", {}
+def left_out(run: Enforcement, settings: dict[str, Any], options_path: str) -> list[str]:
+    """The defaults that would undo a choice of the site's. One that is in force stays."""
+    written, found = run.host.read(options_path) or "", []
     for setting, (step, option) in SETTINGS.items():
-        is_new_default = setting in params["defaulted"] and option in options["content"] and option not in written
-        if is_new_default and (objection := _objection(run.host, setting, params)):
+        is_new_default = settings[setting] and setting in settings["defaulted"] and option not in written
+        if is_new_default and (objection := _objection(run.host, setting, settings)):
             run.note("left_out", step, f"{objection}. To override that, set gpu_isolation_{setting} to true")
-            options["content"] = "".join(line for line in options["content"].splitlines(True) if option not in line)
-            off[setting] = False
-    options["wanted"] = options["wanted"] and "\noptions " in options["content"]
-    for path, file in files.items():
-        if "restrict_devices" in off and "gpu-devices" in path:
-            file["wanted"] = False
-    return {**params, **off, "files": list(files.values())}
+            found.append(setting)
+    return found
+
+
+def without_options(text: str, settings: list[str]) -> str:
+    return "".join(line for line in text.splitlines(True) if not any(SETTINGS[each][1] in line for each in settings))

@@ -10,11 +10,11 @@ from ..._core import systemd
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.flashing import flashes
 from ..._core.gpu import amd_sysfs, health, nvidia, pci
+from ..._core.gpu.modes import set_nvidia_modes
 from ..._core.gpu.pause import TELEMETRY_TIMER
 from ..._core.host import Host, Unreadable
 from ..._core.processes import TELEMETRY_UNIT, list_processes
 from ..._core.text import some
-from ..gpu_isolation import enforce as isolation
 from . import services
 from .leftovers import service_of
 
@@ -112,9 +112,9 @@ def _reset_nvidia(run: Enforcement, modes: Mapping[str, str]) -> str:
         for option in ("--destroy-compute-instance", "--destroy-gpu-instance"):
             run.host.run(["nvidia-smi", "mig", option])
     # The reset brings ECC into force, and may lose the other modes. It takes all GPUs at once, as older NVSwitches need.
-    isolation.set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode == "ecc"})
+    set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode == "ecc"})
     _reset(run, ["nvidia-smi", "--gpu-reset"])
-    isolation.set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode != "ecc"})
+    set_nvidia_modes(run, {mode: value for mode, value in modes.items() if mode != "ecc"})
     return f"; the MIG instances of {', '.join(with_mig)} are gone, and are not made again" * bool(with_mig)
 
 

@@ -16,7 +16,7 @@ from ..._core.processes import Process
 
 # The usual sockets, and the folders that show a containerd which has been stopped.
 CONTAINERD_SOCKETS = {
-    containerd.DEFAULT_SOCKET: ("/var/lib/containerd",),
+    containerd.DEFAULT_SOCKET: (containerd.DEFAULT_ROOT,),
     "/run/k3s/containerd/containerd.sock": tuple(
         f"/var/lib/rancher/{each}/agent/containerd" for each in ("k3s", "rke2")
     ),
@@ -141,11 +141,27 @@ def _containers_stores(host: Host, running: list[Process]) -> Iterator[Iterator[
             yield _gap(f"{program} is here, but root has no store in {' or '.join(sorted(roots))}")
 
 
+def _runtimes(daemon: Daemon) -> list[Process]:
+    named = (each for each in daemon.processes if each.name in ("containerd", "crio", "podman"))
+    return [each for each in named if each.uid() == 0 and not each.container()]
+
+
+def store_folders(host: Host) -> list[str]:
+    """Where the images that Trivy may be run on are kept."""
+    daemon = Daemon(host)
+    options = {"data-root": daemon.api.get("/info").get("DockerRootDir")} if daemon.process else daemon.configured()
+    folders = [options.get("data-root") or "/var/lib/docker"]
+    for each in _runtimes(daemon):
+        if each.name == "containerd":
+            folders.append(containerd.root_of(each, host.read(containerd.config_path(each)) or ""))
+    folders += [folder for usual in CONTAINERD_SOCKETS.values() for folder in usual]
+    return list(filter(host.exists, dict.fromkeys(folders)))
+
+
 def stores(host: Host) -> list[Iterator[Image]]:
     """One for each store that the host has, or may have. None is asked until it is read."""
     daemon = Daemon(host)
-    named = (each for each in daemon.processes if each.name in ("containerd", "crio", "podman"))
-    running = [each for each in named if each.uid() == 0 and not each.container()]
+    running = _runtimes(daemon)
     return [
         *([_of_docker(daemon)] if daemon.is_present() else []),
         *_containerd_stores(host, running, daemon.process),

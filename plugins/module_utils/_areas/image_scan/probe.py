@@ -23,12 +23,10 @@ def _scanner(host: Host) -> dict[str, Any] | None:
     program, last = host.stat(state.TRIVY), state.load(host, state.LAST_SCAN)
     if not (installed and settings and program):
         return None
-    # Each scan starts by checking the program, which is too large to read in every audit.
-    was_checked = last and not last["error"] and program.st_ctime < last["started"]
     return {
         "version": installed["version"],
         "archive": installed["archive"],
-        "is_intact": bool(was_checked or state.digest_of(host.path(state.TRIVY)) == installed["program"]),
+        "is_intact": state.is_intact(host, installed["program"], last),
         "server": settings["server"],
         "is_scheduled": systemd.is_active(host, f"{state.UNIT}.timer"),
         "last_scan": last

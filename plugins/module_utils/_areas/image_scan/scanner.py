@@ -1,4 +1,4 @@
-"""The scheduled scan. The role copies this file, with those that it imports, to the host."""
+"""The scheduled scan. The role installs it as a program."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from urllib.parse import urlsplit
 
 from ..._core.files import make_folder, replace_file
 from ..._core.host import Host, Unreadable
-from . import database, reports, room, state
+from . import database, reports, room, state, workplace
 from .inventory import Image, list_images
+from .state import SERVER_CA
 
-SERVER_CA = f"{state.PROGRAMS}/server-ca.pem"
-SCRATCH = f"{state.CACHE}/tmp"
-LAYER_CACHE = f"{state.CACHE}/fanal"
+# Below the workplace.
+SCRATCH, LAYER_CACHE = "tmp", "fanal"
 MAX_LAYER_CACHE_BYTES = 1 << 30
 MAX_REPORT_BYTES = 256 << 20
 # The runtime exports an image to its own folder, and Trivy takes a copy of that.
@@ -59,9 +59,26 @@ class Scanner:
         self.host = host
         self.settings = settings
         self.offline_database: tuple[str, int] | None = None
+        self.workplace = state.CACHE
 
     def _store(self, path: str, content: bytes) -> None:
         replace_file(self.host.path(path), content, 0o600)
+
+    def _move_to_workplace(self) -> None:
+        host = self.host
+        self.workplace = workplace.choose(host)
+        if self.workplace == state.CACHE:
+            return
+        for folder in (SCRATCH, LAYER_CACHE):
+            shutil.rmtree(host.path(f"{state.CACHE}/{folder}"), ignore_errors=True)
+        if not os.access(host.path(self.workplace), os.W_OK):
+            raise Unreadable(
+                f"the images are on an encrypted volume, and the scan may not yet copy them to {self.workplace} on it: "
+                "run harden while no GPU container runs"
+            )
+        for kind in database.KINDS:
+            with contextlib.suppress(FileExistsError):
+                os.symlink(host.path(f"{state.CACHE}/{kind}"), host.path(f"{self.workplace}/{kind}"))
 
     def _prepare(self) -> dict[str, Any]:
         """What a result rests on. An image is scanned again when any of it changes."""
@@ -77,9 +94,9 @@ class Scanner:
         own = self.offline_database = database.cached(self.host, "db")
         if not server and not own:
             raise Unreadable(f"there is no vulnerability database in {folder or state.CACHE}")
-        layers = self.host.stat(f"{LAYER_CACHE}/fanal.db")
+        layers = self.host.stat(f"{self.workplace}/{LAYER_CACHE}/fanal.db")
         if layers and layers.st_size > MAX_LAYER_CACHE_BYTES:
-            shutil.rmtree(self.host.path(LAYER_CACHE))
+            shutil.rmtree(self.host.path(f"{self.workplace}/{LAYER_CACHE}"))
         return {
             "program": program,
             "database": own[0] if own and not server else _server_database(self.host, server),
@@ -114,7 +131,7 @@ class Scanner:
 
     def _command(self, image: Image, basis: dict[str, Any], output: str) -> list[str]:
         argv = [self.host.path(state.TRIVY), "image", "--quiet", "--scanners=vuln", *OFFLINE, "--parallel=1"]
-        argv += [f"--cache-dir={self.host.path(state.CACHE)}", f"--timeout={self.settings['timeout']}s"]
+        argv += [f"--cache-dir={self.host.path(self.workplace)}", f"--timeout={self.settings['timeout']}s"]
         argv += ["--format=json", "--list-all-pkgs=true", f"--output={output}", f"--image-src={image.store}"]
         argv += [f"--docker-host=unix://{self.host.path(image.socket)}"] * (image.store == "docker")
         argv += [f"--server={self.settings['server']}"] * bool(self.settings["server"])
@@ -123,27 +140,29 @@ class Scanner:
     def _examine(self, image: Image, basis: dict[str, Any]) -> dict[str, Any]:
         if not image.socket:
             raise Unreadable("the images of Podman and CRI-O are not scanned")
-        folders = list(filter(None, (state.CACHE, image.data_root)))
+        folders = list(filter(None, (self.workplace, image.data_root)))
         for folder in folders:
             room.require(self.host, folder, COPIES * image.size, self.settings["keep_free_percent"], "it")
         os.environ.update(CONTAINERD_ADDRESS=self.host.path(image.socket), CONTAINERD_NAMESPACE=image.namespace)
-        output = self.host.path(f"{SCRATCH}/report.json")
+        output = self.host.path(f"{self.workplace}/{SCRATCH}/report.json")
         self._run_trivy(self._command(image, basis, output), folders)
         if self.offline_database != database.cached(self.host, "db"):
             raise Unreadable("the database changed during the scan")
         if os.path.getsize(output) > MAX_REPORT_BYTES:
             raise Unreadable(f"its report is larger than {MAX_REPORT_BYTES >> 20} MiB")
-        with open(output, "rb") as file:
-            report = file.read()
-        result = reports.parse_trivy(report.decode(errors="replace"))
-        # It quotes the image's environment and history, which can hold secrets, so it is root's alone.
-        self._store(f"{state.result_path(image.id)}.gz", gzip.compress(report, 3))
+        with open(output, encoding="utf-8", errors="replace") as file:
+            text = file.read()
+        result, report = reports.parse_trivy(text), json.loads(text)
+        # That is the image's environment and history, which can hold secrets.
+        report.get("Metadata", {}).pop("ImageConfig", None)
+        self._store(f"{state.result_path(image.id)}.gz", gzip.compress(json.dumps(report).encode(), 3))
         return {**result, **basis}
 
     @contextlib.contextmanager
     def _in_scratch(self) -> Iterator[None]:
         """An empty folder, where Trivy finds no trivy.yaml, .trivyignore or module of anyone's."""
-        scratch = self.host.path(SCRATCH)
+        scratch = self.host.path(f"{self.workplace}/{SCRATCH}")
+        os.environ.update(HOME=scratch, TMPDIR=scratch)
         shutil.rmtree(scratch, ignore_errors=True)
         make_folder(scratch, 0o700)
         os.chdir(scratch)
@@ -194,6 +213,7 @@ class Scanner:
         record: dict[str, Any] = {"started": time.time(), "database": None, "images": 0, "failed": 0, "gaps": []}
         try:
             make_folder(self.host.path(state.CACHE), 0o700)
+            self._move_to_workplace()
             basis = self._prepare()
             record["database"] = basis["database"]
             record.update(self._scan_all(basis))
@@ -210,7 +230,7 @@ def main() -> str | None:
         return f"{state.SETTINGS} is absent: run harden"
     # Trivy takes any option from the environment. The token goes that way, and so is on no command line.
     os.environ.clear()
-    os.environ.update(HOME=SCRATCH, TMPDIR=SCRATCH, TRIVY_TOKEN=settings["token"], GOMAXPROCS="2")
+    os.environ.update(TRIVY_TOKEN=settings["token"], GOMAXPROCS="2")
     if host.exists(SERVER_CA):
         os.environ["SSL_CERT_FILE"] = SERVER_CA
     return Scanner(host, settings).run()

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core import records
+from ..._core import files, records
 from ..._core.deferred import STATE_FOLDER
 from ..._core.host import Host, Unreadable
 
@@ -16,6 +15,7 @@ UNIT = "gpusec-image-scan"
 SETTINGS = "/etc/gpusec/image-scan.json"
 PROGRAMS = "/usr/local/lib/gpusec/image-scan"
 TRIVY = f"{PROGRAMS}/trivy"
+SERVER_CA = f"{PROGRAMS}/server-ca.pem"
 CACHE = "/var/cache/gpusec/images"
 RECORDS = f"{STATE_FOLDER}/images"
 INSTALLED = f"{RECORDS}/trivy.json"
@@ -44,14 +44,18 @@ def load_or_forget(host: Host, path: str) -> dict[str, Any]:
 
 
 def digest_of(path: str) -> str | None:
-    digest = hashlib.sha256()
     try:
         with open(path, "rb") as file:
-            while piece := file.read(1 << 20):
-                digest.update(piece)
+            return files.digest(file)
     except FileNotFoundError:
         return None
-    return digest.hexdigest()
+
+
+def is_intact(host: Host, program_digest: str, last_scan: Mapping[str, Any] | None) -> bool:
+    """Each scan starts by checking Trivy, which is too large to read in every audit and every harden."""
+    program = host.stat(TRIVY)
+    was_checked = program and last_scan and not last_scan["error"] and program.st_ctime < last_scan["started"]
+    return bool(was_checked) or digest_of(host.path(TRIVY)) == program_digest
 
 
 def is_pinned(installed: Mapping[str, Any], version: str, pins: list[str]) -> bool:

@@ -10,9 +10,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..._core import blocks
+from ..._core import backing, blocks
 from ..._core.host import Host
-from . import backing, clevis, startup
+from . import clevis, startup
 from .header import RECOVERY, Header, Label, label_of, opens
 from .keyring import Keyring, is_measured
 from .tools import Failed, call, try_to

@@ -6,12 +6,12 @@ import os
 import re
 from typing import Any
 
-from ..._core import blocks, records
+from ..._core import backing, blocks, records
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.state import firmware
 from ..._core.text import pairs
-from . import backing, boot, exposure
+from . import boot, exposure
 from .header import Header, deferral_path, label_of
 
 IN_A_CONTAINER = "this host is a container: its disks belong to the machine that runs it"

@@ -11,10 +11,10 @@ import os
 import re
 from typing import Any
 
-from ..._core import blocks, deferred, programs
+from ..._core import backing, blocks, deferred, programs
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host, Unreadable
-from . import backing, boot, header, keyring, opening
+from . import boot, header, keyring, opening
 
 PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", programs.LIBRARY
 CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from .. import systemd, units
 from ..deferred import STATE_FOLDER
 from ..docker.flags import DEFAULT_CONFIG
-from ..enforcement import Enforcement
+from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..text import some
 
@@ -20,23 +20,12 @@ STRATEGIES = {"index": r"\d+(:\d+)?", "type-index": r"gpu\d+|mig\d+:\d+", "uuid"
 GENERATE = ("nvidia-ctk", "cdi", "generate")
 GENERATE_SECONDS = 300
 FORMER = f"{STATE_FOLDER}/cdi"
+# There from before the GPUs change until they are described anew, since nothing in a specification shows its MIG mode.
+OUTDATED = f"{FORMER}/outdated"
 BOOT_UNIT = "gpusec-cdi.service"
 BOOT_UNIT_PATH = f"{units.FOLDER}/{BOOT_UNIT}"
 # It overrides those in /etc. NVIDIA's own refresh service writes the same file, so no device is named twice.
 BOOT_SPEC = "/var/run/cdi/nvidia.yaml"
-BOOT_UNIT_TEXT = """\
-# The driver or the MIG mode was changed in the boot {boot}.
-[Unit]
-Description=Describe the NVIDIA GPUs anew to the container runtimes
-After=nvidia-persistenced.service gpusec-gpu-modes.service
-Before=docker.service containerd.service crio.service podman-restart.service kubelet.service slurmd.service
-
-[Service]
-Type=oneshot
-TimeoutStartSec={seconds}
-ExecStartPre=-/usr/bin/env nvidia-smi -L
-ExecStart={command}
-"""
 
 
 def _values(text: str, key: str) -> list[str]:
@@ -86,8 +75,10 @@ def generate(run: Enforcement, path: str, options: Sequence[str]) -> None:
         if done.status or not KIND.search(done.stdout):
             raise Unreadable(f"nvidia-ctk exited {done.status}: {' '.join(done.stderr.split())[-300:]}")
     except Unreadable as error:
-        run.note("warning", step, f"{error}. Containers that ask for a GPU by CDI may not start")
-        return
+        raise Refused(
+            f"cannot {step}, so containers that ask for a GPU by CDI may not start: {error}. "
+            "Fix that, or delete the file if no container uses it. The next harden tries again."
+        ) from error
     former = host.read(path)
     if former is not None and former != done.stdout:
         run.write(f"{FORMER}/{os.path.basename(path)}", former, 0o644, show=False)
@@ -99,23 +90,40 @@ def regenerate_at_next_boot(run: Enforcement) -> None:
     found, program = specifications(run.host), run.host.which(GENERATE[0])
     # Whatever wrote one under /run does so at each boot.
     if program and found and not any(path.startswith(("/run/", "/var/run/")) for path in found):
-        command = " ".join([program, *GENERATE[1:], f"--output={BOOT_SPEC}", *naming("\n".join(found.values()))])
-        text = BOOT_UNIT_TEXT.format(boot=run.host.boot_id(), seconds=GENERATE_SECONDS, command=command)
-        run.write(BOOT_UNIT_PATH, units.HEADER + text, 0o644)
+        options = "".join(f" {option}" for option in naming("\n".join(found.values())))
+        run.put(BOOT_UNIT_PATH, boot_id=run.host.boot_id(), nvidia_ctk=program, naming_options=options)
         run.link(systemd.boot_link(BOOT_UNIT), f"../{BOOT_UNIT}")
+
+
+def mark_outdated(run: Enforcement) -> None:
+    if specifications(run.host):
+        run.write(OUTDATED, "", 0o644, show=False)
+
+
+def is_outdated(host: Host) -> bool:
+    return host.exists(OUTDATED) or host.exists(BOOT_UNIT_PATH)
 
 
 def refresh(run: Enforcement, has_changed: bool = False) -> None:
     """Regenerate those that are stale, or all if the GPUs have changed. No running container reads them."""
     host = run.host
+    if has_changed and not run.check_mode:
+        mark_outdated(run)
     unit = host.read(BOOT_UNIT_PATH)
     if unit and f"the boot {host.boot_id()}." in unit:
         return
     found = specifications(host)
     lasting = {path: text for path, text in found.items() if not (unit and path == BOOT_SPEC)}
+    failures = []
     for path, text in lasting.items():
-        if has_changed or _missing(host, text):
-            generate(run, path, naming(text))
+        try:
+            if has_changed or is_outdated(host) or _missing(host, text):
+                generate(run, path, naming(text))
+        except Refused as error:
+            failures.append(str(error))
+    if failures:
+        raise Refused(" ".join(failures))
+    run.remove(OUTDATED)
     if unit and not any(problems(host)):
         # It would hide whatever the site generates next.
         if lasting:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..._core import blocks
-from ..._core.docker.daemon import Daemon
-from ..._core.host import NETWORK_FILE_SYSTEMS, Host
+from . import blocks
+from .docker.daemon import Daemon
+from .host import NETWORK_FILE_SYSTEMS, Host
 
 DOCKER_ROOT, CONTAINERD_ROOT = "/var/lib/docker", "/var/lib/containerd"
 IN_MEMORY = ("tmpfs", "ramfs", "hugetlbfs")

@@ -1,2 +1,0 @@
----
-__docker_hardening_policy: "{{ __docker_hardening_host.policy }}"
