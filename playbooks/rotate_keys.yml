@@ -10,7 +10,7 @@
 
     - name: Add, prove and escrow the new keys, then remove the old
       gpusec.hardening.luks:
-        operation: rotate
+        step: rotate
       register: __luks_rotated
 
     - name: Say what was done

@@ -9,8 +9,7 @@ from typing import Any
 
 from ..module_utils._core.host import Unreadable
 from ..plugin_utils._ansible import internals
-from ..plugin_utils._ansible.response import FIRMWARE_CHECKS, ResponseAction, objections, operator, printable
-from ..plugin_utils._areas.gpusec_incident.collected import stem
+from ..plugin_utils._ansible.response import FIRMWARE_CHECKS, ResponseAction, objections, operator, printable, stem
 from ..plugin_utils._areas.gpusec_incident.policy import lasting_paths
 from ..plugin_utils._areas.luks import policy as volumes
 from ..plugin_utils._core import collection
@@ -33,11 +32,10 @@ NEVER_CLEANED = (
 
 
 class ActionModule(ResponseAction):
-    _VALID_ARGS: frozenset[str] = frozenset()
-    MODULE = "gpusec_handover"
+    ROLE = "gpusec_handover"
 
     def _clean(self) -> dict[str, Any]:
-        policy = self._policy
+        policy = self.values
         modes = {mode: policy[f"gpu_isolation_{mode}"] for mode in ("ecc", "mig", "compute_mode")}
         fields = ("name", "device", "mount", "needed_by", "is_random")
         # Without pipelining Ansible makes a folder for its modules, which may be in /tmp.
@@ -60,13 +58,13 @@ class ActionModule(ResponseAction):
         except (Unreadable, *evidence.MISSHAPEN) as error:
             raise StepFailed(f"Its GPUs could not be listed: {error}") from error
         variable = "gpusec_handover_accept_unknown"
-        cause = objections(record["checks"], self._policy[variable], variable)
+        cause = objections(record["checks"], self.values[variable], variable)
         record.update(outcome="not_ready" if cause else "ready", cause=cause)
 
     def _weigh_data(self, record: dict[str, Any], data_left: dict[str, str]) -> None:
         held = {runtime: printable(f"{runtime} still holds {what}") for runtime, what in data_left.items()}
         record["not_cleaned"] += held.values()
-        if unaccepted := [runtime for runtime in held if runtime not in self._policy[ACCEPT_DATA]]:
+        if unaccepted := [runtime for runtime in held if runtime not in self.values[ACCEPT_DATA]]:
             remove = "Set gpusec_handover_prune_docker" if unaccepted == ["docker"] else "Remove that"
             found = "; ".join(held[runtime] for runtime in unaccepted)
             cause = f"{found}. {remove}, or if it is no tenant's, add {' and '.join(unaccepted)} to {ACCEPT_DATA}."
@@ -91,26 +89,25 @@ class ActionModule(ResponseAction):
         name = f"handover/{stem(record['host'])}.json"
         content = json.dumps(record, indent=1).encode() + b"\n"
         path = run.write(name, content, 0o400)
-        if key := self._policy["gpusec_bundle_signing_key"]:
+        if key := self.values["gpusec_bundle_signing_key"]:
             run.write(f"{name}.sig", bundle.sign(content, key), 0o400)
         self._display.display(
             f"{record['host']}: the record is {path}, with SHA-256 {hashlib.sha256(content).hexdigest()}"
         )
         return str(path)
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        self.prepare(task_vars)
+    def apply(self) -> dict[str, Any]:
         # Before anything is erased, that the record can be stored and signed.
-        run = None if self._task.check_mode else self.join_run(self._policy)
-        if key := self._policy["gpusec_bundle_signing_key"]:
+        run = None if self._task.check_mode else self.join_run(self.values)
+        if key := self.values["gpusec_bundle_signing_key"]:
             bundle.sign(b"a trial", key)
         record: dict[str, Any] = {
             "schema_version": SCHEMA_VERSION,
             "id": str(uuid.uuid4()),
             "collection_version": collection.version(),
-            "host": task_vars["inventory_hostname"],
-            "operator": operator(task_vars),
-            "note": self._policy["gpusec_handover_note"],
+            "host": self.variables["inventory_hostname"],
+            "operator": operator(self.variables),
+            "note": self.values["gpusec_handover_note"],
             "began": evidence.now(),
             **dict.fromkeys(("ended", "outcome", "cause"), ""),
             **{name: [] for name in ("steps", "not_cleaned", "checks", "gpus")},
@@ -126,7 +123,7 @@ class ActionModule(ResponseAction):
         for line in [*(f"{each['step']}: {each['result']}" for each in record["steps"]), record["outcome"]]:
             self._display.display(f"{prefix}: {printable(line)}")
         result: dict[str, Any] = {
-            "changed": bool(self._changes),
+            "changed": bool(self.changes),
             **({"record": self._issue(run, record)} if run else {}),
         }
         if record["outcome"] != "ready":

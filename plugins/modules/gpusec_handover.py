@@ -8,36 +8,23 @@ DOCUMENTATION = r"""
 module: gpusec_handover
 short_description: (private) Clean a drained node for its next tenant
 description: The action plugin has the host clean itself, compares its firmware, and writes the record.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Clean the node, and issue its record
-  gpusec.hardening.gpusec_handover:
-"""
-
-RETURN = r"""
-record: {description: The record's path on the controller., returned: unless in check mode, type: str}
-"""
+EXAMPLES = "# See roles/gpusec_handover/tasks."
 
 import json
-from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.gpusec_handover.enforce import apply
-from ..module_utils._core.enforcement import Enforcement, enforce_old
-
-
-def work(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-    return {"answer": json.dumps(apply(run, json.loads(params["request"])))}
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
 
 
 def main() -> None:
-    arguments = {"request": {"type": "str", "required": True, "no_log": True}}
-    enforce_old(AnsibleModule(argument_spec=arguments, supports_check_mode=True), work)
+    enforce(AnsibleModule(**PRIVATE), lambda run, request: {"answer": json.dumps(apply(run, request))})
 
 
 if __name__ == "__main__":

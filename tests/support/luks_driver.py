@@ -12,13 +12,13 @@ import subprocess
 import sys
 import types
 
-# The module's code imports this class for its type alone, and the host has no Ansible.
+# The module's code may import this class for its type alone, and the host has no Ansible.
 for name in ("ansible", "ansible.module_utils", "ansible.module_utils.basic"):
     sys.modules[name] = types.SimpleNamespace(AnsibleModule=None)
 
-from module_utils._areas.luks import content, fitting, header, hsm, reboots, reencryption, rotation, tools, vetting
-from module_utils._areas.luks import enforce as harden
-from module_utils._core.enforcement import Enforcement, Refused
+from module_utils._areas.luks import content, enforce, fitting, header, hsm, reencryption, rotation, steps, vetting
+from module_utils._core.enforcement import Refused
+from module_utils._core.entry import prepared
 from module_utils._core.host import Host, Unreadable
 
 CHANGING = {
@@ -27,7 +27,8 @@ CHANGING = {
 }
 BOOKKEEPING = ("file", "import", "remove", "parcel lost", "parcel stored")
 order = json.load(sys.stdin)
-run = Enforcement(Host(timeout=120), order.get("check_mode", False), order.get("disruption", "always"))
+run = prepared(Host(timeout=120), order["envelope"], order.get("check_mode", False))
+run.disruption = order.get("disruption", "always")
 taken = collections.Counter()
 last_words = os.pipe()
 
@@ -83,7 +84,7 @@ def keys_only(run, request):
     """All of `apply` that needs no device-mapper."""
     plans = vetting.for_each(request["volumes"], lambda volume: vetting.vet(run, request, volume))
     for plan in plans:
-        harden.clear_the_ground(run, plan)
+        enforce.clear_the_ground(run, plan)
     result = rotation.finish([plan.steward for plan in plans if plan.steward])
     for plan in plans:
         if result["is_done"] and not run.check_mode and header.label_of(plan.device).subsystem == header.UNFINISHED:
@@ -103,19 +104,13 @@ if order.get("ignores_room"):
 if "boot" in order:
     run.host.boot_id = lambda: order["boot"]
 reencryption.ZONE = order.get("zone", reencryption.ZONE)
-operation = {
-    **{name: getattr(reboots, name) for name in ("vet", "vet_flash", "before_flash", "before_reboot", "after_reboot")},
-    "apply": harden.apply,
-    "rotate": rotation.rotate,
-    "keys_only": keys_only,
-}[order["operation"]]
+steps.STEPS["keys_only"] = keys_only
 if order.get("reruns"):
     rerun_until_it_ends()
 request, result = order["request"], {}
 try:
     while not result.get("is_done"):
-        with tools.locked(run.host, "change"):
-            result = operation(run, request)
+        result = steps.take(run, request)
         for parcel in result.get("parcels", ()):
             step("parcel lost")
             say(parcel=parcel)

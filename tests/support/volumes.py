@@ -11,10 +11,11 @@ import subprocess
 import tarfile
 from types import SimpleNamespace
 
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks import escrow
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks import policy as volumes
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host, request_for
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from support.fakes import REPOSITORY, policy
+from support.fakes import REPOSITORY, listed, policy
 from support.nodes import Node
 
 from lab import hosts
@@ -133,10 +134,11 @@ class Machine(Node):
     def add_pin_file(self):
         self.shell("cat > /etc/hsm.pin", f"{PIN}\r\n".encode())
 
-    def drive(self, operation, listed, order=(), **variables):
-        values = policy(**{**self.variables, "luks_volumes": listed, **variables}).with_secrets
-        request = volumes.request_for(values, volumes.for_host(values), dict(order).get("may_change", False))
-        sent = json.dumps({"operation": operation, "request": request, **dict(order)})
+    def drive(self, step, volumes, order=(), **variables):
+        values = policy(**{**self.variables, "luks_volumes": volumes, **variables}).with_secrets
+        request = request_for(values, for_host(values), dict(order).get("may_change", False))
+        files = envelope("luks", listed("luks"), values)
+        sent = json.dumps({"envelope": files, "request": {"step": step, **request}, **dict(order)})
         done = self.attempt("python3 /opt/luks/driver.py", sent.encode())
         result = {"killed": None, "refused": None, "kills": []}
         for line in map(json.loads, done.stdout.splitlines()):
@@ -147,15 +149,15 @@ class Machine(Node):
         assert result["killed"] or not done.returncode, done.stderr.decode()
         return SimpleNamespace(**result)
 
-    def do(self, operation, listed, order=(), **variables):
-        done = self.drive(operation, listed, order, **variables)
+    def do(self, step, volumes, order=(), **variables):
+        done = self.drive(step, volumes, order, **variables)
         assert not done.refused, done.refused
         return done
 
-    def killed_at_each_step(self, operation, listed, **variables):
+    def killed_at_each_step(self, operation, volumes, **variables):
         """Run it again and again, each time killed after the first step that is new, until a run ends. Yields each step."""
         spared = []
-        while step := self.do(operation, listed, {"spared": spared}, **variables).killed:
+        while step := self.do(operation, volumes, {"spared": spared}, **variables).killed:
             spared.append(step)
             yield step
 

@@ -5,14 +5,19 @@ from __future__ import annotations
 import contextlib
 import getpass
 import json
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from .._core.errors import StepFailed
+from ansible.errors import AnsibleConnectionFailure
+
+from .._core.errors import HostSilent, StepFailed
 from .._evidence import evidence, observation
 from .._judge import judge
 from .._judge.catalogue import CHECKS
 from . import remote
+from .action import cause_of
 from .guard import GuardedAction
 
 FIRMWARE_CHECKS = ("firmware.baseline", "firmware.downgrade", "firmware.inventory", "firmware.files")
@@ -24,6 +29,11 @@ TOOL_SECONDS = 60
 def printable(text: object) -> str:
     """One line that cannot drive a terminal, or pass for another line."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))[:4000]
+
+
+def stem(host: str) -> str:
+    """A host's name and the time, for a file's name."""
+    return f"{evidence.path_for(Path(), host).stem}-{re.sub('[-:]', '', evidence.now())}"
 
 
 def operator(task_vars: dict[str, Any]) -> str:
@@ -46,29 +56,33 @@ def objections(findings: list[dict[str, str]], accepted: Sequence[str], variable
 
 
 class ResponseAction(GuardedAction):
-    MODULE = ""
-    _variables: dict[str, Any]
-    _policy: dict[str, Any]
-    _request: dict[str, Any]
-    _changes: list[str]
+    # They read other roles' variables, and are needed most on a host that is in a bad way.
+    READS_ROSTER, NEEDS_FIT_HOST = True, False
 
-    def prepare(self, task_vars: dict[str, Any]) -> None:
-        self._variables, self._policy, self._changes = task_vars, self.policy(task_vars, with_secrets=True), []
-        self._request = {
-            **remote.request(self._policy, task_vars),
-            "tool_timeout": max(TOOL_SECONDS, self._policy["gpusec_tool_timeout"]),
-        }
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.changes: list[str] = []
+
+    @property
+    def request(self) -> dict[str, Any]:
+        seconds = max(TOOL_SECONDS, self.values["gpusec_tool_timeout"])
+        return {**remote.request(self.with_secrets, self.variables), "tool_timeout": seconds}
 
     def ask(self, verb: str, **more: Any) -> dict[str, Any]:
-        request = json.dumps({**self._request, "verb": verb, **more})
-        said = remote.call(self, self.MODULE, {"request": request}, self._variables)
-        self._changes += said["changes"]
+        """The answer is one text, since Ansible would alter what is not UTF-8 in it."""
+        try:
+            said = self.send({**self.request, "verb": verb, **more})
+        except AnsibleConnectionFailure as error:
+            raise HostSilent(cause_of({"msg": str(error)})) from error
+        self.changes += said.get("changes", ())
+        if said.get("failed"):
+            raise StepFailed(said["msg"] if "changes" in said else cause_of(said))
         return dict(json.loads(said["answer"]))
 
     def verify(self, check_ids: Sequence[str]) -> tuple[list[dict[str, str]], Any]:
         """These checks' findings by a deep audit, with no waiver, and the evidence."""
-        policy = {**self._policy, "gpu_firmware_deep_audit": True, "gpusec_tool_timeout": DEEP_SECONDS}
-        said = remote.call(self, "observe", observation.request(policy), self._variables)
+        policy = {**self.with_secrets, "gpu_firmware_deep_audit": True, "gpusec_tool_timeout": DEEP_SECONDS}
+        said = remote.call(self, "observe", observation.request(policy), self.variables)
         try:
             probes = evidence.as_observed(evidence.parse_probes(said.get("probes")))
         except ValueError as error:

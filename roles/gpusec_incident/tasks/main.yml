@@ -14,28 +14,28 @@
   register: __gpusec_incident_collected
   tags: [collect]
 
-- name: Contain
+- name: Cordon the node, and freeze the suspect work
+  gpusec.hardening.gpusec_incident:
+    step: hold
+  # The network is still to be cut. It fails below.
+  ignore_errors: true
+  register: __gpusec_incident_held
   tags: [contain]
-  block:
-    - name: Cordon the node, and freeze the suspect work
-      gpusec.hardening.gpusec_incident:
-        step: hold
-      # The network is still to be cut. It fails below.
-      ignore_errors: true
-      register: __gpusec_incident_held
 
-    - name: Install nftables
-      gpusec.hardening.package:
-        name: nftables
-      when: __gpusec_incident_held.installs_nft | default(false)
-      # The next step says that the network is not cut, in the timeline too.
-      ignore_errors: true
-      register: __gpusec_incident_installed
-
-    - name: Cut the network, and prove a fresh login
-      gpusec.hardening.gpusec_incident:
-        step: cut
-      register: __gpusec_incident_cut
+# The cut undoes itself unless the login works. What it records is in /var/lib/gpusec/incident.json.
+- name: Cut the network, and prove a fresh login
+  gpusec.hardening.gpusec_incident:
+    step: cut
+    packages:
+      nftables: {debian: nftables, redhat: nftables}
+    files:
+      - {src: incident.nft.j2, dest: /etc/gpusec/incident.nft, mode: "0600"}
+      - {src: gpusec-incident.service.j2, dest: /etc/systemd/system/gpusec-incident.service}
+      - {src: nftables.conf.j2, dest: /etc/systemd/system/nftables.service.d/gpusec-incident.conf}
+      # Loaded into the network of each container.
+      - src: container.nft.j2
+  register: __gpusec_incident_cut
+  tags: [contain]
 
 - name: Verify the host, and release it only if it holds
   gpusec.hardening.gpusec_incident:

@@ -1,34 +1,28 @@
 ---
-- name: Validate the policy and survey the host
-  gpusec.hardening.survey:
-    role: luks
-    needs: [luks_volumes]
-    programs: "{{ __luks_programs | map(attribute='program') | list }}"
-  register: __luks_host
-
-- name: Ask whether packages can be installed without hurting a job
-  gpusec.hardening.package_gate:
-    role: luks
-    step: "install {{ __luks_missing | join(', ') }} and set up the volumes"
-    checks: [luks.volumes_open, luks.protected_paths, luks.key_slots, luks.recovery, luks.key_age]
-    disruption: "{{ __luks_policy.gpusec_disruption }}"
-    busy_ignore: "{{ __luks_policy.gpusec_busy_ignore }}"
-  when:
-    - __luks_host.is_wanted
-    - __luks_missing | length > 0
-  register: __luks_gate
-
-- name: Install what the volumes need
-  gpusec.hardening.package:
-    name: "{{ __luks_missing }}"
-    # Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.
-    install_recommends: "{{ false if __luks_host.family == 'debian' else omit }}"
-  when: __luks_gate.go | default(false)
-
+# It looks at every device before it formats one, and has each recovery key stored in luks_escrow_dir before a volume takes
+# data. It then opens and mounts the volumes, makes the bare mount points immutable, and adds a line for each to
+# /etc/crypttab and /etc/fstab. At boot the collection's own code opens them: /usr/local/sbin/gpusec-luks, with its
+# settings in /etc/gpusec/luks/NAME.json. systemd is never reloaded.
 - name: Vet, make, escrow and open the volumes
   gpusec.hardening.luks:
-    operation: apply
-  when:
-    - __luks_host.is_wanted
-    - __luks_gate.go | default(true)
-  register: __luks_applied
+    only_if: [luks_volumes]
+    # Only those that the volumes need. Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.
+    packages:
+      cryptsetup: {debian: cryptsetup-bin, redhat: cryptsetup, debian_recommends: false}
+      generator: {debian: systemd-cryptsetup, redhat: systemd-udev, debian_recommends: false}
+      chattr: {debian: e2fsprogs, redhat: e2fsprogs, debian_recommends: false}
+      xfs: {debian: xfsprogs, redhat: xfsprogs, debian_recommends: false}
+      random: {debian: fdisk, redhat: util-linux, debian_recommends: false}
+      escrow: {debian: age, redhat: age, debian_recommends: false}
+      tpm2: {debian: clevis-tpm2, redhat: clevis, debian_recommends: false}
+      tang: {debian: clevis, redhat: clevis, debian_recommends: false}
+      pkcs11: {debian: opensc, redhat: opensc, debian_recommends: false}
+      openssl: {debian: openssl, redhat: openssl, debian_recommends: false}
+    # Drop-ins under /etc/systemd/system, written once for each volume. Each says where it goes.
+    files:
+      - src: unlock.conf.j2
+      - src: unlock-hsm.conf.j2
+      - src: unlock-network.conf.j2
+      - src: file-system.conf.j2
+      - src: needs-mount.conf.j2
+      - src: needs-unlock.conf.j2

@@ -5,8 +5,8 @@ import os
 import shutil
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_handover import enforce as steps
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_handover import (
+    enforce,
     gpus,
     scratch,
     state,
@@ -27,7 +27,6 @@ REQUEST = {
     "verb": "clean",
     "host": "gpu1",
     "commands": dict.fromkeys(("drain", "reason", "resume", "idle"), ""),
-    "busy_ignore": ["nv-hostengine"],
     "tool_timeout": 5,
     "ready_timeout": 0,
     "modes": {},
@@ -50,7 +49,7 @@ def host(host, monkeypatch):
 
 
 def clean(host, **changes):
-    return steps.apply(Enforcement(host), {**REQUEST, **changes})
+    return enforce.apply(Enforcement(host, busy_ignore=["nv-hostengine"]), {**REQUEST, **changes})
 
 
 def random_volume(host, spec):
@@ -243,7 +242,7 @@ def test_amd_is_cleaned_partition_by_partition_and_a_guests_gpu_is_left(host):
     for name, content in {"vendor": "0x10de", "class": "0x030200", "uevent": "DRIVER=vfio-pci"}.items():
         host.put(f"{NVIDIA_DEVICE}/{name}", content)
     run = Enforcement(host)
-    said = steps.apply(run, dict(REQUEST))
+    said = enforce.apply(run, dict(REQUEST))
     assert (said["outcome"], said["ran_cleaner_shader"], "passed through" in said["left"][0]) == ("cleaned", True, True)
     assert (sum("cleaner shader" in each for each in run.changes), host.read(f"{AMD_DEVICE}/run_cleaner_shader")) == (
         3,

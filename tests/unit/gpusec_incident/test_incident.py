@@ -12,12 +12,12 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_inc
     collect,
     drivers,
     endpoints,
+    enforce,
     network,
     passages,
     rules,
     tables,
 )
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_incident import enforce as steps
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce as upgrade
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.busy import running_work
@@ -33,7 +33,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_inc
     timeline,
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
-from support.fakes import REPOSITORY, ansible, default_policy, problems
+from support.fakes import REPOSITORY, ansible, default_policy, problems, role_run
 
 NOBODY = {"users": [], "jobs": [], "containers": [], "pids": []}
 COMMANDS = dict.fromkeys(("drain", "reason", "resume", "idle"), "")
@@ -107,8 +107,8 @@ def test_what_would_lose_the_host_is_not_frozen(busy, named):
 
 
 def hold(host, **named):
-    request = {"suspects": {**NOBODY, **named}, "busy_ignore": [], "freezes": True, "id": "", "commands": COMMANDS}
-    return steps.hold(Enforcement(host), request)
+    request = {"suspects": {**NOBODY, **named}, "freezes": True, "id": "", "commands": COMMANDS}
+    return enforce.hold(Enforcement(host), request)
 
 
 def chosen_of(host, ignore=(), **named):
@@ -156,7 +156,7 @@ def test_a_scheduler_that_does_not_answer_keeps_nothing_from_being_frozen(host, 
     def silent(*_args):
         raise Unreadable("no answer")
 
-    monkeypatch.setattr(steps.drains, "_daemon", silent)
+    monkeypatch.setattr(enforce.drains, "_daemon", silent)
     monkeypatch.setattr(freezer, "freeze", lambda *_args: (["it"], []))
     said = hold(host)
     assert (said["events"], len(said["problems"])) == (["froze it"], 2)
@@ -165,7 +165,7 @@ def test_a_scheduler_that_does_not_answer_keeps_nothing_from_being_frozen(host, 
 def test_recovery_refuses_rules_with_no_record(host):
     host.put(tables.RULES)
     with pytest.raises(Refused, match="--tags contain"):
-        steps.survey(Enforcement(host), {})
+        enforce.survey(Enforcement(host), {})
 
 
 @pytest.mark.parametrize(
@@ -235,9 +235,7 @@ def test_frozen_work_of_an_earlier_boot_is_forgotten(host):
 def test_a_failed_drain_does_not_keep_the_rest_from_being_done(host):
     host.process(5, "slurmd", arguments=["-N", "gpu7"])
     host.script("scontrol", "echo no controller; exit 1")
-    said = steps.hold(
-        Enforcement(host), {"suspects": NOBODY, "busy_ignore": [], "freezes": False, "id": "", "commands": COMMANDS}
-    )
+    said = enforce.hold(Enforcement(host), {"suspects": NOBODY, "freezes": False, "id": "", "commands": COMMANDS})
     assert said["problems"] == ["NOT drained in Slurm: scontrol exited 1: no controller"]
     assert incident.read(host)["since"]
 
@@ -307,7 +305,7 @@ def test_slurm_keeps_its_ports_to_every_node_but_not_for_users(host):
     host.script("sinfo", "echo gpu8; echo powered-down")
     found, survey = surveyed(host, slurm=True)
     assert found[1] == "Slurm: from and to 10.0.1.1/32, 10.0.1.8/32, port 6810-6817, 6818"
-    assert "meta skuid != { 0, 64030 } reject" in rules.for_host(survey.passages)
+    assert "meta skuid != { 0, 64030 } reject" in rules.for_host(role_run(host, "gpusec_incident"), survey.passages)
 
 
 def kubelet(host, server):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks import escrow
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks import policy as volumes
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host, request_for
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from support.fakes import ansible, made_up_key, policy, problems
 
@@ -72,7 +72,7 @@ def test_the_way_a_policy_is_written_does_not_replace_a_key():
 
     def request(**variables):
         values = policy(luks_escrow_dir="/escrow", **variables).with_secrets
-        return volumes.request_for(values, volumes.for_host(values), False)
+        return request_for(values, for_host(values), False)
 
     assert request(
         luks_volumes=[{**VOLUME, "unlock": ["tpm2", "tang"]}],

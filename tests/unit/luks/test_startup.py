@@ -1,13 +1,12 @@
 """crypttab, fstab and the units that wait for a volume."""
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import boot, hsm, startup, vetting
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import enforce as harden
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import boot, enforce, hsm, startup, vetting
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.tools import Denied
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host
-from support.fakes import policy
+from support.fakes import policy, role_run
 
 SPEC = {"name": "my-data", "is_random": False, "is_flash": False, "discard": False, "unlock_timeout": 120}
 OTHERS = "\ufeff# The site's\r\n//server/share /mnt cifs password=PLANTED 0 0\r\n/dev/sda2 none swap sw 0 0"
@@ -20,7 +19,7 @@ def volume(**changes):
 
 
 def register(host, uuid="1-2", **changes):
-    run = Enforcement(host)
+    run = role_run(host, "luks")
     startup.register_mount(run, volume(**changes), SPEC, "ext4", uuid)
     return run
 
@@ -72,13 +71,13 @@ def test_an_adopted_line_keeps_its_options(host):
 def test_only_services_that_need_a_volume_wait_for_it(host, changes, held):
     host.script("dockerd", "")
     host.put("/etc/docker/daemon.json", '{"data-root": "/big/docker"}')
-    startup.hold_back(Enforcement(host), volume(needed_by="earlier"))
-    startup.hold_back(Enforcement(host), volume(**changes))
+    startup.hold_back(role_run(host, "luks"), volume(needed_by="earlier"))
+    startup.hold_back(role_run(host, "luks"), volume(**changes))
     assert {path.parent.stem for path in host.at(startup.UNITS).glob("*.d/*.conf")} == held
 
 
 def test_a_service_waits_for_the_unlock_of_a_volume_with_no_mount(host):
-    startup.hold_back(Enforcement(host), volume(mount=""))
+    startup.hold_back(role_run(host, "luks"), volume(mount=""))
     unit = r"systemd-cryptsetup@my\x2ddata.service"
     written = host.read(f"{startup.UNITS}/slurmd.service.d/gpusec-luks-my-data.conf")
     assert written.endswith(f"[Unit]\nRequires={unit}\nAfter={unit}\n")
@@ -164,10 +163,10 @@ def test_a_line_that_would_stop_the_boot_without_the_volume_is_refused(disks, mo
 def test_files_that_an_outer_volume_has_brought_are_neither_sealed_nor_mounted_over(disks):
     disks.put("/proc/self/mountinfo", "1 0 8:0 / / rw - ext4 /dev/sda rw")
     disks.put("/data/weights")
-    run = Enforcement(disks)
+    run = role_run(disks, "luks")
     with pytest.raises(Refused, match="holds files"):
-        harden._bring_up(run, {"unlock_timeout": 1}, vetting.Plan(volume(), "/dev/sdb"))
+        enforce._bring_up(run, {"unlock_timeout": 1}, vetting.Plan(volume(), "/dev/sdb"))
     disks.script("blkid", "printf 'USAGE=filesystem\\nTYPE=ext4\\nUUID=1-2\\n'")
     with pytest.raises(Refused, match="holds files"):
-        harden._mount(run, volume(), SPEC)
+        enforce._mount(run, volume(), SPEC)
     assert run.changes == []

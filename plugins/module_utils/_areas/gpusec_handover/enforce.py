@@ -150,5 +150,5 @@ def conclude(run: Enforcement, request: Request) -> dict[str, Any]:
 def apply(run: Enforcement, request: Request) -> dict[str, Any]:
     run.host.timeout = request["tool_timeout"]
     # No setting lets a hand-over hurt a job, and none holds back what was asked for by name.
-    run.disruption, run.busy_ignore = "when_idle", request["busy_ignore"]
+    run.disruption = "when_idle"
     return {"clean": clean, "conclude": conclude}[request["verb"]](run, request)

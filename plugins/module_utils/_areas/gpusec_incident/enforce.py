@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,7 +13,7 @@ from ..._core.announce import announce
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.freezing import freezer, frozen
 from ..._core.freezing.work import Work
-from ..._core.guard.transaction import Guarded, once_settled
+from ..._core.guard.transaction import Guarded, guarded, once_settled
 from ..._core.host import Unreadable
 from ..._core.state import incident
 from ..._core.text import some
@@ -57,7 +58,7 @@ def _cordon(run: Enforcement, request: Request, events: list[str], problems: lis
 
 
 def _freeze(run: Enforcement, request: Request, events: list[str], problems: list[str]) -> None:
-    suspects, ignore = request["suspects"], request["busy_ignore"]
+    suspects, ignore = request["suspects"], list(run.busy_ignore)
     remarks, doubts = Work(run.host, suspects["containers"]).remarks(suspects, ignore)
     events += remarks
     problems += doubts
@@ -80,23 +81,21 @@ def hold(run: Enforcement, request: Request) -> dict[str, Any]:
             _freeze(run, request, events, problems)
     with _going_past(problems, "its name in Kubernetes is NOT known"):
         node = drains.kubernetes_node(host)
-    lacks_nft = not host.which("nft")
-    return {
-        "events": events,
-        "problems": problems,
-        "kubernetes_node": node,
-        "installs_nft": lacks_nft and run.may_reload_systemd("install nftables") and run.change("install nftables"),
-    }
+    return {"events": events, "problems": problems, "kubernetes_node": node}
 
 
 def cut(guard: Guarded, request: Request) -> None:
     run = guard.run
-    if not run.host.which("nft") and not run.check_mode:
-        raise Refused(
-            "The host has no nft. Install nftables, or set gpusec_disruption to always: the package's scripts reload "
-            "systemd, which can take the GPUs from containers."
-        )
     guard.require_proof()
+    if not run.host.which("nft"):
+        is_coming = "nftables" in run.packages and run.ask_for(["nftables"])
+        if not run.check_mode:
+            if is_coming:
+                return
+            raise Refused(
+                "The host has no nft. Install nftables, or set gpusec_disruption to always: the package's scripts reload "
+                "systemd, which can take the GPUs from containers."
+            )
     survey = Survey(run.host, request)
     passages = survey.find(drains.Slurm(run).is_member, bool(drains.kubernetes_node(run.host)))
     network.cut(guard, passages)
@@ -165,12 +164,10 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
 
 
 def apply(run: Enforcement, request: Request) -> dict[str, Any]:
-    run.host.timeout, run.disruption, run.busy_ignore = (
-        request["tool_timeout"],
-        request["disruption"],
-        request["busy_ignore"],
-    )
+    if "guard" in request:
+        return guarded(cut)(run, request)
+    run.host.timeout = request["tool_timeout"]
     answer = VERBS[request["verb"]](run, request)
-    said = [*answer.get("events", ()), *answer.get("problems", ())]
-    announce(run, TAG, [f"{request['id'] or 'incident'}: {request['operator']}: {line}" for line in said])
-    return answer
+    if said := [*answer.get("events", ()), *answer.get("problems", ())]:
+        announce(run, TAG, [f"{request['id'] or 'incident'}: {request['operator']}: {line}" for line in said])
+    return {"answer": json.dumps(answer)}

@@ -23,44 +23,19 @@ from . import endpoints, rules, tables
 from .namespaces import container_networks, has_table, inside
 from .passages import Passage, addresses
 
-# It has no ExecStop, so a shutdown does not open the host. nftables.service may flush every table, so this follows it.
-UNIT_TEXT = f"""\
-{rules.NOTICE}[Unit]
-Description=Keep this host contained for an incident
-DefaultDependencies=no
-ConditionPathExists={tables.RULES}
-Wants=network-pre.target
-Before=network-pre.target docker.service containerd.service
-After=local-fs.target {BOOT_UNIT} nftables.service
-PartOf=nftables.service
-ReloadPropagatedFrom=nftables.service
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart={{nft}} --file {tables.RULES}
-ExecReload={{nft}} --file {tables.RULES}
-"""
-# This is quicker, and also covers a start and a stop. systemd reads it only when it next loads that unit.
-DROP_IN_TEXT = f"""\
-{rules.NOTICE}[Service]
-ExecStartPost=-{{nft}} --file {tables.RULES}
-ExecReload=-{{nft}} --file {tables.RULES}
-ExecStopPost=-{{nft}} --file {tables.RULES}
-"""
 # SMB, Lustre and NFS.
 STORAGE_PORTS = (445, 988, 2049)
 
 
 def cut(guard: Guarded, passages: Sequence[Passage]) -> None:
-    host, text, nft = guard.host, rules.for_host(passages), guard.host.which("nft")
+    host, text, nft = guard.host, rules.for_host(guard.run, passages), guard.host.which("nft")
     if nft and (trial := host.run(["nft", "--check", "--file", "-"], stdin=text)).status:
         raise Refused(f"nft refuses the rules: {trial.complaint}")
     removal = f"printf %s {shlex.quote(rules.removal())} | nft --file -"
     guard.after_undoing(f"if [ -e {tables.RULES} ]; then nft --file {tables.RULES}; else {removal}; fi || failed=1")
     is_new = guard.write(tables.RULES, text, 0o600)
-    for path, template in ((tables.UNIT_PATH, UNIT_TEXT), (tables.DROP_IN, DROP_IN_TEXT)):
-        guard.write(path, template.format(nft=nft or "/usr/sbin/nft"), 0o644)
+    for path in (tables.UNIT_PATH, tables.DROP_IN):
+        guard.write(path, guard.run.text(path, nft=nft or "/usr/sbin/nft", guard_unit=BOOT_UNIT), 0o644)
     if not os.path.lexists(host.path(tables.UNIT_LINK)):
         if not guard.run.check_mode:
             make_folder(os.path.dirname(host.path(tables.UNIT_LINK)))
@@ -94,7 +69,7 @@ def seal(run: Enforcement) -> list[str]:
     """Once the guard has its proof. A container on macvlan, SR-IOV or an eBPF data path passes by the host's rules."""
     if systemd.is_running(run.host) and not systemd.is_active(run.host, tables.UNIT):
         run.run(["systemctl", "start", tables.UNIT])
-    return _in_containers(run, rules.for_container(addresses(run.host)), cuts=True)
+    return _in_containers(run, rules.for_container(run, addresses(run.host)), cuts=True)
 
 
 def _is_open(record: Mapping[str, Any], address: str, ports: Sequence[int]) -> bool:

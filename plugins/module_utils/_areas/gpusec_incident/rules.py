@@ -1,8 +1,4 @@
-"""The text of the rules.
-
-They keep no state, so they apply to a connection that is open as to a new one. A packet of an open connection is dropped,
-and not answered with a reset: that would end the job's other ranks, and the scheduler would then kill what is frozen.
-"""
+"""The rules that the host fills into the role's templates."""
 
 from __future__ import annotations
 
@@ -10,23 +6,11 @@ import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..._core.enforcement import Enforcement
 from .passages import Passage
-from .tables import FAMILIES, TABLE
+from .tables import FAMILIES, RULES, TABLE
 
-NOTICE = "# Written by gpusec.hardening. The stage `recover` of the playbook incident removes it.\n"
 OPENING = "tcp flags & (syn | ack) == syn"
-NEIGHBOURS = (
-    "icmpv6 type { nd-router-solicit, nd-router-advert, nd-neighbor-solicit, nd-neighbor-advert, "
-    "mld-listener-query, mld-listener-report, mld2-listener-report } accept"
-)
-# Without these the host would lose its address, or its large packets.
-UPKEEP_IN = (
-    "icmp type destination-unreachable accept",
-    "icmpv6 type { destination-unreachable, packet-too-big } accept",
-    "udp sport 67 udp dport 68 accept",
-    "udp sport 547 udp dport 546 accept",
-)
-UPKEEP_OUT = ("udp sport 68 udp dport 67 accept", "udp sport 546 udp dport 547 accept")
 
 
 def _set(items: Iterable[object]) -> str:
@@ -50,9 +34,8 @@ def _rules(passages: Iterable[Passage], end: str, port: str) -> Iterator[str]:
             yield f'{place} {protocols}{ports} accept comment "{each.purpose}"'
 
 
-def _chain(hook: str, rules: Iterable[str]) -> str:
-    lines = [f"type filter hook {hook} priority -10; policy drop;", *rules, "counter"]
-    return f"  chain {hook} {{\n" + "".join(f"    {line}\n" for line in lines) + "  }\n"
+def _lines(rules: Iterable[str]) -> str:
+    return "".join(f"    {rule}\n" for rule in rules)
 
 
 def removal(families: Sequence[str] = FAMILIES) -> str:
@@ -60,30 +43,18 @@ def removal(families: Sequence[str] = FAMILIES) -> str:
     return "".join(f"table {family} {TABLE}\ndelete table {family} {TABLE}\n" for family in families)
 
 
-def for_host(passages: Sequence[Passage]) -> str:
+def for_host(run: Enforcement, passages: Sequence[Passage]) -> str:
     inbound = [each for each in passages if each.is_inbound]
     outbound = [each for each in passages if each.is_outbound]
-    arriving = [
-        *("iif lo accept", NEIGHBOURS, *UPKEEP_IN),
-        *_rules(inbound, "saddr", "dport"),
-        f"{OPENING} counter drop",
-        *_rules(outbound, "saddr", "sport"),
-    ]
-    leaving = [
-        *("oif lo accept", NEIGHBOURS, *UPKEEP_OUT),
-        *_rules(outbound, "daddr", "dport"),
-        # So that a login which tries a server that is cut off does not wait for it.
-        f"{OPENING} counter reject with tcp reset",
-        *_rules(inbound, "daddr", "sport"),
-    ]
-    chains = _chain("input", arriving) + _chain("forward", []) + _chain("output", leaving)
-    return f"{NOTICE}{removal()}table inet {TABLE} {{\n{chains}}}\ntable bridge {TABLE} {{\n{_chain('forward', [])}}}\n"
+    return run.text(
+        RULES,
+        from_clients=_lines(_rules(inbound, "saddr", "dport")),
+        from_servers=_lines(_rules(outbound, "saddr", "sport")),
+        to_servers=_lines(_rules(outbound, "daddr", "dport")),
+        to_clients=_lines(_rules(inbound, "daddr", "sport")),
+    )
 
 
-def for_container(host_addresses: Sequence[str]) -> str:
-    """It may talk to the host alone, whose own rules then decide."""
-    chains = [
-        _chain(hook, [f"{side} lo accept", NEIGHBOURS, *(f"{each} accept" for each in _ends(host_addresses, end))])
-        for hook, side, end in (("input", "iif", "saddr"), ("output", "oif", "daddr"))
-    ]
-    return f"{removal(['inet'])}table inet {TABLE} {{\n{''.join(chains)}}}\n"
+def for_container(run: Enforcement, host_addresses: Sequence[str]) -> str:
+    arriving, leaving = (_lines(f"{each} accept" for each in _ends(host_addresses, end)) for end in ("saddr", "daddr"))
+    return run.text("container.nft.j2", from_host=arriving, to_host=leaving)

@@ -15,6 +15,20 @@ from .tools import call, locked
 from .vetting import Plan
 
 UNTOUCHED = "No volume was touched."
+CHECKS = ("luks.volumes_open", "luks.protected_paths", "luks.key_slots", "luks.recovery", "luks.key_age")
+# For each of the task's `packages`, the program that shows it to be there.
+PROGRAMS = {
+    "cryptsetup": "cryptsetup",
+    "generator": startup.GENERATOR,
+    "chattr": "chattr",
+    "xfs": "mkfs.xfs",
+    "random": "sfdisk",
+    "escrow": "age",
+    "tpm2": "clevis-encrypt-tpm2",
+    "tang": "clevis-encrypt-tang",
+    "pkcs11": "pkcs11-tool",
+    "openssl": "openssl",
+}
 
 
 def progress(stewards: list[Steward]) -> dict[str, Any]:
@@ -143,6 +157,15 @@ def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
         plan.steward.keyring.let_go()
 
 
+def _missing_packages(host: Host, volumes: list[dict[str, Any]]) -> list[str]:
+    needs = {"cryptsetup", "generator", "chattr"}
+    for volume in volumes:
+        needs |= {*volume["unlock"], volume["filesystem"], *["escrow"] * (not volume["is_random"])}
+        if hsm := volume["methods"].get("pkcs11"):
+            needs |= {"openssl", hsm["pin_sealed_by"]}
+    return [need for need, program in PROGRAMS.items() if need in needs and not host.which(program)]
+
+
 def apply(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
     host = run.host
     # Outer mount points first.
@@ -153,6 +176,10 @@ def apply(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
             raise Refused(f"{volume['device']} is not a block device")
         return vetting.vet(run, request, volume)
 
+    if missing := _missing_packages(host, volumes):
+        run.ask_for(missing, CHECKS)
+        run.record_deferred("luks")
+        return {"is_done": True}
     if host.is_container():
         raise Refused("This host is a container. Encrypt the volumes of the machine that runs it.")
     vetting.refuse_overlaps(host, volumes)

@@ -11,7 +11,7 @@ import os
 import re
 from typing import Any
 
-from ..._core import backing, blocks, deferred, programs
+from ..._core import backing, blocks, programs
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host, Unreadable
 from . import boot, header, keyring, opening
@@ -19,7 +19,6 @@ from . import boot, header, keyring, opening
 PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", programs.LIBRARY
 CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"
 GENERATOR = "/lib/systemd/system-generators/systemd-cryptsetup-generator"
-NOTICE = "# Written by gpusec.hardening.\n"
 # Beyond the wait for a key: time to repair a re-encryption, or to make a file system.
 OPENING_SECONDS = 600
 # A host with many disks can take longer to find one than systemd's 90 s.
@@ -95,24 +94,14 @@ def install_program(run: Enforcement) -> None:
     programs.install_program(run, PROGRAM, boot)
 
 
-def _override(name: str, methods: dict[str, Any]) -> str:
-    lines = ["[Unit]", f"RequiresMountsFor={PROGRAM} {LIBRARY}"]
-    if "pkcs11" in methods:
-        # A rejected PIN has to be written down.
-        settings = methods["pkcs11"]
-        paths = " ".join(filter(None, [deferred.STATE_FOLDER, settings["module"], settings["pin_file"]]))
-        lines += [f"RequiresMountsFor={paths}", "After=systemd-remount-fs.service"]
-    if any(map(keyring.needs_network, methods)):
-        lines += ["Wants=network-online.target", "After=network-online.target"]
-    return NOTICE + "\n".join([*lines, "[Service]", "ExecStart=", f"ExecStart={PROGRAM} open {name}", ""])
-
-
 def register_unlock(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any], source: str) -> None:
     name = volume["name"]
     run.write(
         boot.spec_path(name), json.dumps({**spec, "device": path_of(source)}, indent=1, sort_keys=True) + "\n", 0o644
     )
-    run.write(override_path(name), _override(name, volume["methods"]), 0o644)
+    hsm = run.text("unlock-hsm.conf.j2") * ("pkcs11" in volume["methods"])
+    network = run.text("unlock-network.conf.j2") * any(map(keyring.needs_network, volume["methods"]))
+    run.write(override_path(name), run.text("unlock.conf.j2", name=name, hsm=hsm, network=network), 0o644)
     options = ["nofail", "headless", f"x-systemd.device-timeout={DEVICE_SECONDS}", *["discard"] * spec["discard"]]
     options += ["no-read-workqueue", "no-write-workqueue"] * spec["is_flash"]
     if spec["is_random"]:
@@ -135,8 +124,7 @@ def register_mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any
     options += ["nofail", mark_of(name), f"x-systemd.device-timeout={seconds}"]
     options += ["_netdev"] * any(map(keyring.needs_network, volume["methods"]))
     options += ["noauto"] * (not volume["methods"] and not spec["is_random"])
-    # With this, all that waits for the file system starts the unlock, and gives up as soon as that fails.
-    waits = f"{NOTICE}[Unit]\nRequires={unit_of(name)}\n"
+    waits = run.text("file-system.conf.j2", unlock=unit_of(name))
     run.write(f"{UNITS}/dev-disk-{_escaped('by-uuid')}-{_escaped(uuid)}.device.d/gpusec.conf", waits, 0o644)
     check = 0 if spec["is_random"] or kind == "xfs" else 2
     _put_line(run, FSTAB, old, f"UUID={uuid} {'none' if is_swap else mount} {kind} {','.join(options)} 0 {check}")
@@ -160,10 +148,10 @@ def dependants(host: Host, volume: dict[str, Any]) -> set[str]:
 
 def hold_back(run: Enforcement, volume: dict[str, Any]) -> None:
     file_name, units = f"gpusec-luks-{volume['name']}.conf", dependants(run.host, volume)
-    unlock = unit_of(volume["name"])
-    needs = f"RequiresMountsFor={volume['mount']}" if volume["mount"] else f"Requires={unlock}\nAfter={unlock}"
+    template = "needs-mount.conf.j2" if volume["mount"] else "needs-unlock.conf.j2"
+    text = run.text(template, mount=volume["mount"], unlock=unit_of(volume["name"]))
     for unit in sorted(units):
-        run.write(f"{UNITS}/{unit}.d/{file_name}", f"{NOTICE}[Unit]\n{needs}\n", 0o644)
+        run.write(f"{UNITS}/{unit}.d/{file_name}", text, 0o644)
     for folder in run.host.names(UNITS) or ():
         if folder.endswith(".d") and folder[:-2] not in units:
             run.remove(f"{UNITS}/{folder}/{file_name}")

@@ -14,16 +14,12 @@ from typing import Any
 
 from ....module_utils._areas.gpusec_incident.collect import MAX_ITEM_BYTES
 from ....module_utils._core.files import replace_file
+from ..._ansible.response import stem
 from ..._evidence import bundle, evidence
 
 SCHEMA_VERSION = 1
 MOST_ITEMS = 40
 ITEM_NAME = re.compile(r"[a-z][a-z0-9.-]{0,63}")
-
-
-def stem(host: str) -> str:
-    """A host's name and the time, for a file's name."""
-    return f"{evidence.path_for(Path(), host).stem}-{re.sub('[-:]', '', evidence.now())}"
 
 
 def _unpacked(name: str, item: Mapping[str, str]) -> bytes:
