@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._ansible.guard import GuardedAction
+from ..module_utils._core.ssh import logins, paths
+from ..plugin_utils._ansible.access import AccessAction
 from ..plugin_utils._ansible.role import Result
-from ..plugin_utils._policy import lockout, roster
+from ..plugin_utils._policy import roster
+
+LOGIN_FILES = {paths.LOGINS: ("ssh_mfa", "logins.conf.j2"), logins.HOSTBASED: ("ssh_mfa", logins.HOSTBASED)}
 
 
 def _will_run(role: str, task_vars: dict[str, Any]) -> bool:
@@ -15,8 +18,8 @@ def _will_run(role: str, task_vars: dict[str, Any]) -> bool:
     return role not in skipped and bool(not chosen or chosen & {"all", "tagged", role})
 
 
-class ActionModule(GuardedAction):
-    ROLE, READS_ROSTER = "gpu_access", True
+class ActionModule(AccessAction):
+    ROLE = "gpu_access"
 
     def apply(self) -> Result:
         if not roster.accounts(self.values):
@@ -25,7 +28,7 @@ class ActionModule(GuardedAction):
         if makes_accounts:
             self.require_checked_key_for_passwords()
         self.refuse_lockout()
-        request = lockout.roster_request(self.with_secrets, self.today)
-        result = self.call({**request, "makes_accounts": makes_accounts, "sets_logins": sets_logins})
+        request = self.rehearsal(makes_accounts, LOGIN_FILES if sets_logins else None)
+        result = self.call({**request, "sets_logins": sets_logins})
         self.memory.set("lockout_is_ruled_out", not result.get("failed"))
         return result

@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..plugin_utils._ansible.guard import GuardedAction
+from ..plugin_utils._ansible.access import AccessAction
+from ..plugin_utils._ansible.role import Result
 from ..plugin_utils._policy import roster
 
-SETTINGS = ("gpu_access_operator_commands", "gpu_access_sudo_password", "gpu_isolation_device_group")
+FIELDS = ("name", "kind", "role", "uid", "expires", "password_hash")
 
 
-class ActionModule(GuardedAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars, with_secrets=True)
-        accounts = roster.accounts(policy)
+class ActionModule(AccessAction):
+    ROLE = "gpu_access"
+
+    def apply(self) -> Result:
+        accounts = [{field: each[field] for field in FIELDS} for each in roster.accounts(self.with_secrets)]
         if not accounts:
             return {}
-        self.require_checked_key_for_passwords(policy, task_vars)
-        self.refuse_lockout(policy, task_vars)
-        request = {
-            "step": "give the roster its roles",
-            "is_required": True,
-            "accounts": accounts,
-            "policy": {name: policy[name] for name in SETTINGS},
-        }
-        return self.apply_guarded(request, policy, task_vars)
+        self.require_checked_key_for_passwords()
+        self.refuse_lockout()
+        # A dry run makes nothing, so ssh_mfa has to rehearse these accounts.
+        self.memory.set("accounts_are_pretended", bool(self._task.check_mode))
+        settings = {"accounts": accounts, "device_group": self.values["gpu_isolation_device_group"]}
+        return self.apply_guarded("give the roster its roles", settings, values=self.with_secrets)

@@ -3,38 +3,31 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
-from ..plugin_utils._ansible.action import gate
-from ..plugin_utils._ansible.deferred import forget_steps
 from ..plugin_utils._ansible.guard import GuardedAction
-from ..plugin_utils._areas.host_firewall import plan as firewall
-
-STEP = "load the firewall"
+from ..plugin_utils._ansible.role import Result
+from ..plugin_utils._areas.host_firewall.plan import needed_servers, plan_of, template_values
 
 
 class ActionModule(GuardedAction):
+    ROLE, READS_ROSTER = "host_firewall", True
+
     def _source_and_port(self) -> tuple[str, int] | None:
         """As the host sees them, so past any jump host or NAT. sudo would drop the variable."""
         said = self._low_level_execute_command('echo "from=${SSH_CLIENT:-}"', sudoable=False)  # type: ignore[no-untyped-call]
         match = re.search(r"from=([0-9a-f.:]+)\S* [0-9]+ ([0-9]+)", said["stdout"])
         return (match[1], int(match[2])) if match else None
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars)
-        plan = firewall.plan_of(policy)
+    def apply(self) -> Result:
+        policy, plan = self.values, plan_of(self.values)
         if not plan and not policy["host_firewall_remove"]:
             note = {"kind": "left_out", "step": "turn the firewall on", "reason": "set host_firewall_cluster_networks"}
-            forgotten = forget_steps(self, "host_firewall", task_vars)
-            return {**forgotten, "gpusec_notes": [note, *forgotten.get("gpusec_notes", ())]}
+            return {**self.forget_deferred(), "gpusec_notes": [note]}
         glass = policy["gpusec_break_glass"]
-        request = {
-            "step": STEP,
-            "is_required": True,
+        settings = {
             "plan": plan,
             "login": self._source_and_port() if plan and self.is_ssh else None,
             "break_glass_sources": glass["sources"] if glass["ssh_keys"] else [],
-            "servers": firewall.needed_servers(policy) if policy["host_firewall_limit_outbound"] else [],
-            **gate(policy),
+            "servers": needed_servers(policy) if policy["host_firewall_limit_outbound"] else [],
         }
-        return self.apply_guarded(request, policy, task_vars)
+        return self.apply_guarded("load the firewall", settings, values={"plan": plan and template_values(plan)})

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..plugin_utils._ansible.guard import GuardedAction
+from ..plugin_utils._ansible.role import Result, joined
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._policy import credentials, lockout, roster
 from ..plugin_utils._policy.values import convert
 
 
 class ActionModule(GuardedAction):
+    # A leaver must go from a host whose disk is nearly full too.
+    ROLE, READS_ROSTER, NEEDS_FIT_HOST = "gpu_access", True, False
     _VALID_ARGS = frozenset(("person", "key", "owner", "undo"))
 
     def _target(self) -> tuple[str, str, bool]:
@@ -24,16 +25,14 @@ class ActionModule(GuardedAction):
             raise Invalid("A key stays revoked. gpusec_offboard_undo is for a person, who then needs a new key.")
         return person, key and credentials.fingerprint(key, "gpusec_offboard_key"), undo
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        (person, fingerprint, undo), policy = self._target(), self.policy(task_vars)
+    def apply(self) -> Result:
+        (person, fingerprint, undo), policy = self._target(), self.values
         held = {each["name"]: [key["fingerprint"] for key in each["keys"]] for each in roster.accounts(policy)}
         if person and not undo and person == self.login().account:
             raise Invalid(f"{person} is the account that Ansible connects as. Connect as another.")
         holders = [name for name, keys in held.items() if fingerprint in keys]
         named = convert("gpusec_offboard_owner", self._task.args.get("owner"), {"type": "list"})
         request = {
-            "step": f"offboard {person or fingerprint}",
-            "is_required": True,
             "person": person,
             "fingerprint": fingerprint,
             "undo": undo,
@@ -49,7 +48,7 @@ class ActionModule(GuardedAction):
                 if each["name"] in (person, *holders, *named)
             },
         }
-        result = self.apply_guarded(request, policy, task_vars)
+        result = self.apply_guarded(f"offboard {person or fingerprint}", request)
         if result.get("failed"):
             return result
         if undo:
@@ -59,15 +58,5 @@ class ActionModule(GuardedAction):
         # A job's connections between nodes never used the token.
         spared = [] if person else policy["ssh_mfa_cluster_networks"]
         accounts = [person] if person else sorted(owners - {self.login().account})
-        ended = self._execute_module(
-            "gpusec.hardening.end_logins",
-            {"accounts": accounts, "is_leaving": bool(person), "spared_networks": spared},
-            task_vars=task_vars,
-        )
-        return {
-            **result,
-            **ended,
-            "changed": result["changed"] or ended.get("changed", False),
-            "changes": result["changes"] + ended.get("changes", []),
-            "is_known": bool(result["has_account"] or owners),
-        }
+        ended = self.send({"accounts": accounts, "is_leaving": bool(person), "spared_networks": spared}, "end_logins")
+        return {**joined(result, {**result, **ended}), "is_known": bool(result["has_account"] or owners)}

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from ..plugin_utils._ansible.action import gate
-from ..plugin_utils._ansible.guard import GuardedAction
-from ..plugin_utils._policy import lockout
+from ..plugin_utils._ansible.access import AccessAction
+from ..plugin_utils._ansible.role import Result
 
 
-class ActionModule(GuardedAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        # A dry run of gpu_access has made nothing, so its accounts are rehearsed.
-        makes_accounts = bool(self._task.check_mode and "__gpu_access_applied" in task_vars)
-        policy = self.policy(task_vars, with_secrets=True)
-        self.refuse_lockout(policy, task_vars)
-        request = {
-            **lockout.roster_request(policy, self.today),
-            **gate(policy),
-            "step": "configure sshd",
-            "makes_accounts": makes_accounts,
-            "sets_logins": True,
-        }
-        return self.apply_guarded({**request, "is_required": bool(request["accounts"])}, policy, task_vars)
+class ActionModule(AccessAction):
+    ROLE = "ssh_mfa"
+
+    def apply(self) -> Result:
+        self.refuse_lockout()
+        makes_accounts = bool(self._task.check_mode and self.memory.get("accounts_are_pretended"))
+        settings = {**self.rehearsal(makes_accounts), "sets_logins": True}
+        return self.apply_guarded("configure sshd", settings, bool(settings["accounts"]), self.with_secrets)

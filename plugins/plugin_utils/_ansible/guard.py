@@ -17,8 +17,7 @@ from ...module_utils._core.guard import scripts
 from ...module_utils._core.text import some
 from .._core.errors import Invalid
 from .._evidence import evidence
-from .._policy import lockout, roster
-from . import host_keys
+from .._policy import lockout
 from .action import cause_of
 from .role import Result, RoleAction
 
@@ -46,17 +45,6 @@ class GuardedAction(RoleAction):
             raise Invalid(f"The account that Ansible connects as could not be told: {said['stderr'].strip()[:200]}")
         return lockout.Login(words[0], words[1] if self.is_ssh and words[1:] else None)
 
-    def refuse_lockout(self) -> None:
-        # In `harden` the preflight has asked already.
-        if self.memory.get("lockout_is_ruled_out") or not roster.accounts(self.values):
-            return
-        if problems := lockout.problems(self.values, self.login(), self.today):
-            raise Invalid(*problems)
-
-    def require_checked_key_for_passwords(self) -> None:
-        if any(each["password_hash"] for each in roster.accounts(self.with_secrets)):
-            host_keys.require_checked(self._connection, self.variables, "a password's hash")
-
     @contextlib.contextmanager
     def _fresh_logins(self) -> Iterator[None]:
         before = self._connection.get_option("ssh_args") if self.is_ssh else None
@@ -68,10 +56,10 @@ class GuardedAction(RoleAction):
             if self.is_ssh:
                 self._connection.set_option("ssh_args", before)
 
-    def _tell_guard(self, verb: str, change_id: str, pauses: tuple[int, ...]) -> tuple[str | None, str]:
-        """The change's state, or None and why the host could not be asked as root."""
+    def _tell_guard(self, verb: str, change_id: str, pauses: tuple[int, ...]) -> Result:
+        """Its answer, which has `change_state` only if the host could be asked as root."""
         # A disk that has filled up meanwhile is no reason to leave a change armed.
-        cause, self.NEEDS_FIT_HOST = "", False
+        self.NEEDS_FIT_HOST = False
         for pause in pauses:
             time.sleep(pause)
             try:
@@ -79,18 +67,16 @@ class GuardedAction(RoleAction):
             except AnsibleError as error:
                 said = {"msg": str(error)}
             if "change_state" in said:
-                return str(said["change_state"]), ""
-            cause = cause_of(said)
-        return None, cause
+                break
+        return said
 
-    def _undo(self, change_id: str, fires_at: float) -> str | None:
+    def _undo(self, change_id: str, fires_at: float) -> Result:
         # The connection that made the change may still be open.
-        state, _cause = self._tell_guard("revert", change_id, (0,))
-        if state:
-            return state
+        if "change_state" in (said := self._tell_guard("revert", change_id, (0,))):
+            return said
         time.sleep(max(0, fires_at - time.monotonic()))
         with self._fresh_logins():
-            return self._tell_guard("revert", change_id, PAUSES_AFTER_REVERT)[0]
+            return self._tell_guard("revert", change_id, PAUSES_AFTER_REVERT)
 
     def apply_guarded(
         self,
@@ -99,24 +85,30 @@ class GuardedAction(RoleAction):
         is_required: bool = True,
         values: Mapping[str, Any] | None = None,
     ) -> Result:
-        """As `call`, for work that the module wraps in `guarded`. What cannot be proved fails, or else is left out."""
+        """As `call`, for work that the module wraps in `guarded`. What cannot be proved fails, or else is left out.
+
+        A failure has `is_unsettled` unless the host is seen to have no change that is armed or half undone.
+        """
         change_id, seconds = uuid.uuid4().hex, self.values["gpusec_guard_timeout"]
         is_provable = self.is_ssh or self.values["gpusec_console_at_hand"]
         terms = {"change_id": change_id, "seconds": seconds, "is_provable": is_provable, "is_required": is_required}
         result = self.call({**settings, "step": step, "guard": terms}, values=values)
-        if result.get("failed") or not result.get("armed"):
+        if result.get("failed") and not self._task.check_mode:
+            # A module that was killed has not undone its change.
+            return {**result, "is_unsettled": not self._tell_guard("revert", change_id, (0,)).get("is_settled")}
+        if not result.get("armed"):
             return result
         fires_at = time.monotonic() + seconds
         with self._fresh_logins():
-            state, cause = self._tell_guard("confirm", change_id, PAUSES)
-        if state == "confirmed":
+            proof = self._tell_guard("confirm", change_id, PAUSES)
+        if proof.get("change_state") == "confirmed":
             return result
         why = (
-            f"No fresh login could become root after the change ({cause})"
-            if state is None
-            else "The proof came after the revert had begun"
+            "The proof came after the revert had begun"
+            if "change_state" in proof
+            else f"No fresh login could become root after the change ({cause_of(proof)})"
         )
-        state = self._undo(change_id, fires_at)
+        state = self._undo(change_id, fires_at).get("change_state")
         # The answer to a proof that did arrive can be lost.
         if state == "confirmed":
             return result
@@ -129,4 +121,4 @@ class GuardedAction(RoleAction):
             message = (
                 f"{why}. The host was set to undo it after {seconds} s, but that could not be seen from here: {undone}."
             )
-        return {"failed": True, "msg": message, "is_unproved": True}
+        return {"failed": True, "msg": message, "is_unproved": True, "is_unsettled": state != "reverted"}

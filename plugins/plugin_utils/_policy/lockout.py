@@ -37,7 +37,7 @@ def usable_admins(policy: Mapping[str, Any], today: str) -> dict[str, list[str]]
 
 
 def entrants(policy: Mapping[str, Any]) -> dict[str, Any]:
-    """Who must be able to log in and use sudo, as module_utils/access/entry.py takes it."""
+    """Who must be able to log in and use sudo, as module_utils/_core/access/entry.py takes it."""
     accounts = roster.accounts(policy)
     glass = next((each for each in accounts if each["kind"] == "break_glass"), None)
     return {
@@ -59,6 +59,8 @@ def roster_request(policy: Mapping[str, Any], today: str) -> dict[str, Any]:
                 "keys": [key for key in each["keys"] if key["fingerprint"] not in revoked],
                 # Enough to tell whether the host has it already.
                 "password_hash": each["password_hash"] and digest(each["password_hash"]),
+                # Their arguments may be secret, and only the sudo rules need them.
+                "sudo": [],
                 "is_expired": "" < each["expires"] < today,
             }
             for each in roster.accounts(policy)
@@ -70,9 +72,7 @@ def roster_request(policy: Mapping[str, Any], today: str) -> dict[str, Any]:
             "certificates": policy["ssh_mfa_revoked_certificates"],
             "serials": {each["line"]: each["revoked_serials"] for each in authorities if each["revoked_serials"]},
         },
-        "policy": {
-            name: policy[name] for name in policy if name.startswith(("ssh_mfa_", "gpu_access_", "gpusec_profile"))
-        },
+        "policy": {name: policy[name] for name in policy if name.startswith(("ssh_mfa_", "gpusec_profile"))},
     }
 
 

@@ -1,17 +1,17 @@
 ---
-- name: Validate the policy and survey the host
-  gpusec.hardening.survey:
-    role: ssh_mfa
-  register: __ssh_mfa_host
-
-- name: Install pam_u2f
-  gpusec.hardening.package:
-    name: "{{ __ssh_mfa_console_packages[__ssh_mfa_host.family] }}"
-  when:
-    - __ssh_mfa_host.policy.ssh_mfa_console
-    - not __ssh_mfa_host.pam_u2f
-    - not ansible_check_mode
-
+# With no roster, only the algorithms are set. With one, the task also fills /etc/ssh/gpusec with each account's keys
+# and principals, the authorities and a revocation list (ssh-keygen -k). It shares that list with `offboard`, as it does
+# 00-gpusec-denials.conf, which names the list and keeps leavers out. If sshd_config does not begin by including the
+# drop-ins, it gets a line that does. sshd is reloaded, and all is undone unless a fresh login can become root.
 - name: Configure sshd, and prove a fresh login
   gpusec.hardening.ssh_mfa:
-  register: __ssh_mfa_applied
+    packages:
+      # Only with ssh_mfa_console.
+      pam_u2f: {debian: libpam-u2f, redhat: pam-u2f, has_service: false}
+    files:
+      # Only if sshd offers a weak algorithm.
+      - {src: algorithms.conf.j2, dest: /etc/ssh/sshd_config.d/00-gpusec-algorithms.conf, mode: "0600"}
+      - {src: logins.conf.j2, dest: /etc/ssh/sshd_config.d/00-gpusec-logins.conf, mode: "0600"}
+      - src: hostbased.conf
+      # With ssh_mfa_console, it goes into /etc/pam.d/login, before the password is asked for.
+      - src: console.pam.j2

@@ -6,8 +6,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.access impo
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.guard.transaction import Guarded
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.ssh import config, keys
-from support.fakes import policy
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.ssh import config, keys, paths
+from support.fakes import policy, role_run
 from support.site import VARIABLES, findings_of
 
 
@@ -38,8 +38,8 @@ def test_a_diff_has_the_program_and_not_its_arguments(host, shown_as, text, kept
 
 
 def test_the_diff_of_the_console_has_none_of_the_sites_lines(host):
-    host.put(console.LOGIN, "auth optional pam_exec.so /bin/tell PLANTED\n@include common-auth\n")
-    guard = Guarded(Enforcement(host, check_mode=True), "change", 60, is_provable=True)
+    host.put(paths.CONSOLE_STACK, "auth optional pam_exec.so /bin/tell PLANTED\n@include common-auth\n")
+    guard = Guarded(role_run(host, "ssh_mfa", check_mode=True), "change", 60, is_provable=True)
     console.apply(guard, [{"name": "glass", "kind": "break_glass", "console_keys": []}], is_wanted=True)
     assert ("pam_u2f" in repr(guard.run.diffs), "PLANTED" in repr(guard.run.diffs)) == (True, False)
 

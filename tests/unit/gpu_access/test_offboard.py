@@ -39,7 +39,7 @@ def test_offboarding_brings_no_revoked_key_back_whatever_became_of_the_record(ho
 
     host.script("ssh-keygen", f'exec {SSH_KEYGEN} "$@"')
     sshd = mock.MagicMock()
-    monkeypatch.setattr(offboard, "Sshd", lambda _host: sshd)
+    monkeypatch.setattr(offboard, "ManagedSshd", lambda _host: sshd)
     policy = {"keys": [OF_THE_POLICY], "certificates": ["ann-laptop"], "serials": {made_up_key(9, "ssh-ed25519"): [7]}}
     denials.apply(guard, sshd, policy, Offboarded([], []))
     if record != "as written":
@@ -53,24 +53,24 @@ def test_offboarding_brings_no_revoked_key_back_whatever_became_of_the_record(ho
 
 
 def test_the_console_is_not_closed_once_the_break_glass_account_is_offboarded(host, guard):
-    host.put(console.LOGIN, "@include common-auth\n")
+    host.put(paths.CONSOLE_STACK, "@include common-auth\n")
     host.put("/usr/lib64/security/pam_u2f.so")
     roster = [{"name": "breakglass", "kind": "break_glass", "keys": [], "console_keys": []}]
     with pytest.raises(Refused, match="break-glass account was offboarded"):
-        console.apply(guard, Offboarded(["breakglass"], []).admitted(guard.run, roster), is_wanted=True)
+        console.apply(guard, Offboarded(["breakglass"], []).admitted(roster, guard.run.note), is_wanted=True)
     assert not guard.run.changes
 
 
 def console_keys_admitted(host, guard, listed, ssh_keys=()):
     roster = [{"name": "leo", "keys": [{"fingerprint": each} for each in ssh_keys], "console_keys": listed}]
-    return Offboarded.read(host).admitted(guard.run, roster)[0]["console_keys"]
+    return Offboarded.read(host).admitted(roster, guard.run.note)[0]["console_keys"]
 
 
 @pytest.mark.skipif(not SSH_KEYGEN, reason="ssh-keygen is not installed")
 @pytest.mark.parametrize("known_by", ["its key file", "holders", "named_owners"])
 def test_a_lost_token_closes_its_owners_console_until_the_roster_drops_a_key(host, guard, monkeypatch, known_by):
     host.script("ssh-keygen", f'exec {SSH_KEYGEN} "$@"')
-    monkeypatch.setattr(offboard, "Sshd", mock.MagicMock())
+    monkeypatch.setattr(offboard, "ManagedSshd", mock.MagicMock())
     host.put(paths.CONSOLE_KEYS, "ann:hers\nleo:lost:spare\n")
     if known_by == "its key file":
         host.put(f"{paths.KEYS}/leo", f"verify-required {made_up_key(1)}\n")

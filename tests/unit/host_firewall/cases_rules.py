@@ -1,7 +1,9 @@
 import copy
 
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall import ruleset, state
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.host_firewall.plan import plan_of
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall import state
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.plan import rules_text
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.host_firewall.plan import plan_of, template_values
+from support.fakes import role_run
 
 VARIABLES = {
     "host_firewall_admin_networks": ["10.0.0.0/24"],
@@ -21,6 +23,12 @@ def nft(site, table="table inet gpusec {}\n", version="nftables v1.1.3"):
     site.tool("nft", {"--stateless list table inet gpusec": table, "--version": version})
 
 
+def written_for(host, plan):
+    files = role_run(host, "host_firewall", values={"plan": template_values(plan)}).files
+    texts = {path: file["text"] for path, file in files.items()}
+    return {**texts, state.RULES: rules_text(texts[state.RULES], plan["site_bridges"])}
+
+
 def add(site, **changes):
     site.policy.update(changes)
     plan = {**copy.deepcopy(plan_of(site.policy)), "site_bridges": []}
@@ -28,10 +36,9 @@ def add(site, **changes):
     site.put("/proc/net/route", ROUTES)
     nft(site)
     site.put(state.RECORD, state.render_record(site.host, plan))
-    site.put(state.RULES, ruleset.render(plan))
-    site.put(state.UNIT_FILE, state.UNIT_TEXT)
+    for path, text in written_for(site.host, plan).items():
+        site.put(path, text)
     site.put(state.UNIT_LINK)
-    site.put(state.NFTABLES_DROP_IN, state.NFTABLES_DROP_IN_TEXT)
 
 
 def flushed(site):
@@ -80,6 +87,9 @@ CASES = [
     ("firewall.in_force", "fail", lambda s: s.mkdir("/sys/class/net/br-ex")),
     ("firewall.at_boot", "fail", lambda s: s.delete(state.UNIT_LINK)),
     ("firewall.at_boot", "fail", lambda s: s.edit(state.RULES, "policy drop", "policy accept")),
+    ("firewall.at_boot", "fail", lambda s: s.edit(state.UNIT_FILE, "ExecStart=", "ExecStart=-")),
+    ("firewall.at_boot", "fail", lambda s: s.delete(state.NFTABLES_DROP_IN)),
+    ("firewall.at_boot", "pass", lambda s: s.policy.update(host_firewall_admin_networks=["10.0.0.0/25"])),
     ("firewall.outbound", "fail", flushed),
     ("firewall.outbound", "fail", lambda s: add(s, host_firewall_limit_outbound=False)),
     ("firewall.outbound", "fail", lambda s: s.policy.update(host_firewall_outbound=[])),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import time
 
 import pytest
@@ -9,8 +10,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_har
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall import (
     foresight,
     handshake,
-    ruleset,
     services,
+    state,
 )
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.plan import takes_from_jobs
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.probe_listeners import listeners
@@ -25,6 +26,7 @@ from hypothesis import given, strategies
 from support.authorities import Authority
 from support.fakes import default_policy, policy, problems
 from support.listeners import Servers, add_socket, listen, publish, self_signed, sockets_of
+from unit.host_firewall.cases_rules import written_for
 
 NETWORKS = {"host_firewall_admin_networks": ["10.0.0.0/24"], "host_firewall_cluster_networks": ["10.1.0.0/16"]}
 PLAN = {**plan.plan_of(default_policy(**NETWORKS)), "site_bridges": []}
@@ -217,8 +219,16 @@ def test_the_remote_api_is_opened_to_admins():
     ]
 
 
-def test_overlapping_networks_are_joined():
-    assert "elements = { 10.1.0.0/16 }" in ruleset.render({**PLAN, "cluster": ["10.1.2.0/24", "10.1.0.0/16"]})
+def test_overlapping_networks_are_joined(host):
+    rules = written_for(host, {**PLAN, "cluster": ["10.1.2.0/24", "10.1.0.0/16"]})[state.RULES]
+    assert "elements = { 10.1.0.0/16 }" in rules
+
+
+@pytest.mark.parametrize("bridges", [[], ["br-ex", "br-int"]])
+def test_each_bridge_of_the_sites_is_passed_over_before_dockers_are_let_in(host, bridges):
+    rules = written_for(host, {**PLAN, "site_bridges": bridges})[state.RULES]
+    before_dockers = rules.partition("chain from_inside")[2].partition('iifname "br-*" accept')[0]
+    assert re.findall('iifname "(.*)" return', before_dockers) == bridges
 
 
 def out(network="10.2.0.0/24", ports=("443",), protocol="tcp"):

@@ -3,27 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import os
-import re
 import shutil
 import signal
 import time
 from typing import Any
 
 from ..._core.access.accounts import Account, look_up
+from ..._core.access.presence import AT_JOBS, CRONTABS, SSH_PROGRAMS
 from ..._core.deferred import STATE_FOLDER
 from ..._core.enforcement import Enforcement
 from ..._core.files import make_folder
 from ..._core.host import Host
-from ..._core.processes import Process, list_processes, user_name
+from ..._core.processes import Process, list_processes
 from ..._core.sockets import tcp_sockets
 from ..._core.text import is_within, some
 
-SSH_PROGRAMS = ("sshd", "sshd-session")
 SESSION_MANAGERS = ("systemd", "(sd-pam)")
-CRONTABS = ("/var/spool/cron/crontabs", "/var/spool/cron")
-AT_JOBS = ("/var/spool/cron/atjobs", "/var/spool/at")
 
 
 def _peers(host: Host) -> dict[str, str]:
@@ -34,33 +30,6 @@ def _peers(host: Host) -> dict[str, str]:
 def _is_from(process: Process, peers: dict[str, str], networks: list[str]) -> bool:
     addresses = [peers[name] for name in process.open_files() if name in peers]
     return bool(addresses) and all(is_within(address, networks) for address in addresses)
-
-
-def ssh_logins(host: Host, processes: list[Process]) -> dict[str, set[str]]:
-    """By account, where its SSH logins come from."""
-    found: dict[str, set[str]] = {}
-    by_pid = {each.pid: each for each in processes}
-    peers = {f"socket:[{each.inode}]": each.peer for each in tcp_sockets(host) if each.peer_port}
-    for process in (each for each in processes if each.name in SSH_PROGRAMS and not each.container()):
-        # Until it has logged in, the title has the name that the client claims, and [priv] or [net].
-        title = re.match(
-            r"sshd\S*: (\S+?)(@(pts/\d+|notty|internal-sftp)\S*)?[\0 ]*$",
-            host.read(f"/proc/{process.pid}/cmdline") or "",
-        )
-        if title and title[1] == user_name(process.uid()):
-            # A user's process also holds their tunnels, and root's above it the login alone.
-            holder = by_pid.get(process.parent, process) if process.uid() else process
-            addresses = {ipaddress.ip_address(peers[name]) for name in holder.open_files() if name in peers}
-            found.setdefault(title[1], set()).update(
-                str(getattr(each, "ipv4_mapped", None) or each) for each in addresses
-            )
-    return found
-
-
-def owners_of_schedules(host: Host) -> set[int]:
-    accounts = (look_up(name) for folder in CRONTABS for name in host.names(folder) or ())
-    jobs = (host.stat(f"{folder}/{name}") for folder in AT_JOBS for name in host.names(folder) or () if name[0] != ".")
-    return {each.uid for each in accounts if each} | {each.st_uid for each in jobs if each}
 
 
 def _logins(host: Host, account: Account, spared_networks: list[str]) -> list[Process]:

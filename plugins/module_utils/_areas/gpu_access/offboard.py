@@ -14,6 +14,8 @@ from ..._core.guard.transaction import Guarded
 from ..._core.host import Host
 from ..._core.ssh import denials, keys, paths
 from ..._core.ssh.daemon import Sshd
+from ..._core.ssh.reloading import ManagedSshd
+from .edits import modify, set_members
 
 # shadow(5) warns that day 0 may be read as "never".
 LONG_EXPIRED = "1"
@@ -43,9 +45,9 @@ def _remove_person(guard: Guarded, name: str) -> None:
         guard.remove(f"{folder}/{name}")
     _drop_lines(guard, sudoers.FILE, lambda line: line.startswith(f"{name} "))
     for group, members in local.local_groups(host).items():
-        local.set_members(guard, group, members, [member for member in members if member != name])
+        set_members(guard, group, members, [member for member in members if member != name])
     if name in local.shadow(host):
-        local.modify(guard, name, "--expiredate", local.shadow(host)[name].expires, LONG_EXPIRED)
+        modify(guard, name, "--expiredate", local.shadow(host)[name].expires, LONG_EXPIRED)
 
 
 def _is_last_admin(sshd: Sshd, request: dict[str, Any], before: Offboarded, after: Offboarded) -> bool:
@@ -58,7 +60,7 @@ def _is_last_admin(sshd: Sshd, request: dict[str, Any], before: Offboarded, afte
 
 
 def apply(guard: Guarded, request: dict[str, Any]) -> None:
-    host, person, sshd = guard.host, request["person"], Sshd(guard.host)
+    host, person, sshd = guard.host, request["person"], ManagedSshd(guard.host)
     account = local.look_up(person) if person else None
     if account and (account.uid == 0 or (account.uid < local.FIRST_USER_ID and not request["is_in_roster"])):
         raise Refused(f"{person} is a system account on this host (uid {account.uid}), and is left alone.")
@@ -76,7 +78,7 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     if request["undo"]:
         after = before._replace(people=[name for name in before.people if name != person])
         if person in before.people and local.shadow(host).get(person, local.Shadow()).expires == LONG_EXPIRED:
-            local.modify(guard, person, "--expiredate", LONG_EXPIRED, "")
+            modify(guard, person, "--expiredate", LONG_EXPIRED, "")
     else:
         after = before._replace(people=sorted({*before.people, person} - {""}), keys=sorted({*before.keys, *lost}))
         if _is_last_admin(sshd, request, before, after):

@@ -9,18 +9,19 @@ from ..._core import systemd
 from ..._core.enforcement import Refused
 from ..._core.guard.transaction import Guarded
 from ..._core.text import some
-from . import foresight, ruleset, state
-from .plan import Plan, admits, takes_from_jobs
+from . import foresight, state
+from .plan import Plan, admits, rules_text, takes_from_jobs
 
 ROLE = "host_firewall"
 CHECKS = ["firewall.in_force", "firewall.at_boot"]
+CLEAR = f"table {state.TABLE}\ndelete table {state.TABLE}\n"
 
 
 def _prepare_undo(guard: Guarded, listed: str | None) -> None:
     """The revert puts back what the kernel had, which need not be what the old file said."""
     if not systemd.is_active(guard.host, state.UNIT):
         guard.after_undoing(f"systemctl stop {state.UNIT}; systemctl reset-failed {state.UNIT}")
-    snapshot, clear = (f"printf %s {shlex.quote(ruleset.CLEAR + text)} | nft --file -" for text in (listed or "", ""))
+    snapshot, clear = (f"printf %s {shlex.quote(CLEAR + text)} | nft --file -" for text in (listed or "", ""))
     # nft cannot always load what it has listed, and the rules that failed their proof must go in any case.
     guard.after_undoing(f"{snapshot} || nft --file {state.RULES} || {clear} || failed=1")
 
@@ -45,9 +46,9 @@ def _refuse_foreseen(guard: Guarded, plan: Plan, request: dict[str, Any]) -> Non
 
 def _write_boot_files(guard: Guarded, rules: str) -> None:
     host = guard.host
-    guard.write(state.RULES, rules, 0o600)
-    guard.write(state.UNIT_FILE, state.UNIT_TEXT, 0o644)
-    guard.write(state.NFTABLES_DROP_IN, state.NFTABLES_DROP_IN_TEXT, 0o644)
+    guard.write(state.RULES, rules)
+    guard.put(state.UNIT_FILE)
+    guard.put(state.NFTABLES_DROP_IN)
     # By link, since `systemctl enable` reloads systemd.
     if not host.exists(state.UNIT_LINK):
         link = host.path(state.UNIT_LINK)
@@ -60,7 +61,11 @@ def _write_boot_files(guard: Guarded, rules: str) -> None:
 def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
     run, host = guard.run, guard.host
     plan = {**request["plan"], "site_bridges": state.site_bridges(host)}
-    rules = ruleset.render(plan)
+    rules = rules_text(run.files[state.RULES]["text"], plan["site_bridges"])
+    checks = CHECKS + ["firewall.outbound"] * (plan["outbound"] is not None)
+    # A dry run goes on, to show the rules.
+    if not host.which("nft") and not (run.ask_for(["nft"], checks) and run.check_mode):
+        return
     if not systemd.is_running(host):
         # In an image build, the kernel is the builder's.
         _write_boot_files(guard, rules)
@@ -78,12 +83,12 @@ def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
         # Jobs that began under other rules than ours, or none, may rely on what those let through.
         if not loaded or takes_from_jobs(loaded, plan):
             step = "narrow the firewall" if loaded else "turn the firewall on"
-            if not run.may_disrupt(step, CHECKS + ["firewall.outbound"] * (plan["outbound"] is not None)):
+            if not run.may_disrupt(step, checks):
                 return
     _prepare_undo(guard, listed)
     _write_boot_files(guard, rules)
     if not is_current:
-        guard.command(["nft", "--file", host.path(state.RULES)], ":", f"load the table {ruleset.TABLE}")
+        guard.command(["nft", "--file", host.path(state.RULES)], ":", f"load the table {state.TABLE}")
         if not run.check_mode:
             guard.write(state.RECORD, state.render_record(host, plan), 0o644, show=False)
     if not systemd.is_active(host, state.UNIT):
@@ -100,13 +105,12 @@ def _remove(guard: Guarded) -> None:
     if systemd.is_active(host, state.UNIT):
         run.run(["systemctl", "stop", state.UNIT])
     if systemd.is_running(host) and host.which("nft") and not run.check_mode and state.listing(host):
-        run.run(["nft", "delete", "table", *ruleset.TABLE.split()])
+        run.run(["nft", "delete", "table", *state.TABLE.split()])
     for path in (state.NFTABLES_DROP_IN, state.UNIT_FILE, state.RULES, state.RECORD):
         run.remove(path)
 
 
 def apply(guard: Guarded, request: dict[str, Any]) -> None:
-    guard.run.disruption, guard.run.busy_ignore = request["disruption"], request["busy_ignore"]
     if request["plan"]:
         _enforce(guard, request)
     else:

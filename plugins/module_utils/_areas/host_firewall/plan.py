@@ -1,23 +1,18 @@
-"""What a firewall's plan lets through. A plan is the validated policy, as plugin_utils/firewall.py writes it."""
+"""What a firewall's plan lets through. A plan is the validated policy, as the controller's plan.py writes it."""
 
 from __future__ import annotations
 
-import ipaddress
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ..._core.enforcement import ON_HOST
+from ..._core.networks import covers
 from ..._core.ports import LAST_PORT, includes, port_ranges
 from ..._core.sockets import LOOPBACK
 from ..._core.text import is_within
 
 Plan = Mapping[str, Any]
-
-
-def joined(networks: Iterable[str], version: int) -> list[str]:
-    """The networks of one IP version with no overlap, which nft would refuse."""
-    chosen: list[Any] = [each for each in map(ipaddress.ip_network, networks) if each.version == version]
-    return [str(each) for each in ipaddress.collapse_addresses(chosen)]
 
 
 def _any_rule(rules: Iterable[Mapping[str, Any]], address: str, port: int, protocol: str) -> bool:
@@ -46,8 +41,13 @@ def is_inside(plan: Plan, interface: str) -> bool:
     return interface not in plan["site_bridges"] and any(fnmatchcase(interface, each) for each in patterns)
 
 
-def covers(wider: list[str], narrower: list[str]) -> bool:
-    return all(joined([*wider, *narrower], version) == joined(wider, version) for version in (4, 6))
+def rules_text(rendered: str, site_bridges: list[str]) -> str:
+    """The role's template with no blank line, and with each line that names a site's bridge once for each."""
+    mark = f"{ON_HOST}site_bridge{ON_HOST}"
+    lines = filter(None, rendered.split("\n"))
+    return "".join(
+        f"{line.replace(mark, name)}\n" for line in lines for name in (site_bridges if mark in line else [""])
+    )
 
 
 def _keeps(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:

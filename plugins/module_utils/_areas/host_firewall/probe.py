@@ -6,13 +6,17 @@ from typing import Any
 
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
-from . import probe_listeners, ruleset, state
+from . import probe_listeners, state
 
 
-def _boot_faults(host: Host, record: dict[str, Any] | None) -> list[str]:
-    wanted = {state.UNIT_FILE: state.UNIT_TEXT, state.NFTABLES_DROP_IN: state.NFTABLES_DROP_IN_TEXT}
-    wanted.update({state.RULES: ruleset.render(record["plan"])} if record else {})
-    faults = [f"{path} is missing or changed" for path, text in wanted.items() if host.read(path) != text]
+def _boot_files(host: Host) -> dict[str, str]:
+    return {
+        path: state.digest(host.read(path) or "") for path in (state.UNIT_FILE, state.NFTABLES_DROP_IN, state.RULES)
+    }
+
+
+def _boot_faults(host: Host) -> list[str]:
+    faults = []
     if state.nftables_lacks_drop_in(host):
         faults.append("systemd has not read the drop-in, so a reload or stop of nftables.service would flush the table")
     return faults + [f"{state.UNIT} is not enabled"] * (not host.exists(state.UNIT_LINK))
@@ -28,7 +32,8 @@ def firewall(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
         "table": attempt(lambda: state.standing(host, state.listing(host), record)),
         "site_bridges": attempt(state.site_bridges, host),
         "uplinks": attempt(state.uplinks, host),
-        "boot_faults": attempt(_boot_faults, host, record),
+        "boot_faults": attempt(_boot_faults, host),
+        "boot_files": attempt(_boot_files, host),
     }
 
 

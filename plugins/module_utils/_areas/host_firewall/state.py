@@ -9,10 +9,9 @@ from typing import Any
 
 from ..._core import records, systemd
 from ..._core.deferred import STATE_FOLDER
-from ..._core.guard.scripts import BOOT_UNIT as GUARD_UNIT
 from ..._core.host import Host, Unreadable
-from .ruleset import TABLE
 
+TABLE = "inet gpusec"
 RULES = "/etc/gpusec/firewall.nft"
 # The plan that was loaded, and how the kernel listed it then.
 RECORD = f"{STATE_FOLDER}/firewall.json"
@@ -20,35 +19,6 @@ UNIT = "gpusec-firewall.service"
 UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 UNIT_LINK = f"/etc/systemd/system/sysinit.target.wants/{UNIT}"
 NFTABLES_DROP_IN = "/etc/systemd/system/nftables.service.d/gpusec.conf"
-# systemd finds nft in its own fixed search path.
-UNIT_TEXT = f"""\
-# Written by gpusec.hardening. Changes here are overwritten.
-[Unit]
-Description=The nftables table {TABLE}
-DefaultDependencies=no
-Wants=network-pre.target
-Before=network-pre.target
-After=local-fs.target nftables.service {GUARD_UNIT}
-ConditionPathExists={RULES}
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart=nft --file {RULES}
-ExecReload=nft --file {RULES}
-ExecStop=-nft delete table {TABLE}
-
-[Install]
-WantedBy=sysinit.target
-"""
-_RESTORE = f"-sh -c 'if systemctl --quiet is-active {UNIT}; then nft --file {RULES}; fi'"
-NFTABLES_DROP_IN_TEXT = f"""\
-# Written by gpusec.hardening. This service flushes every table, so ours is loaded again after it.
-[Service]
-ExecStartPost={_RESTORE}
-ExecReload={_RESTORE}
-ExecStopPost={_RESTORE}
-"""
 
 
 def listing(host: Host) -> str | None:
@@ -60,7 +30,7 @@ def listing(host: Host) -> str | None:
 
 
 def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
 def nft_version(host: Host) -> str:

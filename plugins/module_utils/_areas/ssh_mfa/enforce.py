@@ -7,12 +7,14 @@ from typing import Any
 from ..._core import schedulers
 from ..._core.access import foresight
 from ..._core.access.offboarded import Offboarded
+from ..._core.access.pam import has_u2f
 from ..._core.guard.transaction import Guarded
+from ..._core.networks import covers
 from ..._core.processes import list_processes
 from ..._core.ssh import algorithms, config, denials, keys, logins, paths
 from ..._core.ssh.daemon import STRANGER, Sshd
+from ..._core.ssh.reloading import ManagedSshd
 from ..._core.text import some
-from ..host_firewall.plan import covers
 from . import console
 
 ROLE = "ssh_mfa"
@@ -52,10 +54,10 @@ def _set_algorithms(guard: Guarded, sshd: Sshd, is_wanted: bool, is_strict: bool
         elif not is_strict and (why := _turned_on_by_the_site(sshd, keyword)):
             guard.run.note("left_out", f"drop weak {keyword}", f"{why}. Remove it there, or use the strict profile")
         elif algorithms.weak(offered):
-            lines.append(f"{keyword} {','.join(algorithms.strong(offered))}\n")
-    return (
-        guard.write(paths.ALGORITHMS, paths.HEADER + "".join(lines), 0o600) if lines else guard.remove(paths.ALGORITHMS)
-    )
+            lines.append(f"{keyword} {','.join(algorithms.strong(offered))}")
+    if not lines:
+        return guard.remove(paths.ALGORITHMS)
+    return guard.put(paths.ALGORITHMS, strong_algorithms="\n".join(lines))
 
 
 def _fill_folder(guard: Guarded, folder: str, files: dict[str, str]) -> None:
@@ -101,15 +103,15 @@ def _set_logins(guard: Guarded, sshd: Sshd, request: dict[str, Any], accounts: l
     _fill_folder(guard, paths.PRINCIPALS, {each["name"]: logins.principals_file(each) for each in accounts})
     guard.write(paths.AUTHORITIES, logins.authorities_file(request["authorities"]), 0o644)
     console.apply(guard, accounts, policy["ssh_mfa_console"])
-    rules = logins.sshd_config(accounts, policy, foresight.signature_algorithms(sshd))
-    return guard.write(paths.LOGINS, rules, 0o600, shown_as=config.without_commands) or changed
+    rules = logins.sshd_config(guard.run.text, accounts, policy, foresight.signature_algorithms(sshd))
+    return guard.write(paths.LOGINS, rules, shown_as=config.without_commands) or changed
 
 
-def _enforce(guard: Guarded, sshd: Sshd, request: dict[str, Any]) -> None:
+def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None:
     run, policy = guard.run, request["policy"]
     sshd.prepare(guard)
-    accounts = Offboarded.read(guard.host).admitted(run, request["accounts"]) if request["accounts"] else []
-    if request["accounts"] and (accepted := foresight.vet(sshd, accounts, request)):
+    accounts = Offboarded.read(guard.host).admitted(request["accounts"], run.note) if request["accounts"] else []
+    if request["accounts"] and (accepted := foresight.vet(run, sshd, accounts, request)):
         run.note("warning", request["step"], f"as ssh_mfa_accept_shut_out allows, the roster will {accepted}")
     changed = _set_algorithms(guard, sshd, policy["ssh_mfa_modern_algorithms"], policy["gpusec_profile"] == "strict")
     if request["accounts"]:
@@ -122,8 +124,11 @@ def _enforce(guard: Guarded, sshd: Sshd, request: dict[str, Any]) -> None:
 
 
 def apply(guard: Guarded, request: dict[str, Any]) -> None:
-    guard.run.disruption, guard.run.busy_ignore = request["disruption"], request["busy_ignore"]
-    sshd = Sshd(guard.host)
+    if request["policy"]["ssh_mfa_console"] and not has_u2f(guard.host):
+        guard.run.ask_for(["pam_u2f"])
+        if not guard.run.check_mode:
+            return
+    sshd = ManagedSshd(guard.host)
     if sshd.is_present():
         _enforce(guard, sshd, request)
     else:

@@ -8,11 +8,11 @@ from typing import Any
 
 from ..._core.access import accounts as local
 from ..._core.access.commands import without_arguments
+from ..._core.access.pam import has_u2f
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.ssh import admission, algorithms, keys, paths
 from ..._core.ssh.daemon import STRANGER, Sshd
-from . import console
 
 MOST_SERIALS = 10_000
 KEYWORDS = (
@@ -107,12 +107,12 @@ def console_stack(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
     def token_lines(service: str) -> list[str]:
         return re.findall(r"(?m)^\s*auth\s+(.*\bpam_u2f\.so.*)$", host.read(f"/etc/pam.d/{service}") or "")
 
-    if not host.exists(console.LOGIN):
-        raise Unreadable(f"{console.LOGIN} is missing")
+    if not host.exists(paths.CONSOLE_STACK):
+        raise Unreadable(f"{paths.CONSOLE_STACK} is missing")
     return {
         "login": token_lines("login"),
         "in_sshd": [service for service in ("sshd", "common-auth", "password-auth") if token_lines(service)],
-        "has_module": console.has_module(host),
+        "has_module": has_u2f(host),
     }
 
 

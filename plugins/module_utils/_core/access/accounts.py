@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import datetime
 import pwd
-import shlex
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..guard.transaction import Guarded
 from ..host import Host, Unreadable
 
 FIRST_USER_ID = 1000
@@ -16,6 +14,7 @@ NOBODY = 65534
 # Each role's group holds the roles above it too.
 ROLE_GROUPS = {"user": "gpu-user", "operator": "gpu-operator", "admin": "gpu-admin"}
 BREAK_GLASS_SHELL = "/usr/local/sbin/gpusec-break-glass-shell"
+Roster = list[dict[str, Any]]
 
 
 class Account(NamedTuple):
@@ -86,24 +85,3 @@ def first_day_out(last_day: str) -> str:
 def groups_for(account: dict[str, str]) -> list[str]:
     roles = list(ROLE_GROUPS)
     return [ROLE_GROUPS[role] for role in roles[: roles.index(account["role"]) + 1]] if account["role"] else []
-
-
-def set_members(guard: Guarded, group: str, before: list[str], after: list[str]) -> None:
-    if set(before) == set(after):
-        return
-    change = f"set the members of {group}"
-    if guard.run.check_mode or all(map(look_up, {*before, *after})):
-        undo = shlex.join(["gpasswd", "--members", ",".join(before), group])
-        guard.command(["gpasswd", "--members", ",".join(after), group], undo, change)
-        return
-    # gpasswd refuses a whole list for one name that no longer exists.
-    for name in sorted(set(before) ^ set(after)):
-        verb, undo_verb = ("--add", "--delete") if name in after else ("--delete", "--add")
-        undo = shlex.join(["gpasswd", undo_verb, name, group]) + " || true" * (name in after or not look_up(name))
-        guard.command(["gpasswd", verb, name, group], undo, f"{change}: {verb[2:]} {name}")
-
-
-def modify(guard: Guarded, name: str, option: str, before: str, after: str) -> None:
-    if before != after:
-        undo = shlex.join(["usermod", option, before, name])
-        guard.command(["usermod", option, after, name], undo, f"usermod {option} for {name}")

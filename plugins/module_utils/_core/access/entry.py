@@ -46,7 +46,7 @@ def own_connection(host: Host) -> Connection | None:
 
 
 class Entrance:
-    """`wanted` is what plugin_utils/lockout.py's `entrants` makes of the policy."""
+    """`wanted` is what plugin_utils/_policy/lockout.py's `entrants` makes of the policy."""
 
     def __init__(self, sshd: Sshd, wanted: dict[str, Any]) -> None:
         self.sshd, self.host, self.wanted = sshd, sshd.host, wanted

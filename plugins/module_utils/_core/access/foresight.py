@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._areas.gpu_access import enforce as harden
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..ssh import algorithms, keys, logins, paths
 from ..ssh.daemon import STRANGER, Sshd
-from . import entry, shut_out
+from ..ssh.reloading import ManagedSshd
+from . import entry, fitting, shut_out
+from .accounts import Roster
 from .offboarded import Offboarded
-from .rehearsal import Roster, rehearsed
+from .rehearsal import rehearsed
 
 
 def signature_algorithms(sshd: Sshd) -> list[str]:
@@ -24,13 +25,15 @@ def signature_algorithms(sshd: Sshd) -> list[str]:
     return offered
 
 
-def _require_entry(sshd: Sshd, accounts: Roster, request: dict[str, Any], login_rules: str | None) -> None:
+def _require_entry(
+    run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any], login_rules: str | None
+) -> None:
     wanted, offboarded = request["entrants"], Offboarded.read(sshd.host)
     wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in offboarded.people]}
     entrants = [each for each in accounts if each["name"] in wanted["admins"] or each["kind"] == "break_glass"]
     with rehearsed(sshd) as (stage, staged_sshd):
         if request["makes_accounts"]:
-            stage.draft_accounts(entrants, harden.vetted_rules(sshd.host, accounts, request["policy"]))
+            stage.draft_accounts(entrants, fitting.vetted_rules(run, accounts))
         if login_rules:
             stage.draft_logins(sshd, entrants, logins.authorities_file(request["authorities"]), login_rules)
         # Otherwise it is asked once the accounts are made, which is still before any login changes.
@@ -62,17 +65,18 @@ def _is_in_force(host: Host, accounts: Roster, login_rules: str) -> bool:
     return all((host.read(path) or "") == text for path, text in files.items())
 
 
-def vet(sshd: Sshd, accounts: Roster, request: dict[str, Any]) -> str:
+def vet(run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any]) -> str:
     """Raises Refused. Otherwise it says what the site has consented to end, if anything."""
+    run.files = {**run.files, **request["drafts"]}
     host, is_hardened = sshd.host, logins.is_in_force(sshd.settings(STRANGER, entry.ANYWHERE))
     if not request["sets_logins"]:
         if is_hardened:
-            _require_entry(sshd, accounts, request, None)
+            _require_entry(run, sshd, accounts, request, None)
         return ""
-    rules = logins.sshd_config(accounts, request["policy"], signature_algorithms(sshd))
+    rules = logins.sshd_config(run.text, accounts, request["policy"], signature_algorithms(sshd))
     refusals, accepted = [], ""
     try:
-        _require_entry(sshd, accounts, request, rules)
+        _require_entry(run, sshd, accounts, request, rules)
     except Refused as refusal:
         refusals.append(str(refusal))
     keeps_authorities = host.read(paths.AUTHORITIES) == logins.authorities_file(request["authorities"])
@@ -90,8 +94,8 @@ def vet(sshd: Sshd, accounts: Roster, request: dict[str, Any]) -> str:
 
 
 def before_any_role(run: Enforcement, request: dict[str, Any]) -> None:
-    sshd = Sshd(run.host)
+    sshd = ManagedSshd(run.host)
     if sshd.is_present():
         sshd.require_sound()
         # The roles will make the notes.
-        vet(sshd, Offboarded.read(run.host).admitted(Enforcement(run.host), request["accounts"]), request)
+        vet(run, sshd, Offboarded.read(run.host).admitted(request["accounts"], lambda *_note: None), request)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .. import records
 from ..deferred import STATE_FOLDER
-from ..enforcement import Enforcement
 from ..host import Host, Unreadable
+from .accounts import Roster
 
 RECORD = f"{STATE_FOLDER}/offboarded.json"
 IF_DAMAGED = "Copy it from another host."
+Note = Callable[[str, str, str], None]
 
 
 def handles(console_keys: Iterable[str]) -> list[str]:
@@ -57,21 +58,23 @@ class Offboarded(NamedTuple):
         withheld = {handle for held in losses if set(held) <= set(listed) for handle in held}
         return [key for handle, key in listed.items() if handle not in withheld]
 
-    def admitted(self, run: Enforcement, accounts: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The roster, less what was offboarded."""
-        kept = []
-        for account in accounts:
-            keys = [key for key in account["keys"] if key["fingerprint"] not in self.keys]
-            if account["name"] in self.people:
-                run.note("left_out", f"admit {account['name']}", "they were offboarded: take them out of the roster")
-                continue
+    def remaining(self, accounts: Roster, note: Note) -> Roster:
+        """The roster, less the people who were offboarded."""
+        gone = set(self.people)
+        for name in (each["name"] for each in accounts if each["name"] in gone):
+            note("left_out", f"admit {name}", "they were offboarded: take them out of the roster")
+        return [each for each in accounts if each["name"] not in gone]
+
+    def admitted(self, accounts: Roster, note: Note) -> Roster:
+        """And less the keys that were."""
+        kept, lost = [], set(self.keys)
+        for account in self.remaining(accounts, note):
+            keys = [key for key in account["keys"] if key["fingerprint"] not in lost]
             if keys != account["keys"]:
-                run.note(
-                    "left_out", f"admit a key of {account['name']}", "it was offboarded: take it out of the roster"
-                )
+                note("left_out", f"admit a key of {account['name']}", "it was offboarded: take it out of the roster")
             console_keys = self._console_keys(account, keys != account["keys"])
             if set(console_keys) != set(account["console_keys"]):
                 why = "one may be an offboarded token's: take that one out of the roster"
-                run.note("left_out", f"admit the console keys of {account['name']}", why)
+                note("left_out", f"admit the console keys of {account['name']}", why)
             kept.append({**account, "keys": keys, "console_keys": console_keys})
         return kept

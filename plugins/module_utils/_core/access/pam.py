@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import sys
 
 from ..host import Host, Unreadable
@@ -31,6 +32,12 @@ pam.pam_end(handle, code)
 """
 # pam_faillock takes the question for a good login, and would clear the account's failures.
 TALLIES = ("/run/faillock", "/var/log/faillock")
+
+
+def has_u2f(host: Host) -> bool:
+    return any(
+        glob.glob(host.path(f"{folder}/security/pam_u2f.so")) for folder in ("/usr/lib64", "/usr/lib/*", "/lib/*")
+    )
 
 
 def refusal(host: Host, service: str, user: str, origin: str = "", terminal: str = "ssh") -> str | None:

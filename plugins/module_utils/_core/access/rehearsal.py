@@ -11,7 +11,6 @@ import shlex
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ..files import replace_file
 from ..host import Host, Output
@@ -19,9 +18,9 @@ from ..ssh import config, logins, paths
 from ..ssh.daemon import Sshd
 from . import accounts as local
 from . import sudoers
+from .accounts import Roster
 from .commands import digest
 
-Roster = list[dict[str, Any]]
 # nscd would answer from the real files.
 NAME_CACHE = "/run/nscd"
 

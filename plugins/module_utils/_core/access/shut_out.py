@@ -3,57 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import shlex
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from ..._areas.gpu_access import departure
-from .. import schedulers
 from ..enforcement import Refused
 from ..host import Host, Unreadable
-from ..processes import Process, find_daemon, is_system_account, list_processes, user_name
+from ..processes import is_system_account
 from ..ssh import admission, keys, logins, paths
 from ..ssh.daemon import STRANGER, Sshd
 from ..text import is_within, some
 from . import accounts as local
 from .entry import ANYWHERE
+from .presence import Work, at_work
 
 VARIABLE = "ssh_mfa_accept_shut_out"
-SQUEUE_SECONDS = 20
 MOST_NAMED = 50
-
-
-class Work(NamedTuple):
-    what: str
-    # Where its SSH logins come from.
-    addresses: frozenset[str] = frozenset()
-
-
-def _slurm_jobs(host: Host, processes: list[Process]) -> Iterator[tuple[str, str]]:
-    """On any node: their owner needs the login node too, and a job that waits may land here."""
-    argv = schedulers.slurm_command(
-        host, find_daemon(processes, "slurmd"), "squeue", "--all", "--noheader", "--format=%u %i"
-    )
-    # A client with no controller is common. The jobs that run here show as processes all the same.
-    with contextlib.suppress(Unreadable):
-        for words in map(str.split, host.run(argv, SQUEUE_SECONDS).stdout.splitlines()):
-            if len(words) == 2:
-                yield words[0], f"Slurm job {words[1]}"
-
-
-def _at_work(host: Host) -> dict[str, Work]:
-    processes, name_of = list_processes(host), functools.cache(user_name)
-    found = {name_of(uid): Work("a cron or at job") for uid in departure.owners_of_schedules(host)}
-    for process in processes:
-        uid = process.uid()
-        # A container's own users are nobody here.
-        if uid is not None and not (process.container() and name_of(uid).isdigit()):
-            found[name_of(uid)] = Work(f"process {process.pid}, {process.name}")
-    found.update({name: Work(job) for name, job in _slurm_jobs(host, processes)})
-    for name, addresses in departure.ssh_logins(host, processes).items():
-        found[name] = Work(f"a login from {some(sorted(addresses), 2)}", frozenset(addresses))
-    return found
 
 
 def _command_gives_a_token(host: Host, command: str, run_as: str, account: local.Account) -> bool:
@@ -156,9 +120,9 @@ class _Change:
         return not logins.is_in_force(settings) or _command_gives_a_token(self.host, command, run_as, account)
 
     def accounts(self, spared: set[str]) -> dict[str, Work]:
-        found = {}
-        for name, work in sorted(_at_work(self.host).items()):
-            account = local.find(self.host, name)
+        found, in_files = {}, local.local_accounts(self.host)
+        for name, work in sorted(at_work(self.host).items()):
+            account = in_files.get(name) or local.look_up(name)
             if name in spared:
                 continue
             if not account:

@@ -64,9 +64,13 @@ def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: Tru
         yield
 
 
+def _is_settled(host: Host) -> bool:
+    return not any(map(host.exists, (scripts.ARMED, scripts.REVERTING)))
+
+
 def once_settled(host: Host) -> contextlib.AbstractContextManager[None]:
     """Hold that lock, once no change is armed or half undone."""
-    return locked(host, WAIT_FOR_OTHER_RUN, lambda: not any(map(host.exists, (scripts.ARMED, scripts.REVERTING))))
+    return locked(host, WAIT_FOR_OTHER_RUN, lambda: _is_settled(host))
 
 
 def state_of(host: Host, change_id: str) -> str:
@@ -97,11 +101,12 @@ def revert(host: Host, change_id: str) -> str:
     return state_of(host, change_id)
 
 
-def settle(run: Enforcement, order: dict[str, str]) -> dict[str, str]:
+def settle(run: Enforcement, order: dict[str, str]) -> dict[str, object]:
     """Getting this far as root, over a new connection, is the proof that `confirm` stands on."""
     if os.geteuid():
         raise Refused("The login did not become root.")
-    return {"change_state": {"confirm": confirm, "revert": revert}[order["verb"]](run.host, order["id"])}
+    state = {"confirm": confirm, "revert": revert}[order["verb"]](run.host, order["id"])
+    return {"change_state": state, "is_settled": _is_settled(run.host)}
 
 
 class Guarded:
@@ -189,13 +194,19 @@ class Guarded:
         show: bool = True,
         shown_as: Callable[[str], str] = str,
     ) -> bool:
-        """`shown_as` takes out of the diff what must not leave the host."""
+        """`shown_as` takes out of the diff what must not leave the host. A file that the task lists has its mode."""
+        mode = int(self.run.files[path]["mode"], 8) if path in self.run.files else mode
         if not Enforcement(self.host, check_mode=True).write(path, content, mode):
             return False
         self._save(path)
         if show:
             self.run.show(path, shown_as(self.host.read(path) or ""), shown_as(content))
         return self.run.write(path, content, mode, show=False)
+
+    def put(self, dest: str, **on_host: object) -> bool:
+        """Write a listed file. If its template comes out blank, remove it."""
+        text = self.run.text(dest, **on_host)
+        return self.write(dest, text) if text.strip() else self.remove(dest)
 
     def remove(self, path: str) -> bool:
         if self.host.exists(path):

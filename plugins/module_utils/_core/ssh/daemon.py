@@ -6,14 +6,10 @@ import fnmatch
 import functools
 import getopt
 import re
-import shlex
 import tempfile
-import time
 from collections.abc import Callable
 
 from .. import systemd
-from ..enforcement import Refused
-from ..guard.transaction import Guarded
 from ..host import Host, Unreadable
 from ..processes import Process, list_processes
 from . import config, paths
@@ -26,10 +22,6 @@ FLAGS = "C:E:b:c:f:g:h:k:o:p:u:46DGQRTdeiqrtV"
 # Those of them that bear on the configuration.
 KEPT_FLAGS = ("-c", "-g", "-h", "-o", "-p")
 PRIVILEGE_FOLDER = "/run/sshd"
-# In the folder of the change that is being undone.
-KEPT_KEYS = "saved/ssh"
-# By the time of an undo, the listener may be another process, and its old id somebody's job.
-HANG_UP = 'for pid in $0 $(cat "$1"); do grep -qsx sshd /proc/$pid/comm && { kill -HUP $pid; exit; }; done'
 LISTENER = re.compile(r"(?:sshd: )?(\S*sshd)\b(.*?)(?: \[listener\].*)?")
 
 
@@ -120,12 +112,12 @@ class Sshd:
         """Those that it would offer if nothing chose any."""
         return self._with_only(lambda each: each.keyword == "hostkey")
 
-    def _pid_file(self) -> str:
+    def pid_file(self) -> str:
         return next((each.value for each in self.directives() if each.keyword == "pidfile"), "/run/sshd.pid")
 
-    def _pid_file_time(self) -> float | None:
+    def pid_file_time(self) -> float | None:
         """A reload keeps the process, but writes its pid file again."""
-        path = self._pid_file()
+        path = self.pid_file()
         info = self.host.stat(path) if self.process and self.host.value(path) == str(self.process.pid) else None
         return info.st_mtime if info else None
 
@@ -133,7 +125,7 @@ class Sshd:
         """Files that changed after the listener last read them. With no listener, each login reads them anew."""
         if not self.process:
             return []
-        loaded = max(self.process.started(), self._pid_file_time() or 0)
+        loaded = max(self.process.started(), self.pid_file_time() or 0)
         files = dict.fromkeys([self.config_path, *(each.file for each in self.directives())])
         return [file for file in files if (changed := self.host.stat(file)) and changed.st_ctime > loaded]
 
@@ -147,75 +139,8 @@ class Sshd:
             "Reload sshd yourself while you keep a login open, then run again."
         )
 
-    def reload_command(self) -> list[str]:
-        """Either way, the logins that exist stay."""
-        if not self.process:
-            # One may start before an undo needs this.
-            return ["systemctl", "try-restart", self.unit] if self.unit and self._may_restart() else ["true"]
-        if not self.unit or not systemd.is_active(self.host, self.unit):
-            return ["sh", "-c", HANG_UP, str(self.process.pid), self._pid_file()]
-        # A reload can lose the socket that systemd passed in.
-        is_activated = systemd.is_active(self.host, self.unit.replace(".service", ".socket"))
-        return ["systemctl", "try-restart" if is_activated and self._may_restart() else "reload", self.unit]
-
-    def _may_restart(self) -> bool:
-        shown = ["systemctl", "show", "--value", "--property=KillMode", str(self.unit)]
-        return systemd.is_running(self.host) and self.host.run(shown).stdout.strip() == "process"
-
-    def require_sound(self) -> None:
-        try:
-            self.settings("root", "127.0.0.1")
-        except Unreadable as error:
-            raise Refused(f"sshd's configuration is broken as it stands, so nothing was changed. {error}") from error
-
-    def prepare(self, guard: Guarded) -> None:
-        """Before any change: the site's configuration must be sound, and the undo must know how to reload."""
-        self.require_sound()
-        guard.obstacle = guard.obstacle or self.why_not_to_reload()
-        guard.after_undoing(self._reload_after_undoing())
-
-    def _reload_after_undoing(self) -> str:
-        steps = [f"systemctl reset-failed {self.unit}"] * bool(self.unit) + [shlex.join(self.reload_command())]
-        if self.unit and systemd.is_active(self.host, self.unit):
-            # In case the change stopped it.
-            steps.append(f"systemctl start {self.unit}")
-        test = shlex.join([self.program or "sshd", "-t", "-f", self.config_path, *self.arguments])
-        # If somebody has broken its files meanwhile, sshd must go on as it is, with the keys that it now reads.
-        return (
-            f'if said=$({test} 2>&1) || echo "$said" | grep -q "privilege separation directory"; then {"; ".join(steps)}; '
-            f'else echo "$said"; cp -an {KEPT_KEYS}/. {paths.FOLDER}; failed=1; fi'
-        )
-
     def include_of_drop_ins(self) -> config.Directive | None:
         """sshd takes the first value that it reads, so ours must be included before any setting."""
         first = next(iter(self.directives()), None)
         patterns = config.patterns_of(first.value) if first and first.keyword == "include" else []
         return first if any(fnmatch.fnmatch(paths.LOGINS, each) for each in patterns) else None
-
-    def include_drop_ins(self, guard: Guarded) -> bool:
-        if self.include_of_drop_ins():
-            return False
-        # Only ours: other files in that folder have never been in force.
-        line = f"Include {paths.DROP_INS}\n"
-        guard.run.show(self.config_path, "", line)
-        return guard.write(self.config_path, line + (self.host.read(self.config_path) or ""), show=False)
-
-    def bring_into_force(self, guard: Guarded) -> None:
-        if not guard.reloading("reload sshd", f"[ -e {KEPT_KEYS} ] || cp -a {paths.FOLDER} {KEPT_KEYS} || true"):
-            return
-        # A listener that is told to read a broken file exits.
-        self.settings("root", "127.0.0.1")
-        # The pid file must come out newer than the files, on a clock that ticks every few milliseconds.
-        time.sleep(0.05)
-        done = self.host.run(["sh", "-c", shlex.join(self.reload_command())])
-        if done.status:
-            raise Refused(f"sshd could not be reloaded: {done.complaint}")
-        deadline = time.monotonic() + 20
-        while Sshd(self.host).unread_files():
-            if time.monotonic() < deadline:
-                time.sleep(0.1)
-            elif self._pid_file_time():
-                raise Refused("sshd did not read its files again, so a login would prove nothing.")
-            else:
-                guard.run.note("warning", "reload sshd", "it keeps no pid file, so the reload cannot be seen")
-                return

@@ -15,6 +15,7 @@ REVOCATION_LIST = f"{FOLDER}/revoked.krl"
 # What the list was made from. The list itself is binary, and differs each time it is made.
 REVOCATIONS = f"{FOLDER}/revoked.json"
 CONSOLE_KEYS = f"{FOLDER}/console-keys"
+CONSOLE_STACK = "/etc/pam.d/login"
 
 HEADER = "# Written by gpusec.hardening. Changes here are overwritten.\n"
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import json
 from typing import Any
 
-from ....module_utils._areas.host_firewall.plan import is_inside, joined
+from ....module_utils._areas.host_firewall import state
+from ....module_utils._areas.host_firewall.plan import is_inside, rules_text
 from ....module_utils._core.host import Unreadable
+from ....module_utils._core.networks import joined
 from ....module_utils._core.ports import LAST_PORT, port_ranges
 from ....module_utils._core.text import some
 from ..._judge.base import REMOTE_API, Policy, Probes, Verdict, check, failed, none_of
-from .plan import plan_of
+from ..._policy import templates
+from .plan import plan_of, template_values
 
 REMEDY = "Set host_firewall_admin_networks and host_firewall_cluster_networks, and run harden."
 BOUNDARY = ("NIST SC-7", "NIST AC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
 INTERFACES = ("trusted_interfaces", "container_interfaces")
 NOT_SET_UP = "host_firewall has not been applied"
+UNITS = {state.UNIT_FILE: "gpusec-firewall.service", state.NFTABLES_DROP_IN: "nftables-drop-in.conf"}
 
 
 def _fault(found: Probes) -> str | None:
@@ -53,6 +59,16 @@ def _open_to_all(plan: Probes) -> list[str]:
         if sum(last - first + 1 for first, last in port_ranges(ports)) == LAST_PORT:
             faults.append(f"host_firewall_inbound opens every {protocol} port to every address")
     return faults
+
+
+@functools.lru_cache(maxsize=256)
+def _wanted_digests(plan_as_json: str) -> dict[str, str]:
+    """Of the role's files, for the plan that a host has loaded. Most hosts of a fleet have the same."""
+    texts = {path: templates.render("host_firewall", source, {}) for path, source in UNITS.items()}
+    if plan := json.loads(plan_as_json):
+        rendered = templates.render("host_firewall", "firewall.nft.j2", {"plan": template_values(plan)})
+        texts[state.RULES] = rules_text(rendered, plan["site_bridges"])
+    return {path: state.digest(text) for path, text in texts.items()}
 
 
 def _trusted(plan: Probes) -> str:
@@ -97,7 +113,14 @@ def in_force(probes: Probes, policy: Policy) -> Verdict:
 )
 def at_boot(probes: Probes, _policy: Policy) -> Verdict:
     found = probes["firewall"]
-    return none_of(found["boot_faults"] if found["is_set_up"] else [NOT_SET_UP], "its unit loads it before the network")
+    if not found["is_set_up"]:
+        return failed(NOT_SET_UP)
+    # In evidence from 0.1.0, a changed file is among the faults.
+    wanted = _wanted_digests(json.dumps(found["plan"])) if "boot_files" in found else {}
+    changed = [
+        f"{path} is missing or changed" for path, digest in wanted.items() if found["boot_files"][path] != digest
+    ]
+    return none_of(changed + found["boot_faults"], "its unit loads it before the network")
 
 
 @check(

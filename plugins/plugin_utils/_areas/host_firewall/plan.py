@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ....module_utils._core.networks import joined
 from ....module_utils._core.ports import spelt
+from ... import _registry
 from ..._policy.allow_list import admin_services
-from ..luks.policy import tang_endpoints
 
 
 def plan_of(policy: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -29,9 +30,28 @@ def plan_of(policy: Mapping[str, Any]) -> dict[str, Any] | None:
     }
 
 
+def _by_version(networks: list[str]) -> dict[int, list[str]]:
+    return {version: joined(networks, version) for version in (4, 6)}
+
+
+def template_values(plan: Mapping[str, Any]) -> dict[str, Any]:
+    """A plan as the role's firewall.nft.j2 takes it."""
+    rules = {
+        side: [
+            {"networks": _by_version(each["networks"]), "ports": each["ports"], "protocol": each["protocol"]}
+            for each in plan[side] or ()
+        ]
+        for side in ("inbound", "outbound")
+    }
+    return {
+        **rules,
+        **{name: _by_version(plan[name]) for name in ("admin", "cluster")},
+        **{name: plan[name] for name in ("admin_ports", "trusted_interfaces", "container_interfaces", "log")},
+        "limit_outbound": plan["outbound"] is not None,
+    }
+
+
 def needed_servers(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
     """What other roles connect to, and whose loss would show only later: at the next boot, or never."""
-    servers = [{"what": "the Tang server", "name": name, "port": port} for name, port in tang_endpoints(policy)]
-    if policy.get("log_shipping_host"):
-        servers.append({"what": "the SIEM", "name": policy["log_shipping_host"], "port": policy["log_shipping_port"]})
-    return servers
+    found = (each for servers in _registry.hooks("policy", "servers").values() for each in servers(policy))
+    return [{"what": what, "name": name, "port": port} for what, name, port in found]

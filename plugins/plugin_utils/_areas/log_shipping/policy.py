@@ -23,6 +23,11 @@ MOST_API_LOGS = 100
 OPT_IN = {"send the logs to a SIEM": (("log_shipping_host",), "set log_shipping_host")}
 
 
+def servers(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
+    host = policy["log_shipping_host"]
+    return [("the SIEM", host, policy["log_shipping_port"])] if host else []
+
+
 def _api_problems(logs: list[dict[str, str]]) -> Iterator[str]:
     if len(logs) > MOST_API_LOGS:
         yield f"log_shipping_api_logs has more than {MOST_API_LOGS} entries. A path can have a wildcard."

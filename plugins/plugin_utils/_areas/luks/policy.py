@@ -118,6 +118,10 @@ def tang_endpoints(policy: Mapping[str, Any]) -> list[tuple[str, int]]:
         raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
 
 
+def servers(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
+    return [("the Tang server", *each) for each in tang_endpoints(policy)]
+
+
 def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
     servers = policy["luks_tang_servers"]
     for index, server in enumerate(servers):

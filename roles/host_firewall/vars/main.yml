@@ -1,2 +1,0 @@
----
-__host_firewall_policy: "{{ __host_firewall_host.policy }}"

@@ -1,4 +1,0 @@
----
-__ssh_mfa_console_packages:
-  debian: libpam-u2f
-  redhat: pam-u2f
