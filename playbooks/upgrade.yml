@@ -10,8 +10,8 @@
 
     - name: Start the roll-out # noqa: run-once[task]
       gpusec.hardening.rollout:
-        state: started
-        batch: "{{ gpusec_upgrade_batch | default(1, true) }}"
+        step: start
+        given: {batch: "{{ gpusec_upgrade_batch | default(1, true) }}"}
       run_once: true
       register: __gpusec_upgrade_start
 
@@ -55,5 +55,5 @@
       always:
         - name: Sum the roll-out up # noqa: run-once[task]
           gpusec.hardening.rollout:
-            state: ended
+            step: sum_up
           run_once: true

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
-from typing import Any
+from typing import Any, get_args
 
 from ..module_utils._areas.gpu_firmware.update import Mode, Outcome
 from ..module_utils._core.enforcement import Enforcement, Refused
@@ -13,20 +12,19 @@ from ..module_utils._core.host import Host, Unreadable
 from ..module_utils._core.state import firmware
 from ..module_utils._core.text import some
 from ..plugin_utils._ansible import internals
-from ..plugin_utils._ansible.action import PolicyAction, cause_of, gate
+from ..plugin_utils._ansible.action import cause_of
+from ..plugin_utils._ansible.role import Result, RoleAction
 from ..plugin_utils._areas.gpu_firmware.bmc_update import BmcUpdate
 from ..plugin_utils._areas.gpu_firmware.signed import verified
 from ..plugin_utils._core.errors import Invalid
-from ..plugin_utils._policy.values import convert
 
 # All that a host is told of an update.
 FOR_THE_HOST = ("name", "sha256", "allow_downgrade", "reflash", "timeout", "after", "finished", "power_cycled_boots")
+MODES: dict[str, Mode] = {mode: mode for mode in get_args(Mode)}
 
-ASKED: tuple[Mode, ...] = ("vet", "confirm", "flash")
 
-
-class ActionModule(PolicyAction):
-    _VALID_ARGS = frozenset(ASKED)
+class ActionModule(RoleAction):
+    ROLE = "gpu_firmware"
     # The host's records, as it last told them.
     entries: dict[str, firmware.Entry]
 
@@ -34,10 +32,11 @@ class ActionModule(PolicyAction):
         return self._take({"step": step, "settings": {key: settings[key] for key in FOR_THE_HOST}, **more})
 
     def _take(self, request: dict[str, Any]) -> dict[str, Any]:
-        arguments = {"request": json.dumps(request), **self.gate}
-        result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=self.task_vars)
+        result = self.send(request)
+        # Once the work has begun, a disk that fills must not keep a flash's end from being recorded.
+        self.NEEDS_FIT_HOST = False
         self.done.changes += result.get("changes", [])
-        self.done.notes += [note for note in result.get("gpusec_notes", []) if note["kind"] != "failed"]
+        self.done.notes += result.get("gpusec_notes", [])
         if result.get("failed"):
             raise Refused(result["msg"] if "changes" in result else cause_of(result))
         self.entries = result["entries"]
@@ -50,12 +49,6 @@ class ActionModule(PolicyAction):
         self._transfer_file(cabinet, remote)  # type: ignore[no-untyped-call]
         self._fixup_perms2((folder, remote), execute=False)  # type: ignore[no-untyped-call]
         return Outcome(**self._on_host(settings, "fwupd", cabinet=remote, mode=mode)["outcome"])
-
-    def _mode(self) -> Mode:
-        asked = [each for each in ASKED if convert(each, self._task.args.get(each, False), {"type": "bool"})]
-        if asked[1:]:
-            raise Refused(f"firmware_update takes only one of {', '.join(asked)}.")
-        return asked[0] if asked else "settle"
 
     def _converge(self, policy: dict[str, Any], mode: Mode, outcomes: dict[str, Outcome]) -> None:
         shared = {key: policy[f"gpu_firmware_{key}"] for key in ("reflash", "timeout", "finished")} | {"after": ""}
@@ -82,28 +75,20 @@ class ActionModule(PolicyAction):
             if flashing and mode != "settle":
                 raise Refused(f"{some(flashing)} may be being flashed. Leave the power on, and run harden.")
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars, only_role="gpu_firmware", with_secrets=True)
-        self.task_vars = task_vars
-        self.gate = gate(policy)
+    def apply(self) -> Result:
+        policy, mode = self.with_secrets, MODES[self.step]
         # It collects changes and notes, and touches nothing on the controller.
         self.done = Enforcement(Host(), bool(self._task.check_mode))
         self.entries = {}
         outcomes: dict[str, Outcome] = {}
         result: dict[str, Any] = {}
         try:
-            mode = self._mode()
             self._converge(policy, mode, outcomes)
             self._tidy(policy, mode)
         except (Refused, Unreadable, Invalid, OSError) as error:
             result.update(failed=True, msg=str(error))
         finally:
             internals.remove_remote_folder(self)
-        warnings = [f"{note['kind']}: {note['step']}: {note['reason']}" for note in self.done.notes]
-        for warning in warnings:
-            self._display.warning(f"{task_vars['inventory_hostname']}: {warning}")
-        if result:
-            self.done.note("failed", "firmware_update", result["msg"])
         return {
             **result,
             **{field: any(getattr(outcome, field) for outcome in outcomes.values()) for field in Outcome._fields},

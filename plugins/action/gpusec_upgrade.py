@@ -9,7 +9,8 @@ from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._core.host import Unreadable
 from ..plugin_utils._ansible import internals, remote
-from ..plugin_utils._ansible.action import PolicyAction, cause_of
+from ..plugin_utils._ansible.action import cause_of
+from ..plugin_utils._ansible.role import Result, RoleAction
 from ..plugin_utils._areas.gpusec_upgrade import plan
 from ..plugin_utils._areas.gpusec_upgrade.ledger import of_this_run
 from ..plugin_utils._areas.gpusec_upgrade.steps import Steps
@@ -17,42 +18,44 @@ from ..plugin_utils._core.errors import HostSilent, StepFailed
 from ..plugin_utils._evidence import observation
 
 
-class ActionModule(PolicyAction):
-    _VALID_ARGS = frozenset(("step",))
-    _variables: dict[str, Any]
-    _request: dict[str, Any]
-
-    def _call(self, module: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        return remote.call(self, module, arguments, self._variables)
+class ActionModule(RoleAction):
+    # A node must be given up or given back whatever state it is in.
+    ROLE, NEEDS_FIT_HOST = "gpusec_upgrade", False
 
     def ask(self, verb: str, **more: Any) -> dict[str, Any]:
-        said = self._call("gpusec_upgrade", {"step": verb, "request": json.dumps({**self._request, **more})})
-        return dict(json.loads(said["answer"]))
+        request = {**remote.request(self.with_secrets, self.variables), "run": of_this_run().id, "verb": verb, **more}
+        return dict(json.loads(remote.answer(lambda: self.send(request))["answer"]))
+
+    def outcomes(self, role: str) -> list[Result]:
+        return list(self.memory.get(f"outcomes of {role}", {}).values())
 
     def pending(self) -> dict[str, str]:
-        policy = self.policy(self._variables)
-        return plan.pending(self._call("observe", observation.request(policy)).get("probes"), policy)
+        policy = self.policy(self.variables)
+        said = remote.call(self, "observe", observation.request(policy), self.variables)
+        return plan.pending(said.get("probes"), policy)
 
     def bundles(self) -> dict[str, str]:
-        updates = self.policy(self._variables, only_role="gpu_firmware")["gpu_firmware_updates"]
+        updates = self.policy(self.variables, only_role="gpu_firmware")["gpu_firmware_updates"]
         return {each["name"]: f"the firmware {each['name']} ({each['sha256'][:16]})" for each in updates}
 
     def reboot(self, seconds: int) -> None:
         arguments = {"msg": "Rebooting for a GPU upgrade", "reboot_timeout": seconds}
         try:
-            result = internals.run_action(self, "ansible.builtin.reboot", arguments, self._variables)
+            result = internals.run_action(self, "ansible.builtin.reboot", arguments, self.variables)
         except AnsibleConnectionFailure as error:
             raise HostSilent(cause_of({"msg": str(error)})) from error
         if result.get("failed"):
             raise StepFailed(f"It did not come back from its reboot: {cause_of(result)}")
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        ledger, policy = of_this_run(), self.policy(task_vars, only_role="gpusec_upgrade", with_secrets=True)
-        self._variables = task_vars
-        self._request = {"run": ledger.id, **remote.request(policy, task_vars)}
-        steps = Steps(ledger, policy, task_vars, self, self._task.check_mode)
+    def apply(self) -> Result:
+        if self.step == "survey":
+            self.memory.set("is_upgrading", True)
+            # The plan forgets deferred steps for all roles at once.
+            self.memory.set("deferring", [])
+        ledger = of_this_run()
+        steps = Steps(ledger, self.with_secrets, self.variables, self, self._task.check_mode)
         try:
-            result: dict[str, Any] = getattr(steps, self._task.args["step"])()
+            result: Result = getattr(steps, self.step)(**self.given)
         except (StepFailed, Unreadable, ValueError, OSError) as error:
             # Now, since the node's rescue waits until the rest of its batch is through.
             ledger.stop()

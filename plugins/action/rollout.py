@@ -7,7 +7,6 @@ import json
 import multiprocessing
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from ansible.utils.display import Display
@@ -17,7 +16,7 @@ from ..plugin_utils._ansible import internals, lasting
 from ..plugin_utils._ansible.action import PolicyAction
 from ..plugin_utils._areas.gpusec_upgrade import summary
 from ..plugin_utils._areas.gpusec_upgrade.ledger import FAILURES, of_this_run
-from ..plugin_utils._areas.gpusec_upgrade.memory import Memory, default_folder
+from ..plugin_utils._areas.gpusec_upgrade.memory import Memory, folder_of
 from ..plugin_utils._core.errors import Invalid
 
 
@@ -32,14 +31,14 @@ def _sum_up_if_cut_short() -> None:
 
 class ActionModule(PolicyAction):
     _requires_connection = False
-    _VALID_ARGS = frozenset(("state", "batch"))
+    _VALID_ARGS = frozenset(("step", "given"))
 
     def _memory(self, named: str, task_vars: dict[str, Any]) -> Memory:
         mend = "Set gpusec_upgrade_state_dir to a folder on the controller that is writable, and outlasts the run."
         is_a_job = lasting.is_in_a_job(task_vars)
         if is_a_job and not named:
             raise Invalid(f"AWX throws a job's own folders away, so the next job would forget a lost canary. {mend}")
-        folder = Path(named).expanduser() if named else default_folder()
+        folder = folder_of(named)
         nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
         if not folder.is_absolute() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise Invalid(f"upgrade remembers its canaries in {folder}, which is no writable, absolute path. {mend}")
@@ -58,13 +57,15 @@ class ActionModule(PolicyAction):
             raise Invalid("gpusec_upgrade_dismiss would hold for later runs too. Remove it, and pass it with -e.")
         try:
             on_trial = {trial.host for trial in memory.trials()}
+            known = on_trial | {each.host for each in memory.unverified()}
         except Unreadable as error:
             raise Invalid(f"{error}.") from error
         for name in dismissed:
-            if name not in on_trial:
+            if name not in known:
                 self._display.warning(f"gpusec_upgrade_dismiss names {name}, which {memory.folder} has no record of.")
             elif not self._task.check_mode:
                 memory.end(name)
+                memory.forget_unverified(name)
         hosts = [str(name) for name in task_vars["ansible_play_hosts_all"]]
         of_this_run().start(hosts, memory.folder, dismissed)
         first = on_trial.intersection(hosts).difference(dismissed)
@@ -73,7 +74,7 @@ class ActionModule(PolicyAction):
     def _start(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         if "gpusec_hosts" not in task_vars:
             raise Invalid("upgrade reboots hosts, so name them: -e gpusec_hosts=PATTERN.")
-        batch = str(self._task.args["batch"])
+        batch = str(self._task.args["given"]["batch"])
         if not re.fullmatch(r"[1-9][0-9]{0,5}%?", batch):
             raise Invalid(f"gpusec_upgrade_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}.")
         return {"order": self._open_ledger(task_vars)}
@@ -94,4 +95,4 @@ class ActionModule(PolicyAction):
         return {"file": str(path)}
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        return self._start(task_vars) if self._task.args["state"] == "started" else self._sum_up(task_vars)
+        return self._start(task_vars) if self._task.args["step"] == "start" else self._sum_up(task_vars)

@@ -8,34 +8,21 @@ DOCUMENTATION = r"""
 module: gpusec_upgrade
 short_description: (private) Take one step of an upgrade
 description: The action plugin decides, and asks the host for one or more steps of its own.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.guarded]
-options:
-  step: {description: The step., type: str, required: true}
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Drain the node
-  gpusec.hardening.gpusec_upgrade:
-    step: drain
-"""
-
-RETURN = r"""
-go: {description: Whether the node goes on to the next step., returned: from the steps that decide, type: bool}
-"""
+EXAMPLES = "# See roles/gpusec_upgrade/tasks."
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.gpusec_upgrade.enforce import apply
-from ..module_utils._core.enforcement import enforce_old
-
-# A site's commands may hold a token.
-ARGUMENTS = {"step": {"type": "str", "required": True}, "request": {"type": "str", "required": True, "no_log": True}}
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
 
 
 def main() -> None:
-    enforce_old(AnsibleModule(argument_spec=ARGUMENTS, supports_check_mode=True), apply)
+    enforce(AnsibleModule(**PRIVATE), apply)
 
 
 if __name__ == "__main__":

@@ -8,19 +8,8 @@ DOCUMENTATION = r"""
 module: propose_baseline
 short_description: (private) Propose a firmware baseline from the run's evidence
 description: Runs on the controller, once, after M(gpusec.hardening.observe) in the same play.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Propose a baseline
-  gpusec.hardening.propose_baseline:
-  run_once: true
-"""
-
-RETURN = r"""
-file: {description: The proposal., returned: success, type: str}
-gpus: {description: How many GPUs were seen., returned: success, type: int}
-to_review: {description: How many lines need a decision., returned: success, type: int}
-"""
+EXAMPLES = "# See playbooks/baseline.yml."

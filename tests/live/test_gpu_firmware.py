@@ -28,7 +28,7 @@ ROLE = """
       check_mode: false
 """
 CONFIRM = (
-    "[{hosts: firmware, gather_facts: false, become: true, tasks: [gpusec.hardening.firmware_update: {confirm: true}]}]"
+    "[{hosts: firmware, gather_facts: false, become: true, tasks: [gpusec.hardening.gpu_firmware: {step: confirm}]}]"
 )
 
 

@@ -125,7 +125,11 @@ def test_nvidia_is_installed_then_upgraded_and_downgraded_across_the_renamings(s
     before = server.snapshot()
     plan = server.nvidia(NEWEST, vet=True, nvidia_stack_toolkit_version=TOOLKITS[1])
     assert server.snapshot() == before
-    assert (plan["change_due"], plan["installed_version"], plan["driver_version"]) == (True, OLDER, NEWEST)
+    assert (plan["change_due"], plan["installed_variables"]["nvidia_stack_version"], plan["driver_version"]) == (
+        True,
+        OLDER,
+        NEWEST,
+    )
     assert plan["installed_variables"]["nvidia_stack_toolkit_version"] == TOOLKITS[0]
     server.nvidia(NEWEST, nvidia_stack_toolkit_version=TOOLKITS[1])
     assert {name: version for name, version in server.driver().items() if version != NEWEST} == {
@@ -150,14 +154,14 @@ def test_rocm_is_installed_then_upgraded_and_downgraded_across_the_layouts(serve
         return server.files("roc*", "amd*", "libdrm*")
 
     plan = server.rocm("7.0.0", vet=True)
-    assert (plan["installed_version"], plan["driver_version"]) == ("", "6.14.14")
+    assert (plan["installed_variables"], plan["driver_version"]) == ({}, "6.14.14")
     server.rocm("7.0.0")
     assert stack()["rocminfo"].startswith("1.0.0.70000-")
     assert stack()["amdgpu-dkms-firmware"].startswith("30.10.0.")
     assert (server.module("amdgpu"), server.module("amdgpu", "signer")) == ("6.14.14", "gpusec-dkms")
     first = stack()
 
-    assert server.rocm("10.1.0")["installed_version"] == "7.0.0"
+    assert server.rocm("10.1.0")["installed_variables"]["rocm_stack_version"] == "7.0.0"
     assert {"amdrocm-runtime10.1", "amdrocm-sysdeps10.1"} <= set(stack())
     assert not server.files("roc*")
     assert server.module("amdgpu") == "7.1.9"
@@ -305,7 +309,7 @@ def test_a_run_that_was_killed_is_finished_or_taken_back(server):
     node.sh("systemctl stop change; rm /run/lab-pause /run/lab-paused")
     assert server.statuses("gpu.driver_set") == ["fail"]
     plan = server.nvidia(NEW, vet=True)
-    assert (plan["change_due"], plan["installed_version"]) == (True, OLD)
+    assert (plan["change_due"], plan["installed_variables"]["nvidia_stack_version"]) == (True, OLD)
     server.nvidia(OLD)
     assert set(server.driver().values()) == {server.module("nvidia")} == {OLD}
     assert server.statuses(*NVIDIA_CHECKS, nvidia_stack_version=OLD) == ["pass"] * 3
@@ -515,20 +519,11 @@ def test_debian_13_gets_gpg_and_both_stacks_from_harden():
         assert changed(server.node.run("harden", "--tags=nvidia_stack,rocm_stack", **pins)) == 0
 
 
-def test_after_vet_the_role_replaces_a_loaded_driver(new_node, tmp_path):
+def test_a_site_that_reboots_by_itself_has_a_loaded_driver_replaced(new_node):
     node = new_node(gpu="h100")
-    role = {"name": "gpusec.hardening.nvidia_stack"}
-    tasks = [
-        {"ansible.builtin.import_role": {**role, "tasks_from": "vet"}},
-        {"ansible.builtin.import_role": {"name": "gpusec.hardening.rocm_stack", "tasks_from": "vet"}},
-        {"ansible.builtin.assert": {"that": ["__nvidia_stack_plan.change_due", "not __rocm_stack_plan.manages"]}},
-        {"ansible.builtin.import_role": role},
-    ]
-    (tmp_path / "up.yml").write_text(
-        json.dumps([{"hosts": node.name, "become": True, "gather_facts": False, "tasks": tasks}])
-    )
     with offer_nvidia(node) as variables:
-        node.run(str(tmp_path / "up.yml"), **{**variables, "nvidia_stack_version": NEW})
+        variables.update(nvidia_stack_version=NEW, nvidia_stack_reboot_follows=True)
+        node.run("harden", "--tags=nvidia_stack", **variables)
     assert node.sh("cat /sys/module/nvidia/version") == OLD
     node.lab.reboot()
     assert node.sh("cat /sys/module/nvidia/version") == NEW

@@ -1,12 +1,16 @@
 """A driver upgrade on a real Slurm node, by real apt. The replayed GPU reports whichever driver was installed at boot."""
 
+import re
+
 import pytest
 from support.nodes import Node, said
 from support.roll_outs import Upgrade, boot_id, generate_cdi, outcomes, powered, start_slurm
-from support.vendors import NEW, OLD, offer_nvidia
+from support.vendors import NEW, OLD, TOOLKITS, offer_nvidia
 
 from lab import hosts
 
+HARDEN = ("harden", "--tags=nvidia_stack")
+TOOLKIT = "cat /usr/share/lab/nvidia-container-toolkit"
 JOB = "until [ -e /var/tmp/may-end ]; do sleep 0.2; done; cat /sys/module/nvidia/version > /var/tmp/result"
 
 
@@ -81,13 +85,24 @@ def test_a_job_finishes_through_an_upgrade(node):
 def test_a_failure_goes_back_and_a_node_that_was_drained_stays_so(node):
     before = loaded(node)
     node.sh("scontrol update nodename=gpu7 state=drain reason='bad fan'")
-    variables = {"nvidia_stack_version": other_than(before)}
+    variables = {"nvidia_stack_version": other_than(before), "nvidia_stack_toolkit_version": TOOLKITS[1]}
+    node.run("harden", "--tags=nvidia_stack", nvidia_stack_version=before, nvidia_stack_toolkit_version=TOOLKITS[0])
     with powered(node):
         done = node.try_to(
             "upgrade", gpusec_upgrade_verify_command=f"grep -q {before} /sys/module/nvidia/version", **variables
         )
         assert f"It is back on {before}" in outcomes(done)[node.name][1], done.output
         assert (done.status, loaded(node), slurm_says(node)) == (2, before, "drained: bad fan")
+
+        toolkit = {**variables, "nvidia_stack_version": before}
+        (advised,) = set(re.findall(r"run harden with -e (\w+=\w+)", said(node.run(*HARDEN, **toolkit))))
+        assert node.sh(TOOLKIT) == f"{TOOLKITS[0]}-1"
+        # Without the host's own record, it stands for any other host of the fleet.
+        node.sh("mv /var/lib/gpusec/upgrade.json /root")
+        assert advised in said(node.run(*HARDEN, "--check", **toolkit))
+        node.sh("mv /root/upgrade.json /var/lib/gpusec")
+        node.run(*HARDEN, "-e", advised, **toolkit)
+        assert node.sh(TOOLKIT) == f"{TOOLKITS[1]}-1"
 
         done = node.run("upgrade", **variables)
     assert "stays drained for another reason (Slurm: bad fan)" in outcomes(done)[node.name][1]

@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import re
 
 import pytest
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
+from support.fakes import default_policy
 from support.nodes import Node, changed, said
 from support.repositories import Signer, Tiny
 from support.vendors import Mirror, equip
@@ -21,6 +24,11 @@ APT_ENTRIES = {
     "stanza.sources": "Types: deb\nURIs: {url}/\nSuites: ./\nTrusted: yes",
     "by-apt-conf.list": "deb {url}/ ./",
 }
+# All but the journal, the logs of logins, and the index that rpm's readers share.
+FILES = (
+    "find /etc /usr/share/lab /var/cache /var/lib /var/log /var/tmp -type f ! -path '*/journal/*' ! -name '[wb]tmp*' "
+    "! -name 'lastlog*' ! -name '*-shm' ! -name '*-wal' -printf '%p %s %T@\\n' 2>/dev/null | sort"
+)
 APT_CONF = (
     'Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true"; APT::Get::force-yes "true";\n'
     'Binary::apt-get::Acquire::AllowInsecureRepositories "true";\n'
@@ -38,7 +46,11 @@ def served(platform):
 
 
 def install(node, folder, name, *options):
-    task = {"gpusec.hardening.package": {"name": name}}
+    """As a role's action calls the module."""
+    wanted = {"packages": [{"names": [name], "with_recommends": True}]}
+    request = {**envelope("gpusec", {}, default_policy()), "settings": wanted}
+    request.update(needs_fit_host=True, diff=False, masked=[])
+    task = {"gpusec.hardening.package": {"request": request}}
     play = folder / "install.yml"
     play.write_text(json.dumps([{"hosts": node.name, "become": True, "gather_facts": False, "tasks": [task]}]))
     return plays.play(str(play), node.name, *options)
@@ -82,3 +94,28 @@ def test_dnf_needs_a_signature_by_a_key_that_is_on_the_host(tmp_path, key):
         node.sh(f"sed -i '{edit.get(key, '')}' /etc/yum.repos.d/site.repo")
         done = install(node, tmp_path, "tool")
         assert (done.status == 0, node.can("rpm -q tool")) == (key == "on the host",) * 2, done.output
+
+
+@pytest.mark.parametrize("platform", ["debian12", "rhel9"])
+def test_a_dry_run_foresees_what_cannot_be_had_and_a_dead_repository_stops_nothing(tmp_path, platform):
+    with served(platform) as (node, mirror):
+        packages = [Tiny("tool", "1-1", ["library"]), Tiny("library", "1-1"), Tiny("needy", "1-1", ["from-elsewhere"])]
+        mirror.publish("signed", packages)
+        for name in ("signed", "dead"):
+            mirror.subscribe(node, name, name, mirror.vendor)
+        if platform == "rhel9":
+            node.sh("echo skip_if_unavailable=0 >> /etc/yum.repos.d/dead.repo")
+        node.write("/etc/apt/apt.conf.d/15stamp", 'APT::Update::Post-Invoke {"touch /var/lib/apt/stamp";};\n')
+        assert not node.can("dnf makecache" if platform == "rhel9" else "apt-get update")
+
+        before = node.sh(FILES).splitlines()
+        foreseen = install(node, tmp_path, "tool", "--check")
+        assert (foreseen.status, changed(foreseen)) == (0, 1), foreseen.output
+        for name, lacking in ("absent", "absent"), ("needy", "from-elsewhere"):
+            refused = install(node, tmp_path, name, "--check")
+            assert refused.status != 0
+            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused))
+        assert node.sh(FILES).splitlines() == before
+
+        done = install(node, tmp_path, "tool")
+        assert (done.status, node.sh("cat /usr/share/lab/tool /usr/share/lab/library")) == (0, "1-11-1"), done.output

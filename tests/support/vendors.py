@@ -16,10 +16,12 @@ from pathlib import Path
 
 import ansible
 import yaml
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.state import ROLES
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope, own_settings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
-from support.fakes import REPOSITORY, policy
+from support.fakes import REPOSITORY, listed, policy
 from support.repositories import Signer, Tiny, publish_apt, publish_dnf
 
 from lab import addons
@@ -66,16 +68,17 @@ sed -Ei "s/{versions}/$$built/g" /opt/replay/capture.json'
 # It runs on a host, and spares a test the seconds that Ansible takes to start.
 DIRECT = """
 import json, sys
-from ansible_collections.gpusec.hardening.plugins.module_utils import enforcement, host, observe
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.enforce import apply
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import enforcement, entry, host, observe
 params = json.load(sys.stdin)
 if "areas" in params:
-    wanted = ("gpus", "stacks", "repositories", "deferred")
-    print(json.dumps({name: host.attempt(observe.PROBES[name], host.Host(timeout=60), params) for name in wanted}))
+    from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
+    readers = observe.readers(host.Host(timeout=60), AREAS, params["areas"])
+    print(json.dumps({name: host.attempt(readers[name]) for name in ("gpus", "stacks", "repositories", "deferred")}))
     sys.exit()
-run = enforcement.Enforcement(host.Host(timeout=60), params["check_mode"], params["policy"]["gpusec_disruption"])
+run = entry.prepared(host.Host(timeout=60), params, params["check_mode"])
 try:
-    result = apply(run, params)
+    result = apply(run, params["settings"])
 except (enforcement.Refused, host.Unreadable) as error:
     result = {"refusal": str(error)}
 print(json.dumps({"refusal": "", **result, "changes": run.changes, "notes": run.notes}))
@@ -367,13 +370,9 @@ class Direct:
 
     def request(self, vendor, vet=False, reboot_follows=True, check_mode=False, **variables):
         values = policy(**{**self.node.variables, **variables}).values
-        return {
-            "vendor": vendor,
-            "policy": values,
-            "vet": vet,
-            "reboot_follows": reboot_follows,
-            "check_mode": check_mode,
-        }
+        role, asked = ROLES[vendor], {"vendor": vendor, "vet": vet, "reboot_follows": reboot_follows}
+        settings = {**own_settings(role, values), **asked, "unverified": None}
+        return {**envelope(role, listed(role), values), "settings": settings, "check_mode": check_mode}
 
     def _call(self, request):
         return run(*self.command(), stdin=json.dumps(request).encode())
@@ -388,7 +387,9 @@ class Direct:
 
     def verdicts(self, *checks, **variables):
         values = policy(**{**self.node.variables, **variables}).values
-        probes = json.loads(self._call(observation.arguments(values)), object_pairs_hook=evidence.Observed)
+        probes = json.loads(
+            self._call(json.loads(observation.request(values)["request"])), object_pairs_hook=evidence.Observed
+        )
         probes["platform"] = {"secure_boot": "off"}
         return [judge.verdict_of(CHECKS[check], probes, values) for check in checks]
 

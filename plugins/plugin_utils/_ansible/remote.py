@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
@@ -24,11 +24,16 @@ def request(policy: Mapping[str, Any], task_vars: Mapping[str, Any]) -> dict[str
     }
 
 
-def call(action: ActionBase, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+def answer(send: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """What a module returned. A host that is lost, or a module that failed, raises."""
     try:
-        result: dict[str, Any] = action._execute_module(f"gpusec.hardening.{module}", arguments, task_vars=task_vars)
+        result = send()
     except AnsibleConnectionFailure as error:
         raise HostSilent(cause_of({"msg": str(error)})) from error
     if result.get("failed"):
         raise StepFailed(result["msg"] if "changes" in result else cause_of(result))
     return result
+
+
+def call(action: ActionBase, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+    return answer(lambda: action._execute_module(f"gpusec.hardening.{module}", arguments, task_vars=task_vars))

@@ -13,6 +13,7 @@ from .action import PolicyAction
 # `upgrade` sets it for the roles that it runs, once the site's own commands have shown the node drained.
 SITE_HAS_DRAINED = "__gpusec_site_has_drained"
 LISTS = ("changes", "gpusec_notes", "diff")
+OUTCOME = ("changed", "changes", "gpusec_notes")
 Result = dict[str, Any]
 
 
@@ -89,6 +90,13 @@ class RoleAction(PolicyAction):
         return self.call(own_settings(self.ROLE, self.values))
 
     def act(self, task_vars: dict[str, Any]) -> Result:
+        result = self._if_wanted(task_vars)
+        # `upgrade` goes by what each task of a role last did.
+        name, outcome = f"outcomes of {self.ROLE}", {key: result.get(key) for key in OUTCOME}
+        self.memory.set(name, {**self.memory.get(name, {}), f"{self.step} {self._task.name}": outcome})
+        return result
+
+    def _if_wanted(self, task_vars: dict[str, Any]) -> Result:
         only_if = self._task.args.get("only_if")
         policy = self.resolved(task_vars, self.ROLE if only_if or not self.READS_ROSTER else None)
         self.values = policy.values

@@ -1,5 +1,6 @@
 ---
+# By `fwupdmgr install` on the host, or by an upload from the controller to its BMC.
 - name: Verify the bundles, and flash what is due if the host is idle
   gpusec.hardening.gpu_firmware:
-    flash: true
+    step: flash
   register: __gpu_firmware_applied

@@ -1,5 +1,5 @@
 ---
 - name: Verify the bundles, and find out what is due
   gpusec.hardening.gpu_firmware:
-    vet: true
+    step: vet
   register: __gpu_firmware_plan

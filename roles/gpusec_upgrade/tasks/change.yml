@@ -1,9 +1,13 @@
 ---
 - name: Change the node
   vars:
-    __gpusec_overrides:
+    __gpusec_upgrade_overrides:
       gpusec_disruption: when_idle
       gpusec_busy_ignore: "{{ __gpusec_upgrade_turn.busy_ignore }}"
+      nvidia_stack_reboot_follows: true
+      rocm_stack_reboot_follows: true
+    __gpusec_overrides: "{{ __gpusec_upgrade_overrides }}"
+    __gpusec_site_has_drained: "{{ __gpusec_upgrade_turn.site_has_drained }}"
   block:
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
@@ -33,15 +37,15 @@
 
     - name: Learn whether staged firmware is now active
       gpusec.hardening.gpu_firmware:
-        confirm: true
-      register: __gpu_firmware_applied
+        step: confirm
+      register: __gpusec_upgrade_firmware
 
     - name: Bind the volumes to firmware that is now active
       ansible.builtin.import_role:
         name: gpusec.hardening.luks
         tasks_from: after_reboot
         rolespec_validate: false
-      when: __gpu_firmware_plan.change_due and not __gpu_firmware_applied.staged
+      when: __gpu_firmware_plan.change_due and not __gpusec_upgrade_firmware.staged
 
     - name: Finish the steps that awaited the reboot
       ansible.builtin.include_tasks: deferred.yml
@@ -52,6 +56,7 @@
     - name: Start a GPU container, and the site's test job
       gpusec.hardening.gpusec_upgrade:
         step: try_out
+        given: {firmware: "{{ __gpusec_upgrade_firmware }}"}
   rescue:
     - name: Stop the roll-out
       gpusec.hardening.gpusec_upgrade:

@@ -1,9 +1,7 @@
 ---
 - name: Go back
   vars:
-    __gpusec_overrides: >-
-      {{ __gpusec_upgrade_failure.previous
-         | combine({'gpusec_disruption': 'when_idle', 'gpusec_busy_ignore': __gpusec_upgrade_turn.busy_ignore}) }}
+    __gpusec_overrides: "{{ __gpusec_upgrade_failure.previous | combine(__gpusec_upgrade_overrides) }}"
   block:
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
@@ -11,11 +9,7 @@
     - name: Reboot and verify
       ansible.builtin.import_tasks: reboot.yml
 
-    - name: Start a GPU container, and the site's test job
-      gpusec.hardening.gpusec_upgrade:
-        step: try_out
-
-    - name: Record that the node went back
+    - name: Start a GPU container and the site's test job, and record that the node went back
       gpusec.hardening.gpusec_upgrade:
         step: went_back
   rescue:

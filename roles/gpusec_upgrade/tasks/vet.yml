@@ -56,10 +56,13 @@
     apply: {check_mode: true}
   vars:
     __gpusec_upgrade_roles: "{{ __gpusec_upgrade_node.deferred_roles }}"
-    __gpusec_overrides: {gpusec_disruption: never}
+    __gpusec_overrides: {gpusec_disruption: never, nvidia_stack_reboot_follows: true, rocm_stack_reboot_follows: true}
   when: __gpusec_upgrade_roles | length > 0
 
 - name: Decide what is due
   gpusec.hardening.gpusec_upgrade:
-    step: plan
+    step: decide
+    given:
+      stacks: {nvidia: "{{ __nvidia_stack_plan }}", amd: "{{ __rocm_stack_plan }}"}
+      firmware: "{{ __gpu_firmware_plan }}"
   register: __gpusec_upgrade_plan

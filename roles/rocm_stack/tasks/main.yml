@@ -1,17 +1,11 @@
 ---
-- name: Validate the policy and survey the host
-  gpusec.hardening.survey:
-    role: rocm_stack
-    needs: [rocm_stack_version]
-  register: __rocm_stack_host
-
+# AMD's repositories and the version pins exist only in a private apt or dnf configuration under /var/cache/gpusec.
+# The whole set is verified and downloaded, and installed once the host is idle. DKMS builds and signs the module, with
+# a new key if it has none. The set is then locked, by `apt-mark hold` or in dnf's versionlock list, whose plugin is
+# installed if need be.
 - name: Install and lock the pinned packages
   gpusec.hardening.gpu_stack:
-    vendor: amd
-    policy: "{{ __rocm_stack_host.policy }}"
-    # Only upgrade runs vet.yml, and it reboots the host.
-    reboot_follows: "{{ __rocm_stack_host.policy.rocm_stack_reboot_follows or __rocm_stack_plan is defined }}"
-    disruption: "{{ __rocm_stack_host.policy.gpusec_disruption }}"
-    busy_ignore: "{{ __rocm_stack_host.policy.gpusec_busy_ignore }}"
-  when: __rocm_stack_host.is_wanted
-  register: __rocm_stack_applied
+    given: {vendor: amd}
+    only_if: [rocm_stack_version]
+    packages:
+      gpg: {debian: gpg, redhat: gnupg2}

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import enforce as steps
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware.files import parse_verification
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware.versions import is_older
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
@@ -255,7 +255,7 @@ def test_the_host_checks_the_digest_of_what_arrived(host, tmp_path):
     (tmp_path / "cabinet").write_text("altered on the way")
     request = {"step": "fwupd", "cabinet": str(tmp_path / "cabinet"), "settings": {"name": "a", "sha256": "a" * 64}}
     with pytest.raises(Refused, match="not the pinned"):
-        steps.take(Enforcement(host), request)
+        enforce.take(Enforcement(host), request)
 
 
 def test_a_report_compares_gpus_across_hosts():

@@ -4,8 +4,7 @@ import json
 import re
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import enforce as steps
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import recording, update
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import enforce, recording, update
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware.update import Outcome
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
@@ -55,7 +54,7 @@ class Rig:
         }
 
         def on_host(step, **more):
-            return steps.take(self.run, {"step": step, "settings": settings, **more})
+            return enforce.take(self.run, {"step": step, "settings": settings, **more})
 
         return bmc_update.BmcUpdate(self.run, settings, str(self.bundle), on_host).converge(mode)
 

@@ -4,21 +4,28 @@ import contextlib
 import subprocess
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack import enforce as harden
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack import headers, nvidia, rocm, signing
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack import (
+    enforce,
+    headers,
+    nvidia,
+    rocm,
+    signing,
+)
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.order import check_outcome, order_for
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.part import Unsupported
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.state import (
+    ROLES,
     pinned_parts,
     read_state,
-    settings_of,
 )
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.platform.probe import EFI_VARIABLES, SECURE_BOOT
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.efi import EFI_VARIABLES, SECURE_BOOT
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.packages.installed import Package
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.packages.manager import Transaction
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.packages.offers import Offer
-from support.fakes import NVIDIA_DEVICE, default_policy, policy, problems
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import upgrade
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
+from support.fakes import NVIDIA_DEVICE, default_policy, policy, problems, role_run
 
 V100, H100, B200 = 0x1DB5, 0x2330, 0x2901
 VERSION = "580.178.04"
@@ -34,7 +41,7 @@ def parts(vendor, installed=(), platform="ubuntu2404", machine="x86_64", device=
         "database": "rpm" if platform.startswith("rhel") else "dpkg",
         "packages": [Package(*each.split("="), "all", "", "") for each in installed],
     }
-    return pinned_parts(vendor, settings_of(policy(**variables).values, vendor), state)
+    return pinned_parts(vendor, own_settings(ROLES[vendor], policy(**variables).values), state)
 
 
 def driver(installed=(), version=VERSION, **more):
@@ -229,10 +236,29 @@ def bare(host):
     return host
 
 
-def apply(host, vendor):
-    run = Enforcement(host, disruption="always")
-    values = default_policy(nvidia_stack_version="595.91.07", rocm_stack_version="7.0.0")
-    return harden.apply(run, {"vendor": vendor, "policy": values, "vet": False, "reboot_follows": True}), run
+def apply(host, vendor, unverified=None, rocm="7.0.0"):
+    values = default_policy(nvidia_stack_version="595.91.07", rocm_stack_version=rocm, gpusec_disruption="always")
+    run, settings = role_run(host, ROLES[vendor], values), own_settings(ROLES[vendor], values)
+    settings.update(vendor=vendor, vet=False, reboot_follows=True, unverified=unverified)
+    return enforce.apply(run, settings), run
+
+
+@pytest.mark.parametrize("failed_on", ["gpu1", "gpu2"])
+def test_a_version_that_failed_an_upgrade_is_left_out_until_it_is_dismissed_or_another_is_pinned(bare, failed_on):
+    known = {"host": "gpu1", "is_dismissed": False, "fleet": []}
+    if failed_on == "gpu1":
+        upgrade.update(Enforcement(bare), tried=["rocm_stack_version 7.0.0"], cause="no GPU")
+    else:
+        known["fleet"] = [["rocm_stack_version 7.0.0", "gpu2", "no GPU"]]
+    _plan, run = apply(bare, "amd", known)
+    assert (run.changes, run.notes[0]["kind"]) == ([], "left_out")
+    assert f"{failed_on} to rocm_stack_version 7.0.0 did not verify: no GPU" in run.notes[0]["reason"]
+
+    # This host has no kernel, which is the first thing that an install looks at.
+    cleared = {**known, "fleet": []}
+    for arguments in (known, "7.2.4"), ({**cleared, "is_dismissed": failed_on == "gpu1"},), (cleared,):
+        with pytest.raises(Refused, match="/boot shows no kernel"):
+            apply(bare, "amd", *arguments)
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import json
 import re
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce as node
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import deferred, hold
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware as journal
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import upgrade as state
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware, upgrade
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible import remote
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.ledger import Ledger
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.memory import Memory
@@ -18,7 +17,11 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors impo
 from support.fakes import REPOSITORY, FakeHost, ansible, default_policy
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
-TO_THE_REBOOT = ("survey", "plan", "drain", "wait", "first_turn")
+TO_THE_REBOOT = ("survey", "decide", "drain", "wait", "first_turn")
+
+
+def outcome(changes=(), notes=()):
+    return {"changed": bool(changes), "changes": changes, "gpusec_notes": notes}
 
 
 class Machine:
@@ -29,29 +32,32 @@ class Machine:
         self.host.put(BOOT_ID, "0")
         self.variables, self.is_up, self.digest = {"inventory_hostname": name}, True, None
         self.policy = default_policy(gpusec_upgrade_drain_timeout=0, gpusec_upgrade_verify_timeout=0)
+        self.stacks = {vendor: {"manages": False} for vendor in ("nvidia", "amd")}
+        self.did = {role: [outcome()] for role in ("nvidia_stack", "rocm_stack", "gpu_firmware")}
         self.firmware(change_due=False)
 
-    def driver(self, version):
-        was = {"nvidia_stack_version": "570.1"}
-        self.variables["__nvidia_stack_host"] = {"policy": default_policy(nvidia_stack_version=version)}
-        self.variables["__nvidia_stack_plan"] = {
+    def driver(self, version, was="570.1"):
+        self.stacks["nvidia"] = {
             "manages": True,
             "change_due": True,
-            "installed_variables": was,
-            "wanted_version": version,
+            "installed_variables": {"nvidia_stack_version": was},
+            "pins": {"nvidia_stack_version": version},
             "driver_version": version,
         }
 
     def firmware(self, change_due, before=(), after=(), digest=None):
         self.digest = digest
-        self.variables["__gpu_firmware_plan"] = {"change_due": change_due, "staged": list(before)}
-        self.variables["__gpu_firmware_applied"] = {"change_due": False, "staged": list(after)}
+        self.vetted = {"change_due": change_due, "staged": list(before)}
+        self.confirmed = {"change_due": False, "staged": list(after)}
 
     def ask(self, verb, **more):
         if not self.is_up:
             raise HostSilent("no route")
-        request = {"run": self.fleet.ledger.id, **remote.request(self.policy, self.variables), **more}
-        return json.loads(node.apply(Enforcement(self.host), {"step": verb, "request": json.dumps(request)})["answer"])
+        request = {"verb": verb, "run": self.fleet.ledger.id, **remote.request(self.policy, self.variables), **more}
+        return json.loads(enforce.apply(Enforcement(self.host), request)["answer"])
+
+    def outcomes(self, role):
+        return self.did.get(role, [])
 
     def pending(self):
         return {}
@@ -64,7 +70,9 @@ class Machine:
         hold.admit_logins(self.host)
 
     def step(self, name):
-        return getattr(Steps(self.fleet.ledger, self.policy, self.variables, self, self.fleet.check_mode), name)()
+        given = {"decide": {"stacks": self.stacks, "firmware": self.vetted}, "try_out": {"firmware": self.confirmed}}
+        steps = Steps(self.fleet.ledger, self.policy, self.variables, self, self.fleet.check_mode)
+        return getattr(steps, name)(**given.get(name, {}))
 
     def begin(self):
         for name in TO_THE_REBOOT:
@@ -104,7 +112,7 @@ def fleet(tmp_path, host):
 
 def flashing(host):
     entry = {"sha256": "a", "state": "flashing", "detail": ""}
-    host.put(journal.PATH, json.dumps({"schema_version": 1, "updates": {"hgx": entry}}))
+    host.put(firmware.PATH, json.dumps({"schema_version": 1, "updates": {"hgx": entry}}))
 
 
 @pytest.mark.parametrize("is_flashing", [False, True])
@@ -142,7 +150,7 @@ def test_a_lost_canary_forbids_its_version_and_no_other(fleet):
         *("unreachable", "not_started", "upgraded")
     ]
     assert fleet.second.detail.startswith("gpu1 was given nvidia_stack_version 580.1 at ")
-    assert state.read(fleet.second.host) is None
+    assert upgrade.read(fleet.second.host) is None
 
 
 @pytest.mark.parametrize("check_mode", [False, True])
@@ -180,7 +188,7 @@ def test_staged_firmware_proves_nothing_until_the_canary_runs_it(fleet):
     assert fleet.first.upgrade() == "upgraded"
     fleet.new_run()
     assert (fleet.second.upgrade(), fleet.third.upgrade()) == ("staged", "staged")
-    assert state.read(fleet.third.host) is None
+    assert upgrade.read(fleet.third.host) is None
 
 
 @pytest.mark.parametrize("difference", ["bundle", "gpu"])
@@ -196,7 +204,7 @@ def test_firmware_that_a_failed_canary_was_given_goes_to_no_other_node(fleet):
     for machine in (fleet.first, fleet.second):
         machine.firmware(change_due=True, digest="a")
     fleet.first.begin()
-    fleet.first.variables["__gpu_firmware_applied"]["change_due"] = True
+    fleet.first.confirmed["change_due"] = True
     with pytest.raises(StepFailed, match="its firmware is not the new one"):
         fleet.first.step("try_out")
     fleet.first.step("fail")
@@ -210,7 +218,7 @@ def defer(machine, role, step):
     run = Enforcement(machine.host)
     run.may_disrupt(step)
     run.record_deferred(role)
-    machine.variables[f"__{role}_applied"] = {"gpusec_notes": run.notes}
+    machine.did[role] = [outcome(notes=run.notes)]
 
 
 @pytest.mark.parametrize("role", deferred.ROLES)
@@ -223,8 +231,51 @@ def test_a_step_with_no_check_makes_a_node_due_and_fails_it_if_it_is_left(fleet,
 def test_a_step_that_a_dry_run_no_longer_meets_is_forgotten(fleet):
     defer(fleet.first, "host_firewall", "turn the firewall on")
     removal = f"remove {deferred.record_path('host_firewall')}"
-    fleet.first.variables["__host_firewall_applied"] = {"changed": True, "changes": [removal]}
+    fleet.first.did["host_firewall"] = [outcome(changes=[removal])]
     assert (fleet.first.upgrade(), deferred.owners(fleet.first.host)) == ("current", [])
+
+
+def test_a_role_that_did_not_run_is_not_taken_to_have_nothing_due(fleet):
+    defer(fleet.first, "host_firewall", "turn the firewall on")
+    del fleet.first.did["host_firewall"]
+    with pytest.raises(StepFailed, match="host_firewall did not run"):
+        fleet.first.upgrade()
+    assert deferred.owners(fleet.first.host) == ["host_firewall"]
+
+
+def test_a_version_is_remembered_from_its_first_try_until_that_node_verifies_it(fleet):
+    def remembered():
+        return Memory(fleet.folder / "memory").unverified(), upgrade.unverified(canary.host, "gpu1")
+
+    canary = fleet.first
+    canary.driver("580.1")
+    canary.begin()
+    assert remembered() == ([("nvidia_stack_version 580.1", "gpu1", upgrade.UNFINISHED)],) * 2
+    canary.variables["ansible_failed_result"] = {"msg": "No GPU."}
+    canary.step("fail")
+    canary.step("went_back")
+    failure = [("nvidia_stack_version 580.1", "gpu1", "No GPU")]
+    assert remembered() == (failure, failure)
+
+    for version, left in ("590.1", failure), ("580.1", []):
+        fleet.new_run()
+        canary.driver(version)
+        assert (canary.upgrade(), remembered()) == ("upgraded", (left, []))
+
+
+def test_a_failure_before_the_first_change_is_held_against_no_version(fleet):
+    fleet.first.driver("580.1")
+    for name in ("survey", "decide", "drain", "fail"):
+        fleet.first.step(name)
+    assert Memory(fleet.folder / "memory").unverified() == []
+
+
+def test_amds_driver_goes_back_too_where_it_has_a_pin_of_its_own(fleet):
+    was = {"rocm_stack_version": "7.0.0", "rocm_stack_driver_version": "30.10.0"}
+    pins = {**was, "rocm_stack_driver_version": "31.60.0"}
+    fleet.first.stacks["amd"] = {"manages": True, "change_due": True, "installed_variables": was, "pins": pins}
+    fleet.first.begin()
+    assert fleet.first.step("fail")["previous"] == was
 
 
 def test_the_registry_has_every_role_of_harden_in_its_order():
@@ -237,15 +288,15 @@ def test_the_first_releases_records_open(host):
         deferred.record_path("host_firewall"), '{"schema_version": 1, "checks": {"firewall.in_force": "turn it on"}}'
     )
     host.put(deferred.record_path("rotate_keys-data"), '{"schema_version": 1, "checks": {}, "key_id": "k"}')
-    host.put(state.PATH, '{"schema_version": 1, "run": "1", "before": null, "previous": {}, "cause": "why"}')
+    host.put(upgrade.PATH, '{"schema_version": 1, "run": "1", "before": null, "previous": {}, "cause": "why"}')
     assert deferred.steps_by_role(host) == {"host_firewall": ["turn it on"]}
     assert deferred.read_all(host) == {"firewall.in_force": "turn it on"}
-    assert (state.read(host)["cause"], state.read(host)["is_staged"]) == ("why", False)
+    assert (upgrade.read(host)["cause"], upgrade.read(host)["is_staged"]) == ("why", False)
 
 
-@pytest.mark.parametrize("path", [state.PATH, state.LEFT_PATH, deferred.record_path("luks")])
+@pytest.mark.parametrize("path", [upgrade.PATH, upgrade.LEFT_PATH, deferred.record_path("luks")])
 def test_a_record_of_another_format_is_refused(fleet, path):
-    fields = {**state.NEW, "boot": "0", "pending": {}, "checks": {}, "schema_version": 99}
+    fields = {**upgrade.NEW, "boot": "0", "pending": {}, "checks": {}, "schema_version": 99}
     fleet.first.host.put(path, json.dumps(fields))
     with pytest.raises(Unreadable, match="another release"):
         fleet.first.step("survey")
@@ -257,13 +308,14 @@ def test_a_scheduler_that_cannot_be_drained_refuses_the_node_unless_the_site_giv
     canary.host.process(5, "pbs_mom")
     with pytest.raises(StepFailed, match=r"It runs PBS .* Set gpusec_upgrade_drain_command"):
         canary.begin()
-    assert state.read(canary.host) is None
+    assert upgrade.read(canary.host) is None
 
     fleet.new_run()
     commands = {"drain": f'echo "$GPUSEC_REASON" > {tmp_path}/why', "reason": f"cat {tmp_path}/why; true"}
     canary.policy.update({f"gpusec_upgrade_{verb}_command": command for verb, command in commands.items()})
-    ignored = [canary.step(name) for name in TO_THE_REBOOT][-1]["busy_ignore"]
-    assert Enforcement(canary.host, disruption="when_idle", busy_ignore=ignored).may_disrupt("install the driver")
+    run = Enforcement(canary.host, disruption="when_idle")
+    run.site_has_drained = [canary.step(name) for name in TO_THE_REBOOT][-1]["site_has_drained"]
+    assert run.may_disrupt("install the driver")
 
 
 def test_a_users_process_keeps_a_node_from_its_reboot(fleet):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce as node
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import drains
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import health, nvidia_smi
@@ -72,6 +72,13 @@ def test_a_first_driver_must_load_but_a_guests_gpu_needs_none(host, healthy):
     assert "not to nvidia" in health.problems({**now, "boot": "one"}, now, {"nvidia": "590.1"})[0]
 
 
+def test_each_gpus_fabric_is_read():
+    gpu = "<gpu id='00000000:{0}:00.0'><pci><pci_bus_id>00000000:{0}:00.0</pci_bus_id></pci><fabric>{1}</fabric></gpu>"
+    states = {"07": "<state>Completed</state><status>Success</status>", "08": NO_FABRIC}
+    xml = f"<nvidia_smi_log>{''.join(gpu.format(*each) for each in states.items())}</nvidia_smi_log>"
+    assert nvidia_smi.parse_fabric(xml) == {"0000:07:00.0": "ready"}
+
+
 @needs_public_data
 def test_a_gb200s_fabric_is_read():
     assert set(nvidia_smi.parse_fabric((PUBLIC / "nvidia-smi/k8s-test-infra-gb200.xml").read_text()).values()) == {
@@ -81,14 +88,16 @@ def test_a_gb200s_fabric_is_read():
 
 def step(host, name, **more):
     request = {
+        "verb": name,
         "run": "1",
+        "tried": [],
         "host": "gpu7",
         "tool_timeout": 5,
         "allocatable": None,
         "commands": dict.fromkeys(("drain", "verify"), ""),
         **more,
     }
-    return json.loads(node.apply(Enforcement(host), {"step": name, "request": json.dumps(request)})["answer"])
+    return json.loads(enforce.apply(Enforcement(host), request)["answer"])
 
 
 def test_a_second_attempt_is_measured_against_the_node_before_the_first(host, healthy):
@@ -175,7 +184,7 @@ def test_an_install_that_a_role_put_off_is_noticed(host):
     host.process(9, "train", holds=["/dev/nvidia0"])
     run = Enforcement(host, disruption="when_idle")
     run.may_disrupt("install the toolkit")
-    (undone,) = plan.put_off({"__nvidia_stack_applied": {"gpusec_notes": run.notes}}, ["nvidia_stack"])
+    (undone,) = plan.put_off([{"gpusec_notes": run.notes}])
     assert undone.startswith("install the toolkit: the host is busy")
 
 
@@ -264,9 +273,9 @@ def test_upgrade_has_no_default_hosts(tmp_path):
 @pytest.mark.parametrize("is_cut_short", [True, False])
 def test_a_roll_out_is_summed_up_once_even_if_ansible_loses_a_whole_batch(tmp_path, is_cut_short):
     plays = [
-        {"tasks": [{"gpusec.hardening.rollout": {"state": "started", "batch": "1"}, "run_once": True}]},
+        {"tasks": [{"gpusec.hardening.rollout": {"step": "start", "given": {"batch": "1"}}, "run_once": True}]},
         {"tasks": [{"ansible.builtin.fail": {}, "when": is_cut_short}], "serial": 1},
-        {"tasks": [{"gpusec.hardening.rollout": {"state": "ended"}, "run_once": True}]},
+        {"tasks": [{"gpusec.hardening.rollout": {"step": "sum_up"}, "run_once": True}]},
     ]
     (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, **each} for each in plays]))
     done = ansible(tmp_path, "--inventory=a.invalid,b.invalid", "--extra-vars=gpusec_hosts=all", "play.yml")

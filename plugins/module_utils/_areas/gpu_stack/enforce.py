@@ -3,54 +3,43 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
-import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..._core import hold, records, systemd
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.gpu import cdi
+from ..._core.gpu.fabric import FABRIC_UNIT, is_fabric_manager_masked
 from ..._core.host import Unreadable
 from ..._core.integrity import ledger
-from ..._core.packages.apt import Apt
-from ..._core.packages.dnf import Dnf
 from ..._core.packages.installed import installed_packages, upstream_version
 from ..._core.packages.locks import locked_names
-from ..._core.packages.manager import Transaction
+from ..._core.packages.manager import Manager, Transaction
 from ..._core.packages.offers import Offer, Order
+from ..._core.packages.tools import package_manager
+from ..._core.state import upgrade
 from ..._core.text import some, version_key
 from . import headers, nvidia, signing
 from .order import check_outcome, newest, order_for
-from .state import (
-    FABRIC_UNIT,
-    ROLES,
-    driven_gpus,
-    is_fabric_manager_masked,
-    pinned_parts,
-    read_state,
-    settings_of,
-    unfinished_path,
-)
+from .state import ROLES, driven_gpus, pinned_parts, read_state, unfinished_path
 
-CACHE = "/var/cache/gpusec"
-LOCK = "/run/gpusec-stacks.lock"
+NVLSM_MODULES = "/etc/modules-load.d/gpusec-nvlsm.conf"
 # From this driver on, the loaded module's version can be longer than its package's.
 FIRST_LONG_AMD_VERSION = (31,)
 
 
 class Stack:
-    def __init__(self, run: Enforcement, vendor: str, settings: Mapping[str, Any], reboot_follows: bool) -> None:
+    def __init__(self, run: Enforcement, manager: Manager, settings: Mapping[str, Any]) -> None:
         self.run = run
-        self.vendor = vendor
+        self.manager = manager
+        self.vendor: str = settings["vendor"]
         self.settings = settings
-        self.reboot_follows = reboot_follows
+        self.reboot_follows: bool = settings["vet"] or settings["reboot_follows"]
         # The names of all that the change installs or removes.
         self.moving: list[str] = []
         self.look()
-        self.manager = (Apt if self.state["database"] == "dpkg" else Dnf)(run, f"{CACHE}/{ROLES[vendor]}")
         self.signing_key = signing.signing_key(run.host, self.state["platform"])
 
     def look(self) -> None:
@@ -64,7 +53,7 @@ class Stack:
         return [
             kernel["release"]
             for kernel in self.state["kernels"][-1 if self.reboot_follows else 0 :]
-            if self.driver and not self.driver.is_module((kernel["module"] or {}).get("version"))
+            if self.driver and not self.driver.is_built(kernel)
         ]
 
     @property
@@ -100,7 +89,8 @@ class Stack:
         if not self.driver or self.vendor == "nvidia":
             return self.driver.version if self.driver else ""
         if not self.builds:
-            return str(self.state["kernels"][-1]["module"]["version"]) if self.state["kernels"] else ""
+            module = self.state["kernels"][-1]["module"] if self.state["kernels"] else None
+            return str(module["version"]) if module else ""
         coming = [offer.version for offer in (order.install if order else ()) if offer.name == "amdgpu-dkms"]
         is_known = coming and version_key(self.driver.version) < FIRST_LONG_AMD_VERSION
         return ".".join(upstream_version(coming[0]).split(".")[:3]) if is_known else ""
@@ -250,7 +240,7 @@ class Stack:
             self.run.note("left_out", f"enable {FABRIC_UNIT}", "the site has masked it")
             return
         if self.state["fabric"] == "nvlink5":
-            self.run.write("/etc/modules-load.d/gpusec-nvlsm.conf", "# Written by gpusec.hardening.\nib_umad\n", 0o644)
+            self.run.put(NVLSM_MODULES)
         link = systemd.boot_link(FABRIC_UNIT)
         unit = next((path for each in systemd.UNIT_FOLDERS if host.exists(path := f"{each}/{FABRIC_UNIT}")), None)
         if unit and not host.exists(link):
@@ -264,15 +254,20 @@ class Stack:
                 self.run.note("warning", f"start {FABRIC_UNIT}", done.complaint)
 
 
-@contextlib.contextmanager
-def _alone(run: Enforcement) -> Iterator[None]:
-    """A run that lost its controller goes on, and the next must wait for it."""
-    if run.check_mode:
-        yield
-        return
-    with os.fdopen(os.open(run.host.path(LOCK), os.O_CREAT | os.O_WRONLY, 0o600), "w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+def _is_unverified(stack: Stack, known: Mapping[str, Any]) -> bool:
+    """Whether the change would bring a version with which an upgrade has failed, here or on another host."""
+    run = stack.run
+    own = [] if known["is_dismissed"] else upgrade.unverified(run.host, known["host"])
+    coming = [f"{part.variable} {part.version}" for part in stack.due if part.installed_version() != part.version]
+    for version, host, cause in (*own, *known["fleet"]):
+        if version in coming:
+            reason = (
+                f"the upgrade of {host} to {version} did not verify: {cause}. Pin another version, or run upgrade on "
+                f"that host again. To install this one all the same, run harden with -e gpusec_upgrade_dismiss={host}"
+            )
+            run.note("left_out", stack.step, reason)
+            return True
+    return False
 
 
 def _change(stack: Stack) -> None:
@@ -292,8 +287,7 @@ def _change(stack: Stack) -> None:
         if not run.may_disrupt(stack.step, stack.checks()):
             return
         if any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg"):
-            run.change("install gpg")
-            stack.manager.add_tool("gpg" if stack.state["database"] == "dpkg" else "gnupg2")
+            stack.manager.add_tool(*run.packages["gpg"]["names"])
         stack.manager.repair()
     stack.look()
     order = stack.prepare()
@@ -311,34 +305,39 @@ def _change(stack: Stack) -> None:
         stack.start_fabric()
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-    vendor, is_vetting = params["vendor"], params["vet"]
-    role = ROLES[vendor]
-    settings = settings_of(params["policy"], vendor)
-    plan: dict[str, Any] = {"manages": False, "change_due": False, "installed_version": "", "driver_version": ""}
-    plan.update(wanted_version=settings["version"], installed_variables={})
-    # apt's unprivileged downloader has to read the keys.
-    os.umask(0o022)
-    with _alone(run):
-        is_wanted = (settings["version"] or settings.get("toolkit_version")) and vendor in driven_gpus(run.host)
-        stack = Stack(run, vendor, settings, is_vetting or params["reboot_follows"]) if is_wanted else None
-        if stack and stack.state["owner"]:
-            run.note("left_out", role, f"{stack.state['owner']} owns the driver")
-        elif stack:
-            is_due, order, variables = bool(stack.due or stack.builds), None, stack.installed_variables()
-            if is_due and is_vetting:
-                stack.check_host()
-                order = None if run.check_mode else stack.prepare()
-            elif is_due:
-                _change(stack)
-            if not is_vetting:
-                if stack.may_lock():
-                    stack.lock([])
-                stack.enable_fabric()
-                if vendor == "nvidia" and stack.state["loaded"] and not (stack.due or stack.awaits_load):
-                    cdi.refresh(run)
-            plan.update(manages=True, change_due=is_due, driver_version=stack.driver_version(order))
-            plan.update(installed_version=variables.get(f"{role}_version", ""), installed_variables=variables)
-        if not is_vetting:
-            run.record_deferred(role)
-    return plan
+def _converge(stack: Stack, unverified: Mapping[str, Any] | None) -> None:
+    run = stack.run
+    if (stack.due or stack.builds) and not (unverified and _is_unverified(stack, unverified)):
+        _change(stack)
+    if stack.may_lock():
+        stack.lock([])
+    stack.enable_fabric()
+    run.record_deferred(ROLES[stack.vendor])
+    if stack.vendor == "nvidia" and stack.state["loaded"] and not (stack.due or stack.awaits_load):
+        cdi.refresh(run)
+
+
+def _manage(stack: Stack, settings: Mapping[str, Any]) -> dict[str, Any]:
+    is_due, order, variables = bool(stack.due or stack.builds), None, stack.installed_variables()
+    if not settings["vet"]:
+        _converge(stack, settings["unverified"])
+    elif is_due:
+        stack.check_host()
+        order = None if stack.run.check_mode else stack.prepare()
+    version = stack.driver_version(order)
+    return {"manages": True, "change_due": is_due, "driver_version": version, "installed_variables": variables}
+
+
+def apply(run: Enforcement, settings: Mapping[str, Any]) -> dict[str, Any]:
+    role, unverified = ROLES[settings["vendor"]], settings["unverified"]
+    if unverified and unverified["is_dismissed"] and upgrade.read(run.host):
+        upgrade.update(run, tried=[])
+    if settings["vendor"] in driven_gpus(run.host):
+        with package_manager(run, role) as manager:
+            stack = Stack(run, manager, settings)
+            if not stack.state["owner"]:
+                return _manage(stack, settings)
+        run.note("left_out", role, f"{stack.state['owner']} owns the driver")
+    if not settings["vet"]:
+        run.record_deferred(role)
+    return {"manages": False}

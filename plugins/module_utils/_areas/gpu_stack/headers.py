@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.packages.installed import Package, installed_packages
 from ..._core.packages.offers import Offer
+from .evidence import State
 from .order import newest
-from .part import State
 
 PATTERNS = ("linux-headers-*", "linux-modules-extra-*", "kernel*-devel*", "dkms", "openssl")
 

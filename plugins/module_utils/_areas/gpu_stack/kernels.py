@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from ..._core.host import Host, Unreadable
 from ..._core.text import kernel_order, pairs
+from .evidence import Module
 
 
 def bootable(host: Host) -> list[str]:
@@ -18,7 +18,7 @@ def bootable(host: Host) -> list[str]:
     return [release for release in dict.fromkeys((running, newest)) if release and release in found]
 
 
-def built_module(host: Host, kernel: str, names: Sequence[str]) -> dict[str, Any] | None:
+def built_module(host: Host, kernel: str, names: Sequence[str]) -> Module | None:
     """The module that this kernel would load."""
     for name in names:
         done = host.run(["modinfo", "-k", kernel, name])

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple, Union
+from typing import NamedTuple, Union
 
 from ..._core.host import Unreadable
 from ..._core.packages.installed import Package, upstream_version
 from ..._core.packages.offers import Offer, Repository
+from .evidence import Kernel, State
 
 Named = Union[Offer, Package]
-State = Mapping[str, Any]
 
 
 class Member(NamedTuple):
@@ -30,10 +30,6 @@ class Unsupported(Unreadable):
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
-
-
-def packages_of(state: State) -> list[Package]:
-    return [Package(*row) for row in state["packages"]]
 
 
 def extra_members(written: Sequence[str]) -> list[Member]:
@@ -58,7 +54,7 @@ class Part:
         self.version = version
         self.is_from_vendor = is_from_vendor
         self.state = state
-        self.installed = packages_of(state)
+        self.installed = [Package(*row) for row in state["packages"]]
         self.members: list[Member] = []
 
     def __str__(self) -> str:
@@ -107,6 +103,9 @@ class Part:
     def is_module(self, version: str | None) -> bool:
         """Whether a kernel module of that version is this part's."""
         return False
+
+    def is_built(self, kernel: Kernel) -> bool:
+        return self.is_module(kernel["module"]["version"] if kernel["module"] else None)
 
     def is_tied(self, package: Named) -> bool:
         return self.version_of(package) is not None and not self.is_companion(package)

@@ -6,18 +6,20 @@ from typing import Any
 
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
+from ..._core.packages import sources
 from ..._core.packages.installed import database
-from ..._core.packages.sources import Source, apt_sources, dnf_sources, location
+from ..._core.packages.sources import apt_sources, dnf_sources, location
 from ..._core.trust import Untrusted, list_keys
+from .evidence import Source, State
 from .state import driven_gpus, read_state
 
 
-def stacks(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
+def stacks(host: Host, arguments: dict[str, Any]) -> dict[str, State]:
     extras = arguments["extra_packages"]
     return {vendor: attempt(read_state, host, vendor, extras[vendor]) for vendor in driven_gpus(host)}
 
 
-def _fingerprints(host: Host, source: Source) -> list[str] | None:
+def _fingerprints(host: Host, source: sources.Source) -> list[str] | None:
     """Those of the keys that a repository is limited to. None if no file on the host limits it."""
     found = []
     for key in source.keys:
@@ -35,11 +37,11 @@ def _fingerprints(host: Host, source: Source) -> list[str] | None:
     return found if source.keys else None
 
 
-def repositories(host: Host, arguments: dict[str, Any]) -> list[dict[str, Any]] | None:
+def repositories(host: Host, arguments: dict[str, Any]) -> list[Source] | None:
     if not driven_gpus(host):
         return None
     homes = tuple(arguments["homes"])
-    found = []
+    found: list[Source] = []
     for source in apt_sources(host) if database(host) == "dpkg" else dnf_sources(host):
         is_vendors = any(location(url).startswith(homes) for url in source.urls)
         found.append(

@@ -9,7 +9,8 @@ from typing import Any
 from ..._core.packages.installed import split_version, upstream_version
 from ..._core.packages.offers import Offer, Repository
 from ..._core.text import version_key
-from .part import Member, Named, Part, State, Unsupported, extra_members, matches
+from .evidence import State
+from .part import Member, Named, Part, Unsupported, extra_members, matches
 
 RADEON_FINGERPRINT = "CA8BB4727A47B4D09B4EE8969386B48A1A693C5C"
 AMD_FINGERPRINT = "D0F004A0025A1145C7807FCD0701EAC4D5E02107"

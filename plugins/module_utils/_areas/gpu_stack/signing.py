@@ -6,11 +6,11 @@ import os
 import re
 from typing import NamedTuple
 
+from ..._core.efi import EFI_VARIABLES, secure_boot
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
 from ..._core.host import Host
 from ..._core.systemd import drop_ins
-from ..platform.probe import EFI_VARIABLES, READERS
 
 SHIM = "605dab50-e046-4300-abb6-3dd810dd8b23"
 FIRMWARE_DB = "db-d719b2cb-3d3a-4596-a3bc-dad00e67656f"
@@ -40,7 +40,7 @@ def signing_key(host: Host, platform: str) -> SigningKey:
 
 
 def is_secure_boot(host: Host) -> bool:
-    return bool(READERS["secure_boot"](host) == "on")
+    return secure_boot(host) == "on"
 
 
 def is_enforced(host: Host) -> bool:

@@ -15,20 +15,14 @@ from ..._core.packages import locks
 from ..._core.packages.installed import Package, database, installed_packages
 from ..._core.text import pairs
 from . import kernels, nvidia, rocm
-from .part import Part, State, extra_members
+from .evidence import State
+from .part import Part, extra_members
 
 ROLES = {"nvidia": "nvidia_stack", "amd": "rocm_stack"}
 PARTS: dict[str, tuple[Any, Any]] = {"nvidia": (nvidia.Driver, nvidia.Toolkit), "amd": (rocm.Driver, rocm.Rocm)}
 MODULE_FILES = {"nvidia": MODULE_NAMES, "amd": ("amdgpu",)}
 NVSWITCH_CLASS, MELLANOX = "0x0680", "0x15b3"
-FABRIC_UNIT = "nvidia-fabricmanager.service"
 OPERATOR = "the GPU Operator"
-
-
-def settings_of(policy: Mapping[str, Any], vendor: str) -> dict[str, Any]:
-    """A role's variables, less their prefix."""
-    prefix = f"{ROLES[vendor]}_"
-    return {name.removeprefix(prefix): value for name, value in policy.items() if name.startswith(prefix)}
 
 
 def all_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list[Part]:
@@ -45,12 +39,12 @@ def unfinished_path(vendor: str) -> str:
     return f"{STATE_FOLDER}/stacks/{vendor}-unfinished.json"
 
 
-def _platform(host: Host) -> dict[str, str]:
+def _platform(host: Host) -> tuple[str, str]:
     release = {name: value.strip("\"'") for name, value in pairs(host.read("/etc/os-release") or "", "=").items()}
     ids, version = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split(), release.get("VERSION_ID", "")
     family = next((name for name in ("ubuntu", "debian", "rhel") if name in ids), release.get("ID", ""))
     number = version.replace(".", "") if family == "ubuntu" else version.partition(".")[0]
-    return {"platform": family + number, "os_version": version, "machine": os.uname().machine}
+    return family + number, version
 
 
 def _fabric(host: Host, device_ids: Sequence[int]) -> str:
@@ -63,11 +57,6 @@ def _fabric(host: Host, device_ids: Sequence[int]) -> str:
         if is_candidate and b"SW_MNG" in (host.read_bytes(f"{folder}/vpd") or b""):
             return "nvlink5"
     return ""
-
-
-def is_fabric_manager_masked(host: Host) -> bool:
-    """As on a host whose NVSwitches a service machine or a pod manages."""
-    return any(host.link(f"{folder}/systemd/system/{FABRIC_UNIT}") == os.devnull for folder in ("/etc", "/run"))
 
 
 def _nvidia_owner(host: Host, packages: Sequence[Package]) -> str:
@@ -98,15 +87,18 @@ def driven_gpus(host: Host) -> dict[str, list[dict[str, Any]]]:
     return {vendor: gpus for vendor, gpus in found.items() if gpus}
 
 
-def read_state(host: Host, vendor: str, extra_packages: Sequence[str]) -> dict[str, Any]:
+def read_state(host: Host, vendor: str, extra_packages: Sequence[str]) -> State:
     patterns = [pattern for kind in PARTS[vendor] for pattern in kind.patterns]
     patterns += [locks.VERSIONLOCK_PACKAGE, *(member.stems[0] for member in extra_members(extra_packages))]
     packages, kind, bootable = installed_packages(host, patterns), database(host), kernels.bootable(host)
     ids = (re.fullmatch(r"\w{4}:([0-9a-f]{4})", gpu["pci_id"] or "") for gpu in driven_gpus(host).get(vendor, ()))
     device_ids = sorted({int(found[1], 16) for found in ids if found})
     owner = _nvidia_owner(host, packages) if vendor == "nvidia" else _amd_owner(host, packages)
+    platform, os_version = _platform(host)
     return {
-        **_platform(host),
+        "platform": platform,
+        "os_version": os_version,
+        "machine": os.uname().machine,
         "database": kind,
         "owner": owner or ("the machine that runs this container" if host.is_container() and not bootable else ""),
         "device_ids": device_ids,

@@ -98,18 +98,18 @@ def begin(run: Enforcement, request: Request) -> dict[str, Any]:
     record, now = upgrade.own(run.host, request["run"]), health.read(run.host)
     now.update(slurm=drains.Slurm(run).registrations(), allocatable=request["allocatable"])
     hold.refuse_logins(run.host, "upgrade")
+    tried = sorted({*record["tried"], *request["tried"]})
     if record["before"]:
         # What a failed attempt left is no measure of health, and no version to go back to.
         slurm = {
             name: started and (now["slurm"].get(name) or started) for name, started in record["before"]["slurm"].items()
         }
-        upgrade.update(
-            run, before={**record["before"], "boot": now["boot"], "slurm": slurm}, cause=None, is_staged=False
-        )
+        before = {**record["before"], "boot": now["boot"], "slurm": slurm}
+        upgrade.update(run, before=before, tried=tried, cause=None, is_staged=False)
     else:
         now["containers"] = containers.working(run.host, (gpu["vendor"] for gpu in now["gpus"].values()))
         now["cdi"] = {path: cdi.naming(text) for path, text in cdi.specifications(run.host).items()}
-        upgrade.update(run, before=now, previous=request["previous"], cause=None)
+        upgrade.update(run, before=now, previous=request["previous"], tried=tried, cause=None)
     return {}
 
 
@@ -144,11 +144,14 @@ def try_containers(run: Enforcement, request: Request) -> dict[str, Any]:
     """Each way to start a GPU container that worked before must work again."""
     before = upgrade.own(run.host, request["run"])["before"]
     stopped.give_policies_back(run)
-    cdi.refresh(run, has_changed=_nvidia_setup(before) != _nvidia_setup(health.read(run.host)))
-    # One under /run is gone if the service that makes it has failed.
-    if not cdi.specifications(run.host):
-        for path, options in before.get("cdi", {}).items():
-            cdi.generate(run, path, options)
+    try:
+        cdi.refresh(run, has_changed=_nvidia_setup(before) != _nvidia_setup(health.read(run.host)))
+        # One under /run is gone if the service that makes it has failed.
+        if not cdi.specifications(run.host):
+            for path, options in before.get("cdi", {}).items():
+                cdi.generate(run, path, options)
+    except Refused as error:
+        run.note("warning", "regenerate the CDI specification", str(error))
     failures = containers.failures(run.host, before.get("containers", ()))
     found = [*cdi.problems(run.host), *(f"no container starts by `{way}`: {why}" for way, why in failures.items())]
     return {"problems": found + [f"{note['step']} failed: {note['reason']}" for note in run.notes] * bool(found)}
@@ -177,7 +180,7 @@ def resume(run: Enforcement, request: Request) -> dict[str, Any]:
 def stage(run: Enforcement, request: Request) -> dict[str, Any]:
     upgrade.own(run.host, request["run"])
     upgrade.record_left(run, run.host.boot_id(), request["left"])
-    upgrade.update(run, cause="its new firmware is staged, and has yet to run", is_staged=True)
+    upgrade.update(run, cause="its new firmware is staged, and has yet to run", is_staged=True, tried=[])
     return {}
 
 
@@ -207,10 +210,9 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
 }
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-    request = json.loads(params["request"])
+def apply(run: Enforcement, request: Request) -> dict[str, Any]:
     run.host.timeout = max(run.host.timeout, request["tool_timeout"])
     # It was contained after the survey. Going on would reboot it, or lift the drain that containment relies on.
-    if params["step"] not in ("survey", "drain", "fail", "release") and run.host.exists(incident.PATH):
+    if request["verb"] not in ("survey", "drain", "fail", "release") and run.host.exists(incident.PATH):
         raise Refused(f"The upgrade stops here, since {incident.CONTAINED}.")
-    return {"answer": json.dumps(VERBS[params["step"]](run, request))}
+    return {"answer": json.dumps(VERBS[request["verb"]](run, request))}

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+from ..._core.host import Host
 from ..._core.observe import Probes
-from ..._core.state import upgrade
+from ..._core.state.upgrade import read
+from .evidence import Upgrade
 
-PROBES: Probes = {"upgrade": lambda host, _settings: upgrade.summary(host)}
+
+def upgrade(host: Host, _settings: None) -> Upgrade:
+    record = read(host)
+    return {"is_open": record is not None, "cause": record["cause"] if record else None}
+
+
+PROBES: Probes = {"upgrade": upgrade}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._areas.gpu_stack.state import is_fabric_manager_masked
 from ..busy import KUBELETS
 from ..host import Host, Unreadable
 from ..processes import list_processes
 from . import facts, nvidia_smi, pci
+from .fabric import is_fabric_manager_masked
 
 # As the kernel cuts their names.
 FABRIC_MANAGER = "nv-fabricmanage"

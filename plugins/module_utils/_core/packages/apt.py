@@ -36,6 +36,8 @@ SETTINGS = {
 KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
 INSTALL = ("apt-get", "install", "--yes", *(f"--option=Dpkg::Options::={option}" for option in KEEP_CONFIGURATION))
 NO_RECOMMENDS = "--no-install-recommends"
+# For a dry run, since these write stamps and caches on the host.
+NO_HOOKS = "#clear APT::Update;\n"
 
 
 def _options(settings: dict[str, str]) -> list[str]:
@@ -53,7 +55,8 @@ class Apt(Manager):
             "Dir::Cache::Archives": "archives",
         }
         own = {name: f"{self.folder}/{path}" for name, path in paths.items()}
-        return [program, "--quiet", *_options({**SETTINGS, **own}), *arguments]
+        dry = [f"--config-file={self.folder}/dry.conf", f"--option=Dir::Log={self.folder}"] * self.run.check_mode
+        return [program, "--quiet", *dry, *_options({**SETTINGS, **own}), *arguments]
 
     def gist(self, done: Output) -> str:
         unmet = re.search(r"(?s)The following packages have unmet dependencies:.*", done.stdout)
@@ -74,6 +77,7 @@ class Apt(Manager):
         for name in ("lists", "archives", "empty"):
             (self.folder / name / "partial").mkdir(parents=True, exist_ok=True)
         (self.folder / "preferences").write_text("")
+        (self.folder / "dry.conf").write_text(NO_HOOKS)
         architecture = self._architecture()
         (self.folder / "vendor.list").write_text(
             "".join(
@@ -87,10 +91,8 @@ class Apt(Manager):
             path = self.folder / "sources" / f"{number:04}{os.path.splitext(source.path)[1]}"
             # Its URL can hold a password.
             replace_file(str(path), f"{source.entry}\n".encode(errors="surrogateescape"), 0o600)
-        # One broken repository of the host's need not stop the change. If it was needed, a package will be missing.
         done = self.call(*self._apt("apt-get", "update", "--error-on=any", "--option=Dir::Etc::SourceList=/dev/null"))
-        if done.status:
-            self.run.note("warning", "read the host's repositories", self.cause(done))
+        self.trouble = self.cause(done) if done.status else ""
 
     def _architecture(self) -> str:
         return self.host.output(["dpkg", "--print-architecture"]).strip()
@@ -150,7 +152,7 @@ class Apt(Manager):
 
     def install_tools(self, names: Sequence[str], with_recommends: bool) -> None:
         (self.folder / "preferences").write_text(self.host.read("/etc/apt/preferences") or "", errors="surrogateescape")
-        options = ["--no-remove", *[NO_RECOMMENDS] * (not with_recommends)]
+        options = ["--no-remove", *[NO_RECOMMENDS] * (not with_recommends), *["--simulate"] * self.run.check_mode]
         self.must(f"cannot install {', '.join(names)}", *self._apt(*INSTALL, *options, *names))
 
     def _when_unlocked(self, *argv: str) -> Output:

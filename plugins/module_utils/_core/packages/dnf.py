@@ -6,10 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Sequence
-from http.client import HTTPException
 from pathlib import Path
-
-from ansible.module_utils.urls import open_url
 
 from ..enforcement import Refused
 from ..host import Output
@@ -19,7 +16,7 @@ from . import locks
 from .installed import Package, installed_packages
 from .manager import Manager, Transaction
 from .offers import Offer, Order, Repository
-from .sources import Source, dnf_folders, dnf_settings, dnf_sources
+from .sources import Source, dnf_folders, dnf_settings, dnf_sources, words
 
 PREFIX = "gpusec-"
 SETTINGS = ("clean_requirements_on_remove=0", "keepcache=1", "best=0", "strict=1")
@@ -68,6 +65,8 @@ class Dnf(Manager):
             "cachedir": f"{self.folder}/cache",
             "pluginconfpath": f"{self.folder}/plugins",
         }
+        if self.run.check_mode:
+            paths.update(logdir=f"{self.folder}/log", persistdir=f"{self.folder}/state")
         settings = [*SETTINGS, *(f"{name}={path}" for name, path in paths.items())]
         disabled = [f"--disablerepo={name}" for name in self.dropped]
         return [
@@ -87,6 +86,11 @@ class Dnf(Manager):
         return dnf_sources(self.host)
 
     def fetch(self, url: str) -> bytes:
+        # Not at the top, since they are slow to load and seldom needed.
+        from http.client import HTTPException
+
+        from ansible.module_utils.urls import open_url
+
         proxy = dnf_settings(self.host).get("proxy", "")
         for name in ("http_proxy", "https_proxy") if proxy.startswith("http") else ():
             os.environ.setdefault(name, proxy)
@@ -131,7 +135,11 @@ class Dnf(Manager):
         self._write_repositories(())
         for path in self.folder.glob(f"cache/{PREFIX}*/repodata"):
             shutil.rmtree(path)
-        self.must("dnf refuses a repository", *self._dnf("--assumeyes", "--refresh", "makecache"))
+        optional = [f"--setopt={each.entry}.skip_if_unavailable=1" for each in kept]
+        done = self.must("dnf refuses a repository", *self._dnf(*optional, "--assumeyes", "--refresh", "makecache"))
+        # Every later call would try them again.
+        dead = words(" ".join(re.findall(r"(?m)^Ignoring repositories: (.*)", done.stderr)))
+        self.dropped, self.trouble = [*self.dropped, *dead], self.cause(done) if dead else ""
 
     def offers(self, patterns: Sequence[str]) -> list[Offer]:
         query = ("--quiet", "repoquery", f"--arch=noarch,{os.uname().machine}", "--qf=%{name} %{evr} %{repoid}")
@@ -218,17 +226,20 @@ class Dnf(Manager):
         # A new host has yet to import its distribution's key, which is a file. Nothing vouches for one that is fetched.
         fetching = [each for each in self.kept if not all(key.startswith("file:") for key in each.keys)]
         checks = ["--setopt=*.gpgcheck=1", *(f"--setopt={each.entry}.gpgkey=" for each in fetching)]
-        options = ["--assumeyes", *checks, *[NO_RECOMMENDS] * (not with_recommends)]
-        self.must(f"cannot install {', '.join(names)}", *self._dnf(*options, "install", *names))
+        answer = "--assumeno" if self.run.check_mode else "--assumeyes"
+        done = self.call(*self._dnf(answer, *checks, *[NO_RECOMMENDS] * (not with_recommends), "install", *names))
+        # It takes "no" for a failure.
+        if done.status and not (self.run.check_mode and "\nTransaction Summary" in done.stdout):
+            raise Refused(f"cannot install {', '.join(names)}: {self.cause(done)}")
 
     def missing_lock_tool(self) -> str:
         return "" if installed_packages(self.host, [locks.VERSIONLOCK_PACKAGE]) else locks.VERSIONLOCK_PACKAGE
 
     def lock(self, packages: Sequence[Package], released: Sequence[str] = ()) -> None:
         if self.missing_lock_tool():
-            if not self.run.change(f"install {locks.VERSIONLOCK_PACKAGE}, and lock {len(packages)} packages"):
-                return
             self.add_tool(locks.VERSIONLOCK_PACKAGE)
+            if self.run.check_mode:
+                return
         path = locks.versionlock_path(self.host)
         if not path:
             raise Refused(f"dnf's versionlock plugin is off. Enable it in {locks.DNF_PLUGINS} and in dnf.conf.")

@@ -6,6 +6,7 @@ of the system anything.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -31,6 +32,10 @@ ENVIRONMENT = (
     # On Ubuntu, needrestart would follow any install by restarting services.
     "NEEDRESTART_SUSPEND=1",
     "APT_LISTCHANGES_FRONTEND=none",
+)
+NOT_OFFERED = (
+    "If a package is not on offer, enable a signed repository that has it (on Enterprise Linux, often EPEL), "
+    "or install it yourself."
 )
 URL = re.compile(r"(?<=\w)://(\S*[^\s'\".,:;)\]])")
 FILE_IN_URL = re.compile(r"/([\w.+~%^-]+\.(?:rpm|deb)|repomd\.xml(?:\.asc)?|(?:In)?Release|Packages(?:\.\w+)?)$")
@@ -67,10 +72,12 @@ class Manager:
     def __init__(self, run: Enforcement, folder: str) -> None:
         self.run = run
         self.host = run.host
-        self.folder = Path(run.host.path(folder))
+        self.folder = Path(folder)
         self.repositories: Sequence[Repository] = ()
         # The files of the host's repositories that check no signatures, and so are not used.
         self.ignored: list[str] = []
+        # Why some of the host's repositories could not be read.
+        self.trouble = ""
 
     def call(self, *argv: str) -> Output:
         return self.host.run(["env", *ENVIRONMENT, *argv], LONG_SECONDS, label=argv[0])
@@ -122,6 +129,9 @@ class Manager:
             ],
             released,
         )
+        # One broken repository of the host's need not stop the change. If it was needed, a package will be missing.
+        if self.trouble:
+            self.run.note("warning", "read the host's repositories", self.trouble)
 
     def clear(self) -> None:
         if os.path.isdir(self.folder):
@@ -151,13 +161,15 @@ class Manager:
         raise NotImplementedError
 
     def add_tool(self, *names: str, with_recommends: bool = False) -> None:
-        """Install packages from those of the host's own repositories that check signatures."""
+        """Install packages from those of the host's repositories that check signatures. A dry run only resolves them."""
         self.open((), (), ())
         try:
-            with ledger.installing(self.host, names):
+            is_real = self.run.change(f"install {', '.join(names)}")
+            with ledger.installing(self.host, names) if is_real else contextlib.nullcontext():
                 self.install_tools(names, with_recommends)
         except Refused as refusal:
-            raise Refused(f"{refusal}{unused_note(self.ignored)}") from None
+            unread = f" Some repositories could not be read: {self.trouble[-500:]}" * bool(self.trouble)
+            raise Refused(f"{str(refusal).rstrip('.')}. {NOT_OFFERED}{unused_note(self.ignored)}{unread}") from None
         finally:
             self.clear()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import records
 from ..deferred import STATE_FOLDER
@@ -15,7 +15,18 @@ LEFT_PATH = f"{STATE_FOLDER}/upgrade-left.json"
 # `before` is the node's health, and `previous` its versions, ahead of the first change. They outlast failed attempts.
 NEW: dict[str, Any] = {"schema_version": 1, "run": None, "before": None, "previous": {}, "cause": None}
 # Release 0.1.0 did not write these. `is_staged`: the node has verified, and only its firmware has yet to run.
-OPTIONAL = {"is_staged": False}
+# `tried`: the new versions that it has been given.
+OPTIONAL = {"is_staged": False, "tried": []}
+UNFINISHED = "it is still running, or was cut off"
+
+
+class Unverified(NamedTuple):
+    """What an upgrade gave a host, and did not see work. `harden` leaves it out."""
+
+    # A variable and its value.
+    version: str
+    host: str
+    cause: str
 
 
 def read(host: Host) -> dict[str, Any] | None:
@@ -23,9 +34,9 @@ def read(host: Host) -> dict[str, Any] | None:
     return None if stored is None else {**OPTIONAL, **stored}
 
 
-def summary(host: Host) -> dict[str, Any]:
+def unverified(host: Host, name: str) -> list[Unverified]:
     state = read(host)
-    return {"is_open": state is not None, "cause": state and state["cause"]}
+    return [Unverified(version, name, state["cause"] or UNFINISHED) for version in state["tried"]] if state else []
 
 
 def update(run: Enforcement, /, **changes: Any) -> None:

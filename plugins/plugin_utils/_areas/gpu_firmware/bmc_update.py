@@ -21,7 +21,7 @@ from .redfish import Answer, Bmc, NoAnswer
 QUIET_SECONDS, UPLOAD_SECONDS = 30, 600
 APPLY_TIMES = "MultipartHttpPushUri@Redfish.OperationApplyTimeSupport"
 HGX_TARGETS = "/redfish/v1/UpdateService/FirmwareInventory/HGX_0 on a DGX H100"
-# Runs one step of the module firmware_update on the host, and gives its result.
+# Runs one step of the module gpu_firmware on the host, and gives its result.
 OnHost = Callable[..., dict[str, Any]]
 
 

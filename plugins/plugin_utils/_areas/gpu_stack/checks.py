@@ -6,11 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ....module_utils._areas.gpu_stack import nvidia, rocm
-from ....module_utils._areas.gpu_stack.part import Part, State
-from ....module_utils._areas.gpu_stack.state import ROLES, all_parts, pinned_parts, settings_of
+from ....module_utils._areas.gpu_stack.evidence import State
+from ....module_utils._areas.gpu_stack.part import Part
+from ....module_utils._areas.gpu_stack.state import ROLES, all_parts, pinned_parts
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.packages.sources import location
 from ....module_utils._core.text import some
+from ..._ansible.role import own_settings
 from ..._judge.base import (
     DRIVER,
     NotApplicable,
@@ -66,8 +68,10 @@ def _packaged_state(probes: Probes, vendor: str) -> State:
 def _as_installed(vendor: str, policy: Policy, state: State) -> list[Part]:
     """The parts, as if the policy named what most of their packages are."""
     own = {**policy, "nvidia_stack_modules": "auto", f"{ROLES[vendor]}_extra_packages": []}
-    own.update({part.variable: part.installed_version() for part in all_parts(vendor, settings_of(own, vendor), state)})
-    parts = all_parts(vendor, settings_of(own, vendor), state)
+    own.update(
+        {part.variable: part.installed_version() for part in all_parts(vendor, own_settings(ROLES[vendor], own), state)}
+    )
+    parts = all_parts(vendor, own_settings(ROLES[vendor], own), state)
     for part in parts:
         # For a release that cannot be told, it would otherwise be the one that came with ROCm.
         part.version = part.installed_version()
@@ -94,13 +98,13 @@ def _part_pin(part: Part, state: State) -> Verdict:
         return failed(f"{part} is pinned, but: {some(faults)}")
     if not part.has_module or part.is_module(state["loaded"]):
         return passed(f"{part} is installed" + " and loaded" * part.has_module)
-    if not any(part.is_module((kernel["module"] or {}).get("version")) for kernel in state["kernels"]):
+    if not any(map(part.is_built, state["kernels"])):
         return failed(f"{part} is installed, but no kernel has its module")
     return pending(f"{part} is installed, and a reboot will load it in place of {state['loaded'] or 'what runs now'}")
 
 
 def _pin(probes: Probes, policy: Policy, vendor: str) -> Verdict:
-    state, settings = _state(probes, vendor), settings_of(policy, vendor)
+    state, settings = _state(probes, vendor), own_settings(ROLES[vendor], policy)
     if state["owner"]:
         seen = f"{state['owner']} owns the driver, and {state['loaded'] or 'no version'} is loaded"
         if not settings["version"]:
@@ -116,7 +120,7 @@ def _pin(probes: Probes, policy: Policy, vendor: str) -> Verdict:
 
 def _lock(probes: Probes, policy: Policy, vendor: str) -> Verdict:
     state = _packaged_state(probes, vendor)
-    settings = settings_of(policy, vendor)
+    settings = own_settings(ROLES[vendor], policy)
     parts = pinned_parts(vendor, settings, state) if settings["version"] else _as_installed(vendor, policy, state)
     names = sorted({each.name for part in parts for each in part.installed if part.owns(each)})
     if not names:

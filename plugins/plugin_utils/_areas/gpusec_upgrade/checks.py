@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..._judge.base import DRIVER, Policy, Probes, Verdict, check, failed, passed
+from ....module_utils._areas.gpusec_upgrade.evidence import Evidence
+from ..._judge.base import DRIVER, Policy, Verdict, check, failed, passed
 
 
 @check(
@@ -15,7 +16,7 @@ from ..._judge.base import DRIVER, Policy, Probes, Verdict, check, failed, passe
     remedy="Mend the cause that is shown, and run upgrade on the host again.",
     controls=("NIST SI-2", "NIST CM-3"),
 )
-def upgrade_finished(probes: Probes, _policy: Policy) -> Verdict:
+def upgrade_finished(probes: Evidence, _policy: Policy) -> Verdict:
     upgrade = probes["upgrade"]
     if not upgrade["is_open"]:
         return passed("none is open")

@@ -1,4 +1,4 @@
-"""What the controller remembers from one roll-out to the next: the changes that are on trial, and proved firmware."""
+"""What the controller remembers from one roll-out to the next: what is on trial, what has failed, and proved firmware."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ....module_utils._core import records
 from ....module_utils._core.files import replace_file
 from ....module_utils._core.host import Host
+from ....module_utils._core.state.upgrade import Unverified
 from ....module_utils._core.text import some
 from ..._evidence import evidence
 
@@ -22,8 +23,9 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def default_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "gpusec/upgrade"
+def folder_of(named: str) -> Path:
+    """From gpusec_upgrade_state_dir."""
+    return Path(named or f"{os.environ.get('XDG_STATE_HOME') or '~/.local/state'}/gpusec/upgrade").expanduser()
 
 
 class Trial(NamedTuple):
@@ -62,17 +64,32 @@ class Memory:
     def _store(self, path: Path, fields: dict[str, Any]) -> None:
         replace_file(str(path), json.dumps({"schema_version": 1, **fields}, indent=1).encode() + b"\n", 0o644)
 
-    def _read(self, path: Path) -> Trial | None:
-        stored = records.read(Host(), str(path), Trial._fields, IF_DAMAGED)
-        return Trial(*(stored[name] for name in Trial._fields)) if stored else None
+    def _read(self, path: Path, fields: tuple[str, ...]) -> list[list[Any]]:
+        """The values of a record, or of each in a folder."""
+        paths = [path] if path.suffix else [path / name for name in Host().names(str(path)) or ()]
+        found = (records.read(Host(), str(each), fields, IF_DAMAGED) for each in paths if each.suffix == ".json")
+        return [[stored[name] for name in fields] for stored in found if stored]
 
     def trial(self, host: str) -> Trial | None:
-        return self._read(self._path(host))
+        return next((Trial(*each) for each in self._read(self._path(host), Trial._fields)), None)
 
     def trials(self) -> list[Trial]:
-        names = Host().names(str(self.folder / "trials")) or ()
-        found = (self._read(self.folder / "trials" / name) for name in names if name.endswith(".json"))
-        return [trial for trial in found if trial]
+        return [Trial(*each) for each in self._read(self.folder / "trials", Trial._fields)]
+
+    def _unverified_path(self, host: str, version: str) -> Path:
+        return self.folder / "unverified" / f"{digest([host, version])}.json"
+
+    def unverified(self) -> list[Unverified]:
+        return [Unverified(*each) for each in self._read(self.folder / "unverified", Unverified._fields)]
+
+    def doubt(self, host: str, versions: Iterable[str], cause: str) -> None:
+        for version in versions:
+            self._store(self._unverified_path(host, version), Unverified(version, host, cause)._asdict())
+
+    def forget_unverified(self, host: str, versions: list[str] | None = None) -> None:
+        """These, or else all of the host's."""
+        for version in {each.version for each in self.unverified()} if versions is None else versions:
+            self._unverified_path(host, version).unlink(missing_ok=True)
 
     def begin(self, host: str, changes: list[str], firmware: list[str], run: str = "") -> None:
         self._store(self._path(host), Trial(host, changes, firmware, run, evidence.now())._asdict())

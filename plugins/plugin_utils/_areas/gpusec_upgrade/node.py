@@ -46,8 +46,9 @@ class Node:
         may_evict = time.time() < evict_until and not said["work"]
         return [*(self.cluster.work(may_evict, said["gpu_pods"], pods) if self.cluster else []), *said["work"]]
 
-    def begin(self, previous: Mapping[str, str]) -> None:
-        self.ask("begin", previous=previous, allocatable=self.cluster.allocatable_gpus() if self.cluster else None)
+    def begin(self, previous: Mapping[str, str], tried: list[str]) -> None:
+        allocatable = self.cluster.allocatable_gpus() if self.cluster else None
+        self.ask("begin", previous=previous, tried=tried, allocatable=allocatable)
 
     def problems(self, versions: Mapping[str, str], went_back: bool) -> list[str]:
         said = self.ask("verify", versions=versions, went_back=went_back)

@@ -1,9 +1,9 @@
-"""Whether a node needs an upgrade, from what the roles' `vet` tasks registered and from its audit."""
+"""Whether a node needs an upgrade, from what the roles' `vet` tasks found and from its audit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from ....module_utils._core import deferred
 from ....module_utils._core.enforcement import BUSY
@@ -18,6 +18,7 @@ VERSION_VARIABLES = (
     "nvidia_stack_modules",
     "nvidia_stack_toolkit_version",
     "rocm_stack_version",
+    "rocm_stack_driver_version",
 )
 DRIVER_CHECKS = ("gpu.driver_loaded", "nvidia.driver_pin", "amd.driver_pin", "gpu.driver_set", "gpu.next_kernel")
 KERNEL_CHECK = "platform.kernel_reboot"
@@ -25,78 +26,80 @@ KERNEL_CHECK = "platform.kernel_reboot"
 FIRMWARE_CHECK = "firmware.updates"
 
 
-def stacks(task_vars: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    plans = {vendor: task_vars.get(f"__{role}_plan", {}) for vendor, role in STACKS.items()}
-    return {vendor: plan for vendor, plan in plans.items() if plan.get("manages")}
+class Stack(TypedDict):
+    """What a stack's role found when it vetted the node."""
+
+    manages: bool
+    change_due: bool
+    # The role's variables as the policy has them, and as they would name what is installed.
+    pins: dict[str, str]
+    installed_variables: dict[str, str]
+    # What the loaded module will report, or "".
+    driver_version: str
 
 
-def previous_versions(task_vars: Mapping[str, Any]) -> dict[str, str]:
+class Firmware(TypedDict):
+    change_due: bool
+    # The updates that are written, and do not run yet.
+    staged: list[str]
+
+
+# By vendor, for the roles that manage something on the node.
+Stacks = Mapping[str, Stack]
+# What each task of a role last returned.
+Outcomes = list[Mapping[str, Any]]
+
+
+def previous_versions(stacks: Stacks) -> dict[str, str]:
     """The variables that would take the node back."""
-    due = [plan for plan in stacks(task_vars).values() if plan["change_due"]]
+    due = [plan for plan in stacks.values() if plan["change_due"]]
     return {str(name): str(value) for plan in due for name, value in plan["installed_variables"].items()}
 
 
-def is_flash_due(task_vars: Mapping[str, Any]) -> bool:
-    return bool(task_vars.get("__gpu_firmware_plan", {}).get("change_due"))
+def changes(stacks: Stacks) -> list[str]:
+    due = {STACKS[vendor]: plan["pins"] for vendor, plan in stacks.items() if plan["change_due"]}
+    return [f"{role} {pins[f'{role}_version']}".strip() for role, pins in due.items()]
 
 
-def changes(task_vars: Mapping[str, Any]) -> list[str]:
-    due = [
-        f"{STACKS[vendor]} {plan['wanted_version']}".strip()
-        for vendor, plan in stacks(task_vars).items()
-        if plan["change_due"]
+def pinned_versions(stacks: Stacks, only_new: bool = False) -> list[str]:
+    """Each is a variable and its value."""
+    return [
+        f"{name} {value}"
+        for plan in stacks.values()
+        for name, value in plan["pins"].items()
+        if name.endswith("_version") and value[:1].isdigit()
+        if not (only_new and plan["installed_variables"].get(name) == value)
     ]
-    return due + ["GPU firmware"] * is_flash_due(task_vars)
 
 
-def _pins(task_vars: Mapping[str, Any]) -> dict[str, str]:
-    policies = {STACKS[vendor]: task_vars[f"__{STACKS[vendor]}_host"]["policy"] for vendor in stacks(task_vars)}
-    return {name: policies[role][name] for role in policies for name in VERSION_VARIABLES if name.startswith(role)}
-
-
-def new_versions(task_vars: Mapping[str, Any], pending: list[str], node: Mapping[str, Any]) -> list[str]:
+def new_versions(stacks: Stacks, pending: list[str], node: Mapping[str, Any]) -> list[str]:
     """What the node is to boot into for the first time."""
-    pins = {name: value for name, value in _pins(task_vars).items() if value and name.endswith("_version")}
-    installed = {
-        name: value for plan in stacks(task_vars).values() for name, value in plan["installed_variables"].items()
-    }
-    new = {name: value for name, value in pins.items() if installed.get(name) != value}
-    is_unproved = node["is_touched"] or set(pending) & set(DRIVER_CHECKS)
-    if not new and (is_unproved or any(plan["change_due"] for plan in stacks(task_vars).values())):
-        new = pins
-    kernel = [f"the kernel {node['kernel']}"] * (KERNEL_CHECK in pending)
-    return [*(f"{name} {value}" for name, value in new.items()), *kernel]
+    new = pinned_versions(stacks, only_new=True)
+    if not new and (node["is_touched"] or set(pending) & set(DRIVER_CHECKS) or changes(stacks)):
+        new = pinned_versions(stacks)
+    return new + [f"the kernel {node['kernel']}"] * (KERNEL_CHECK in pending)
 
 
-def targets(task_vars: Mapping[str, Any], pending: list[str], roles: Iterable[str]) -> list[object]:
+def targets(stacks: Stacks, pending: list[str], roles: Iterable[str]) -> list[object]:
     """What the node is to end up with, besides firmware. A canary stands only for nodes with the same."""
     # A node that a run left part-way has its driver pending, and is of one kind with those that have yet to get it.
     others = [check for check in pending if check not in DRIVER_CHECKS]
-    return [_pins(task_vars), others, [role for role in roles if role not in STACKS.values()]]
+    return [[plan["pins"] for plan in stacks.values()], others, [role for role in roles if role not in STACKS.values()]]
 
 
-def _results(task_vars: Mapping[str, Any], role: str) -> list[Mapping[str, Any]]:
-    names = (name for name in task_vars if name.startswith(f"__{role}_"))
-    return [task_vars[name] for name in names if isinstance(task_vars[name], Mapping)]
+def deferrals(outcomes: Outcomes) -> list[Mapping[str, str]]:
+    return [note for each in outcomes for note in each["gpusec_notes"] or () if note["kind"] == "deferred"]
 
 
-def deferrals(task_vars: Mapping[str, Any], role: str) -> list[Mapping[str, str]]:
-    """The notes of the role's last run."""
-    notes = (note for result in _results(task_vars, role) for note in result.get("gpusec_notes", ()))
-    return [note for note in notes if note["kind"] == "deferred"]
-
-
-def is_still_asked_for(task_vars: Mapping[str, Any], role: str) -> bool:
+def is_still_asked_for(role: str, outcomes: Outcomes) -> bool:
     """After the role's dry run: whether it would do more than forget its deferred steps."""
-    changed = (result for result in _results(task_vars, role) if result.get("changed"))
-    would = (change for result in changed for change in result.get("changes") or ["change something"])
-    return bool(deferrals(task_vars, role)) or any(deferred.record_path(role) not in change for change in would)
+    would = (change for each in outcomes if each["changed"] for change in each["changes"] or ["change something"])
+    return bool(deferrals(outcomes)) or any(deferred.record_path(role) not in change for change in would)
 
 
-def put_off(task_vars: Mapping[str, Any], roles: Iterable[str]) -> list[str]:
+def put_off(outcomes: Outcomes) -> list[str]:
     """What a role put off because the node seemed busy. It returns success then, and the reboot would prove nothing."""
-    notes = [note for role in roles for note in deferrals(task_vars, role)]
-    return [f"{note['step']}: {note['reason']}" for note in notes if note["reason"].startswith(BUSY)]
+    return [f"{note['step']}: {note['reason']}" for note in deferrals(outcomes) if note["reason"].startswith(BUSY)]
 
 
 def pending(probes_text: object, policy: Mapping[str, Any]) -> dict[str, str]:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from ....module_utils._core import deferred
-from ....module_utils._core.enforcement import SITE_HAS_DRAINED
 from ....module_utils._core.host import Unreadable
+from ....module_utils._core.state.upgrade import UNFINISHED
 from ....module_utils._core.text import some
 from ..._ansible.action import cause_of
 from ..._core.errors import HostSilent, StepFailed
@@ -24,6 +24,8 @@ Result = dict[str, Any]
 
 class Remote(Protocol):
     def ask(self, verb: str, **more: Any) -> Result: ...
+
+    def outcomes(self, role: str) -> plan.Outcomes: ...
 
     def pending(self) -> dict[str, str]: ...
 
@@ -74,10 +76,19 @@ class Steps:
             node.cluster.evicting = self.entry.get("evicting")
         return node
 
-    def _staged(self, result: str) -> list[str]:
-        """The bundles that the firmware's last vetting or confirming found written, and not running."""
-        names = self.task_vars.get(f"__gpu_firmware_{result}", {}).get("staged", ())
-        return [bundle for name, bundle in self.entry["bundles"].items() if name in names]
+    @property
+    def _tried(self) -> list[str]:
+        return plan.pinned_versions(self.entry["stacks"], only_new=True)
+
+    def _staged(self, firmware: plan.Firmware) -> list[str]:
+        return [bundle for name, bundle in self.entry["bundles"].items() if name in firmware["staged"]]
+
+    def _outcomes(self, role: str) -> plan.Outcomes:
+        if found := self.remote.outcomes(role):
+            return found
+        raise StepFailed(
+            f"The role {role} did not run, so what it has left to do is not known. Skip no tag of upgrade."
+        )
 
     def _deadline(self, what: str) -> float:
         return time.time() + int(self.policy[f"gpusec_upgrade_{what}_timeout"])
@@ -114,7 +125,7 @@ class Steps:
     def _roles_with_steps(self) -> list[str]:
         """The host forgets the steps that the policy no longer asks for."""
         recorded = _in_order(self.entry["node"]["deferred"])
-        roles = [role for role in recorded if plan.is_still_asked_for(self.task_vars, role)]
+        roles = [role for role in recorded if plan.is_still_asked_for(role, self._outcomes(role))]
         if roles != recorded and not self.check_mode:
             self.remote.ask("forget", roles=[role for role in recorded if role not in roles])
         return roles
@@ -139,26 +150,27 @@ class Steps:
             return self._give_back("staged" if staged else "current", "an earlier run's drain was lifted")
         return self._leave("staged", _awaited(staged, found["is_staged"])) if staged else self._leave("current")
 
-    def plan(self) -> Result:
+    def decide(self, stacks: plan.Stacks, firmware: plan.Firmware) -> Result:
         found, bundles = self.entry["node"], self.remote.bundles()
-        self.ledger.update(self.host, bundles=bundles)
+        stacks = {vendor: stacks[vendor] for vendor in plan.STACKS if stacks[vendor]["manages"]}
+        self.ledger.update(self.host, bundles=bundles, stacks=stacks)
         if found["has_unsettled_firmware"] and (flashing := self.remote.ask("progress")["flashing"]):
             raise StepFailed(f"{_leave_the_power_on(flashing)}. Run harden, which follows it.")
-        roles, staged = self._roles_with_steps(), self._staged("plan")
+        roles, staged = self._roles_with_steps(), self._staged(firmware)
         on_trial = self.canaries.on_trial(list(bundles.values()))
         # What the last upgrade's reboot left as it was, another would too.
         pending = [check for check, seen in self.remote.pending().items() if found["left"].get(check) != seen]
         is_unfinished = (found["is_touched"] and not (found["is_staged"] and staged)) or (on_trial and not staged)
         others = [role for role in roles if role not in plan.STACKS.values()]
-        due = plan.changes(self.task_vars) or ["an unfinished upgrade"] * bool(is_unfinished)
+        due = plan.changes(stacks) + ["GPU firmware"] * firmware["change_due"]
+        due = due or ["an unfinished upgrade"] * bool(is_unfinished)
         due += [f"the deferred steps of {some(others or roles, 13)}"] * bool(others or (roles and not due))
         due = due or [f"pending {some(pending, 4)}"] * bool(pending)
         if not due:
             return self._nothing_to_change(staged)
 
-        flashed = list(bundles.values()) if plan.is_flash_due(self.task_vars) else []
-        firmware = flashed or [*{*staged, *on_trial}]
-        versions = plan.new_versions(self.task_vars, pending, found)
+        flashed = list(bundles.values()) if firmware["change_due"] else []
+        versions = plan.new_versions(stacks, pending, found)
         steps = [*(f"the deferred steps of {role}" for role in roles), *(f"a reboot for {each}" for each in pending)]
         self.ledger.update(self.host, brings=[[*versions, *steps], flashed])
         if objection := self.canaries.objection(*self.entry["brings"]):
@@ -166,10 +178,12 @@ class Steps:
         self._refuse_what_cannot_be_drained()
         if self.check_mode:
             return {**self._leave("due", ", ".join(due)), "changed": True}
-        kind = [found["os"], found["kernel"], found["models"], flashed, *plan.targets(self.task_vars, pending, roles)]
+        kind = [found["os"], found["kernel"], found["models"], flashed, *plan.targets(stacks, pending, roles)]
         # If the node is lost, a new version is the suspect where there is one.
         suspects = versions if versions or flashed else steps
-        self.ledger.update(self.host, due=due, kind=kind, suspects=suspects, firmware=firmware)
+        self.ledger.update(
+            self.host, due=due, kind=kind, suspects=suspects, firmware=flashed or [*{*staged, *on_trial}]
+        )
         return {"go": True, "msg": ", ".join(due), "deferred_roles": others}
 
     def drain(self) -> Result:
@@ -198,14 +212,15 @@ class Steps:
             return self._give_back("skipped", f"it became busy again: {some(work, 3)}")
         if not is_turn():
             return {"go": False}
-        self.ledger.update(self.host, is_waiting=False)
+        self.ledger.update(self.host, is_waiting=False, has_begun=True)
         self.ledger.begin_change(self.host)
         self.canaries.begin(self.entry["suspects"], self.entry["firmware"])
-        self.node.begin(plan.previous_versions(self.task_vars))
+        self.canaries.memory.doubt(self.host, self._tried, UNFINISHED)
+        self.node.begin(plan.previous_versions(self.entry["stacks"]), self._tried)
         # The roles ask for themselves whether the node is idle, and must come to the same answer.
-        no_work = [SITE_HAS_DRAINED] * bool(self.policy["gpusec_upgrade_drain_command"])
-        no_work += self.node.cluster.returned if self.node.cluster else []
-        return {"go": True, "changed": True, "busy_ignore": [*self.policy["gpusec_busy_ignore"], *no_work]}
+        ignored = [*self.policy["gpusec_busy_ignore"], *(self.node.cluster.returned if self.node.cluster else [])]
+        site_has_drained = bool(self.policy["gpusec_upgrade_drain_command"])
+        return {"go": True, "changed": True, "busy_ignore": ignored, "site_has_drained": site_has_drained}
 
     def first_turn(self) -> Result:
         """One node of each kind that no node has proved yet."""
@@ -227,7 +242,7 @@ class Steps:
     def reboot(self) -> Result:
         """The last look and the reboot are one step, since Ansible can keep a host waiting between two."""
         roles = [*plan.STACKS.values(), *["gpu_firmware"] * ("cause" not in self.entry)]
-        if undone := plan.put_off(self.task_vars, roles):
+        if undone := [step for role in roles for step in plan.put_off(self._outcomes(role))]:
             raise StepFailed(f"It could not {some(undone, 2)}.")
         if work := wait_for_none(self.node.work, self._deadline("drain")):
             raise StepFailed(f"It was not rebooted, since work began on it: {some(work, 3)}.")
@@ -236,31 +251,36 @@ class Steps:
         return {"changed": True}
 
     def verify(self) -> Result:
-        versions = {vendor: str(each["driver_version"]) for vendor, each in plan.stacks(self.task_vars).items()}
+        versions = {vendor: str(each["driver_version"]) for vendor, each in self.entry["stacks"].items()}
         problems = wait_for_none(lambda: self.node.problems(versions, "cause" in self.entry), self._deadline("verify"))
         if problems:
             raise StepFailed(f"After the reboot, {some(problems, 4)}.")
         return {"deferred_roles": _in_order(self.remote.ask("progress")["deferred"])}
 
-    def try_out(self) -> Result:
-        if "cause" not in self.entry and self.task_vars["__gpu_firmware_applied"].get("change_due"):
-            raise StepFailed("After the reboot, its firmware is not the new one, and that is not staged either.")
+    def _try_jobs(self) -> None:
         problems = self.remote.ask("try_containers")["problems"]
         if not problems and self.policy["gpusec_upgrade_verify_command"]:
             problems = self.remote.ask("test_job")["problems"]
         if problems:
             raise StepFailed(f"After the reboot, {some(problems, 4)}.")
+
+    def try_out(self, firmware: plan.Firmware) -> Result:
+        if firmware["change_due"]:
+            raise StepFailed("After the reboot, its firmware is not the new one, and that is not staged either.")
+        self._try_jobs()
+        self.ledger.update(self.host, staged=self._staged(firmware))
         return {}
 
     def _steps_left(self) -> list[str]:
         left = self.remote.ask("progress")["deferred"]
-        reasons = {note["step"]: note["reason"] for role in left for note in plan.deferrals(self.task_vars, role)}
+        reasons = {note["step"]: note["reason"] for role in left for note in plan.deferrals(self.remote.outcomes(role))}
         return [f"{step} ({reasons.get(step, role)})" for role, steps in left.items() for step in steps]
 
     def resume(self) -> Result:
         if "cause" in self.entry:
             return {}
-        left, undone, staged = self.remote.pending(), self._steps_left(), self._staged("applied")
+        left, undone, staged = self.remote.pending(), self._steps_left(), self.entry["staged"]
+        self.canaries.memory.forget_unverified(self.host, plan.pinned_versions(self.entry["stacks"]))
         if self.canaries.unproved(staged):
             self.ledger.stop()
             self.remote.ask("stage", left=left)
@@ -272,6 +292,7 @@ class Steps:
         if kept and not self.entry["drained_by_others"]:
             self.canaries.has_answered()
             detail = f"It verified, but was drained by somebody else meanwhile: {detail}"
+            self.canaries.memory.doubt(self.host, self._tried, detail)
             return {**self._leave("failed", detail), "changed": True}
         self.canaries.runs([bundle for bundle in self.entry["firmware"] if bundle not in staged])
         if undone:
@@ -293,6 +314,8 @@ class Steps:
         if "deadline" not in self.entry:
             return self._leave("failed", f"{cause}. This run did not drain it")
         self.ledger.stop()
+        if self.entry.get("has_begun"):
+            self.canaries.memory.doubt(self.host, self._tried, cause)
         try:
             said = self.node.hold(cause)
         except (StepFailed, Unreadable):
@@ -313,6 +336,7 @@ class Steps:
         return self._leave("failed", detail)
 
     def went_back(self) -> Result:
+        self._try_jobs()
         versions = ", ".join(value for name, value in self.entry["previous"].items() if name.endswith("_version"))
         return self._give_up(f"{self.entry['cause']}. It is back on {versions}, and stays drained")
 

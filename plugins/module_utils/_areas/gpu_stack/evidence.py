@@ -1,0 +1,45 @@
+"""What the probes hand to the checks."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..._core.packages.installed import Package
+
+
+class Module(TypedDict):
+    version: str | None
+    is_signed: bool
+
+
+class Kernel(TypedDict):
+    release: str
+    module: Module | None
+
+
+class State(TypedDict):
+    platform: str
+    os_version: str
+    machine: str
+    database: str
+    owner: str
+    device_ids: list[int]
+    fabric: str
+    # Stored evidence has each as a plain list.
+    packages: list[Package]
+    locked: list[str]
+    loaded: str | None
+    kernels: list[Kernel]
+    is_unfinished: bool
+
+
+class Source(TypedDict):
+    name: str
+    checks_signatures: bool
+    is_vendors: bool
+    fingerprints: list[str] | None
+
+
+class Evidence(TypedDict):
+    stacks: dict[str, State]
+    repositories: list[Source] | None
