@@ -26,7 +26,7 @@ class ActionModule(RoleAction):
         request = {**remote.request(self.with_secrets, self.variables), "run": of_this_run().id, "verb": verb, **more}
         return dict(json.loads(remote.answer(lambda: self.send(request))["answer"]))
 
-    def outcomes(self, role: str) -> list[Result]:
+    def outcomes(self, role: str) -> plan.Outcomes:
         return list(self.memory.get(f"outcomes of {role}", {}).values())
 
     def pending(self) -> dict[str, str]:

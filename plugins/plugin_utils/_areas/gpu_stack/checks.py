@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ....module_utils._areas.gpu_stack import nvidia, rocm
-from ....module_utils._areas.gpu_stack.evidence import State
+from ....module_utils._areas.gpu_stack.evidence import Source, State
 from ....module_utils._areas.gpu_stack.part import Part
 from ....module_utils._areas.gpu_stack.state import ROLES, all_parts, pinned_parts
 from ....module_utils._core.host import Unreadable
@@ -256,7 +256,7 @@ def repository_trust(probes: Probes, policy: Policy) -> Verdict:
     pins = {*nvidia.FINGERPRINTS, *rocm.FINGERPRINTS}
     pins.update(*(policy[f"{name}_key_fingerprints"] for name in (*ROLES.values(), "nvidia_stack_toolkit")))
 
-    def judge(source: State) -> Verdict:
+    def judge(source: Source) -> Verdict:
         if not source["checks_signatures"]:
             return failed(f"{source['name']} checks no signatures")
         if source["is_vendors"] and source["fingerprints"] is None:
