@@ -34,8 +34,7 @@ def _refusal(cause: str) -> dict[str, Any]:
 class ActionModule(PolicyAction):
     _VALID_ARGS = frozenset(("step",))
 
-    def _ask(self, policy: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        inquiry = observation.Inquiry(policy)
+    def _ask(self, inquiry: observation.Inquiry, task_vars: dict[str, Any]) -> dict[str, Any]:
         try:
             result = self._execute_module(module_args=inquiry.request, task_vars=task_vars)
         except AnsibleError as error:
@@ -50,7 +49,7 @@ class ActionModule(PolicyAction):
             return _refusal(str(error))
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars)
+        policy, _warnings, with_secrets = self.resolved(task_vars)
         run = self.join_run(policy)
         # Stored first, because Ansible ends this action without a word when the task times out.
         silence = f"no answer within {policy['gpusec_host_timeout']} s (gpusec_host_timeout)"
@@ -60,6 +59,6 @@ class ActionModule(PolicyAction):
         )
         evidence.save(run.folder, record)
 
-        record.update(self._ask(policy, task_vars))
+        record.update(self._ask(observation.Inquiry(policy, with_secrets), task_vars))
         evidence.save(run.folder, record)
         return {"answered": not record["error"], "evidence": str(evidence.path_for(run.folder, record["host"]))}

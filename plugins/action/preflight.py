@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
+import json
 from typing import Any
+
+from ansible.errors import AnsibleError
 
 from ..plugin_utils._ansible import internals
 from ..plugin_utils._ansible.action import PolicyAction
 from ..plugin_utils._areas.gpusec import awx_project
+from ..plugin_utils._areas.gpusec.policy import OWN_PREFIX, no_such_check, own_ids
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._policy import roster, waivers
 
@@ -21,6 +27,32 @@ class ActionModule(PolicyAction):
     _requires_connection = False
     _VALID_ARGS = frozenset(("report",))
 
+    def _site_checks_of_the_fleet(self, task_vars: dict[str, Any]) -> list[str]:
+        """The first fork to need them looks at every host, and the others read what it found."""
+        with open(internals.shared_by_forks(f"gpusec-ids-{internals.play_id(self)}"), "a+", encoding="utf-8") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if known := file.read():
+                return list(json.loads(known))
+            ids: set[str] = set()
+            for host in task_vars["groups"]["all"]:
+                with contextlib.suppress(AnsibleError, Invalid):
+                    variables = internals.variables_of(self, task_vars, host)
+                    templar = self._templar.copy_with_new_env(available_variables=variables)
+                    ids |= own_ids(templar.template(variables.get("gpusec_site_checks")))
+            json.dump(sorted(ids), file)
+            return sorted(ids)
+
+    def _refuse_idle_waivers(self, task_vars: dict[str, Any], policy: dict[str, Any]) -> None:
+        own = own_ids(policy["gpusec_site_checks"])
+        lacking = {each["check"] for each in policy["gpusec_waivers"] if each["check"].startswith(OWN_PREFIX)} - own
+        # A slice of an AWX job cannot see the other slices' variables, and such a waiver hides nothing.
+        if lacking and not awx_project.is_in_some_slice("all"):
+            known = {*own, *self._site_checks_of_the_fleet(task_vars)}
+            if absent := sorted(lacking - known):
+                hints = known or ["a check of gpusec_site_checks"]
+                raise Invalid(*(no_such_check("gpusec_waivers", name, hints) for name in absent))
+
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         for name, (effect, example) in PLAY_VARIABLES.items():
             # hostvars has the inventory's variables and the extra ones, but not those of import_playbook, which do work.
@@ -31,9 +63,11 @@ class ActionModule(PolicyAction):
                     f"Remove it there, and pass it with -e {name}={example}."
                 )
         policy = self.policy(task_vars)
+        self._refuse_idle_waivers(task_vars, policy)
         for warning in waivers.unmatched(policy, awx_project.groups_of_all_slices(task_vars["groups"])):
             self._display.warning(warning)
         if self._task.args.get("report"):
             self.join_run(policy)
-        # Ansible would keep a copy of the roster for every host.
-        return {"policy": {name: value for name, value in policy.items() if name not in roster.VARIABLES}}
+        # Ansible would keep a copy of these for every host.
+        large = (*roster.VARIABLES, "gpusec_site_checks")
+        return {"policy": {name: value for name, value in policy.items() if name not in large}}

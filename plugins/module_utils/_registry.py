@@ -25,6 +25,7 @@ from ._areas.intrusion_detection import probe as intrusion_detection
 from ._areas.log_shipping import probe as log_shipping
 from ._areas.luks import probe as luks
 from ._areas.platform import probe as platform
+from ._areas.site_checks import probe as site_checks
 from ._areas.ssh_mfa import probe as ssh_mfa
 
 AREAS = {name: area.PROBES for name, area in dict(globals()).items() if hasattr(area, "PROBES")}

@@ -33,6 +33,7 @@ AREAS = (
     "gpusec_kubernetes",
     "host_firewall",
     "advisories",
+    "site_checks",
 )
 
 

@@ -94,7 +94,7 @@ def waiver(check, hosts="all", expires="2030-03-03", **changes):
 
 def validate(document, kind):
     schema = json.loads((REPOSITORY / f"schemas/{kind}-{document['schema_version']}.schema.json").read_text())
-    jsonschema.validate(json.loads(json.dumps(document)), schema, jsonschema.Draft202012Validator)
+    jsonschema.validate(json.loads(json.dumps(document, default=list)), schema, jsonschema.Draft202012Validator)
 
 
 def signing_key(folder, name="key", passphrase=""):

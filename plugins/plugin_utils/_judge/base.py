@@ -14,6 +14,8 @@ STATUSES = ("fail", "unknown", "pending", "waived", "pass", "not_applicable")
 NEEDS_ATTENTION = ("fail", "unknown", "pending")
 THREATS = ("firmware modification", "driver exploits", "side channels", "insecure remote APIs", "physical tampering")
 FIRMWARE, DRIVER, SIDE_CHANNEL, REMOTE_API, PHYSICAL = THREATS
+# In place of a threat, for a check of the site's own.
+SITE = "site policy"
 
 Probes = Mapping[str, Any]
 Policy = Mapping[str, Any]
@@ -65,7 +67,7 @@ def worst(verdicts: Iterable[Verdict], if_none: str) -> Verdict:
 Logic = Callable[[Any, Policy], Verdict]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Check:
     id: str
     title: str

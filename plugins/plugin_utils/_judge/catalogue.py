@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import _registry
 from . import host
-from .base import Check
+from .base import Check, Policy
 
 BY_AREA = {
     area: [each for file in _registry.files(area, "checks") for each in vars(file).values() if isinstance(each, Check)]
@@ -14,3 +14,8 @@ _DEFINED = [host.reachable, *(each for checks in BY_AREA.values() for each in ch
 _PREFIXES = [each.area for each in _DEFINED]
 # Several files may add to one prefix, and reports keep a prefix's checks together.
 CHECKS = {each.id: each for each in sorted(_DEFINED, key=lambda each: _PREFIXES.index(each.area))}
+
+
+def own_checks(policy: Policy) -> list[Check]:
+    """Those that a host's policy adds."""
+    return [each for checks_of in _registry.hooks("checks", "checks_of").values() for each in checks_of(policy)]

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._core.text import version_key
-from .base import STATUSES
-from .catalogue import CHECKS
+from .._policy.values import nearest
+from .base import STATUSES, Check
 
 
 class Framework(NamedTuple):
     name: str
+    # The form of a control's id.
+    ids: str
     # What the framework also asks for, of which no audit of a host gives evidence.
     beyond_a_host: dict[str, str]
 
@@ -22,6 +24,7 @@ class Framework(NamedTuple):
 FRAMEWORKS = {
     "NIST": Framework(
         "NIST SP 800-53 rev. 5",
+        r"(A[CTU]|C[AMP]|I[AR]|M[AP]|P[ELMST]|RA|S[ACIR])-[1-9][0-9]?(\([1-9][0-9]?\))?",
         {
             "The first control of each family": "Written policy and procedures",
             "AT, PS": "Training, and the screening and dismissal of staff",
@@ -35,6 +38,7 @@ FRAMEWORKS = {
     ),
     "HIPAA": Framework(
         "HIPAA Security Rule",
+        r"164\.3[01][0-9](\([a-z]\)(\([1-9]\)(\([ivx]{1,4}\)(\([A-Z]\))?)?)?)?",
         {
             "164.308(a)(1)(ii)(A)": "The risk analysis, to which this report's ranking is only an input",
             "164.308(a)(1)(ii)(C), (D)": "Sanctions, and that someone reviews the logs",
@@ -49,6 +53,7 @@ FRAMEWORKS = {
     ),
     "GDPR": Framework(
         "GDPR",
+        r"[1-9][0-9]?(\([1-9][0-9]?\))?(\([a-z]\))?",
         {
             "5, apart from (1)(f)": "Lawfulness, purpose, minimisation, accuracy and time limits",
             "25": "Whether a job processes only the data that it needs",
@@ -59,6 +64,7 @@ FRAMEWORKS = {
     ),
     "CIS Docker": Framework(
         "CIS Docker Benchmark 1.6.0",
+        r"[1-7](\.[1-9][0-9]?){1,2}",
         {
             "4": "How images are built",
             "6": "How images and containers are kept from piling up",
@@ -158,6 +164,19 @@ def split(control: str) -> tuple[str, str]:
     return framework, identifier
 
 
+def is_well_formed(control: str) -> bool:
+    framework, identifier = split(control)
+    return framework in FRAMEWORKS and bool(re.fullmatch(FRAMEWORKS[framework].ids, identifier))
+
+
+def nearest_control(control: str) -> str:
+    """The same id as its framework writes it, or else the nearest that a check has."""
+    identifier = re.sub(r"(?<![0-9])0+(?=[0-9])", "", split(control.replace(" (", "("))[1])
+    spellings = (identifier, identifier.lower(), re.sub(r"^([A-Z]{2})_?(?=[0-9])", r"\1-", identifier.upper()))
+    same = list(filter(is_well_formed, (f"{name} {each}" for name in FRAMEWORKS for each in spellings)))
+    return nearest(control, same or [*TITLES, "CIS Docker 2.2"])
+
+
 def oscal_id(identifier: str) -> str:
     return identifier.lower().replace("(", ".").removesuffix(")")
 
@@ -170,32 +189,33 @@ def _order(control: str) -> tuple[int, list[tuple[tuple[int, ...], str]]]:
 class Tally:
     """Counts hosts by their worst status for each control, one host at a time."""
 
-    def __init__(self, shown_checks: Iterable[str]) -> None:
-        by_control: dict[str, list[str]] = {}
-        for check in CHECKS.values():
+    def __init__(self) -> None:
+        self.checks: dict[Check, None] = {}
+        self.hosts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, checks: list[Check], statuses: Mapping[str, str]) -> None:
+        """A check of the host's that is not in `statuses` is unknown."""
+        self.checks.update(dict.fromkeys(checks))
+        by_status: dict[str, list[str]] = {status: [] for status in reversed(STATUSES)}
+        for check in checks:
+            by_status[statuses.get(check.id, "unknown")] += check.controls
+        self.hosts.update({control: status for status, each in by_status.items() for control in each}.items())
+
+    def result(self, is_shown: Callable[[Check], bool]) -> list[dict[str, Any]]:
+        by_control: dict[str, list[Check]] = {}
+        for check in self.checks:
             for control in check.controls:
-                by_control.setdefault(control, []).append(check.id)
-        shown = set(shown_checks)
-        # Some of a control's checks alone would flatter it.
-        self.checks = {
-            name: by_control[name] for name in sorted(by_control, key=_order) if shown >= {*by_control[name]}
-        }
-        self.hosts: dict[str, Counter[str]] = {control: Counter() for control in self.checks}
-
-    def add(self, statuses: Mapping[str, str]) -> None:
-        """A check that is not in `statuses` is unknown."""
-        for control, checks in self.checks.items():
-            self.hosts[control][min((statuses.get(check, "unknown") for check in checks), key=STATUSES.index)] += 1
-
-    def result(self) -> list[dict[str, Any]]:
+                by_control.setdefault(control, []).append(check)
         return [
             {
                 "framework": split(control)[0],
                 "id": split(control)[1],
                 # The benchmark's own titles are not ours to copy.
-                "title": CHECKS[checks[0]].title if control.startswith("CIS") else TITLES.get(control, ""),
-                "checks": checks,
-                "hosts": {status: self.hosts[control][status] for status in STATUSES if self.hosts[control][status]},
+                "title": checks[0].title if control.startswith("CIS") else TITLES.get(control, ""),
+                "checks": list(dict.fromkeys(check.id for check in checks)),
+                "hosts": {status: self.hosts[control, status] for status in STATUSES if self.hosts[control, status]},
             }
-            for control, checks in self.checks.items()
+            for control, checks in sorted(by_control.items(), key=lambda item: _order(item[0]))
+            # Some of a control's checks alone would flatter it.
+            if all(map(is_shown, checks))
         ]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from .._policy.waivers import REACHABLE
 from .access_review import Grant
+from .base import Check
+from .findings import Finding
 from .selection import CVE
 
 SUBJECTS = ("findings", "hosts", "gpus", "firmware", "people")
@@ -20,7 +22,8 @@ class State(NamedTuple):
     """One host as judged at one time."""
 
     host: dict[str, Any]
-    findings: list[dict[str, Any]]
+    checks: list[Check]
+    findings: list[Finding]
     grants: dict[str, Grant] | None
     # It answered the audit in question, however long ago that was.
     was_heard: bool
@@ -35,6 +38,8 @@ def _finding(before: Mapping[str, Any], after: Mapping[str, Any]) -> tuple[str, 
     if now in OPEN:
         return "changed" if was in OPEN else "new", moved
     if was in (*OPEN, "waived") and now in ("pass", "not_applicable"):
+        if before["expected"] != after["expected"]:
+            return "changed", f"{moved}, under a changed check"
         return "mended" if now == "pass" else "gone", moved
     return ("changed", moved) if {was, now} & {"unknown", "waived"} else None
 
@@ -87,9 +92,11 @@ def _changes(before: State | None, after: State) -> Iterator[Change]:
         yield ("hosts", "mended", "answers again") if after.was_heard else ("hosts", "gone", "no longer answers")
     if not after.was_heard:
         return
-    earlier = {finding["check"]: finding for finding in before.findings}
+    earlier, unchanged = {finding["check"]: finding for finding in before.findings}, set(before.findings)
+    for name in sorted(earlier.keys() - {check.id for check in after.checks}):
+        yield "findings", "changed", f"{name} was {earlier[name]['status']}, and is no longer checked"
     for finding in after.findings:
-        if finding["check"] != REACHABLE:
+        if finding not in unchanged and finding["check"] != REACHABLE:
             moved = _finding(earlier.get(finding["check"], {"status": "unknown", "observed": ""}), finding)
             # When a host comes back, only what is wrong with it is news.
             if moved and (before.was_heard or moved[0] == "new"):

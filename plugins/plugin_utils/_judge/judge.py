@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import functools
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils._core.host import Unreadable
 from .. import _registry
@@ -20,9 +19,10 @@ from .._evidence import evidence
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roles, waivers
 from . import access_review, controls, hindsight, providers, risk
-from .base import NEEDS_ATTENTION, SEVERITIES, Check, NotApplicable, Policy, Probes, Verdict, pending, unknown
-from .catalogue import CHECKS
+from .base import NEEDS_ATTENTION, SEVERITIES, SITE, Check, NotApplicable, Policy, Probes, Verdict, pending, unknown
+from .catalogue import CHECKS, own_checks
 from .drift import Drift, State
+from .findings import Finding, Findings
 from .host import reachable
 from .selection import Selection
 
@@ -31,6 +31,13 @@ MAX_OBSERVED = 2000
 GPU_FIELDS = ("vendor", "pci_address", "name", "driver_version", "ecc", "mig", "compute_partition", "confidential_mode")
 GPU_IDENTITY = ("uuid", "serial")
 Record = Mapping[str, Any]
+
+
+class _Waiver(NamedTuple):
+    reason: str
+    approver: str
+    expires: str
+    expired: bool
 
 
 def _deferred_step(probes: Probes, check: Check) -> str | None:
@@ -60,77 +67,64 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
 @functools.cache
 def enforced_by(check: Check) -> str | None:
     """The variable, or failing that the tag, that keeps `harden` from enforcing a check. None if it never does."""
-    if check.enforced_by or not re.search(r"(?i)\brun harden\b", check.remedy):
+    if check.enforced_by or check.threat == SITE or not re.search(r"(?i)\brun harden\b", check.remedy):
         return check.enforced_by or check.strict_variable
     variables = [word for word in re.findall(r"\w+", check.remedy) if word in hindsight.defaults("standard")]
     tags = [f"--skip-tags {role}" for role in roles.names() if check.area in role.split("_")]
     return check.strict_variable or check.site_variable or next(iter([*variables, *tags]), "--skip-tags with its role")
 
 
-@functools.cache
-def _blank_finding(check: Check) -> dict[str, Any]:
-    """Every host's finding shares these values, so a large fleet holds each text once."""
-    return {
-        "host": None,
-        "check": check.id,
-        "title": check.title,
-        "status": None,
-        "severity": check.severity,
-        "advice": None,
-        "observed": None,
-        "expected": check.expected,
-        "why": check.why,
-        "remedy": check.remedy,
-        "threat": check.threat,
-        "controls": list(check.controls),
-        "waiver": None,
-        "risk": None,
-    }
-
-
-def _waive(finding: dict[str, Any], waiver: Mapping[str, Any], today: str) -> None:
-    has_expired = waiver["expires"] < today
-    finding["waiver"] = {
-        **{field: waiver[field] for field in ("reason", "approver", "expires")},
-        "expired": has_expired,
-        "evaluated": finding["status"],
-        "enforced_by": enforced_by(CHECKS[finding["check"]]),
-    }
-    if finding["status"] in NEEDS_ATTENTION:
-        finding.update({"status": "fail", "advice": False} if has_expired else {"status": "waived"})
+@functools.lru_cache(maxsize=1 << 14)
+def _finding(
+    check: Check, status: str, observed: str, is_advice: bool, waiver: _Waiver | None, at_stake: risk.Stakes
+) -> Finding:
+    shown = waiver and {**waiver._asdict(), "evaluated": status, "enforced_by": enforced_by(check)}
+    if waiver and status in NEEDS_ATTENTION:
+        status, is_advice = ("fail", False) if waiver.expired else ("waived", is_advice)
+    return Finding(
+        check=check.id,
+        title=check.title,
+        status=status,
+        severity=check.severity,
+        advice=is_advice,
+        observed=observed[:MAX_OBSERVED].encode(errors="replace").decode(),
+        expected=check.expected,
+        why=check.why,
+        remedy=check.remedy,
+        threat=check.threat,
+        controls=list(check.controls),
+        waiver=shown,
+        risk=risk.score(check.threat, check.severity, at_stake) if status in NEEDS_ATTENTION else None,
+    )
 
 
 def _policy(record: Record) -> dict[str, Any]:
     return {**hindsight.complete(record["policy"]), "judged_on": record.get("judged_on") or record["collected_at"][:10]}
 
 
-def findings_for(record: Record) -> list[dict[str, Any]]:
-    policy, findings = _policy(record), []
-    probes = hindsight.StoredProbes(record["probes"] or {})
-    exposure, unasked = risk.exposure(probes, policy), hindsight.unasked(record)
-    waived = waivers.covering(policy, record["host"], record.get("groups", ()))
-    provider = providers.of(probes)
-    for check in CHECKS.values() if record["probes"] is not None else [reachable]:
+def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: risk.Stakes) -> dict[Check, Finding]:
+    probes, findings = hindsight.StoredProbes(record["probes"] or {}), {}
+    unasked, provider, has_missed = hindsight.unasked(record), providers.of(probes), record.get("missed")
+    waived = {
+        name: _Waiver(each["reason"], each["approver"], each["expires"], each["expires"] < policy["judged_on"])
+        for name, each in waivers.covering(policy, record["host"], record.get("groups", ())).items()
+    }
+    for check in checks if record["probes"] is not None else [reachable]:
         verdict = verdict_of(check, record if check is reachable else probes, policy)
-        # What was wrong with a host that missed the audit is still worth showing, but nothing speaks for it.
-        if record.get("missed") and verdict.status not in NEEDS_ATTENTION:
+        if verdict.status in NEEDS_ATTENTION:
+            verdict = providers.attributed(verdict, check, provider)
+        elif has_missed:
+            # What was wrong with a host that missed the audit is still worth showing, but nothing speaks for it.
             continue
-        if check.id in unasked and verdict.status in ("pass", "not_applicable"):
-            verdict = unknown(hindsight.ASKED_OTHERWISE)
-        verdict = providers.attributed(verdict, check, provider)
-        finding = {
-            **_blank_finding(check),
-            "host": record["host"],
-            "status": verdict.status,
-            "advice": check.is_advice(policy),
-            "observed": sys.intern(str(verdict.observed)[:MAX_OBSERVED].encode(errors="replace").decode()),
-        }
-        if check.id in waived:
-            _waive(finding, waived[check.id], policy["judged_on"])
-        if finding["status"] in NEEDS_ATTENTION:
-            finding["risk"] = risk.score(check.threat, check.severity, exposure)
-        findings.append(finding)
+        elif check.id in unasked and verdict.status != "waived":
+            verdict = providers.attributed(unknown(hindsight.ASKED_OTHERWISE), check, provider)
+        status, observed = verdict
+        findings[check] = _finding(check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake)
     return findings
+
+
+def findings_for(record: Record) -> list[dict[str, Any]]:
+    return [{"host": record["host"], **each} for each in _state(record, evidence.now(), Selection()).findings]
 
 
 def fails_the_run(finding: Mapping[str, Any], fail_on: str) -> bool:
@@ -161,7 +155,11 @@ def _gpus(record: Record) -> list[dict[str, Any]] | None:
 
 
 def _state(record: Record, generated_at: str, only: Selection) -> State:
-    policy, findings = _policy(record), list(filter(only.keeps, findings_for(record)))
+    policy = _policy(record)
+    checks, exposure = [*CHECKS.values(), *own_checks(policy)], risk.exposure(record["probes"], policy)
+    judged = _findings(record, policy, checks, risk.stakes(exposure))
+    findings = [each for check, each in judged.items() if only.keeps(check, each)] if only.terms else [*judged.values()]
+    scored = [finding for finding in findings if finding["risk"]]
     grants, collected_at = access_review.grants(record["probes"], policy), record["collected_at"]
     host = {
         "name": record["host"],
@@ -172,14 +170,14 @@ def _state(record: Record, generated_at: str, only: Selection) -> State:
         "policy": "current" if "collected_under" in record else "stored",
         "profile": policy["gpusec_profile"],
         "answered": record["probes"] is not None and not record.get("stale"),
-        **risk.exposure(record["probes"], policy),
-        "points": sum(finding["risk"]["points"] for finding in findings if finding["risk"]),
+        **exposure,
+        "points": sum(finding["risk"]["points"] for finding in scored),
         "gpus": _gpus(record),
         "access_known": grants is not None,
         "notes": record["notes"],
-        "failing": sum(fails_the_run(finding, policy["gpusec_fail_on"]) for finding in findings),
+        "failing": sum(fails_the_run(finding, policy["gpusec_fail_on"]) for finding in scored),
     }
-    return State(host, findings, grants, was_heard=record["probes"] is not None and not record.get("missed"))
+    return State(host, checks, findings, grants, was_heard=record["probes"] is not None and not record.get("missed"))
 
 
 def _among(records: Iterable[Record]) -> Callable[[Record], Record]:
@@ -204,19 +202,22 @@ def assess(
     """
     records = list(records) if isinstance(records, Iterator) else records
     in_fleet, in_earlier_fleet = _among(records), _among((earlier or {}).values())
-    only = only or Selection()
-    hosts, findings, tally, drift = [], [], controls.Tally(only.checks), Drift()
+    everything = Selection()
+    only = only or everything
+    hosts, findings, tally, drift = [], Findings(), controls.Tally(), Drift()
     reach: dict[access_review.Grant, list[str]] = {}
     for record in records:
         state, name = _state(in_fleet(record), generated_at, only), record["host"]
         hosts.append(state.host)
-        findings += state.findings
-        tally.add({finding["check"]: finding["status"] for finding in state.findings} if state.host["answered"] else {})
+        findings.add(name, state.findings)
+        standing = state.findings if state.host["answered"] else ()
+        tally.add(state.checks, {finding["check"]: finding["status"] for finding in standing})
         for grant in (state.grants or {}).values():
             reach.setdefault(grant, []).append(name)
         if earlier is not None:
-            before = _state(in_earlier_fleet(earlier[name]), generated_at, Selection()) if name in earlier else None
+            before = _state(in_earlier_fleet(earlier[name]), generated_at, everything) if name in earlier else None
             drift.add(before, state)
+    only.require_matched(tally.checks)
     if earlier is not None:
         for name in sorted({*earlier} - {host["name"] for host in hosts}):
             drift.add_gone(name, earlier[name]["collected_at"])
@@ -228,7 +229,7 @@ def assess(
         "sources": [],
         "drift": None if earlier is None else drift.result(),
         "risk": risk.rank(findings),
-        "controls": tally.result(),
+        "controls": tally.result(only.shows),
         "access": [
             {**grant._asdict(), "hosts": reach[grant]} for grant in sorted(reach, key=lambda each: each.account)
         ],

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...module_utils._core.host import Unreadable
 from .._evidence.evidence import MISSHAPEN
-from .base import NEEDS_ATTENTION, Check, Probes, Verdict
+from .base import Check, Probes, Verdict
 
 
 class Provider(NamedTuple):
@@ -44,7 +44,7 @@ def of(probes: Probes) -> Provider | None:
 
 
 def attributed(verdict: Verdict, check: Check, provider: Provider | None) -> Verdict:
-    """The status stays as it is: any host can claim to be a provider's, and that must excuse nothing."""
-    if provider and verdict.status in NEEDS_ATTENTION and {check.id, check.area} & {*provider.checks}:
+    """For a verdict that needs attention. Its status stays: any host can claim to be a provider's, and that must excuse nothing."""
+    if provider and {check.id, check.area} & {*provider.checks}:
         return Verdict(verdict.status, f"{provider.name}'s control, so ask them: {verdict.observed}")
     return verdict

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._core.host import Unreadable
@@ -12,18 +11,21 @@ from ...module_utils._core.text import some
 from .._areas.gpu_isolation.checks_nvidia import NO_CLIENTS
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
-from .base import DRIVER, FIRMWARE, PHYSICAL, REMOTE_API, SEVERITIES, SIDE_CHANNEL, THREATS, Policy, Probes
+from .base import DRIVER, FIRMWARE, PHYSICAL, REMOTE_API, SEVERITIES, SIDE_CHANNEL, SITE, THREATS, Policy, Probes
 from .catalogue import CHECKS
+from .findings import Finding, Findings
 
 DATA_CLASSES = ("public", "internal", "confidential", "regulated")
 # Each step of severity, and each of data class, doubles the impact.
 WEIGHTS = (1, 2, 4, 8)
 # What a host's being shared, and its being exposed, add to a likelihood of 1.
-RAISED_BY = {FIRMWARE: (1, 1), DRIVER: (1, 1), SIDE_CHANNEL: (2, 0), REMOTE_API: (0, 2), PHYSICAL: (0, 0)}
+RAISED_BY = {FIRMWARE: (1, 1), DRIVER: (1, 1), SIDE_CHANNEL: (2, 0), REMOTE_API: (0, 2), PHYSICAL: (0, 0), SITE: (1, 1)}
 LIKELIHOODS = (1, 2, 3)
 IMPACTS = tuple(sorted({severity * data for severity in WEIGHTS for data in WEIGHTS}))
 SSH_PORT = 22
 MOST_CHANGES = 5
+# A host's data class, and whether it is shared and exposed.
+Stakes = tuple[str, bool, bool]
 
 
 def _gpu_users(probes: Probes, _policy: Policy) -> str:
@@ -70,45 +72,48 @@ def exposure(probes: Probes | None, policy: Policy) -> dict[str, str]:
     }
 
 
-@functools.cache
-def _score(threat: str, severity: str, data_class: str, is_shared: bool, is_exposed: bool) -> dict[str, int]:
-    if_shared, if_exposed = RAISED_BY[threat]
+def stakes(host: Mapping[str, str]) -> Stakes:
+    return host["data_class"], bool(host["shared"]), bool(host["exposed"])
+
+
+def score(threat: str, severity: str, at_stake: Stakes) -> dict[str, int]:
+    (if_shared, if_exposed), (data_class, is_shared, is_exposed) = RAISED_BY[threat], at_stake
     likelihood = 1 + if_shared * is_shared + if_exposed * is_exposed
     impact = WEIGHTS[SEVERITIES.index(severity)] * WEIGHTS[DATA_CLASSES.index(data_class)]
     return {"likelihood": likelihood, "impact": impact, "points": likelihood * impact}
 
 
-def score(threat: str, severity: str, host: Mapping[str, str]) -> dict[str, int]:
-    return _score(threat, severity, host["data_class"], bool(host["shared"]), bool(host["exposed"]))
-
-
-def _changes(findings: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def _changes(findings: Findings, points: Mapping[Finding, int]) -> list[dict[str, Any]]:
     """Findings that one variable or one remedy mends are one change."""
-    changes: dict[str, dict[str, Any]] = {}
-    for finding in findings:
-        check = CHECKS[finding["check"]]
-        change = changes.setdefault(
-            check.strict_variable or check.remedy, {"remedy": check.remedy, "points": 0, "checks": {}, "hosts": {}}
-        )
-        change["points"] += finding["risk"]["points"]
-        change["checks"][check.id] = change["hosts"][finding["host"]] = None
-    ranked = sorted(changes.values(), key=lambda change: -change["points"])[:MOST_CHANGES]
-    return [{**change, "checks": list(change["checks"]), "hosts": list(change["hosts"])} for change in ranked]
+    changes: dict[str, list[Finding]] = {}
+    for finding in (each for each in points if each["status"] != "unknown"):
+        shipped = CHECKS.get(finding["check"])
+        changes.setdefault((shipped and shipped.strict_variable) or finding["remedy"], []).append(finding)
+    ranked = sorted(changes.values(), key=lambda change: -sum(points[each] for each in change))[:MOST_CHANGES]
+    return [
+        {
+            "remedy": change[0]["remedy"],
+            "points": sum(points[each] for each in change),
+            "checks": list(dict.fromkeys(each["check"] for each in change)),
+            "hosts": findings.hosts_of(change),
+        }
+        for change in ranked
+    ]
 
 
-def rank(findings: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    scored = [finding for finding in findings if finding["risk"]]
+def rank(findings: Findings) -> dict[str, Any]:
+    points = {each: each["risk"]["points"] * len(hosts) for each, hosts in findings.hosts.items() if each["risk"]}
     cells: Counter[tuple[int, int]] = Counter()
-    threats = dict.fromkeys(THREATS, 0)
-    for finding in scored:
-        cells[finding["risk"]["likelihood"], finding["risk"]["impact"]] += 1
-        threats[finding["threat"]] += finding["risk"]["points"]
+    threats = Counter(dict.fromkeys(THREATS, 0))
+    for finding in points:
+        cells[finding["risk"]["likelihood"], finding["risk"]["impact"]] += len(findings.hosts[finding])
+        threats[finding["threat"]] += points[finding]
     return {
         "points": sum(threats.values()),
-        "unknown_points": sum(finding["risk"]["points"] for finding in scored if finding["status"] == "unknown"),
-        "threats": threats,
+        "unknown_points": sum(points[finding] for finding in points if finding["status"] == "unknown"),
+        "threats": dict(threats),
         "matrix": [
             {"likelihood": row, "impact": column, "findings": count} for (row, column), count in sorted(cells.items())
         ],
-        "changes": _changes(finding for finding in scored if finding["status"] != "unknown"),
+        "changes": _changes(findings, points),
     }

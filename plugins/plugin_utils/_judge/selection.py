@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -28,11 +29,8 @@ def _names(check: Check) -> list[str]:
     return [name.lower() for name in (check.id, check.area, *check.controls)]
 
 
-def _checks(term: str) -> set[str]:
-    patterns = [each.lower() for each in TOPICS.get(term.lower(), (term,))]
-    return {
-        check.id for check in CHECKS.values() for each in patterns for name in _names(check) if fnmatchcase(name, each)
-    }
+def _is_named(check: Check, term: str) -> bool:
+    return any(fnmatchcase(name, each.lower()) for each in TOPICS.get(term.lower(), (term,)) for name in _names(check))
 
 
 class Selection:
@@ -41,16 +39,20 @@ class Selection:
     def __init__(self, terms: Iterable[str] = ()) -> None:
         self.terms = list(terms)
         self.cves = {term.upper() for term in self.terms if CVE.fullmatch(term)}
-        self.advisory_checks = _checks("advisories") if self.cves else set()
-        self.checks = {REACHABLE} if self.terms else set(CHECKS)
+        self.advisory_checks = {name for name, each in CHECKS.items() if self.cves and _is_named(each, "advisories")}
+        self.shows = functools.cache(self._shows)
+
+    def _shows(self, check: Check) -> bool:
+        return not self.terms or check.id == REACHABLE or any(_is_named(check, term) for term in self.terms)
+
+    def require_matched(self, checks: Collection[Check]) -> None:
+        """`checks` are those of all the hosts, since a site's own may be only one's."""
         for term in self.terms:
-            matched = _checks(term)
-            if not matched and not (CVE.fullmatch(term) and self.advisory_checks):
-                known = {*TOPICS, *(name for check in CHECKS.values() for name in _names(check))}
+            if not CVE.fullmatch(term) and not any(_is_named(check, term) for check in checks):
+                known = {*TOPICS, *(name for check in checks for name in _names(check))}
                 raise Invalid(
                     f"gpusec_report_only has {term[:80]!r}, which matches no check. Did you mean {nearest(term[:80].lower(), known)}?"
                 )
-            self.checks |= matched
 
     def require_known(self, tables: Iterable[Path]) -> None:
         """A CVE that no table of advisories has would seem to hit no host."""
@@ -61,8 +63,8 @@ class Selection:
                 f"The table of advisories does not have {', '.join(absent)}. Name a newer one in gpusec_advisories_file."
             )
 
-    def keeps(self, finding: Mapping[str, Any]) -> bool:
-        if finding["check"] in self.checks:
+    def keeps(self, check: Check, finding: Mapping[str, Any]) -> bool:
+        if self.shows(check):
             return True
         if finding["check"] not in self.advisory_checks:
             return False

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._judge.base import NEEDS_ATTENTION, STATUSES
+from .._judge.findings import Finding, Findings
 
 Report = Mapping[str, Any]
-Finding = Mapping[str, Any]
 NOTE_TITLES = {"failed": "Failed", "deferred": "Deferred", "left_out": "Left out", "warning": "Take note"}
 
 
@@ -73,18 +73,36 @@ class Group(NamedTuple):
         return (tier, -max(self.points), LABELS.index(self.label), -self.counts[self.label])
 
 
+def about(finding: Finding) -> tuple[str, ...]:
+    """Hosts may have different checks of the site's under one id."""
+    return (*(finding[name] for name in ("check", "title", "severity", "expected", "remedy")), *finding["controls"])
+
+
 def by_check(report: Report) -> list[Group]:
-    groups: dict[str, Group] = {}
-    for finding in sorted(report["findings"], key=lambda finding: LABELS.index(label(finding))):
-        group = groups.get(finding["check"]) or groups.setdefault(finding["check"], Group(finding, {}, Counter(), {0}))
-        group.rows.setdefault((label(finding), finding["status"], told(finding)), []).append(finding["host"])
-        group.counts[label(finding)] += 1
-        group.points.add(finding["risk"]["points"] if finding["risk"] else 0)
-    return sorted(groups.values(), key=Group.rank)
+    findings: Findings = report["findings"]
+    alike: dict[tuple[str, ...], list[Finding]] = {}
+    for finding in sorted(findings.hosts, key=lambda finding: LABELS.index(label(finding))):
+        alike.setdefault(about(finding), []).append(finding)
+    groups = []
+    for own in alike.values():
+        rows: dict[tuple[str, str, str], list[Finding]] = {}
+        for finding in own:
+            rows.setdefault((label(finding), finding["status"], told(finding)), []).append(finding)
+        points = {0, *(finding["risk"]["points"] for finding in own if finding["risk"])}
+        hosts = {row: findings.hosts_of(each) for row, each in rows.items()}
+        groups.append(Group(own[0], hosts, _counts(findings, own), points))
+    return sorted(groups, key=Group.rank)
+
+
+def _counts(findings: Findings, among: Iterable[Finding]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for finding in among:
+        counts[label(finding)] += len(findings.hosts[finding])
+    return counts
 
 
 def totals(report: Report) -> dict[str, int]:
-    counts = Counter(map(label, report["findings"]))
+    counts = _counts(report["findings"], report["findings"].hosts)
     return {name: counts[name] for name in LABELS if counts[name]}
 
 

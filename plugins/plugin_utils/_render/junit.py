@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
-from .groups import Finding, Report, label, printable, told
+from .._judge.findings import Finding, Findings
+from .groups import Report, label, printable, told
 
 OUTCOMES = {"fail": "failure", "pending": "failure", "unknown": "error", "pass": None}
 
@@ -21,13 +22,14 @@ def _text(value: str) -> str:
     return escape(printable(value))
 
 
-def _counts(findings: list[Finding]) -> str:
-    counts = Counter(map(_outcome, findings))
-    return f'tests="{len(findings)}" failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}"'
+def _counts(outcomes: Iterable[str | None]) -> str:
+    counts = Counter(outcomes)
+    return f'tests="{sum(counts.values())}" failures="{counts["failure"]}" errors="{counts["error"]}" skipped="{counts["skipped"]}"'
 
 
 def _case(finding: Finding) -> str:
-    start, outcome = f'  <testcase classname="{_text(finding["host"])}" name="{finding["check"]}"', _outcome(finding)
+    """What follows the host's name."""
+    start, outcome = f' name="{finding["check"]}"', _outcome(finding)
     if not outcome:
         return f"{start}/>\n"
     message = _text(f"{label(finding)}: {told(finding)}")
@@ -39,10 +41,12 @@ def _case(finding: Finding) -> str:
 
 def stream(report: Report) -> Iterator[str]:
     times = {host["name"]: host["collected_at"] or report["generated_at"] for host in report["hosts"]}
-    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="gpusec.hardening" {_counts(report["findings"])}>\n'
-    for host, group in itertools.groupby(report["findings"], key=lambda finding: finding["host"]):
-        findings = list(group)
-        yield f' <testsuite name="{_text(host)}" timestamp="{times[host].removesuffix("Z")}" {_counts(findings)}>\n'
-        yield from map(_case, findings)
-        yield " </testsuite>\n"
+    findings: Findings = report["findings"]
+    cases, outcomes = ({each: of(each) for each in findings.hosts} for of in (_case, _outcome))
+    every = itertools.chain.from_iterable(findings.by_host.values())
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name="gpusec.hardening" {_counts(map(outcomes.get, every))}>\n'
+    for host, own in findings.by_host.items():
+        name, time = _text(host), times[host].removesuffix("Z")
+        yield f' <testsuite name="{name}" timestamp="{time}" {_counts(map(outcomes.get, own))}>\n'
+        yield "".join([f'  <testcase classname="{name}"{cases[each]}' for each in own]) + " </testsuite>\n"
     yield "</testsuites>\n"

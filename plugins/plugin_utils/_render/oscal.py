@@ -1,21 +1,27 @@
 """oscal.json: OSCAL assessment results, with an observation for each distinct result and a finding for each NIST control.
 
-OSCAL's titles and descriptions are Markdown, so text from a host or a site goes only into properties, which are plain.
+OSCAL's titles and descriptions are Markdown, so a host's text goes only into properties, which are plain, and a site's
+check has its signs escaped.
 """
 
 from __future__ import annotations
 
 import json
+import re
 import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._judge.base import SITE
 from .._judge.controls import oscal_id
-from .groups import Finding, Report, printable
+from .._judge.findings import Finding, Findings
+from .groups import Report, about, printable
 
 OSCAL_VERSION = "1.2.1"
 NAMESPACE = "urn:gpusec:hardening"
 PARTIAL = "Partial evidence, from the hosts' settings alone. The mapping of checks to controls is model-labelled."
+# By check. Their subjects are already JSON.
+Observations = dict[str, list[dict[str, Any]]]
 
 
 def _properties(*pairs: tuple[str, object]) -> list[dict[str, str]]:
@@ -28,11 +34,16 @@ def _host_uuid(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{NAMESPACE}:host:{name!a}"))
 
 
-def _observation(finding: Finding, collected: str) -> dict[str, Any]:
+def _markdown(finding: Finding, field: str) -> str:
+    text = str(finding[field])
+    return re.sub(r"[][\\`*_<>&~^!{}|#]", r"\\\g<0>", printable(text)) if finding["threat"] == SITE else text
+
+
+def _observation(finding: Finding, collected: str, subjects: list[str]) -> dict[str, Any]:
     return {
         "uuid": str(uuid.uuid4()),
-        "title": finding["title"],
-        "description": f"Expected: {finding['expected']}",
+        "title": _markdown(finding, "title"),
+        "description": f"Expected: {_markdown(finding, 'expected')}",
         "props": _properties(
             *((name, finding[name]) for name in ("check", "status", "severity", "observed")),
             ("advice", "true" if finding["advice"] else None),
@@ -41,25 +52,30 @@ def _observation(finding: Finding, collected: str) -> dict[str, Any]:
         ),
         "methods": ["TEST"],
         "collected": collected,
-        "subjects": [],
+        "subjects": subjects,
     }
 
 
-def _observations(report: Report, times: Mapping[str, str]) -> dict[str, list[dict[str, Any]]]:
-    """By check. Hosts with the same result share one, which has the time of the oldest."""
-    subjects = {name: {"subject-uuid": _host_uuid(name), "type": "inventory-item"} for name in times}
-    found: dict[str, dict[tuple[Any, ...], dict[str, Any]]] = {}
-    for finding in report["findings"]:
-        alike, collected = found.setdefault(finding["check"], {}), times[finding["host"]]
-        key = (finding["status"], finding["advice"], finding["observed"], *(finding["waiver"] or {}).values())
-        if key not in alike:
-            alike[key] = _observation(finding, collected)
-        alike[key]["subjects"].append(subjects[finding["host"]])
-        alike[key]["collected"] = min(alike[key]["collected"], collected)
-    return {check: list(alike.values()) for check, alike in found.items()}
+def _observations(findings: Findings, times: Mapping[str, str]) -> Observations:
+    """Hosts with the same result share one, which has the time of the oldest."""
+    subjects = {name: json.dumps({"subject-uuid": _host_uuid(name), "type": "inventory-item"}) for name in times}
+    alike: dict[tuple[Any, ...], list[Finding]] = {}
+    for each in findings.hosts:
+        key = (about(each), each["status"], each["advice"], each["observed"], *(each["waiver"] or {}).values())
+        alike.setdefault(key, []).append(each)
+    found: Observations = {}
+    for same in alike.values():
+        hosts = findings.hosts_of(same)
+        observation = _observation(same[0], min(map(times.__getitem__, hosts)), [*map(subjects.__getitem__, hosts)])
+        found.setdefault(same[0]["check"], []).append(observation)
+    return found
 
 
-def _finding(control: Mapping[str, Any], observations: Mapping[str, list[dict[str, Any]]]) -> dict[str, Any]:
+def _written(observation: Mapping[str, Any]) -> str:
+    return f"{json.dumps({**observation, 'subjects': []}).removesuffix(']}')}{', '.join(observation['subjects'])}]}}"
+
+
+def _finding(control: Mapping[str, Any], observations: Observations) -> dict[str, Any]:
     hosts = control["hosts"]
     # OSCAL has only these two states. Whatever is short of a pass on every host, a waiver included, is the second.
     if {*hosts} <= {"pass", "not_applicable"}:
@@ -80,9 +96,7 @@ def _finding(control: Mapping[str, Any], observations: Mapping[str, list[dict[st
     }
 
 
-def _result(report: Report) -> dict[str, Any]:
-    times = {host["name"]: host["collected_at"] or report["generated_at"] for host in report["hosts"]}
-    observations = _observations(report, times)
+def _result(report: Report, times: Mapping[str, str], observations: Observations) -> dict[str, Any]:
     reviewed = [control for control in report["controls"] if control["framework"] == "NIST"]
     findings = [_finding(control, observations) for control in reviewed if {*control["hosts"]} != {"not_applicable"}]
     items = [
@@ -108,7 +122,7 @@ def _result(report: Report) -> dict[str, Any]:
         "end": max(times.values()),
         "local-definitions": {"inventory-items": items},
         "reviewed-controls": {"control-selections": [selection]},
-        "observations": [each for alike in observations.values() for each in alike],
+        "observations": [],
         **({"findings": findings} if findings else {}),
     }
 
@@ -119,6 +133,9 @@ def stream(report: Report) -> Iterator[str]:
         "title": "The assessment plan",
         "description": "The checks of gpusec.hardening at this document's version, under the policy stored with the evidence.",
     }
+    times = {host["name"]: host["collected_at"] or report["generated_at"] for host in report["hosts"]}
+    observations = _observations(report["findings"], times)
+    observed = (each for alike in observations.values() for each in alike)
     document = {
         "uuid": str(uuid.uuid4()),
         "metadata": {
@@ -128,8 +145,11 @@ def stream(report: Report) -> Iterator[str]:
             "oscal-version": OSCAL_VERSION,
         },
         "import-ap": {"href": f"#{plan['uuid']}"},
-        "results": [_result(report)],
+        "results": [_result(report, times, observations)],
         "back-matter": {"resources": [plan]},
     }
-    yield from json.JSONEncoder().iterencode({"assessment-results": document})
-    yield "\n"
+    # The observations name every host for every check, so they are written one at a time.
+    before, _mark, after = json.dumps({"assessment-results": document}).partition('"observations": [')
+    yield f'{before}"observations": ['
+    yield from (f"{', ' * bool(index)}{_written(each)}" for index, each in enumerate(observed))
+    yield f"{after}\n"

@@ -18,6 +18,7 @@ import jinja2
 
 from .._judge import risk
 from .._judge.controls import FRAMEWORKS
+from .._judge.findings import Findings
 from . import groups
 
 FOLDER = Path(__file__).parent
@@ -28,24 +29,15 @@ NAMES_SHOWN = 12
 
 def _heat_map(report: groups.Report) -> tuple[list[str], list[tuple[dict[str, Any], dict[str, tuple[str, int]]]]]:
     """The areas, and for each host, worst first, the worst label in each area with its count."""
-    counts: dict[str, dict[str, Counter[str]]] = {host["name"]: {} for host in report["hosts"]}
-    areas: dict[str, None] = {}
-    for finding in report["findings"]:
-        area = finding["check"].partition(".")[0]
-        areas[area] = None
-        counts[finding["host"]].setdefault(area, Counter())[groups.label(finding)] += 1
-    rows = [
-        (
-            host,
-            {
-                area: min(found.items(), key=lambda item: groups.LABELS.index(item[0]))
-                for area, found in counts[host["name"]].items()
-            },
-        )
-        for host in report["hosts"]
-    ]
+    findings: Findings = report["findings"]
+    cells = {each: (each["check"].partition(".")[0], groups.LABELS.index(groups.label(each))) for each in findings.hosts}
+    rows = []
+    for host in report["hosts"]:
+        counts = Counter(map(cells.__getitem__, findings.by_host[host["name"]]))
+        best_first = sorted(counts.items(), reverse=True)
+        rows.append((host, {area: (groups.LABELS[rank], count) for (area, rank), count in best_first}))
     rows.sort(key=lambda row: (row[0]["answered"], -row[0]["points"], row[0]["name"]))
-    return list(areas), rows
+    return list(dict.fromkeys(area for area, _rank in cells.values())), rows
 
 
 def _gpu_rows(report: groups.Report) -> list[dict[str, Any]]:
@@ -99,7 +91,8 @@ def stream(report: groups.Report) -> Iterator[str]:
         matrix={(cell["likelihood"], cell["impact"]): cell["findings"] for cell in report["risk"]["matrix"]},
         report=report,
         groups=by_check,
-        titles={group.about["check"]: group.about["title"] for group in by_check},
+        first={group.about["check"]: group for group in reversed(by_check)},
+        titles={(group.about["check"], group.about["remedy"]): group.about["title"] for group in by_check},
         totals=groups.totals(report),
         notes=groups.notes(report),
         note_titles=groups.NOTE_TITLES,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ...module_utils._core.text import some
+from .._judge.findings import Finding
 from . import groups
 
 MOST_FINDINGS = 12
@@ -35,8 +36,8 @@ def _answer(report: groups.Report) -> list[str]:
     for group in groups.by_check(report):
         for name in (name for name in groups.LABELS if group.counts[name] and name != "not_applicable"):
             hosts = [host for row, each in group.rows.items() if row[0] == name for host in each]
-            lines.append(f"  {name:<8}{group.about['check']:<28}{len(hosts):>4}: {some(hosts, MOST_HOSTS)}")
-    if all(finding["check"] == "host.reachable" for finding in report["findings"]):
+            lines.append(f"  {name:<8}{group.about['check']:<27} {len(hosts):>4}: {some(hosts, MOST_HOSTS)}")
+    if all(finding["check"] == "host.reachable" for finding in report["findings"].hosts):
         lines.append("  No host that answered has such a finding.")
     return lines
 
@@ -48,7 +49,7 @@ def _worst(report: groups.Report) -> list[str]:
         share = groups.hosts_phrase(group.counts[group.label], len(report["hosts"]))
         observed = next(iter(group.rows))[2]
         lines.append(
-            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<27}{share}: {_cut(observed, 90)}"
+            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<26} {share}: {_cut(observed, 90)}"
         )
     if open_groups[MOST_FINDINGS:]:
         lines.append(f"  and {len(open_groups) - MOST_FINDINGS} more in the report")
@@ -66,14 +67,14 @@ def _mend_first(report: groups.Report) -> list[str]:
 
 def _unknowns(report: groups.Report) -> list[str]:
     """By cause and not by check, since one cause usually spoils several checks."""
-    causes: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
-    for finding in sorted(report["findings"], key=lambda finding: finding["check"] != "host.reachable"):
+    causes: dict[str, list[Finding]] = {}
+    for finding in sorted(report["findings"].hosts, key=lambda finding: finding["check"] != "host.reachable"):
         if groups.label(finding) == "unknown":
-            checks, hosts = causes.setdefault(finding["observed"], ({}, {}))
-            checks[finding["check"]] = hosts[finding["host"]] = None
+            causes.setdefault(finding["observed"], []).append(finding)
     lines = [
-        f"  unknown {some(list(checks), 1)} on {some(list(hosts), 3)}: {_cut(cause, 160)}"
-        for cause, (checks, hosts) in causes.items()
+        f"  unknown {some(list(dict.fromkeys(each['check'] for each in alike)), 1)} "
+        f"on {some(report['findings'].hosts_of(alike), 3)}: {_cut(cause, 160)}"
+        for cause, alike in causes.items()
     ]
     return lines[:MOST_CAUSES] + [f"  and {len(lines) - MOST_CAUSES} more causes in the report"] * (
         len(lines) > MOST_CAUSES

@@ -15,6 +15,7 @@ gpusec_report_formats: [html, json]
 gpusec_fail_on: never
 
 gpusec_data_class: internal
+gpusec_site_checks: []
 gpusec_waivers: []
 gpusec_drift_from: []
 

@@ -48,6 +48,12 @@ argument_specs:
         type: str
         choices: [public, internal, confidential, regulated]
         description: The most sensitive data that the host handles. Each step doubles the impact of its findings.
+      gpusec_site_checks:
+        type: list
+        elements: raw
+        description: >-
+          [Checks of the site's own](../../docs/site-checks.md). Each has `id`, `title`, `severity`, `remedy`, perhaps
+          `controls`, and one of `file`, `sysctl` and `command`.
       gpusec_waivers:
         type: list
         elements: dict

@@ -1,13 +1,13 @@
 """Mappings to frameworks, and risk."""
 
 import csv
-import re
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.probe_listeners import listeners
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import controls, risk
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.selection import Selection
 from support.fakes import PUBLIC, needs_public_data
 from support.stored import assess, by_check, like, silent, waiver
 
@@ -95,7 +95,7 @@ def test_likelihood_follows_what_was_observed(kept, changes, likelihoods):
     for change in (keep_to_one_person, *changes):
         change(kept)
     (host,) = assess([kept])["hosts"]
-    assert [risk.score(threat, "low", host)["likelihood"] for threat in risk.THREATS] == likelihoods
+    assert [risk.score(threat, "low", risk.stakes(host))["likelihood"] for threat in risk.THREATS] == likelihoods
 
 
 def test_the_example_in_the_manual(kept):
@@ -109,7 +109,7 @@ def test_the_example_in_the_manual(kept):
     report = assess([clinical, teaching])
     assert by_check(report, "a")["platform.secure_boot"]["risk"] == {"likelihood": 2, "impact": 32, "points": 64}
     assert by_check(report, "a")["platform.lockdown"]["risk"] is None
-    ranked = risk.rank(each for each in report["findings"] if re.search("secure_boot|tpm$|lockdown", each["check"]))
+    ranked = assess([clinical, teaching], only=Selection(["*.secure_boot", "platform.tpm", "platform.lockdown"]))["risk"]
     assert [(each["checks"], each["points"]) for each in ranked["changes"]] == [
         (["platform.secure_boot"], 64 + 4),
         (["platform.tpm"], 16 + 2),

@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from ansible_collections.gpusec.hardening.plugins.plugin_utils import _registry
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.base import Verdict
@@ -123,9 +124,8 @@ def add_check(monkeypatch):
 
 def test_a_pass_over_the_fleet_reaches_each_hosts_policy(kept, add_check, monkeypatch):
     add_check("test.place", lambda _probes, policy: Verdict("pass", str(policy["place"])))
-    monkeypatch.setitem(
-        judge.FLEET_PASSES, "place", lambda records: {each["host"]: n for n, each in enumerate(records)}
-    )
+    passes = {"place": lambda records: {each["host"]: n for n, each in enumerate(records)}}
+    monkeypatch.setitem(_registry.hooks("checks", "FLEET_PASSES"), "test", passes)
     report = judge.assess(iter([like(kept, "a"), like(kept, "b")]), "2030-03-03T12:00:00Z")
     assert [by_check(report, host)["test.place"]["observed"] for host in "ab"] == ["0", "1"]
 
@@ -177,4 +177,4 @@ def test_a_narrowed_report_shows_no_control_that_it_has_only_a_part_of(kept):
     assert {"IA-2(1)", "SC-41"} <= shown
     assert "IA-5" not in shown
     with pytest.raises(Invalid, match="Did you mean encryption"):
-        Selection(["encrypton"])
+        assess([kept], only=Selection(["encrypton"]))

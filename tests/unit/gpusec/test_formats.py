@@ -38,7 +38,7 @@ def test_evidence_and_findings_fit_their_schemas(kept, report, tmp_path):
         evidence.save(tmp_path, record)
         validate(json.loads(evidence.path_for(tmp_path, record["host"]).read_text()), "evidence")
     findings = json.loads(written(report, tmp_path, "json")[0])
-    assert findings == json.loads(json.dumps(report))
+    assert findings == json.loads(json.dumps(report, default=list))
     validate(findings, "findings")
     with pytest.raises(jsonschema.ValidationError):
         validate({**findings, "findings": [{**findings["findings"][0], "status": "fine"}]}, "findings")
@@ -60,13 +60,13 @@ def test_no_cell_is_a_formula_however_a_spreadsheet_splits_the_lines(report, tmp
 
 @pytest.mark.parametrize("start", ["=", "+", "-", "@", " =", "\uff1d"])
 def test_what_starts_a_formula(report, start):
-    report["findings"][0]["observed"] = f"{start}1"
+    report["hosts"][0]["collected_at"] = f"{start}1"
     assert f'"\'{start}1"' in "".join(spreadsheet.findings(report))
 
 
 def test_the_spreadsheets_have_a_row_for_each_finding_and_each_account(report, tmp_path):
     findings, access = (list(csv.DictReader(text.splitlines())) for text in written(report, tmp_path, "csv"))
-    assert len(findings) == len(report["findings"])
+    assert len(findings) == len([*report["findings"]])
     rows = {(row["host"], row["check"]): row for row in findings}
     assert [rows["failing", "platform.tpm"][name] for name in ("status", "points", "stale")] == ["fail", "4", "false"]
     assert [(row["account"], row["kind"]) for row in access if row["host"] in ("down", "failing")] == [

@@ -57,7 +57,7 @@ def test_slices_merge_and_an_old_file_never_stands_for_a_host_that_is_silent_tod
     save(runs / "slice1", like(kept, "a", TONIGHT), like(kept, "ahead", "2031-01-01T00:00:00Z"))
     save(runs / "slice2", silent(kept, "down", TONIGHT), like(kept, HOSTILE, TONIGHT))
     merged = report(["a", "down", "missed", "ahead"])
-    validate({**merged, "findings": merged["findings"][:1]}, "findings")
+    validate({**merged, "findings": [*merged["findings"]][:1]}, "findings")
     assert answers(merged) == {
         HOSTILE: (True, TONIGHT),
         "a": (True, TONIGHT),

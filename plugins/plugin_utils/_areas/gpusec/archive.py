@@ -18,6 +18,7 @@ from ..._core.errors import Invalid
 from ..._evidence import bundle, evidence, stored_policy
 from ..._judge import risk
 from ..._judge.base import SEVERITIES
+from ..._judge.catalogue import own_checks
 from ..._render.groups import NOTE_TITLES
 
 MAX_FOLDER_DEPTH = 4
@@ -171,6 +172,7 @@ def _refuse_misshapen(record: Any, stored: Stored) -> None:
             for each in policy.get("gpusec_waivers", ())
         )
     )
+    own_checks(policy)
     if not is_sound:
         raise ValueError("it is not of the form of evidence")
 

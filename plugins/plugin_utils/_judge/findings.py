@@ -1,0 +1,35 @@
+"""A fleet's findings. Most hosts have most of theirs in common, so each is held, grouped and written out once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+
+class Finding(dict[str, Any]):
+    """A finding of findings.json less its host. Hosts share it, so nothing changes it."""
+
+    __hash__ = object.__hash__  # type: ignore[assignment]
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.by_host: dict[str, list[Finding]] = {}
+        self.places: dict[str, int] = {}
+        # Both in the order of `by_host`.
+        self.hosts: dict[Finding, list[str]] = defaultdict(list)
+
+    def add(self, host: str, findings: list[Finding]) -> None:
+        self.by_host[host], self.places[host] = findings, len(self.places)
+        for finding in findings:
+            self.hosts[finding].append(host)
+
+    def hosts_of(self, findings: list[Finding]) -> list[str]:
+        """Those with any of these, in order."""
+        if len(findings) == 1:
+            return self.hosts[findings[0]]
+        return sorted({host for finding in findings for host in self.hosts[finding]}, key=self.places.__getitem__)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return ({"host": host, **finding} for host, findings in self.by_host.items() for finding in findings)
