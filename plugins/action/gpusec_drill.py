@@ -9,7 +9,8 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..plugin_utils._ansible.action import PolicyAction, cause_of
+from ..plugin_utils._ansible.action import cause_of
+from ..plugin_utils._ansible.role import Result, RoleAction
 from ..plugin_utils._areas.gpusec_drill import results
 from ..plugin_utils._evidence import evidence, observation
 
@@ -17,42 +18,43 @@ from ..plugin_utils._evidence import evidence, observation
 SPARE_SECONDS = 120
 
 
-class ActionModule(PolicyAction):
-    def _call(self, module: str, arguments: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        result: dict[str, Any] = self._execute_module(f"gpusec.hardening.{module}", arguments, task_vars=task_vars)
-        if result.get("failed") or result.get("unreachable"):
-            raise AnsibleError(cause_of(result))
-        return result
+def _answered(result: Result) -> Result:
+    if result.get("failed") or result.get("unreachable"):
+        raise AnsibleError(cause_of(result))
+    return result
 
-    def _events(self, mark: str, policy: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
-        seconds = policy["gpusec_drill_timeout"]
+
+class ActionModule(RoleAction):
+    # The audit, which is one of the detectors, needs the whole policy.
+    ROLE, READS_ROSTER, NEEDS_FIT_HOST = "gpusec_drill", True, False
+
+    def _events(self, mark: str) -> dict[str, Any]:
+        policy, seconds = self.values, self.values["gpusec_drill_timeout"]
         lifetime = 2 * seconds + policy["gpusec_host_timeout"] + SPARE_SECONDS
-        made = self._call(
-            "gpusec_drill", {"step": "make", "mark": mark, "seconds": seconds, "lifetime": lifetime}, task_vars
-        )
+        made = _answered(self.send({"step": "make", "mark": mark, "seconds": seconds, "lifetime": lifetime}))
         events = json.loads(json.dumps(made["events"]))
         for event in events.values():
             event["made"] = time.monotonic() - event.pop("age")
         asked = time.monotonic()
-        probes = evidence.parse_probes(self._call("observe", observation.request(policy), task_vars).get("probes"))
+        seen = self._execute_module("gpusec.hardening.observe", observation.request(policy), task_vars=self.variables)
+        probes = evidence.parse_probes(_answered(seen).get("probes"))
         events["listener"]["sightings"].append(results.by_audit(probes, policy, made["port"], time.monotonic() - asked))
         return dict(events)
 
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy, host = self.policy(task_vars), task_vars["inventory_hostname"]
+    def apply(self) -> Result:
         if self._task.check_mode:
             return {"changed": True, "msg": "It would add a firmware file, be refused a login, and open a port."}
         mark = f"gpusec-drill-{secrets.token_hex(4)}"
         outcome: dict[str, Any] = {"mark": mark, "events": {}, "error": "", "is_cleaned_up": False}
         try:
-            outcome["events"] = self._events(mark, policy, task_vars)
+            outcome["events"] = self._events(mark)
         except (AnsibleError, ValueError) as error:
             outcome["error"] = cause_of({"msg": str(error)})
         finally:
             try:
-                self._call("gpusec_drill", {"step": "clean_up", "mark": mark}, task_vars)
+                _answered(self.send({"step": "clean_up", "mark": mark}))
                 outcome["is_cleaned_up"] = True
             except AnsibleError as error:
                 outcome["error"] = outcome["error"] or cause_of({"msg": str(error)})
-        results.ask_siem(outcome["events"], host, self.policy(task_vars, "gpusec_drill", with_secrets=True))
+        results.ask_siem(outcome["events"], self.variables["inventory_hostname"], self.with_secrets)
         return {"changed": bool(outcome["events"]), "outcome": outcome}

@@ -12,11 +12,11 @@ from ..plugin_utils._evidence import evidence
 
 class ActionModule(PolicyAction):
     _requires_connection = False
+    _VALID_ARGS = frozenset(("given",))
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         hosts = []
-        for name in task_vars["ansible_play_hosts_all"]:
-            result = task_vars["hostvars"][name].get("__gpusec_drill_done", {})
+        for name, result in zip(self._task.args["given"]["hosts"], self._task.args["given"]["results"]):
             silent = {"mark": "", "events": {}, "error": cause_of(result) or "no answer", "is_cleaned_up": False}
             hosts.append(results.conclude(name, result.get("outcome", silent)))
         report = {"schema_version": 1, "ended_at": evidence.now(), "hosts": hosts}

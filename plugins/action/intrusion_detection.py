@@ -2,34 +2,23 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any
-
-from ..plugin_utils._ansible.action import PolicyAction, gate
+from ..plugin_utils._ansible.role import Result, RoleAction, joined, own_settings
 from ..plugin_utils._areas.intrusion_detection import feeds
 from ..plugin_utils._core.errors import Invalid
 
-ROLE = "intrusion_detection"
 
+class ActionModule(RoleAction):
+    ROLE = "intrusion_detection"
 
-class ActionModule(PolicyAction):
-    def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        policy = self.policy(task_vars, only_role=ROLE)
+    def _call(self, with_entries: bool) -> Result:
+        settings = own_settings(self.ROLE, self.values)
+        try:
+            settings["feeds"] = [feeds.read(feed, with_entries) for feed in settings["feeds"] if settings["suricata"]]
+        except Invalid as error:
+            # The module fails with this, once it has seen to AIDE.
+            settings["refusal"] = " ".join(error.problems)
+        return self.call(settings)
 
-        def options(switch: str, *names: str) -> dict[str, Any] | None:
-            return {name: policy[f"{ROLE}_{name}"] for name in names} if policy[f"{ROLE}_{switch}"] else None
-
-        def call(with_entries: bool) -> dict[str, Any]:
-            suricata = options("suricata", "interface", "home_networks", "feeds")
-            if suricata:
-                try:
-                    suricata["feeds"] = [feeds.read(feed, with_entries) for feed in suricata["feeds"]]
-                except Invalid as error:
-                    # The module fails with this, once it has seen to AIDE.
-                    suricata = {"refusal": " ".join(error.problems)}
-            request = {"aide": options("aide", "paths", "exclude", "interval_hours", "accept"), "suricata": suricata}
-            arguments = {"request": json.dumps(request), **gate(policy)}
-            return dict(self._execute_module(module_args=arguments, task_vars=task_vars))
-
-        result = call(with_entries=False)
-        return call(with_entries=True) if result.get("lacks_feeds") else result
+    def apply(self) -> Result:
+        result = self._call(with_entries=False)
+        return joined(result, self._call(with_entries=True)) if result.get("lacks_feeds") else result

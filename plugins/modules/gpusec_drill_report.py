@@ -8,18 +8,8 @@ DOCUMENTATION = r"""
 module: gpusec_drill_report
 short_description: (private) Sum a drill up
 description: It runs on the controller, once for all hosts, and fails if an event went unseen.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
-options: {}
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Sum the drill up
-  gpusec.hardening.gpusec_drill_report:
-  run_once: true
-"""
-
-RETURN = r"""
-file: {description: The file with each host's outcome., returned: always, type: str}
-"""
+EXAMPLES = "# See roles/gpusec_drill/tasks."

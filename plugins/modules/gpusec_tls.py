@@ -16,13 +16,13 @@ EXAMPLES = "# See playbooks/harden.yml."
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._areas.gpusec_tls.enforce import install
+from ..module_utils._areas.gpusec_tls.enforce import apply
 from ..module_utils._core.arguments import PRIVATE
 from ..module_utils._core.entry import enforce
 
 
 def main() -> None:
-    enforce(AnsibleModule(**PRIVATE), install)
+    enforce(AnsibleModule(**PRIVATE), apply)
 
 
 if __name__ == "__main__":

@@ -8,43 +8,21 @@ DOCUMENTATION = r"""
 module: log_shipping
 short_description: (private) Set up the rsyslog that sends events to the SIEM
 description: It is an instance of its own, which leaves the site's rsyslog configuration alone.
-extends_documentation_fragment: [gpusec.hardening.common.internal, gpusec.hardening.common.gate]
-options:
-  policy: {description: The role's validated variables., type: dict, required: true}
-  family: {description: V(debian) or V(redhat)., type: str, required: true}
-  name: {description: The host's name in its events., type: str, required: true}
-author: gpusec.hardening authors (!UNKNOWN)
+extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = r"""
-- name: Use the role, which calls this module
-  ansible.builtin.import_role:
-    name: gpusec.hardening.log_shipping
-"""
-
-RETURN = r"""
-install:
-  description: The packages to install before it is called again.
-  returned: when some are missing
-  type: list
-  elements: str
-"""
+EXAMPLES = "# See roles/log_shipping/tasks."
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._areas.log_shipping.enforce import apply
-from ..module_utils._core.enforcement import GATE_ARGUMENTS, enforce_old
-
-ARGUMENTS = {
-    "policy": {"type": "dict", "required": True},
-    "name": {"type": "str", "required": True},
-    "family": {"type": "str", "required": True},
-}
+from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._core.entry import enforce
 
 
 def main() -> None:
-    enforce_old(AnsibleModule(argument_spec={**ARGUMENTS, **GATE_ARGUMENTS}, supports_check_mode=True), apply)
+    enforce(AnsibleModule(**PRIVATE), apply)
 
 
 if __name__ == "__main__":

@@ -235,7 +235,7 @@ class Site:
 
     def auditctl(self, skip=0, extra=(), **status):
         status = {"enabled": 2, "failure": 1, "pid": 30, "lost": 0, **status}
-        loaded = [*extra, *rules.wanted_rules(self.host, ["/srv/models"])[skip:]]
+        loaded = [*extra, *rules.wanted_rules(self.host, observation.settings(POLICY)["auditd_policy"]["rules"])[skip:]]
         self.tool(
             "auditctl", {"-s": "".join(f"{name} {value}\n" for name, value in status.items()), "-l": "\n".join(loaded)}
         )

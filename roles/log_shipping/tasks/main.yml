@@ -1,10 +1,21 @@
 ---
-- name: Validate the policy and survey the host
-  gpusec.hardening.survey:
-    role: log_shipping
-    needs: [log_shipping_host, log_shipping_remove]
-  register: __log_shipping_host
+- name: Give the host its certificate
+  gpusec.hardening.gpusec_tls:
+  when: log_shipping_host is truthy
 
+# The forwarder is an rsyslog of its own. A new configuration is written only once `rsyslogd -N1` takes it.
 - name: Set the forwarder up, or remove it
-  ansible.builtin.include_tasks: apply.yml
-  when: __log_shipping_host.is_wanted
+  gpusec.hardening.log_shipping:
+    only_if: [log_shipping_host, log_shipping_remove]
+    packages:
+      rsyslog: {debian: rsyslog, redhat: rsyslog}
+      # Only the one for log_shipping_protocol.
+      relp: {debian: rsyslog-relp, redhat: rsyslog-relp}
+      tls: {debian: rsyslog-gnutls, redhat: rsyslog-gnutls}
+      openssl: {debian: openssl, redhat: openssl}
+    files:
+      - {src: gpusec-logs.service.j2, dest: /etc/systemd/system/gpusec-logs.service}
+      - {src: rsyslog.conf.j2, dest: /etc/gpusec/logs/rsyslog.conf}
+      - {src: tls-versions.j2}
+      - {src: vet-receiver.j2, dest: /etc/gpusec/logs/vet-receiver}
+      - {src: bookmark.j2, dest: /etc/gpusec/logs/bookmark, mode: "0755"}

@@ -4,7 +4,6 @@ import datetime
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy import rules
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.platform.probe import (
     EFI_VARIABLES,
     SECURE_BOOT,
@@ -212,7 +211,7 @@ CASES = [
     (
         "auditd.rules",
         "pending",
-        lambda s: (s.auditctl(skip=1), s.put("/etc/audit/rules.d/a.rules", rules.wanted_rules(s.host, [])[0])),
+        lambda s: (s.auditctl(skip=1), s.put("/etc/audit/rules.d/a.rules", s.output(["auditctl", "-l"]))),
     ),
     ("auditd.immutable", "fail", lambda s: s.auditctl(enabled=1)),
     ("auditd.immutable", "pending", lambda s: (s.auditctl(enabled=1), s.put("/etc/audit/rules.d/a.rules", "-e 2\n"))),

@@ -1,20 +1,13 @@
 """Reading and merging the files that the roles share with a site."""
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy import rules
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy.enforce import (
-    wanted_settings,
-    with_settings,
-)
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import plan
-from ansible_collections.gpusec.hardening.plugins.module_utils._core import auditd, systemd
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import systemd
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker import toolkit
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.daemon import parse_config
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.flags import parse_flags
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import MAX_FILE_BYTES, Unreadable
-
-LOGS = {"override_site": True, "log_size_mb": 50, "log_count": 10, "disk_full_action": "syslog"}
 
 
 @pytest.mark.parametrize("text", ['{"icc": true}', '\ufeff{\r\n"icc": true\r\n}\r\n'])
@@ -108,47 +101,6 @@ def test_the_toolkits_file_changes_only_in_the_settings():
     after = toolkit.switch_off(before, [toolkit.VISIBLE_DEVICES, toolkit.ESCAPES[0]])
     assert after == f"{toolkit.VISIBLE_DEVICES} = false\n" + before.replace("= true # true", "= false # true")
     assert not any(toolkit.parse(after).values())
-
-
-STOCK = "max_log_file = 8\nnum_logs = 5\nmax_log_file_action = ROTATE\ndisk_full_action = SUSPEND\n"
-ROOMIER = {"max_log_file": "50", "num_logs": "10"}
-
-
-@pytest.mark.parametrize(
-    ("site", "changes"),
-    [
-        ("", {**ROOMIER, "disk_full_action": "syslog"}),
-        ("max_log_file_action = keep_logs", {"disk_full_action": "syslog"}),
-        ("max_log_file_action = IGNORE", {"disk_full_action": "syslog"}),
-        ("num_logs = 0", {"disk_full_action": "syslog"}),
-        ("disk_full_action = HALT\nadmin_space_left_action = single\ndisk_error_action = halt", ROOMIER),
-        ("disk_full_action = exec /usr/local/sbin/archive", ROOMIER),
-    ],
-)
-def test_a_sites_retention_and_its_actions_on_a_full_disk_stay(site, changes):
-    name = site.partition(" ")[0] or "none"
-    config = "".join(line for line in STOCK.splitlines(True) if not line.startswith(f"{name} ")) + site
-    assert wanted_settings(auditd.parse_config(config), {**LOGS, "override_site": False}) == changes
-
-
-def test_auditd_conf_keeps_a_sites_larger_bounds_and_other_lines_when_it_is_overridden():
-    before = "# mine\nmax_log_file = 500\nnum_logs = 5\nmax_log_file_action = keep_logs\nspace_left_action = EMAIL\nadmin_space_left_action = HALT"
-    after = with_settings(before, wanted_settings(auditd.parse_config(before), LOGS))
-    assert after.splitlines() == [
-        *("# mine", "max_log_file = 500", "num_logs = 10", "max_log_file_action = rotate"),
-        *("space_left_action = EMAIL", "admin_space_left_action = syslog", "disk_full_action = syslog"),
-    ]
-    assert wanted_settings(auditd.parse_config(after), LOGS) == {}
-
-
-def test_audit_rules_name_real_paths_and_the_hosts_architecture(host):
-    host.put("/usr/lib/nvidia/current/nvidia-smi")
-    host.mkdir("/usr/bin")
-    host.at("/usr/bin/nvidia-smi").symlink_to("../lib/nvidia/current/nvidia-smi")
-    on_arm = "\n".join(rules.wanted_rules(host, ["/absent"], "aarch64"))
-    assert "path=/usr/lib/nvidia/current/nvidia-smi" in on_arm
-    assert "b32" not in on_arm
-    assert "/absent" not in on_arm
 
 
 def test_a_shared_file_keeps_its_mode_its_link_and_bytes_that_are_not_utf8(host):

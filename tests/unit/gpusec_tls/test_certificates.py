@@ -5,7 +5,7 @@ import time
 from unittest import mock
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_tls import enforce as enrolment
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_tls import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.tls import paths
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core import certificates
@@ -97,10 +97,10 @@ def test_a_name_that_a_certificate_cannot_hold_is_refused(name):
 def test_renewal_is_due_with_a_third_left_or_a_new_name(authority, node, host, days_on, names, due):
     host.put(paths.CERTIFICATE, node.cert.read_text())
     host.put(paths.KEY, node.key.read_text())
-    params = {"authorities": authority.cert.read_text(), "names": names, "can_sign": False}
-    with mock.patch.object(enrolment, "time", mock.Mock(time=lambda: time.time() + days_on * 86400)):
+    params = {"authorities": authority.cert.read_text(), "names": names, "can_sign": False, "certificate": ""}
+    with mock.patch.object(enforce, "time", mock.Mock(time=lambda: time.time() + days_on * 86400)):
         if due:
             with pytest.raises(Refused, match=due):
-                enrolment.request(Enforcement(host, check_mode=True), params)
+                enforce.apply(Enforcement(host, check_mode=True), params)
         else:
-            assert enrolment.request(Enforcement(host, check_mode=True), params) == {}
+            assert enforce.apply(Enforcement(host, check_mode=True), params) == {}

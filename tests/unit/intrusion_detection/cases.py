@@ -4,6 +4,8 @@ import time
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata import state
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import paths
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import wanted_scope
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection.checks import probe_settings
+from support.fakes import default_policy
 
 VARIABLES = {
     "intrusion_detection_suricata": True,
@@ -17,7 +19,7 @@ ALARM = {"id": "changes-0123456789abcdef", "count": 1, "alarms": [["/etc/sudoers
 def checked(site, hours_ago=1, **changes):
     result = {"id": "", "count": 0, "alarms": [], "files": 9, "baseline_sha256": "0" * 64}
     result.update(checked_at=time.time() - hours_ago * 3600)
-    result.update(scope=wanted_scope(site.host, {"paths": [], "exclude": []}).digest())
+    result.update(scope=wanted_scope(site.host, probe_settings(default_policy())).digest())
     site.put(paths.RESULT, json.dumps({"schema_version": 1, **result, **changes}))
 
 

@@ -1,37 +1,27 @@
-"""The variables of intrusion_detection, its feeds, and the drill's summary."""
+"""The variables of intrusion_detection, its feeds, and the order of its work."""
 
-import json
 import os
 import pwd
-import time
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_drill import detectors
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_drill.detectors import sighting
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_drill.events import Drill
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata import (
-    enforce as harden,
-)
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata import state
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata.enforce import (
-    vet_interface,
-)
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import paths
-from ansible_collections.gpusec.hardening.plugins.modules import intrusion_detection as module
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_drill import results
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import feeds
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import policy as detection
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import HOLD_ON_LOGINS, wanted_scope
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import checks, feeds, policy
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
-from support.fakes import default_policy, problems
+from support.fakes import default_policy, problems, role_run
+from support.released_code import released
 
+ROLE, suricata = "intrusion_detection", enforce.suricata
 FEED = {"name": "pools", "type": "domains", "file": "pools.txt"}
 
 
 def refusals(**variables):
     named = {f"intrusion_detection_{name}": value for name, value in variables.items()}
     data = {"auditd_policy_model_dirs": ["/opt/models/"], "luks_volumes": [{"mount": "/local"}]}
-    return " ".join(detection.problems(default_policy(**data, **named)))
+    return " ".join(policy.problems(default_policy(**data, **named)))
 
 
 @pytest.mark.parametrize(
@@ -120,7 +110,7 @@ def test_a_bad_feed_is_refused_with_its_line(tmp_path, kind, text, cause):
 def test_only_an_ethernet_interface_is_watched(host, name, cause):
     host.tool("ip", {"-json link show": '[{"ifname": "ib0", "link_type": "infiniband"}]'})
     with pytest.raises(Refused, match=cause):
-        vet_interface(host, name)
+        suricata.vet_interface(host, name)
 
 
 def test_a_rule_set_may_be_larger_than_other_files(tmp_path):
@@ -130,95 +120,79 @@ def test_a_rule_set_may_be_larger_than_other_files(tmp_path):
 def test_the_host_gets_a_feeds_own_age_and_copies_of_the_packages_tables(host, tmp_path, monkeypatch):
     monkeypatch.setattr(state, "ACCOUNT", pwd.getpwuid(os.getuid()).pw_name)
     monkeypatch.setattr(os, "chown", lambda *_arguments: None)
-    for name in harden.PACKAGED_TABLES:
+    for name in suricata.PACKAGED_TABLES:
         host.put(f"/etc/suricata/{name}", name, 0o640)
-    settings = {"interface": "eno1", "home_networks": []}
-    harden._write(Enforcement(host), settings, [read(tmp_path, "domains", "a.example")])
+    suricata._write(role_run(host, ROLE), [read(tmp_path, "domains", "a.example")])
     assert (state.record(host)["feeds"]["site"]["changed_at"], state.altered_files(host)) == (1000, [])
-    for name in harden.PACKAGED_TABLES:
+    for name in suricata.PACKAGED_TABLES:
         assert host.read(f"{state.FOLDER}/{name}") == name
         assert f"{state.FOLDER}/{name}" in host.read(state.CONFIG)
 
 
 def test_a_sites_own_suricata_unit_is_kept(host):
-    host.put(harden.PACKAGED_UNIT, "the site's")
-    harden.before_install(Enforcement(host))
-    assert host.read(harden.PACKAGED_UNIT) == "the site's"
+    host.put(suricata.PACKAGED_UNIT, "the site's")
+    suricata.before_install(Enforcement(host))
+    assert host.read(suricata.PACKAGED_UNIT) == "the site's"
 
 
-@pytest.mark.parametrize("suricata", [{"refusal": "no interface in this feed"}, {"interface": "eno1"}])
-def test_a_fault_of_suricatas_waits_for_aide(host, monkeypatch, suricata):
-    applied, request = [], {"request": json.dumps({"aide": {"paths": []}, "suricata": suricata})}
-    monkeypatch.setattr(module.aide, "apply", lambda _run, settings: applied.append(settings))
+BOTH = {"aide": True, "suricata": True, "interface": "eno1", "feeds": []}
+
+
+def asked_for(host, check_mode=False, **settings):
+    run = role_run(host, ROLE, check_mode=check_mode)
+    enforce.apply(run, {**BOTH, **settings})
+    return [name for each in run.to_install for name in each["names"]]
+
+
+@pytest.fixture
+def aide_set_up(monkeypatch):
+    calls = []
+    monkeypatch.setattr(enforce.aide, "apply", lambda *_arguments: calls.append(True))
+    return calls
+
+
+@pytest.mark.parametrize("settings", [{"refusal": "no interface in this feed"}, {}])
+def test_a_fault_of_suricatas_waits_for_aide(host, aide_set_up, settings):
     host.tool("ip", {"-json link show": "[]"})
-    assert module.apply(Enforcement(host, disruption="always"), request)["install"] == ["aide"]
+    assert asked_for(host, **settings) == ["aide"]
     host.script("aide", "")
     with pytest.raises(Refused, match="no interface"):
-        module.apply(Enforcement(host), request)
-    assert applied == [{"paths": []}]
+        asked_for(host, **settings)
+    assert aide_set_up == [True]
 
 
-@pytest.mark.parametrize(
-    ("harm", "seen"),
-    [
-        (lambda host: None, "detected"),
-        (lambda host: host.delete(paths.PROGRAM), "missed"),
-        (lambda host: host.put(paths.PROGRAM, "#!/no/python\n", 0o755), "missed"),
-        (lambda host: host.put(paths.PROGRAM, "#!/bin/sh\n", 0o755), "missed"),
-        (lambda host: host.script("systemctl", "echo masked"), "missed"),
-        (lambda host: host.edit(paths.RESULT, "{", '{"error": "damaged", '), "missed"),
-        (lambda host: host.put(paths.RESULT, '{"schema_version": 1, "checked_at": 1000}'), "missed"),
-    ],
-)
-def test_a_drill_does_not_credit_an_aide_whose_checks_are_dead(host, harm, seen):
-    host.mkdir("/run/systemd/system")
-    host.script("systemctl", "echo loaded")
-    host.put(paths.BASELINE)
-    host.put(paths.SETTINGS, json.dumps({"schema_version": 1, "scope": {"watched": []}, "interval_hours": 24}))
-    host.put(paths.RESULT, json.dumps({"schema_version": 1, "checked_at": time.time()}))
-    host.put(paths.PROGRAM, '#!/bin/sh\necho "added: $2"\n', 0o755)
-    harm(host)
-    assert detectors._by_aide(Drill(host, "gpusec-drill-00000000"), 0)["outcome"] == seen
+def test_aide_is_set_up_before_suricatas_package_is_tried_and_a_dry_run_foresees_both(host, aide_set_up):
+    host.tool("ip", {"-json link show": '[{"ifname": "eno1", "link_type": "ether"}]'})
+    assert (asked_for(host, check_mode=True), asked_for(host)) == (["aide", "suricata"], ["aide"])
+    host.script("aide", "")
+    assert (asked_for(host), aide_set_up) == (["suricata"], [True])
+    assert host.link(suricata.PACKAGED_UNIT) == "/dev/null"
 
 
-def test_the_audit_log_is_followed_through_a_rotation_and_only_a_watched_path_counts(host):
-    path, record = "/var/log/audit/audit.log", 'type=PATH msg=audit(1.0:2): item=1 name="/usr/lib/firmware/{}"\n'
-    host.put(path, record.format("old"))
-    log = detectors.AuditLog(host)
-    with host.at(path).open("a") as file:
-        file.write(record.format("new") + 'type=EXECVE msg=audit(1.0:3): a1="argument"\n')
-    host.at(path).rename(host.at(f"{path}.1"))
-    host.put(path, record.format("newer"))
-    assert [log.has(f'{name}"') for name in ("old", "new", "newer", "argument")] == [False, True, True, False]
+@pytest.mark.parametrize("home", [[], ["10.1.0.0/16", "2001:db8::/32"]])
+def test_suricatas_files_are_those_of_the_first_release(host, home):
+    entries = {
+        "addresses": ["192.0.2.1", "10.0.0.0/8"],
+        "domains": ["a.example", "b.example"],
+        "rules": ["alert {{ 1 }}"],
+    }
+    given = [{"name": f"my-{kind}", "type": kind, "entries": lines} for kind, lines in entries.items()]
+    settings = {"interface": "eno1", "home_networks": home, "feeds": given}
+    run = role_run(host, ROLE, default_policy(**{f"{ROLE}_{name}": value for name, value in settings.items()}))
+    old = released("suricata.config")
+    assert list(suricata._render(run, given, "/a", "/b").items()) == list(
+        old.render(settings, given, "/a", "/b").items()
+    )
+    assert run.text(f"/etc/systemd/system/{state.UNIT}") == old.UNIT
 
 
-def outcome(*sightings, not_made="", **changes):
-    event = {"mark": "m", "sightings": list(sightings), "not_made": not_made, "made": time.monotonic()}
-    return {"mark": "m", "events": {"login": event}, "error": "", "is_cleaned_up": True, **changes}
-
-
-SEEN, ABSENT = sighting("log", "detected", seconds=1), sighting("SIEM", "not set up")
-
-
-@pytest.mark.parametrize(
-    ("given", "problem"),
-    [
-        (outcome(SEEN, ABSENT), ""),
-        (outcome(ABSENT), "nothing is set up"),
-        (outcome(SEEN, sighting("SIEM", "missed")), "SIEM: missed"),
-        (outcome(SEEN, sighting("SIEM", "unknown")), "SIEM: unknown"),
-        (outcome(not_made="no ssh"), "could not be made: no ssh"),
-        (outcome(SEEN, is_cleaned_up=False), "clean-up was not confirmed"),
-        (outcome(events={}, mark="", error="no \x1b[2Janswer"), "no ?[2Janswer"),
-    ],
-)
-def test_a_drill_passes_only_if_each_event_was_seen_by_all_that_is_set_up(given, problem):
-    host = results.conclude("node", given)
-    assert len(host["problems"]) == bool(problem)
-    assert problem in results.render([host])
-
-
-def test_a_siem_command_that_breaks_is_unknown_and_shows_no_secret():
-    events = outcome()["events"]
-    results.ask_siem(events, "node", {"gpusec_drill_siem_command": "echo PLANTED; exit 7", "gpusec_drill_timeout": 5})
-    assert events["login"]["sightings"] == [sighting("SIEM", "unknown", "gpusec_drill_siem_command exited 7")]
+def test_aides_units_and_what_it_watches_are_those_of_the_first_release(host):
+    run, old = role_run(host, ROLE), released("integrity.harden")
+    assert [run.text(f"/etc/systemd/system/{unit}") for unit in (paths.SERVICE, paths.TIMER)] == [
+        old.SERVICE,
+        old.TIMER,
+    ]
+    assert run.text(paths.HAD_BASELINE) == old.HEADER
+    settings = checks.probe_settings(default_policy())
+    now, then = wanted_scope(host, settings), released("integrity.scope").wanted_scope(host, settings)
+    assert (now.watched, now.excluded) == (then.watched, sorted([*then.excluded, HOLD_ON_LOGINS]))

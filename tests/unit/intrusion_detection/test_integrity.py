@@ -10,8 +10,7 @@ import time
 
 import pytest
 import yaml
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import enforce as harden
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check, enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import run as aide
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide.check import (
     OVERWRITTEN,
@@ -23,7 +22,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import installs, ledger, paths
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import Scope
-from support.fakes import REPOSITORY
+from support.fakes import REPOSITORY, role_run
 from support.repositories import Tiny, _deb, build_rpms
 
 from lab.common import run
@@ -57,14 +56,15 @@ class Watched:
         for name in ("aide", "nice", "ionice"):
             (host.bin / name).symlink_to(PROGRAMS[name])
         host.script("logger", f"cat >> {host.bin}/log")
+        host.script("systemctl", "echo NeedDaemonReload=no; echo LoadState=loaded")
         host.put("/etc/passwd", PASSWD)
         host.put("/etc/group", "root:x:0:\nvideo:x:44:\n")
         host.put(KEYS, "old")
         self.apply()
 
     def apply(self, **settings):
-        run = Enforcement(self.host)
-        harden.apply(run, {"paths": [], "exclude": [], "interval_hours": 24, "accept": [], **settings})
+        run = role_run(self.host, "intrusion_detection")
+        enforce.apply(run, {"paths": [], "exclude": [], "interval_hours": 24, "accept": [], **settings})
         return run
 
     def alarms(self):
@@ -180,7 +180,7 @@ def test_data_is_refused_on_the_host_too(watched, monkeypatch):
     for path in ("/opt", "/opt/shared/bin"):
         with pytest.raises(Refused, match="/opt/shared, which is on a network file system"):
             watched.apply(paths=[path])
-    monkeypatch.setattr(harden, "MOST_EXTRA_FILES", 1)
+    monkeypatch.setattr(enforce, "MOST_EXTRA_FILES", 1)
     watched.host.put("/opt/sets/one")
     with pytest.raises(Refused, match="more than 1 files"):
         watched.apply(paths=["/opt"], exclude=["/opt/shared"])

@@ -1,12 +1,16 @@
+import os
 import subprocess
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import config, refusal, state
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import enforce as harden
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import enforce, state
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.access.accounts import BREAK_GLASS_SHELL
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from support.authorities import Authority
-from support.fakes import default_policy, policy, problems
+from support.fakes import default_policy, policy, problems, role_run
+from support.released_code import released
 
+UNIT = f"/etc/systemd/system/{state.UNIT}"
 GOOD = {"gpusec_tls_ca_file": "ca.pem", "log_shipping_host": "siem.example.org"}
 
 
@@ -33,43 +37,59 @@ def test_bad_input_is_refused_with_its_mend(variables, words):
     assert words in problem
 
 
-def test_what_containers_print_is_left_out_by_default_and_the_receiver_named_apart_from_its_address():
-    given = {"log_shipping_host": "2001:db8::9", "log_shipping_server_name": "*.example.org"}
-    settings = state.settings(policy(**{**GOOD, **given}).values)
-    text = config.rsyslog(settings, "redhat", 'gpu"1', {"audit_log": "/var/log/audit/audit.log"}, [])
+def rendered(host, **variables):
+    host.put("/etc/passwd", f"root:x:0:0::/root:/bin/bash\nglass:x:1234:1234::/:{BREAK_GLASS_SHELL}\n")
+    return role_run(host, "log_shipping", default_policy(**{**GOOD, **variables}), values={"name_in_events": "gpu1"})
+
+
+def test_what_containers_print_is_left_out_by_default_and_the_receiver_named_apart_from_its_address(host):
+    run = rendered(host, log_shipping_host="2001:db8::9", log_shipping_server_name="*.example.org")
+    text = enforce.configuration(run, {"audit_log": "/var/log/audit/audit.log"}, is_debian=False)
     assert "-json.log" not in text
     assert 'if $!CONTAINER_ID != "" then stop\n\ncall journal' in text
-    assert 'localHostname="gpu_1"' in text
-    assert "-connect '[2001:db8::9]:6514'" in config.vet_script(settings)
+    assert "-connect '[2001:db8::9]:6514'" in run.text(enforce.VET_RECEIVER)
 
 
-def test_only_selinux_gets_an_ordinary_program_as_the_way_in():
-    assert "ExecStart=/usr/bin/env /usr/sbin/rsyslogd " in config.unit("redhat")
-    assert "ExecStart=/usr/sbin/rsyslogd " in config.unit("debian")
+@pytest.mark.parametrize("family", ["debian", "redhat"])
+@pytest.mark.parametrize(("protocol", "containers"), [("relp", True), ("tls", False)])
+def test_the_files_are_those_of_the_first_release(host, family, protocol, containers):
+    variables = {"log_shipping_protocol": protocol, "log_shipping_containers": containers, "log_shipping_queue_mb": 9}
+    variables["log_shipping_api_logs"] = [{"name": "vllm", "unit": "vllm.service"}]
+    values, old = policy(**GOOD, **variables).values, released("logs.config")
+    run, settings = rendered(host, **values), state.settings(values)
+    places = {"audit_log": '/a"b\\c', "docker_root": '/{{ d }}") stop'}
+    assert enforce.configuration(run, places, family == "debian") == old.rsyslog(
+        settings, family, "gpu1", places, ["1234"]
+    )
+    assert run.text(enforce.VET_RECEIVER) == old.vet_script(settings)
+    assert run.text(enforce.BOOKMARK) == released("logs.refusal").BOOKMARK_SCRIPT
+    assert run.text(UNIT, entry="" if family == "debian" else "/usr/bin/env ") == old.HEADER + old.unit(family)
 
 
-def test_the_receivers_name_is_compared_as_librelp_does(tmp_path):
+def test_the_receivers_name_is_compared_as_librelp_does(host, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
     identity = Authority(tmp_path / "ca").issue("common", "DNS:*.example.org", "DNS:siem.lab")
     connects = f"timeout() {{ echo CONNECTED; cat {identity.cert}; }}\n"
     names = ("*.example.org", "siem.lab", "*.lab", "common", "siem.example.org", "SIEM.lab", "iem.lab")
-    statuses = [subprocess.call(["sh", "-c", connects + refusal.vet_receiver("siem", 6514, name)]) for name in names]
+    scripts = [rendered(host, log_shipping_server_name=name).text(enforce.VET_RECEIVER) for name in names]
+    statuses = [subprocess.call(["sh", "-c", connects + script]) for script in scripts]
     assert statuses == [0, 0, 0, 0, 1, 1, 1]
 
 
-def apply(host, **options):
-    run = Enforcement(host, disruption="when_idle", **options)
-    return run, harden.apply(run, {"policy": default_policy(**GOOD), "family": "debian", "name": "gpu1"})
+def apply(host):
+    run = rendered(host)
+    enforce.apply(run, own_settings("log_shipping", default_policy(**GOOD)))
+    return run
 
 
 def test_rsyslog_is_not_installed_under_a_gpu_container(host):
-    assert apply(host)[1] == {"install": ["rsyslog", "rsyslog-relp", "openssl"]}
+    assert [each["names"] for each in apply(host).to_install] == [["rsyslog"], ["rsyslog-relp"], ["openssl"]]
     host.process(21, "train", holds=["/dev/nvidia0"], cgroup=f"/system.slice/docker-{'c' * 64}.scope")
-    run, result = apply(host)
-    assert (result, run.notes[0]["kind"]) == ({"install": []}, "deferred")
+    run = apply(host)
+    assert (run.to_install, run.notes[0]["kind"]) == ([], "deferred")
 
 
 def test_a_configuration_that_rsyslog_refuses_does_not_replace_the_old_one(host):
-    host.put("/etc/passwd", "root:x:0:0::/root:/bin/bash\n")
     for path in ("/usr/sbin/rsyslogd", "/usr/lib64/rsyslog/omrelp.so", "/etc/gpusec/tls/current/host.key"):
         host.put(path)
     host.put(state.CONFIG, "old")

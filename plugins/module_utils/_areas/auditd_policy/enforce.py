@@ -15,12 +15,9 @@ from ..._core.files import make_folder
 from ..._core.text import some
 from . import rules
 
-HEADER = "## Written by gpusec.hardening. Changes here are overwritten.\n"
+ROLE = "auditd_policy"
+CHECKS = ("auditd.running", "auditd.rules", "auditd.log_bounds", "auditd.disk_full", "auditd.lost_records")
 TOLERANCE_FILE = f"{auditd.RULES_FOLDER}/00-gpusec.rules"
-TOLERANCE = f"""{HEADER}## Load on past a rule that fails, as one does when its folder is not mounted at boot.
-## Otherwise every later rule is lost, and auditd 4 does not start.
--i
-"""
 LOCK_FILE = f"{auditd.RULES_FOLDER}/zz-gpusec-lock.rules"
 LEAST_BACKLOG = 8192
 # What distributions ship for a full disk. Any other action is a site's own choice.
@@ -102,6 +99,12 @@ def _restart(run: Enforcement) -> None:
     run.run(["systemctl", "start", "auditd.service"])
 
 
+def _may_restart(run: Enforcement) -> bool:
+    """While auditd is away records can be lost, and at failure mode 2 the kernel then panics."""
+    could_panic = auditd.daemon(run.host) and auditd.kernel_status(run.host)["failure"] == auditd.PANIC
+    return not could_panic or run.may_disrupt("restart auditd")
+
+
 def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
     before = run.host.read(auditd.CONFIG)
     if before is None:
@@ -113,9 +116,7 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
     if auditd.is_bounded(current | settings) and not auditd.is_bounded(current):
         _set_old_logs_aside(run, current["log_file"])
     changed = run.write(auditd.CONFIG, with_settings(before, settings))
-    # While auditd is away records can be lost, and at failure mode 2 the kernel then panics.
-    could_panic = auditd.daemon(run.host) and auditd.kernel_status(run.host)["failure"] == auditd.PANIC
-    if (changed or not auditd.config_is_loaded(run.host)) and (not could_panic or run.may_disrupt("restart auditd")):
+    if (changed or not auditd.config_is_loaded(run.host)) and _may_restart(run):
         try:
             _restart(run)
         except Refused as error:
@@ -133,9 +134,10 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
         run.run(["systemctl", "enable", "auditd.service"])
 
 
-def _load_rules(run: Enforcement, wanted: list[str], status: dict[str, int], failure_mode: int | None) -> bool:
+def _load_rules(
+    run: Enforcement, wanted: list[str], loaded: list[str], status: dict[str, int], failure_mode: int | None
+) -> bool:
     """Say whether the kernel now has exactly the wanted rules of ours."""
-    loaded = auditd.loaded_rules(run.host)
     surplus = rules.missing_from(wanted, [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule)])
     has_mode = failure_mode in (None, status["failure"])
     is_current = status["enabled"] and has_mode and status.get("backlog_limit", 0) >= LEAST_BACKLOG
@@ -160,45 +162,43 @@ def _load_rules(run: Enforcement, wanted: list[str], status: dict[str, int], fai
     return True
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> None:
+def _enforce(run: Enforcement, params: dict[str, Any]) -> None:
     host = run.host
-    if host.is_container():
-        run.note(
-            "left_out", "apply the audit policy", "this host is a container, and the audit system is its machine's"
-        )
-        return
     for folder in params["model_dirs"]:
         if not host.exists(folder):
             run.note("left_out", f"watch {folder}", "it does not exist")
-    wanted = rules.wanted_rules(host, params["model_dirs"])
-    for rule in wanted:
-        if len(rule.split()) % 2:
-            raise Refused(f"An audit rule cannot name a path with white space in it: {rule}")
-    status = auditd.kernel_status(host)
+    wanted, status = rules.wanted_rules(host, run.text("rules.j2")), auditd.kernel_status(host)
     failure_mode = _failure_mode(run, status, params)
-    controls = [
-        f"-b {max(status.get('backlog_limit', 0), LEAST_BACKLOG)}",
-        *[f"-f {failure_mode}"] * bool(failure_mode),
-    ]
-    run.write(TOLERANCE_FILE, TOLERANCE, 0o640)
-    run.write(auditd.RULES_FILE, HEADER + "".join(f"{line}\n" for line in controls + wanted), 0o640)
+    controls = f"-b {max(status.get('backlog_limit', 0), LEAST_BACKLOG)}" + f"\n-f {failure_mode}" * bool(failure_mode)
+    run.put(TOLERANCE_FILE)
+    run.put(auditd.RULES_FILE, controls=controls, rules="\n".join(wanted))
     if not params["immutable"]:
         run.remove(LOCK_FILE)
 
     if failure_mode not in (None, status["failure"]) and status["enabled"] != auditd.IMMUTABLE:
         run.run(["auditctl", "-f", str(failure_mode)])
     _configure_daemon(run, params)
-    is_loaded = _load_rules(run, wanted, auditd.kernel_status(host), failure_mode)
-    silencers = rules.silencing(auditd.loaded_rules(host), wanted)
-    if silencers:
-        run.note(
-            "left_out",
-            "audit system calls",
-            f"`{silencers[0]}` in {auditd.RULES_FOLDER} keeps them from being recorded: remove it",
-        )
+    # The kernel is asked again only after a change.
+    status, loaded = auditd.kernel_status(host) if run.changes else status, auditd.loaded_rules(host)
+    is_loaded = _load_rules(run, wanted, loaded, status, failure_mode)
+    if run.changes:
+        status, loaded = auditd.kernel_status(host), auditd.loaded_rules(host)
+    if silencers := rules.silencing(loaded, wanted):
+        reason = f"`{silencers[0]}` in {auditd.RULES_FOLDER} keeps them from being recorded: remove it"
+        run.note("left_out", "audit system calls", reason)
     # Lock only a set that is known to work, since nothing but a reboot unlocks it.
     elif params["immutable"]:
-        run.write(LOCK_FILE, f"{HEADER}-e {auditd.IMMUTABLE}\n", 0o640)
-        if is_loaded and auditd.kernel_status(host)["enabled"] != auditd.IMMUTABLE:
+        run.put(LOCK_FILE)
+        if is_loaded and status["enabled"] != auditd.IMMUTABLE:
             run.run(["auditctl", "-e", str(auditd.IMMUTABLE)])
-    run.record_deferred("auditd_policy")
+
+
+def apply(run: Enforcement, params: dict[str, Any]) -> None:
+    if run.host.is_container():
+        reason = "this host is a container, and the audit system is its machine's"
+        run.note("left_out", "apply the audit policy", reason)
+    elif run.host.which("auditd") and run.host.which("auditctl"):
+        _enforce(run, params)
+    else:
+        run.ask_for(["auditd"], [*CHECKS, *["auditd.immutable"] * params["immutable"]])
+    run.record_deferred(ROLE)

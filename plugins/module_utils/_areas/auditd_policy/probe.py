@@ -18,8 +18,8 @@ def _is_remote(host: Host, folder: str) -> bool:
     return bool(above) and max(above, key=lambda mount: len(mount[1]))[2].startswith(NETWORK_FILE_SYSTEMS)
 
 
-def _rules(host: Host, model_folders: list[str]) -> dict[str, Any]:
-    wanted, loaded = rules.wanted_rules(host, model_folders), state.loaded_rules(host)
+def _rules(host: Host, template: str, model_folders: list[str]) -> dict[str, Any]:
+    wanted, loaded = rules.wanted_rules(host, template), state.loaded_rules(host)
     # A site's own rules stay out of the evidence.
     return {
         "wanted": len(wanted),
@@ -46,7 +46,7 @@ def auditd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
     return {
         "installed": True,
         "status": attempt(state.kernel_status, host),
-        "rules": attempt(_rules, host, policy["model_dirs"]),
+        "rules": attempt(_rules, host, policy["rules"], policy["model_dirs"]),
         "controls": attempt(
             lambda: [" ".join(line.split()) for line in state.configured_lines(host) if line[1:2] in "ef"]
         ),

@@ -1,95 +1,31 @@
-"""The audit rules that a host should have, and comparing them with `auditctl -l`.
-
-No rule watches reads: a job that opens a million dataset files must not write a million records.
-"""
+"""Which of the role's audit rules apply to a host, and comparing them with `auditctl -l`."""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 
-from ..._core.host import Host
+from ..._core.host import Host, Unreadable
 
-WATCHED_FOR_WRITES = {
-    "gpusec_driver": (
-        "/etc/modprobe.d",
-        "/etc/modules-load.d",
-        "/usr/lib/modprobe.d",
-        "/lib/modules",
-        "/etc/dkms",
-        "/etc/udev/rules.d",
-    ),
-    "gpusec_firmware": ("/lib/firmware", "/etc/fwupd"),
-    "gpusec_containers": (
-        *("/etc/docker", "/etc/containerd", "/etc/containers", "/etc/crio", "/etc/cdi"),
-        *("/etc/nvidia-container-runtime", "/etc/systemd/system/docker.service.d"),
-    ),
-    "gpusec_identity": (
-        "/etc/passwd",
-        "/etc/shadow",
-        "/etc/group",
-        "/etc/gshadow",
-        "/etc/subuid",
-        "/etc/subgid",
-        "/etc/pam.d",
-        "/etc/ssh",
-    ),
-    "gpusec_sudo": ("/etc/sudoers", "/etc/sudoers.d"),
-    "gpusec_audit": ("/etc/audit",),
-}
-CONTAINER_PROGRAMS = ("dockerd", "containerd", "runc", "crun", "nvidia-container-runtime", "nvidia-ctk")
-FLASHING_TOOLS = (
-    "nvflash",
-    "nvfwupd",
-    "amdvbflash",
-    "amdfwflash",
-    "fwupdmgr",
-    "fwupdtool",
-    "flashrom",
-    "mlxfwmanager",
-    "mstflint",
-    "flint",
-    "ipmitool",
-)
-# Monitoring polls these every few seconds, so only a login's use of them is recorded.
-LOGIN_COMMANDS = {
-    "gpusec_gpu_tools": ("nvidia-smi", "dcgmi", "nvidia-cuda-mps-control", "amd-smi", "rocm-smi"),
-    "gpusec_sudo": ("sudo", "su"),
-}
-PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/opt/rocm/bin")
-# Without b32, a 32-bit program on x86_64 would go unseen.
-ARCHITECTURES = {"x86_64": ("b64", "b32")}
+PATH = re.compile(r"(?:^-w | -F path=)(\S+)")
 
 
-def _programs(host: Host, names: Sequence[str]) -> list[str]:
-    """Where these really are: a watch on a symbolic link does not see its target run."""
-    paths = (f"{folder}/{name}" for name in names for folder in PROGRAM_FOLDERS)
-    return [host.real_path(path) for path in paths if host.exists(path)]
-
-
-def _watches(host: Host, paths: Sequence[str], key: str) -> list[str]:
-    # A watch on what does not exist yet would not follow it once it became a folder.
-    return [f"-w {host.real_path(path)} -p wa -k {key}" for path in paths if host.exists(path)]
-
-
-def wanted_rules(host: Host, model_folders: Sequence[str], machine: str = "") -> list[str]:
-    architectures = ARCHITECTURES.get(machine or os.uname().machine, ("b64",))
-    rules = [
-        f"-a always,exit -F arch={each} -S init_module,finit_module,delete_module -F key=gpusec_modules"
-        for each in architectures
-    ]
-    for key, paths in WATCHED_FOR_WRITES.items():
-        rules += _watches(host, paths, key)
-    rules += _watches(host, _programs(host, CONTAINER_PROGRAMS), "gpusec_containers")
-    rules += [f"-w {path} -p wxa -k gpusec_firmware" for path in _programs(host, FLASHING_TOOLS)]
-    for key, names in LOGIN_COMMANDS.items():
-        rules += [
-            f"-a always,exit -F arch={each} -S execve,execveat -F path={path} -F auid!=-1 -F key={key}"
-            for path in _programs(host, names)
-            for each in architectures
-        ]
-    rules += _watches(host, model_folders, "gpusec_models")
-    return list(dict.fromkeys(rules))
+def wanted_rules(host: Host, template: str, machine: str = "") -> list[str]:
+    """`template` is the text of the role's rules.j2."""
+    has_b32, rules = (machine or os.uname().machine) == "x86_64", []
+    for rule in template.split("\n"):
+        found = PATH.search(rule)
+        if not found:
+            rules.append(rule)
+        # A watch on what does not exist yet would not follow it once it became a folder.
+        elif host.exists(found[1]):
+            # A watch on a symbolic link does not see its target.
+            real = host.real_path(found[1])
+            if re.search(r"\s", real):
+                raise Unreadable(f"An audit rule cannot name a path with white space in it: {found[1]} is {real!r}")
+            rules.append(rule[: found.start(1)] + real + rule[found.end(1) :])
+    return [rule for rule in dict.fromkeys(rules) if rule and (has_b32 or " -F arch=b32 " not in rule)]
 
 
 def canonical(rule: str) -> tuple[str, ...]:

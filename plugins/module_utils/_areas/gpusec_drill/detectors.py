@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import auditd, systemd
+from ..._core.enforcement import Enforcement
 from ..._core.host import Host, Unreadable
 from ..._core.integrity import ledger, paths
 from ..intrusion_detection.aide import check
@@ -113,7 +114,7 @@ def _login(drill: Drill, seconds: int) -> list[Sighting]:
     return [await_sighting("sshd's log", lambda: drill.account in drill.host.output(argv), made, seconds, 0.2)]
 
 
-def make_events(drill: Drill, seconds: int, lifetime: int) -> dict[str, Any]:
+def _make_events(drill: Drill, seconds: int, lifetime: int) -> dict[str, Any]:
     port, opened = drill.open_listener(lifetime), time.monotonic()
     events: dict[str, dict[str, Any]] = {}
     for name, make, mark in (("firmware", _firmware, f"{drill.mark}-firmware"), ("login", _login, drill.account)):
@@ -127,3 +128,11 @@ def make_events(drill: Drill, seconds: int, lifetime: int) -> dict[str, Any]:
     for event in events.values():
         event["age"] = time.monotonic() - event.pop("made")
     return {"events": events, "port": port}
+
+
+def apply(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
+    drill = Drill(run.host, settings["mark"])
+    if settings["step"] == "make":
+        return _make_events(drill, settings["seconds"], settings["lifetime"])
+    drill.clean_up()
+    return {}

@@ -55,7 +55,7 @@ def _close_key(run: Enforcement, group: int | None) -> None:
         os.chmod(run.host.path(paths.KEY), 0o640)
 
 
-def request(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
+def _request(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     """A signing request if a certificate is due. The one in use, and its CA, stay until the new one is proved."""
     fault = _fault(run, paths.CURRENT, params)
     if not fault:
@@ -87,7 +87,7 @@ def request(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     return {"signing_request": made_request.stdout}
 
 
-def install(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
+def _install(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     folder, earlier_key = _spare_folder(run), run.host.real_path(paths.KEY)
     replace_file(run.host.path(f"{folder}/{paths.CERTIFICATE_NAME}"), params["certificate"].encode(), 0o644)
     fault = _fault(run, folder, params)
@@ -107,3 +107,7 @@ def install(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     if earlier_key != run.host.real_path(paths.KEY) and earlier_key != paths.KEY:
         run.remove(earlier_key)
     return {}
+
+
+def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
+    return _install(run, params) if params["certificate"] else _request(run, params)

@@ -36,31 +36,7 @@ DRIVERS = [
     *_within(["/etc/alternatives"], "*nvidia*", "libcuda*", "rocm", "amd-smi"),
 ]
 FIRMWARE = ["/usr/lib/firmware", "/etc/fwupd"]
-CONTAINER_RUNTIMES = [
-    *_within(["/etc"], "docker", "containerd", "containers", "crio", "cdi", "nvidia-container-runtime"),
-    *_within(PROGRAM_FOLDERS, "docker*", "containerd*", "runc", "crun", "crio", "podman"),
-    *_within(["/usr/lib/systemd/system"], "docker.*", "containerd.*", "nvidia-*"),
-    "/usr/share/containers/oci",
-]
-ACCESS = [
-    *ACCOUNT_FILES,
-    *_within(["/etc"], "ssh", "sudoers", "sudoers.d", "pam.d", "security", "nsswitch.conf", "ld.so.preload"),
-    *_within(["/etc"], "authselect", "sssd", "crypttab", "gpusec/luks", "gpusec/integrity", "audit", "systemd/system"),
-    *_within(LIBRARY_FOLDERS, "security"),
-    *("/root/.ssh/authorized_keys*", "/usr/sbin/sshd", "/usr/bin/sudo", "/usr/local/sbin/gpusec-*"),
-    *("/usr/lib/openssh/sshd-*", "/usr/libexec/openssh/sshd-*"),
-    *_within(["/etc/gpusec"], "docker-client-ca.pem", "gpu-devices.rules", "firewall.nft"),
-    "/usr/local/lib/gpusec/gpusec_*",
-]
-BUILT_IN = [*DRIVERS, *FIRMWARE, *CONTAINER_RUNTIMES, *ACCESS]
 HOLD_ON_LOGINS = "/etc/security/limits.d/zz-gpusec-hold.conf"
-# What the host rewrites by itself: auditd at each start, from rules.d, and snapd at each refresh. A boot lifts our hold.
-SELF_CHANGING = [
-    HOLD_ON_LOGINS,
-    "/etc/audit/audit.rules*",
-    *_within(["/etc/systemd/system", "/etc/systemd/system/multi-user.target.wants"], "snap-*.mount", "snap.*"),
-    "/etc/systemd/system/snapd.mounts.target.wants",
-]
 
 
 def expression(pattern: str) -> str:
@@ -114,7 +90,7 @@ def real_place(host: Host, path: str) -> str:
 
 
 def wanted_scope(host: Host, settings: Mapping[str, Any]) -> Scope:
-    """A site's path stands for what it leads to, and the link is watched as well."""
+    """`watched` and `excluded` are the role's. A site's path stands for what it leads to, and the link is watched as well."""
     extra = [each for path in settings["paths"] for each in (real_place(host, path), host.real_path(path))]
     excluded = [real_place(host, path) for path in settings["exclude"]]
-    return Scope(sorted({*BUILT_IN, *extra}), sorted({*SELF_CHANGING, *excluded}))
+    return Scope(sorted({*settings["watched"], *extra}), sorted({*settings["excluded"], *excluded}))

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ....module_utils._core.auditd import HALTING, IMMUTABLE, LOW_SPACE_ACTIONS, PANIC, bounds, is_bounded
 from ....module_utils._core.text import some
 from ..._judge.base import DRIVER, FIRMWARE, Policy, Probes, Verdict, check, failed, passed, passed_if, pending, unknown
+from ..._policy import templates
 
 NOT_INSTALLED = failed("auditd is not installed")
-RESTING_ON = {"model_dirs": ("auditd.rules",)}
+RESTING_ON = dict.fromkeys(("model_dirs", "rules"), ("auditd.rules",))
+
+
+@functools.cache
+def _rules(*model_dirs: str) -> str:
+    return templates.render("auditd_policy", "rules.j2", {"auditd_policy_model_dirs": model_dirs})
 
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
-    return {"model_dirs": policy["auditd_policy_model_dirs"]}
+    return {"model_dirs": policy["auditd_policy_model_dirs"], "rules": _rules(*policy["auditd_policy_model_dirs"])}
 
 
 def _once_loaded(config: Probes, is_good: bool, seen: str) -> Verdict:

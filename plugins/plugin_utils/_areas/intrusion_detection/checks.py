@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
 
 from ....module_utils._core.integrity.paths import LATE_HOURS, TIMER
 from ....module_utils._core.text import some
 from ..._judge.base import DRIVER, REMOTE_API, Policy, Probes, Verdict, check, failed, passed, pending, unknown
+from ..._policy import templates
 
 NO_AIDE = failed("AIDE is not set up")
 NO_SURICATA = failed("Suricata is not set up")
 DAY = 86400
 
 
-def probe_settings(policy: Policy) -> dict[str, Any]:
-    return {"paths": policy["intrusion_detection_paths"], "exclude": policy["intrusion_detection_exclude"]}
+@functools.cache
+def _built_in() -> dict[str, list[str]]:
+    return {name: templates.render("intrusion_detection", f"{name}.j2", {}).split() for name in ("watched", "excluded")}
+
+
+def probe_settings(policy: Policy) -> dict[str, list[str]]:
+    return {**_built_in(), **{name: policy[f"intrusion_detection_{name}"] for name in ("paths", "exclude")}}
 
 
 def _ago(seconds: int) -> str:

@@ -4,45 +4,26 @@ from __future__ import annotations
 
 import itertools
 import json
-import shutil
 from collections.abc import Mapping
 from typing import Any
 
-from ...._core import systemd
+from ...._core import systemd, units
 from ...._core.enforcement import Enforcement, Refused
 from ...._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
-from ...._core.integrity import database, ledger, paths, scope
-from ...._core.integrity.scope import Scope
+from ...._core.integrity import database, ledger, paths
+from ...._core.integrity.scope import Scope, wanted_scope
 from ...._core.programs import install_program, remove_program
-from ...._core.units import HEADER
 from . import check, program
 
-UNITS = "/etc/systemd/system"
-TIMER_LINK = systemd.boot_link(paths.TIMER)
+CHECKS = ("aide.scheduled",)
 NEW_BASELINE = "new-baseline"
 # Beyond these, what a site has added is taken for data.
 MOST_EXTRA_FILES, MOST_EXTRA_GIB = 100_000, 50
-# Neither unit depends on the policy, since a changed unit would need a daemon-reload.
-SERVICE = f"""{HEADER}[Unit]
-Description=Compare drivers, firmware, container runtimes and access configuration with their baseline
-[Service]
-Type=oneshot
-ExecStart={paths.PROGRAM} check --if-due
-Nice=19
-CPUWeight=10
-IOWeight=10
-"""
-TIMER = f"""{HEADER}[Unit]
-Description=Run AIDE when a check is due
-[Timer]
-OnCalendar=hourly
-RandomizedDelaySec=3000
-"""
 
 
-def _refuse_data(host: Host, wanted: Scope) -> None:
+def _refuse_data(host: Host, wanted: Scope, built_in: list[str]) -> None:
     mounts = [line.split() for line in (host.read("/proc/self/mounts") or "").splitlines()]
-    extra = sorted(set(wanted.watched) - set(scope.BUILT_IN))
+    extra = sorted(set(wanted.watched) - set(built_in))
     for _source, place, kind, *_rest in mounts:
         is_above = any(path.startswith(f"{place}/") for path in extra) and place != "/"
         if kind.startswith(NETWORK_FILE_SYSTEMS) and (place in wanted or is_above):
@@ -110,29 +91,27 @@ def remove(run: Enforcement) -> None:
     host = run.host
     if not host.exists(paths.SETTINGS):
         return
-    if systemd.is_active(host, paths.TIMER):
-        run.run(["systemctl", "stop", paths.TIMER, paths.SERVICE])
-    if run.change(f"remove {paths.FOLDER}"):
+    if host.exists(paths.FOLDER) and not run.check_mode:
         check.log(host, "warning", [{"event": "turned off"}])
-        shutil.rmtree(host.path(paths.FOLDER), ignore_errors=True)
+    units.uninstall(run, (paths.TIMER, paths.SERVICE), [paths.FOLDER])
     remove_program(run, paths.PROGRAM)
-    for path in (TIMER_LINK, f"{UNITS}/{paths.TIMER}", f"{UNITS}/{paths.SERVICE}", paths.HAD_BASELINE, paths.SETTINGS):
-        run.remove(path)
+    run.remove(paths.HAD_BASELINE)
+    run.remove(paths.SETTINGS)
 
 
 def apply(run: Enforcement, settings: Mapping[str, Any]) -> None:
-    host, wanted = run.host, scope.wanted_scope(run.host, settings)
+    host, built_in = run.host, {name: run.text(f"{name}.j2").split() for name in ("watched", "excluded")}
+    wanted = wanted_scope(host, {**settings, **built_in})
     stored = {"schema_version": 1, "scope": wanted.stored(), "interval_hours": settings["interval_hours"]}
     content = json.dumps(stored, indent=1) + "\n"
     if host.read(paths.SETTINGS) != content:
-        _refuse_data(host, wanted)
+        _refuse_data(host, wanted, built_in["watched"])
     run.write(paths.SETTINGS, content, 0o600)
     install_program(run, paths.PROGRAM, program)
-    run.write(f"{UNITS}/{paths.SERVICE}", SERVICE, 0o644)
-    run.write(f"{UNITS}/{paths.TIMER}", TIMER, 0o644)
-    run.link(TIMER_LINK, f"../{paths.TIMER}")
+    units.install(run, paths.SERVICE, CHECKS, at_boot=False)
+    units.install(run, paths.TIMER, CHECKS)
     _keep_baseline(run, wanted, settings["accept"])
     if run.check_mode or host.exists(paths.BASELINE):
-        run.write(paths.HAD_BASELINE, HEADER, 0o600, show=False)
+        run.put(paths.HAD_BASELINE)
     if systemd.is_running(host) and not systemd.is_active(host, paths.TIMER):
         run.run(["systemctl", "start", paths.TIMER])

@@ -13,7 +13,6 @@ from ...._core.processes import Process, list_processes
 
 ACCOUNT = "gpusec-suricata"
 UNIT = "gpusec-suricata.service"
-UNIT_FILE = f"/etc/systemd/system/{UNIT}"
 FOLDER = "/etc/gpusec/suricata"
 CONFIG = f"{FOLDER}/suricata.yaml"
 # For each feed, the digest of the site's file and when that last changed.

@@ -1,2 +1,0 @@
----
-__log_shipping_policy: "{{ __log_shipping_host.policy }}"
