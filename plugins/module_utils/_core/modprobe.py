@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict
 
 from .host import Host
 from .systemd import drop_ins
 
 FOLDERS = ["/etc/modprobe.d", "/run/modprobe.d", "/usr/local/lib/modprobe.d", "/usr/lib/modprobe.d", "/lib/modprobe.d"]
+
+
+class Option(TypedDict):
+    value: int
+    source: str
+    newer_than_boot: bool
 
 
 def _number(text: str) -> int | None:
@@ -21,7 +27,7 @@ def _number(text: str) -> int | None:
         return None
 
 
-def configured_options(host: Host, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+def configured_options(host: Host, names: Sequence[str]) -> dict[str, Option]:
     """Each numeric option for a module that goes by any of `names`, with the file that has the last word."""
     modules = {name.replace("-", "_") for name in names}
     assignments: list[tuple[str, str, bool]] = []
@@ -36,9 +42,9 @@ def configured_options(host: Host, names: Sequence[str]) -> dict[str, dict[str, 
         module, _dot, assignment = word.partition(".")
         if module.replace("-", "_") in modules:
             assignments.append((assignment, "the kernel command line", False))
-    options = {}
+    options: dict[str, Option] = {}
     for assignment, source, newer in assignments:
         name, _equals, value = assignment.partition("=")
-        if _number(value) is not None:
-            options[name] = {"value": _number(value), "source": source, "newer_than_boot": newer}
+        if (number := _number(value)) is not None:
+            options[name] = {"value": number, "source": source, "newer_than_boot": newer}
     return options

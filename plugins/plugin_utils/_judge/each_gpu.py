@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import cast
 
-from ...module_utils._core.host import Unreadable
+from ...module_utils._core.gpu.record import Gpu, WithGpus
+from ...module_utils._core.host import UNREADABLE, Unreadable
+from ...module_utils._core.modprobe import Option
 from ...module_utils._core.text import some
-from .base import NotApplicable, Probes, Verdict, failed, passed, pending, unknown, worst
+from .._evidence.evidence import Observed
+from .base import NotApplicable, Verdict, failed, passed, pending, unknown, worst
 
-Gpu = Mapping[str, Any]
 VENDOR_NAMES = {"nvidia": "NVIDIA ", "amd": "AMD ", None: ""}
+# Daemons and monitors hold a GPU and run no work on it. The kernel cuts names to 15 characters.
+NO_CLIENTS = (
+    *("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-smi", "nvtop", "nvitop"),
+    *("nvidia-device-p", "gpu-feature-dis"),
+)
 
 
-def gpus_of(probes: Probes, vendor: str | None = None) -> list[Gpu]:
+def gpus_of(probes: WithGpus, vendor: str | None = None) -> list[Gpu]:
     found = [gpu for gpu in probes["gpus"]["gpus"] if vendor in (None, gpu["vendor"])]
     if not found and probes["gpus"]["gaps"]:
         raise Unreadable(probes["gpus"]["gaps"][0])
@@ -22,7 +29,7 @@ def gpus_of(probes: Probes, vendor: str | None = None) -> list[Gpu]:
     return found
 
 
-def hosts_own_gpus(probes: Probes, vendor: str | None = None) -> list[Gpu]:
+def hosts_own_gpus(probes: WithGpus, vendor: str | None = None) -> list[Gpu]:
     """The GPUs that the host drives itself."""
     own = [gpu for gpu in gpus_of(probes, vendor) if "vfio" not in (gpu["driver"] or "")]
     if not own:
@@ -30,11 +37,15 @@ def hosts_own_gpus(probes: Probes, vendor: str | None = None) -> list[Gpu]:
     return own
 
 
-def told(gpu: Gpu, field: str) -> Any:
-    """A field of a GPU's facts. None means that the GPU has no such thing, never that it was not read."""
-    if field in gpu["missing"]:
-        raise Unreadable(gpu["missing"][field])
-    return gpu["firmware"].get(field.partition(".")[2]) if field.startswith("firmware.") else gpu[field]
+def told(gpu: Gpu) -> Gpu:
+    """The same facts, in which None means that the GPU has no such thing: a field that was not read raises Unreadable."""
+    if not gpu["missing"]:
+        return gpu
+    fields, firmware = Observed(gpu), Observed(gpu["firmware"])
+    for field, reason in gpu["missing"].items():
+        part, _dot, name = field.rpartition(".")
+        (firmware if part else fields)[name] = {UNREADABLE: reason}
+    return cast(Gpu, Observed(fields, firmware=firmware))
 
 
 def each_gpu(gpus: list[Gpu], judge: Callable[[Gpu], Verdict | None], if_none: str) -> Verdict:
@@ -56,9 +67,8 @@ def each_gpu(gpus: list[Gpu], judge: Callable[[Gpu], Verdict | None], if_none: s
     )
 
 
-def mode_verdict(gpu: Gpu, mode: str, label: str, wanted: str) -> Verdict | None:
+def mode_verdict(label: str, current: str | None, upcoming: str | None, wanted: str) -> Verdict | None:
     """For a mode that has a current value and one for after the next reset."""
-    current, upcoming = told(gpu, mode), gpu[f"{mode}_pending"]
     if current is None:
         return None
     seen = f"{label} is {current}" + (
@@ -67,7 +77,7 @@ def mode_verdict(gpu: Gpu, mode: str, label: str, wanted: str) -> Verdict | None
     return passed(seen) if current == wanted else pending(seen) if upcoming == wanted else failed(seen)
 
 
-def unmet_option(options: Mapping[str, Any], name: str, is_good: Callable[[int], bool], seen: str) -> Verdict:
+def unmet_option(options: Mapping[str, Option], name: str, is_good: Callable[[int], bool], seen: str) -> Verdict:
     """The verdict on a module that runs without a wanted option, by what its next load would get."""
     option = options.get(name)
     if not option:

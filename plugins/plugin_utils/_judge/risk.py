@@ -8,12 +8,12 @@ from typing import Any
 
 from ...module_utils._core.host import Unreadable
 from ...module_utils._core.text import some
-from .._areas.gpu_isolation.checks_nvidia import NO_CLIENTS
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
 from .base import DRIVER, FIRMWARE, PHYSICAL, REMOTE_API, SEVERITIES, SIDE_CHANNEL, SITE, THREATS, Policy, Probes
 from .catalogue import CHECKS
 from .findings import Finding, Findings
+from .each_gpu import NO_CLIENTS
 
 DATA_CLASSES = ("public", "internal", "confidential", "regulated")
 # Each step of severity, and each of data class, doubles the impact.

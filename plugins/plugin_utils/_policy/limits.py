@@ -12,9 +12,6 @@ from .values import out_of_form, out_of_range
 LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 ACCOUNT_NAME = (r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}", "an account or group name: letters, digits and _ . @ -")
 FORMS = {
-    "gpu_isolation_device_group": ACCOUNT_NAME,
-    "gpu_isolation_device_users": ACCOUNT_NAME,
-    "gpu_isolation_remap_account": ACCOUNT_NAME,
     "ssh_mfa_cluster_accounts": (r"[a-z_][a-z0-9_.-]{0,31}", "an account's name"),
     "ssh_mfa_authorized_keys_command_user": ACCOUNT_NAME,
     "ssh_mfa_revoked_certificates": (r"[^#]+", "a key id with no #, which a revocation list cannot hold"),
@@ -65,8 +62,3 @@ def problems(policy: Mapping[str, Any]) -> Iterator[str]:
     yield from out_of_range(policy, RANGES)
     if policy.get("gpusec_host_timeout", 3600) <= policy.get("gpusec_tool_timeout", 0):
         yield "gpusec_host_timeout must be longer than gpusec_tool_timeout."
-    for limit in policy.get("docker_hardening_default_ulimits", ()):
-        if limit["hard"] != -1 and not 0 <= limit["soft"] <= limit["hard"]:
-            yield f"docker_hardening_default_ulimits: the soft limit of {limit['name']} must be from 0 to its hard limit."
-    if policy.get("docker_hardening_log_options") and not policy.get("docker_hardening_log_driver"):
-        yield "docker_hardening_log_options needs docker_hardening_log_driver, the driver that the options are for."

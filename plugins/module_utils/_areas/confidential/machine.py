@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from ..._core.gpu.record import Gpu
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.parallel import failure
+from .evidence import Machine
 
 # On-premises Azure Stack has it too. The vendor's name would match every Hyper-V guest.
 AZURE_ASSET_TAG = "7783-7084-3265-9085-8269-3286-77"
@@ -84,25 +86,22 @@ def confidential_host(host: Host) -> str | None:
     )
 
 
-def guest_by_driver(gpus: Sequence[Mapping[str, Any]]) -> str | None:
+def guest_by_driver(gpus: Sequence[Gpu]) -> str | None:
     """NVIDIA's driver sees through Azure's paravisor."""
     return "sev_snp" if any(gpu.get("confidential_cpu") == "sev_snp_vtom" for gpu in gpus) else None
 
 
-READERS: dict[str, Callable[[Host], Any]] = {
-    "confidential_guest": confidential_guest,
-    "confidential_host": confidential_host,
-    "provider": provider,
-    "container": is_container,
-    "virtual": is_virtual,
-}
+def read(host: Host, _settings: object = None) -> Machine:
+    return {
+        "confidential_guest": attempt(confidential_guest, host),
+        "confidential_host": attempt(confidential_host, host),
+        "provider": attempt(provider, host),
+        "container": attempt(is_container, host),
+        "virtual": attempt(is_virtual, host),
+    }
 
 
-def read(host: Host) -> dict[str, Any]:
-    return {name: attempt(reader, host) for name, reader in READERS.items()}
-
-
-def facts(host: Host, gpus: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def facts(host: Host, gpus: Sequence[Gpu]) -> dict[str, Any]:
     found = read(host)
     found["confidential_guest"] = guest_by_driver(gpus) or found["confidential_guest"]
     missing = {name: failure(value) for name, value in found.items() if failure(value)}

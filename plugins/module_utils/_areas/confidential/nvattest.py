@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._core.host import Host, Unreadable
+from .evidence import Attested
 
 PLACES = {"rim_url": "--rim-url", "rim_dir": "--rim-dir", "ocsp_url": "--ocsp-url", "nras_url": "--nras-url"}
 # The key goes from its file into the verifier's environment, and is on no command line.
@@ -18,7 +19,7 @@ WITH_KEY = (
 KEPT_CLAIMS = re.compile(r"eat_nonce|measres|secboot|dbgstat|ueid|hwmodel|x-nvidia-.*")
 
 
-def parse(text: str) -> dict[str, Any]:
+def parse(text: str) -> Attested:
     """`nvattest --format json attest`. Log lines may stand around the document."""
     for start in re.finditer(r"(?m)^\{", text):
         try:
@@ -41,7 +42,7 @@ def parse(text: str) -> dict[str, Any]:
     }
 
 
-def attest(host: Host, device: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+def attest(host: Host, device: str, settings: Mapping[str, Any]) -> Attested:
     program = host.which("nvattest")
     if not program:
         raise Unreadable("nvattest, NVIDIA's verifier, is not on PATH")

@@ -11,16 +11,16 @@ from ..._core.host import Host, Unreadable
 from ..._core.observe import Probes
 from ..._core.parallel import side_by_side
 from . import machine, nvattest
+from .evidence import Attestation, Attested
 
 
-def _switches(host: Host, settings: dict[str, Any]) -> dict[str, Any] | None:
+def _switches(host: Host, settings: dict[str, Any]) -> Attested | None:
     """Only Protected PCIe trusts the NVSwitches, so only there do they have to be attested."""
     is_trusted = nvidia.confidential_state(host)["confidential_multi_gpu"] == "protected_pcie"
     return nvattest.attest(host, "nvswitch", settings) if is_trusted else None
 
 
-def attestation(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
-    settings = policy
+def attestation(host: Host, settings: dict[str, Any]) -> Attestation:
     if not settings.get("nonce"):
         raise Unreadable("no attestation was asked for: set gpusec_attestation")
     # NVML would load the module, and that would be a change.
@@ -30,10 +30,8 @@ def attestation(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
         "gpus": functools.partial(nvattest.attest, host, "gpu", settings),
         "switches": functools.partial(_switches, host, settings),
     }
-    return side_by_side(readers, host.timeout + 2)
+    found = side_by_side(readers, host.timeout + 2)
+    return {"gpus": found["gpus"], "switches": found["switches"]}
 
 
-PROBES: Probes = {
-    "machine": lambda host, _policy: machine.read(host),
-    "attestation": attestation,
-}
+PROBES: Probes = {"machine": machine.read, "attestation": attestation}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..._core import systemd
 from ..._core.busy import KUBELETS
-from ..._core.docker.containers import list_containers
+from ..._core.docker.containers import Container, list_containers
 from ..._core.docker.daemon import Daemon
 from ..._core.text import some, version_key
 from .obstacles import obstacle
@@ -22,7 +22,7 @@ class Breakage(NamedTuple):
     minor: list[str]
 
 
-def _needs(container: dict[str, Any]) -> list[str]:
+def _needs(container: Container) -> list[str]:
     needs = ["restarts by itself, and would not come back"] * container["restarts"]
     if "Userns" not in container["host_namespaces"]:
         needs += ["is privileged"] * container["privileged"]
@@ -62,7 +62,7 @@ def _has_nvidia_cdi_spec(daemon: Daemon) -> bool:
     )
 
 
-def _gets_gpus_by_variable(container: dict[str, Any], version: str) -> bool:
+def _gets_gpus_by_variable(container: Container, version: str) -> bool:
     if container["privileged"]:
         return False
     if container["requests_gpus"]:

@@ -15,6 +15,7 @@ from ..._core.observe import Probes
 from ..._core.parallel import side_by_side
 from ..._core.processes import user_name
 from . import obstacles, remote
+from .evidence import Containers, Docker, File
 
 # daemon.json can hold proxy passwords and log tokens, so only these keys reach the evidence.
 KEPT_OPTIONS = (
@@ -24,9 +25,7 @@ KEPT_OPTIONS = (
 )
 
 
-def _kept(options: dict[str, Any] | None) -> dict[str, Any] | None:
-    if options is None:
-        return None
+def _kept(options: dict[str, Any]) -> dict[str, object]:
     features = options.get("features") or {}
     return {
         **{key: options[key] for key in KEPT_OPTIONS if options.get(key) is not None},
@@ -35,7 +34,7 @@ def _kept(options: dict[str, Any] | None) -> dict[str, Any] | None:
     }
 
 
-def _files(daemon: Daemon) -> list[dict[str, Any]]:
+def _files(daemon: Daemon) -> list[File]:
     paths = [daemon.config_path, daemon.config_path.rpartition("/")[0], daemon.api.socket_path]
     infos = {path: daemon.host.stat(path) for path in paths + ([daemon.command.source] if daemon.command else [])}
     return [
@@ -51,13 +50,13 @@ def _files(daemon: Daemon) -> list[dict[str, Any]]:
     ]
 
 
-def _obstacles(daemon: Daemon) -> dict[str, Any]:
+def _obstacles(daemon: Daemon) -> dict[str, str | None]:
     """They only explain a finding, so thousands of containers must not cost the probe its time."""
     finders = {key: functools.partial(obstacles.obstacle, daemon, key) for key in obstacles.FINDERS}
     return side_by_side(dict(finders), daemon.host.timeout / 3)
 
 
-def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def docker(host: Host, _settings: None) -> Docker:
     daemon = Daemon(host)
     if not daemon.is_present():
         return {"installed": False}
@@ -65,7 +64,7 @@ def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "installed": True,
         "running": bool(daemon.process),
         "in_force": attempt(lambda: daemon.in_force),
-        "loaded": attempt(lambda: _kept(daemon.loaded())),
+        "loaded": attempt(lambda: None if (options := daemon.loaded()) is None else _kept(options)),
         "configured": attempt(lambda: _kept(daemon.configured())),
         "files": attempt(_files, daemon),
         "obstacles": _obstacles(daemon),
@@ -73,14 +72,14 @@ def docker(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def nvidia_toolkit(host: Host, _policy: dict[str, Any]) -> dict[str, bool] | None:
+def nvidia_toolkit(host: Host, _settings: None) -> dict[str, bool] | None:
     settings = toolkit.read(host)
     if settings is None:
         return None
     return {**settings, toolkit.CONTAINERS_LDCONFIG: toolkit.runs_containers_ldconfig(host.read(toolkit.CONFIG) or "")}
 
 
-def containers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def containers(host: Host, _settings: None) -> Containers:
     daemon = Daemon(host)
     seen = {process.container(): process for process in daemon.processes}
     running = list_containers(daemon.api) if daemon.process else []
@@ -88,7 +87,6 @@ def containers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
     return {
         "docker": running,
         "socket": daemon.api.socket_path if daemon.process else None,
-        # Containers that Docker does not know: another runtime's, or ones that outlived their daemon.
         "foreign": sorted(
             each[:12] for each, process in seen.items() if each and each not in known and process.container()
         ),

@@ -16,6 +16,7 @@ from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
 from ..._core.tls import paths
 from . import plan
+from .evidence import Clients
 
 CHECK = "docker.remote_api"
 CLIENTS = "/etc/gpusec/docker-client-ca.pem"
@@ -34,7 +35,7 @@ def _is_newer(daemon: Daemon, path: str) -> bool:
     return bool(daemon.process and info and info.st_mtime > daemon.process.started())
 
 
-def loaded_clients(daemon: Daemon) -> dict[str, Any] | None:
+def loaded_clients(daemon: Daemon) -> Clients | None:
     """None unless the running daemon takes its clients' CA from us."""
     if (daemon.loaded() or {**daemon.configured(), **daemon.running_flags}).get("tlscacert") != CLIENTS:
         return None

@@ -82,7 +82,7 @@ def add_members(run: Enforcement, group: str, users: list[str]) -> None:
 def restrict_nodes(run: Enforcement, group: str, remap_account: str) -> None:
     remapped = nodes.remapped_root_gid(run.host, remap_account)
     wanted = {"mode": 0o660, "owner": "root", "group": group, "acl": [] if remapped is None else [f"group:{remapped}"]}
-    is_wrong = any({key: node[key] for key in wanted} != wanted for node in nodes.list_nodes(run.host))
+    is_wrong = any(node != {**node, **wanted} for node in nodes.list_nodes(run.host))
     must_watch = systemd.is_running(run.host) and not systemd.is_active(run.host, DEVICE_WATCH)
     step = f"close the GPU devices to all but {group}"
     if (is_wrong or must_watch or not run.host.exists(UDEV_LINK)) and run.may_disrupt(step, ["gpu.device_access"]):
@@ -126,9 +126,9 @@ def _options_awaiting_load(run: Enforcement) -> list[str]:
         shown = SHOWN_AS.get(name, name.removeprefix("NVreg_"))
         if option["source"] == MODULE_OPTIONS and loaded.get(shown, option["value"]) != option["value"]:
             waiting.append("nvidia")
-    option = configured_options(run.host, ["amdgpu"]).get("enforce_isolation", {})
+    isolation = configured_options(run.host, ["amdgpu"]).get("enforce_isolation")
     in_force = run.host.value("/sys/module/amdgpu/parameters/enforce_isolation")
-    if option.get("source") == MODULE_OPTIONS and in_force not in (None, "1", "Y"):
+    if isolation and isolation["source"] == MODULE_OPTIONS and in_force not in (None, "1", "Y"):
         waiting.append("amdgpu")
     return sorted(set(waiting))
 

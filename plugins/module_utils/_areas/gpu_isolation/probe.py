@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..._core.gpu import facts, nodes, nvidia
+from ..._core.gpu.record import Gpus
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.modprobe import configured_options
 from ..._core.observe import Probes
 from ..._core.processes import list_processes, user_name
 from ..._core.text import pairs
+from .evidence import Build, DeviceNodes, Driver, Drivers, Holder, Mps, Signatures, Users
 
 MODULE_FILES = {"nvidia": nvidia.MODULE_NAMES, "amdgpu": ("amdgpu",)}
 GPU_MODULE_PREFIXES = ("nvidia", "amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "amddrm")
 MIG_CONFIG = "/proc/driver/nvidia/capabilities/mig/config"
 
 
-def gpus(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
-    return facts.collect(host)._asdict()
+def gpus(host: Host, _settings: object) -> Gpus:
+    found, gaps = facts.collect(host)
+    return {"gpus": found, "gaps": gaps}
 
 
-def device_nodes(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+def device_nodes(host: Host, settings: dict[str, str]) -> DeviceNodes:
     return {
         "nodes": nodes.list_nodes(host),
-        "remapped_root_gid": nodes.remapped_root_gid(host, policy["remap_account"]),
+        "remapped_root_gid": nodes.remapped_root_gid(host, settings["remap_account"]),
     }
 
 
-def _installed(host: Host, module: str) -> dict[str, str | None]:
+def _installed(host: Host, module: str) -> Build:
     for name in MODULE_FILES[module]:
         done = host.run(["modinfo", name])
         if done.status == 0:
@@ -36,14 +37,14 @@ def _installed(host: Host, module: str) -> dict[str, str | None]:
     raise Unreadable(f"modinfo finds no {module} module for the running kernel")
 
 
-def _loaded(host: Host, module: str) -> dict[str, str | None] | None:
+def _loaded(host: Host, module: str) -> Build | None:
     version = nvidia.loaded_version(host) if module == "nvidia" else host.value(f"/sys/module/{module}/version")
     if not version and module not in host.required_names("/sys/module"):
         return None
     return {"version": version, "srcversion": host.value(f"/sys/module/{module}/srcversion")}
 
 
-def _signatures(host: Host) -> dict[str, Any]:
+def _signatures(host: Host) -> Signatures:
     modules = [name for name in host.required_names("/sys/module") if name.startswith(GPU_MODULE_PREFIXES)]
     return {
         # A kernel built without module signing has no such parameter, and marks no module as unsigned.
@@ -58,27 +59,31 @@ def _mig_config_mode(host: Host) -> int | None:
     return info.st_mode & 0o777 if info else None
 
 
-def drivers(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {
+def _driver(host: Host, module: str) -> Driver:
+    loaded = attempt(_loaded, host, module)
+    return {
+        "loaded": loaded,
+        "installed": attempt(_installed, host, module) if loaded else None,
+        "options": attempt(configured_options, host, MODULE_FILES[module]),
+    }
+
+
+def drivers(host: Host, _settings: object) -> Drivers:
+    return {
         "signatures": attempt(_signatures, host),
         "nvidia_parameters": attempt(nvidia.parameters, host),
         "mig_config_mode": attempt(_mig_config_mode, host),
+        "nvidia": _driver(host, "nvidia"),
+        "amdgpu": _driver(host, "amdgpu"),
     }
-    for module, names in MODULE_FILES.items():
-        loaded = attempt(_loaded, host, module)
-        found[module] = {
-            "loaded": loaded,
-            "installed": attempt(_installed, host, module) if loaded else None,
-            "options": attempt(configured_options, host, names),
-        }
-    return found
 
 
-def gpu_users(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def gpu_users(host: Host, _settings: object) -> Users:
     """Who holds a GPU, and the MPS daemons. Command lines can hold secrets, so none is kept."""
     if host.is_container():
         raise Unreadable("this host is a container, and cannot see the GPUs' other users")
-    holders, mps = [], []
+    holders: list[Holder] = []
+    mps: list[Mps] = []
     for process in list_processes(host):
         if process.name.startswith("nvidia-cuda-mps"):
             is_multiuser = any("multiuser" in argument for argument in process.arguments())

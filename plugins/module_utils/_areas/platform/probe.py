@@ -4,29 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
 
 from ..._core.gpu import pci
 from ..._core.host import Host, Unreadable, attempt
+from ..._core.uefi import secure_boot
+from .evidence import SMBIOS_IPMI, SMBIOS_REDFISH, Bmc, Iommu, Kernels, Platform, Vfio
 
-EFI_VARIABLES = "/sys/firmware/efi/efivars"
-SECURE_BOOT = "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
-SHIM_VALIDATION_OFF = "MokSBStateRT-605dab50-e046-4300-abb6-3dd810dd8b23"
-SMBIOS_IPMI, SMBIOS_REDFISH = 38, 42
 PCI_BRIDGE = "0x0604"
 VFIO_UNSAFE = ("vfio/parameters/enable_unsafe_noiommu_mode", "vfio_iommu_type1/parameters/allow_unsafe_interrupts")
-
-
-def _secure_boot(host: Host) -> str:
-    def is_set(variable: str) -> bool:
-        # Four bytes of attributes come before the value.
-        return (host.read_bytes(f"{EFI_VARIABLES}/{variable}") or b"")[4:5] == b"\x01"
-
-    if "efi" not in host.required_names("/sys/firmware"):
-        return "no_uefi"
-    if not host.names(EFI_VARIABLES):
-        raise Unreadable(f"efivarfs is not mounted at {EFI_VARIABLES}")
-    return "off" if not is_set(SECURE_BOOT) else "shim_validation_off" if is_set(SHIM_VALIDATION_OFF) else "on"
 
 
 def _lockdown(host: Host) -> str:
@@ -47,14 +32,14 @@ def _tpm_versions(host: Host) -> list[str | None]:
     return [host.value(f"{device}/tpm_version_major") for device in _members(host, "class", "tpm")]
 
 
-def _iommu(host: Host) -> dict[str, Any]:
+def _iommu(host: Host) -> Iommu:
     return {
         "units": len(_members(host, "class", "iommu")),
         "passthrough": bool({"iommu=pt", "iommu.passthrough=1"} & set((host.read("/proc/cmdline") or "").split())),
     }
 
 
-def _vfio(host: Host) -> dict[str, Any]:
+def _vfio(host: Host) -> Vfio:
     groups = {}
     for gpu in (gpu for gpus in pci.list_gpus(host).values() for gpu in gpus if "vfio" in (gpu["driver"] or "")):
         members = host.names(f"{pci.DEVICES}/{gpu['pci_address']}/iommu_group/devices")
@@ -103,12 +88,12 @@ def _bmc_interfaces(host: Host) -> list[int]:
     return sorted(smbios_types(table) & {SMBIOS_IPMI, SMBIOS_REDFISH})
 
 
-def _bmc(host: Host) -> dict[str, Any]:
+def _bmc(host: Host) -> Bmc:
     devices = [os.path.basename(device) for device in _members(host, "class", "ipmi")]
     return {"ipmi_devices": devices, "smbios_types": attempt(_bmc_interfaces, host)}
 
 
-def _kernels(host: Host) -> dict[str, Any]:
+def _kernels(host: Host) -> Kernels:
     running = host.value("/proc/sys/kernel/osrelease")
     names = [name for name in host.names("/boot") or () if re.match(r"vmlinuz-\d+\.\d", name)]
     if not running or not names:
@@ -121,23 +106,20 @@ def _kernels(host: Host) -> dict[str, Any]:
     }
 
 
-READERS = {
-    "secure_boot": _secure_boot,
-    "lockdown": _lockdown,
-    "tpm_versions": _tpm_versions,
-    "iommu": _iommu,
-    "vfio": _vfio,
-    "usb": _usb,
-    "thunderbolt": _thunderbolt,
-    "bmc": _bmc,
-    "kernels": _kernels,
-}
-
-
-def platform(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def platform(host: Host, _settings: None) -> Platform:
     if host.is_container():
         raise Unreadable("this host is a container: audit the machine that runs it")
-    return {name: attempt(read, host) for name, read in READERS.items()}
+    return {
+        "secure_boot": attempt(secure_boot, host),
+        "lockdown": attempt(_lockdown, host),
+        "tpm_versions": attempt(_tpm_versions, host),
+        "iommu": attempt(_iommu, host),
+        "vfio": attempt(_vfio, host),
+        "usb": attempt(_usb, host),
+        "thunderbolt": attempt(_thunderbolt, host),
+        "bmc": attempt(_bmc, host),
+        "kernels": attempt(_kernels, host),
+    }
 
 
 PROBES = {"platform": platform}

@@ -3,11 +3,31 @@
 from __future__ import annotations
 
 import posixpath
-from typing import Any
+from typing import Any, TypedDict
 
 from .api import DockerApi
 
 GPU_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
+
+
+class Bind(TypedDict):
+    source: str
+    writable: bool
+
+
+class Container(TypedDict):
+    id: str
+    name: str
+    running: bool
+    restarts: bool
+    privileged: bool
+    seccomp: str
+    host_namespaces: list[str]
+    runtime: str | None
+    gpu_variables: dict[str, str]
+    requests_gpus: bool
+    requests_only_cdi: bool
+    binds: list[Bind]
 
 
 def _seccomp(options: list[str]) -> str:
@@ -15,7 +35,7 @@ def _seccomp(options: list[str]) -> str:
     return "default" if not profiles else "unconfined" if profiles[-1] == "unconfined" else "custom"
 
 
-def describe(inspected: dict[str, Any]) -> dict[str, Any]:
+def describe(inspected: dict[str, Any]) -> Container:
     settings = inspected["HostConfig"]
     environment = dict(entry.partition("=")[::2] for entry in inspected["Config"].get("Env") or ())
     requests = settings.get("DeviceRequests") or ()
@@ -46,5 +66,5 @@ def inspect_all(api: DockerApi, stopped_too: bool = False) -> list[dict[str, Any
     return [container for container in inspected if container]
 
 
-def list_containers(api: DockerApi, stopped_too: bool = False) -> list[dict[str, Any]]:
+def list_containers(api: DockerApi, stopped_too: bool = False) -> list[Container]:
     return [describe(container) for container in inspect_all(api, stopped_too)]

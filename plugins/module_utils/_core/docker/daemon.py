@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
-from typing import Any
+from typing import Any, TypedDict
 
 from .. import records, systemd
 from ..deferred import STATE_FOLDER
@@ -22,6 +22,29 @@ SHAPES = {
     **dict.fromkeys(("hosts", "insecure-registries", "authorization-plugins", "storage-opts"), list),
     **dict.fromkeys(("features", "default-ulimits", "log-opts", "runtimes"), dict),
 }
+# Under the names that daemon.json uses, where it has one.
+InForce = TypedDict(
+    "InForce",
+    {
+        "version": str,
+        "swarm": bool,
+        "icc": bool,
+        "userns-remap": bool,
+        "no-new-privileges": bool,
+        "seccomp": str,
+        "live-restore": bool,
+        "debug": bool,
+        "experimental": bool,
+        "storage-driver": str,
+        "log-driver": str,
+        "authorization-plugins": list[str],
+        "insecure-registries": list[str],
+        "cdi": bool,
+        "default-runtime": "str | None",
+        "open-tcp": list[str],
+    },
+    total=False,
+)
 
 
 def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -133,8 +156,8 @@ class Daemon:
         return sorted({*warned, *addresses})
 
     @functools.cached_property
-    def in_force(self) -> dict[str, Any]:
-        """What the API tells, under the names that daemon.json uses where it has one."""
+    def in_force(self) -> InForce:
+        """What the API tells."""
         info = self.api.get("/info")
         security = {option.split(",")[0].removeprefix("name="): option for option in info.get("SecurityOptions") or ()}
         registries = info.get("RegistryConfig") or {}
@@ -143,17 +166,11 @@ class Daemon:
             cidr for cidr in registries.get("InsecureRegistryCIDRs") or () if cidr not in ("127.0.0.0/8", "::1/128")
         ]
         bridge = self.api.find("/networks/bridge")
-        return {
+        found: InForce = {
             "version": info["ServerVersion"],
             "swarm": (info.get("Swarm") or {}).get("LocalNodeState") not in (None, "", "inactive"),
             "icc": bool(bridge) and bridge["Options"].get("com.docker.network.bridge.enable_icc") != "false",
             "userns-remap": "userns" in security,
-            # Older daemons do not tell.
-            **(
-                {"no-new-privileges": "no-new-privileges" in security}
-                if version_key(info["ServerVersion"]) >= (23,)
-                else {}
-            ),
             "seccomp": security["seccomp"].partition("profile=")[2] or "default"
             if "seccomp" in security
             else "unconfined",
@@ -168,3 +185,7 @@ class Daemon:
             "default-runtime": info.get("DefaultRuntime"),
             "open-tcp": self._open_tcp(info),
         }
+        # Older daemons do not tell.
+        if version_key(info["ServerVersion"]) >= (23,):
+            found["no-new-privileges"] = "no-new-privileges" in security
+        return found

@@ -9,7 +9,7 @@ from ..host import Host, Unreadable
 from ..parallel import failure, side_by_side
 from . import amd_smi, amd_sysfs
 from .pci import driver_problem
-from .record import Reading, merge
+from .record import Gpu, Reading, merge
 
 
 def _ask_amd_smi(host: Host) -> list[Reading]:
@@ -50,7 +50,7 @@ def _add_tool_readings(readings: dict[str, list[Reading]], listed: list[Reading]
             readings.setdefault(address, []).append(reading)
 
 
-def collect(host: Host, on_bus: list[Reading]) -> list[dict[str, Any]]:
+def collect(host: Host, on_bus: list[Reading]) -> list[Gpu]:
     driven = [gpu["pci_address"] for gpu in on_bus if gpu["driver"] == "amdgpu"]
     readers: dict[str, Any] = {address: functools.partial(amd_sysfs.read_gpu, host, address) for address in driven}
     readers.update(topology=lambda: amd_sysfs.read_topology(host), tools=lambda: _ask_tools(host))

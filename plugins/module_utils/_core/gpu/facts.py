@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..host import Host, attempt
 from ..parallel import failure, side_by_side
 from . import amd, nvidia, pci
-from .record import merge
+from .record import Gpu, merge
 
 
 class Inventory(NamedTuple):
-    gpus: list[dict[str, Any]]
+    gpus: list[Gpu]
     # Why there may be more GPUs than these.
     gaps: list[str]
 
@@ -23,7 +23,7 @@ def collect(host: Host) -> Inventory:
         {"nvidia": lambda: nvidia.collect(host, on_bus["nvidia"]), "amd": lambda: amd.collect(host, on_bus["amd"])},
         host.timeout + 3,
     )
-    gpus: list[dict[str, Any]] = []
+    gpus: list[Gpu] = []
     for vendor, result in results.items():
         reason = failure(result)
         gpus += [merge(vendor, [gpu], reason) for gpu in on_bus[vendor]] if reason else result

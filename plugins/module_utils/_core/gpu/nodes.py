@@ -8,13 +8,21 @@ import os
 import re
 import stat
 import struct
-from typing import Any
+from typing import TypedDict
 
 from ..host import Host, Unreadable
 from ..processes import user_name
 
 NODES = {"/dev": r"nvidia(\d+|ctl|-uvm|-uvm-tools|-modeset)|kfd", "/dev/dri": r"renderD\d+"}
 ACL_USER, ACL_GROUP = 0x02, 0x08
+
+
+class Node(TypedDict):
+    path: str
+    mode: int
+    owner: str
+    group: str
+    acl: list[str]
 
 
 def group_name(gid: int) -> str:
@@ -44,9 +52,9 @@ def _acl(host: Host, path: str) -> list[str]:
     ]
 
 
-def list_nodes(host: Host) -> list[dict[str, Any]]:
+def list_nodes(host: Host) -> list[Node]:
     host.required_names("/dev")
-    nodes = []
+    nodes: list[Node] = []
     for folder, pattern in NODES.items():
         for path in (f"{folder}/{name}" for name in host.names(folder) or () if re.fullmatch(pattern, name)):
             info = host.stat(path)

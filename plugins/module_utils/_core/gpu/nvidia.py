@@ -12,7 +12,7 @@ from ..parallel import failure, side_by_side
 from ..text import pairs
 from . import nvidia_smi, nvml
 from .pci import driver_problem
-from .record import Reading, merge, pci_address
+from .record import Gpu, Reading, merge, pci_address
 
 PROC = "/proc/driver/nvidia"
 # Debian renames the module's file, and its options go by the new name.
@@ -93,7 +93,7 @@ def _read_information(host: Host, name: str) -> Reading:
     return parse_information(host.read_apart(f"{PROC}/gpus/{name}/information"))
 
 
-def collect(host: Host, on_bus: list[Reading]) -> list[dict[str, Any]]:
+def collect(host: Host, on_bus: list[Reading]) -> list[Gpu]:
     version = loaded_version(host)
     in_proc = {name: pci_address(name) for name in host.names(f"{PROC}/gpus") or ()}
     readers: dict[str, Any] = {name: functools.partial(_read_information, host, name) for name in in_proc}

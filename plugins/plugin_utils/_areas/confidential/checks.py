@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ....module_utils._areas.confidential.evidence import Evidence
 from ....module_utils._areas.confidential.machine import guest_by_driver
+from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
 from ..._judge import providers
 from ..._judge.base import (
@@ -14,7 +16,6 @@ from ..._judge.base import (
     SIDE_CHANNEL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -23,7 +24,7 @@ from ..._judge.base import (
     unknown,
     worst,
 )
-from ..._judge.each_gpu import Gpu, each_gpu, hosts_own_gpus, told
+from ..._judge.each_gpu import each_gpu, hosts_own_gpus, told
 from . import claims
 
 ROLE = "gpusec_confidential_role"
@@ -37,7 +38,7 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     return {"verifier": policy["gpusec_attestation"], **{name: policy[f"gpusec_attestation_{name}"] for name in places}}
 
 
-def _guests_gpus(probes: Probes, policy: Policy) -> list[Gpu]:
+def _guests_gpus(probes: Evidence, policy: Policy) -> list[Gpu]:
     if policy[ROLE] == "host":
         raise NotApplicable("a GPU's confidential state is read in the guest that has it")
     try:
@@ -48,10 +49,10 @@ def _guests_gpus(probes: Probes, policy: Policy) -> list[Gpu]:
         raise
 
 
-def _each_confidential_gpu(probes: Probes, policy: Policy, judge: Callable[[Gpu], Verdict]) -> Verdict:
+def _each_confidential_gpu(probes: Evidence, policy: Policy, judge: Callable[[Gpu], Verdict]) -> Verdict:
     return each_gpu(
         _guests_gpus(probes, policy),
-        lambda gpu: None if told(gpu, "confidential_mode") == "off" else judge(gpu),
+        lambda gpu: None if told(gpu)["confidential_mode"] == "off" else judge(gpu),
         "confidential mode is off",
     )
 
@@ -67,7 +68,7 @@ def _each_confidential_gpu(probes: Probes, policy: Policy, judge: Callable[[Gpu]
     controls=(*SECRECY, "NIST SI-16"),
     site_variable=ROLE,
 )
-def cpu(probes: Probes, policy: Policy) -> Verdict:
+def cpu(probes: Evidence, policy: Policy) -> Verdict:
     machine = probes["machine"]
     if policy[ROLE] == "host":
         kind = machine["confidential_host"]
@@ -98,9 +99,9 @@ def cpu(probes: Probes, policy: Policy) -> Verdict:
     controls=SECRECY,
     site_variable=ROLE,
 )
-def gpu_mode(probes: Probes, policy: Policy) -> Verdict:
+def gpu_mode(probes: Evidence, policy: Policy) -> Verdict:
     def judge(gpu: Gpu) -> Verdict | None:
-        mode = told(gpu, "confidential_mode")
+        mode = told(gpu)["confidential_mode"]
         if mode == "off" and not policy[ROLE]:
             return None
         cannot = ", and the GPU has none" if gpu.get("confidential_capable") is False else ""
@@ -120,7 +121,7 @@ def gpu_mode(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST CM-6", "GDPR 32(1)(b)"),
     site_variable=ROLE,
 )
-def gpu_ready(probes: Probes, policy: Policy) -> Verdict:
+def gpu_ready(probes: Evidence, policy: Policy) -> Verdict:
     def judge(gpu: Gpu) -> Verdict:
         is_ready = gpu.get("confidential_ready")
         if is_ready is None:
@@ -141,7 +142,7 @@ def gpu_ready(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SC-8", "NIST SC-8(1)", "HIPAA 164.312(e)(1)", "GDPR 32(1)(a)"),
     site_variable=ROLE,
 )
-def multi_gpu(probes: Probes, policy: Policy) -> Verdict:
+def multi_gpu(probes: Evidence, policy: Policy) -> Verdict:
     verdicts = {
         "none": passed("no multi-GPU mode is on"),
         "nvle": passed("NVLink is encrypted (NVLE)"),
@@ -166,10 +167,10 @@ def multi_gpu(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-7", "NIST SI-7(9)", "NIST SR-11", "HIPAA 164.312(c)(1)", "GDPR 32(1)(d)"),
     site_variable="gpusec_attestation",
 )
-def attestation(probes: Probes, policy: Policy) -> Verdict:
+def attestation(probes: Evidence, policy: Policy) -> Verdict:
     gpus = _guests_gpus(probes, policy)
     if not policy["gpusec_attestation"]:
-        if not policy[ROLE] and all(told(gpu, "confidential_mode") == "off" for gpu in gpus):
+        if not policy[ROLE] and all(told(gpu)["confidential_mode"] == "off" for gpu in gpus):
             raise NotApplicable(NOT_ASKED)
         return unknown("the GPUs were not attested: set gpusec_attestation")
     nonce, results = probes["challenge"]["nonce"], probes["attestation"]
@@ -179,7 +180,7 @@ def attestation(probes: Probes, policy: Policy) -> Verdict:
     if verdict.status != "pass":
         return verdict
     attested = {each.get("x-nvidia-gpu-driver-version") for each in results["gpus"]["devices"]}
-    loaded = {told(gpu, "driver_version") for gpu in gpus}
+    loaded = {told(gpu)["driver_version"] for gpu in gpus}
     if attested != loaded:
         return failed(f"the claims are for driver {', '.join(map(str, attested))}, which is not the one that is loaded")
     if results["switches"] is None:
@@ -200,7 +201,7 @@ def attestation(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SA-9", "NIST SC-4", "GDPR 32(1)(b)"),
     site_variable=ROLE,
 )
-def provider(probes: Probes, policy: Policy) -> Verdict:
+def provider(probes: Evidence, policy: Policy) -> Verdict:
     machine = probes["machine"]
     if not machine["provider"]:
         if machine["container"]:

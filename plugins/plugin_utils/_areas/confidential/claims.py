@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ....module_utils._areas.confidential.evidence import Attested
 from ....module_utils._core.text import some
 from ..._judge.base import Verdict, failed, passed, unknown
 
@@ -40,7 +41,7 @@ def _faults(claims: Mapping[str, Any], kind: str, nonce: str) -> Iterator[str]:
             yield f"the certificates of its {name} are {' and '.join(str(chain.get(field)) for field in GOOD_CHAIN)}"
 
 
-def verdict_on(result: Mapping[str, Any], kind: str, nonce: str, count: int | None = None) -> Verdict:
+def verdict_on(result: Attested, kind: str, nonce: str, count: int | None = None) -> Verdict:
     """`count` is how many such devices the host has, where that is known."""
     code, devices, name = result["code"], result["devices"], NAMES[kind]
     said = f"nvattest ended with code {code} ({result['message']})"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....module_utils._areas.docker_hardening.breakage import CDI_FROM
+from ....module_utils._areas.docker_hardening.evidence import Docker, Evidence
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some, version_key
 from ..._judge.base import (
@@ -13,7 +14,6 @@ from ..._judge.base import (
     REMOTE_API,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -39,8 +39,8 @@ DEFAULTS: dict[str, Any] = {
 LOCAL_LOG_DRIVERS = ("json-file", "local", "none")
 
 
-def _docker(probes: Probes) -> Probes:
-    docker: Probes = probes["docker"]
+def _docker(probes: Evidence) -> Docker:
+    docker = probes["docker"]
     if not docker["installed"]:
         raise NotApplicable("Docker is neither installed nor running")
     return docker
@@ -54,7 +54,7 @@ def _spell(key: str, value: Any) -> str:
     return f"{key} is {value or 'unset'}"
 
 
-def _setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -> Verdict:
+def _setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
     verdict = _judge_setting(probes, key, is_good)
     try:
         why = verdict.status == "fail" and _docker(probes).get("obstacles", {}).get(key)
@@ -63,7 +63,7 @@ def _setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -> Verd
     return failed(f"{verdict.observed}; harden leaves it so, since {why}") if why else verdict
 
 
-def _judge_setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -> Verdict:
+def _judge_setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
     """Judge an option by the running daemon; one that only the next start would have is pending."""
     docker = _docker(probes)
     if (
@@ -72,13 +72,16 @@ def _judge_setting(probes: Probes, key: str, is_good: Callable[[Any], object]) -
         and is_good(docker["configured"][key])
     ):
         return pending(f"Docker is not running; at its next start {_spell(key, docker['configured'][key])}")
-    in_force = docker["in_force"]
+    in_force: Mapping[str, object] = docker["in_force"]
     # What the API does not tell is known only from the file, as the daemon loaded it.
-    if key not in in_force and docker["loaded"] is None:
+    if key in in_force:
+        current = in_force[key]
+    elif docker["loaded"] is not None:
+        current = docker["loaded"].get(key, DEFAULTS[key])
+    else:
         upcoming = docker["configured"].get(key, DEFAULTS[key])
         seen = f"daemon.json changed after dockerd started; in the file {_spell(key, upcoming)}"
         return pending(seen) if is_good(upcoming) else failed(seen)
-    current = in_force[key] if key in in_force else docker["loaded"].get(key, DEFAULTS[key])
     if is_good(current):
         return passed(_spell(key, current))
     if is_good(docker["configured"].get(key, DEFAULTS[key])) and docker["configured"] != docker["loaded"]:
@@ -109,7 +112,7 @@ def _is_off(value: Any) -> bool:
         "CIS Docker 2.7",
     ),
 )
-def tcp_socket(probes: Probes, _policy: Policy) -> Verdict:
+def tcp_socket(probes: Evidence, _policy: Policy) -> Verdict:
     verdict = _setting(probes, "open-tcp", _is_off)
     return Verdict(
         verdict.status,
@@ -130,7 +133,7 @@ def tcp_socket(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AC-4", "NIST SC-7", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 2.2"),
     strict_variable="docker_hardening_restrict_icc",
 )
-def icc(probes: Probes, _policy: Policy) -> Verdict:
+def icc(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "icc", _is_off)
 
 
@@ -144,7 +147,7 @@ def icc(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run harden with docker_hardening_info_logging on.",
     controls=("NIST AU-12", "HIPAA 164.312(b)", "CIS Docker 2.3"),
 )
-def log_level(probes: Probes, _policy: Policy) -> Verdict:
+def log_level(probes: Evidence, _policy: Policy) -> Verdict:
     return worst(
         [_setting(probes, "log-level", lambda level: level in ("info", "")), _setting(probes, "debug", _is_off)], ""
     )
@@ -160,7 +163,7 @@ def log_level(probes: Probes, _policy: Policy) -> Verdict:
     remedy='Remove "iptables": false from daemon.json, once the rules that stand in for Docker\'s are gone.',
     controls=("NIST SC-7", "GDPR 32(1)(b)", "CIS Docker 2.4"),
 )
-def iptables(probes: Probes, _policy: Policy) -> Verdict:
+def iptables(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "iptables", bool)
 
 
@@ -174,7 +177,7 @@ def iptables(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Put the registry's CA in /etc/docker/certs.d, and remove the entry from daemon.json.",
     controls=("NIST SC-8", "NIST SC-8(1)", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)", "CIS Docker 2.5"),
 )
-def insecure_registries(probes: Probes, _policy: Policy) -> Verdict:
+def insecure_registries(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "insecure-registries", _is_off)
 
 
@@ -188,7 +191,7 @@ def insecure_registries(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Save the images and volumes, and move to overlay2.",
     controls=("NIST SA-22", "CIS Docker 2.6", "CIS Docker 2.11"),
 )
-def storage_driver(probes: Probes, _policy: Policy) -> Verdict:
+def storage_driver(probes: Evidence, _policy: Policy) -> Verdict:
     driver = _docker(probes)["in_force"]["storage-driver"]
     return passed_if(driver not in ("aufs", "devicemapper", "overlay"), f"the driver is {driver}")
 
@@ -204,7 +207,7 @@ def storage_driver(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AC-6", "NIST SC-39", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 2.9"),
     strict_variable="docker_hardening_userns_remap",
 )
-def userns_remap(probes: Probes, _policy: Policy) -> Verdict:
+def userns_remap(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "userns-remap", bool)
 
 
@@ -218,7 +221,7 @@ def userns_remap(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Remove cgroup-parent from daemon.json, unless the site has chosen it.",
     controls=("NIST CM-6", "CIS Docker 2.10"),
 )
-def cgroup_parent(probes: Probes, _policy: Policy) -> Verdict:
+def cgroup_parent(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "cgroup-parent", _is_off)
 
 
@@ -233,7 +236,7 @@ def cgroup_parent(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AC-3", "NIST AC-6", "HIPAA 164.312(a)(1)", "CIS Docker 2.12"),
     site_variable="docker_hardening_authorization_plugins",
 )
-def authorization(probes: Probes, _policy: Policy) -> Verdict:
+def authorization(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "authorization-plugins", bool)
 
 
@@ -248,7 +251,7 @@ def authorization(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AU-4(1)", "HIPAA 164.312(b)", "CIS Docker 2.13"),
     site_variable="docker_hardening_log_driver",
 )
-def remote_logging(probes: Probes, _policy: Policy) -> Verdict:
+def remote_logging(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "log-driver", lambda driver: driver not in LOCAL_LOG_DRIVERS)
 
 
@@ -263,7 +266,7 @@ def remote_logging(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AC-6(10)", "GDPR 32(1)(b)", "CIS Docker 2.14"),
     strict_variable="docker_hardening_no_new_privileges",
 )
-def no_new_privileges(probes: Probes, _policy: Policy) -> Verdict:
+def no_new_privileges(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "no-new-privileges", bool)
 
 
@@ -277,7 +280,7 @@ def no_new_privileges(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run harden with docker_hardening_live_restore on.",
     controls=("NIST CM-6", "GDPR 32(1)(b)", "CIS Docker 2.15"),
 )
-def live_restore(probes: Probes, _policy: Policy) -> Verdict:
+def live_restore(probes: Evidence, _policy: Policy) -> Verdict:
     if _docker(probes)["running"] and _docker(probes)["in_force"]["swarm"]:
         raise NotApplicable("a Swarm node cannot have live-restore")
     return _setting(probes, "live-restore", bool)
@@ -293,7 +296,7 @@ def live_restore(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run harden with docker_hardening_disable_userland_proxy on. It keeps the proxy where published ports need it.",
     controls=("NIST CM-7", "CIS Docker 2.16"),
 )
-def userland_proxy(probes: Probes, _policy: Policy) -> Verdict:
+def userland_proxy(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "userland-proxy", _is_off)
 
 
@@ -307,7 +310,7 @@ def userland_proxy(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Remove seccomp-profile from daemon.json, and restart dockerd.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)", "CIS Docker 2.17"),
 )
-def seccomp(probes: Probes, _policy: Policy) -> Verdict:
+def seccomp(probes: Evidence, _policy: Policy) -> Verdict:
     profile = _docker(probes)["in_force"]["seccomp"]
     return passed_if(profile != "unconfined", f"the profile is {profile}")
 
@@ -322,7 +325,7 @@ def seccomp(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Remove experimental from daemon.json, once no job relies on it, and restart dockerd.",
     controls=("NIST CM-7", "CIS Docker 2.18"),
 )
-def experimental(probes: Probes, _policy: Policy) -> Verdict:
+def experimental(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "experimental", _is_off)
 
 
@@ -346,7 +349,7 @@ def experimental(probes: Probes, _policy: Policy) -> Verdict:
     ),
     enforced_by="--skip-tags docker_hardening",
 )
-def file_permissions(probes: Probes, _policy: Policy) -> Verdict:
+def file_permissions(probes: Evidence, _policy: Policy) -> Verdict:
     offences = [
         f"{file['path']} is {file['owner']}:{file['group']} {file['mode']:04o}"
         for file in _docker(probes)["files"]
@@ -365,7 +368,7 @@ def file_permissions(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run harden with docker_hardening_cdi on.",
     controls=("NIST CM-6",),
 )
-def cdi(probes: Probes, _policy: Policy) -> Verdict:
+def cdi(probes: Evidence, _policy: Policy) -> Verdict:
     docker = _docker(probes)
     gpus_of(probes)
     if docker["running"] and version_key(docker["in_force"]["version"]) < CDI_FROM:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from ....module_utils._areas.docker_hardening.breakage import PLAIN_RUNTIMES
+from ....module_utils._areas.docker_hardening.evidence import Evidence
+from ....module_utils._core.docker.containers import Container
 from ....module_utils._core.text import some
 from ..._judge.base import (
     DRIVER,
@@ -13,7 +15,6 @@ from ..._judge.base import (
     SIDE_CHANNEL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -24,7 +25,7 @@ from ..._judge.base import (
 RUNTIME_SOCKETS = ("/run/docker.sock", "/run/containerd/containerd.sock")
 
 
-def _no_container(probes: Probes, offence: Callable[[Probes], object], what: str) -> Verdict:
+def _no_container(probes: Evidence, offence: Callable[[Container], object], what: str) -> Verdict:
     found = probes["containers"]
     offenders = [container["name"] for container in found["docker"] if offence(container)]
     if offenders:
@@ -46,7 +47,7 @@ def _no_container(probes: Probes, offence: Callable[[Probes], object], what: str
     remedy="Run it without --privileged, with the --device and --cap-add that it needs.",
     controls=("NIST AC-6", "NIST SC-39", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 5.5"),
 )
-def privileged(probes: Probes, _policy: Policy) -> Verdict:
+def privileged(probes: Evidence, _policy: Policy) -> Verdict:
     return _no_container(probes, lambda container: container["privileged"], "privileged")
 
 
@@ -64,10 +65,10 @@ def _under_run(path: str) -> PurePosixPath:
     remedy="Run the container without that mount.",
     controls=("NIST AC-6", "NIST SC-39", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 5.32"),
 )
-def docker_socket(probes: Probes, _policy: Policy) -> Verdict:
+def docker_socket(probes: Evidence, _policy: Policy) -> Verdict:
     sockets = [_under_run(path) for path in (*RUNTIME_SOCKETS, probes["containers"]["socket"]) if path]
 
-    def has_socket(container: Probes) -> bool:
+    def has_socket(container: Container) -> bool:
         return any(
             socket.is_relative_to(_under_run(bind["source"])) for bind in container["binds"] for socket in sockets
         )
@@ -85,11 +86,11 @@ def docker_socket(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Drop the option. For ROCm, start the container with `docker-run-rocm`.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)", "CIS Docker 5.22"),
 )
-def seccomp(probes: Probes, _policy: Policy) -> Verdict:
-    def is_unconfined(container: Probes) -> bool:
+def seccomp(probes: Evidence, _policy: Policy) -> Verdict:
+    def is_unconfined(container: Container) -> bool:
         if container["seccomp"] != "default":
-            return bool(container["seccomp"] == "unconfined")
-        return bool(container["privileged"] or probes["docker"]["in_force"]["seccomp"] == "unconfined")
+            return container["seccomp"] == "unconfined"
+        return container["privileged"] or probes["docker"]["in_force"]["seccomp"] == "unconfined"
 
     return _no_container(probes, is_unconfined, "unconfined")
 
@@ -104,8 +105,8 @@ def seccomp(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Name the GPUs with --gpus or --device, keep runc as the default runtime, and set docker_hardening_nvidia_toolkit.",
     controls=("NIST AC-6", "NIST SC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
 )
-def all_gpus(probes: Probes, _policy: Policy) -> Verdict:
-    def takes_all(container: Probes) -> bool:
+def all_gpus(probes: Evidence, _policy: Policy) -> Verdict:
+    def takes_all(container: Container) -> bool:
         # A plain runtime does not read the variable, and --gpus overwrites it. The toolkit's present
         # setting is no excuse: the container may have started before that changed.
         if container["runtime"] in PLAIN_RUNTIMES or container["requests_gpus"]:

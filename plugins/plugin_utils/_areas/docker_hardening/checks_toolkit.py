@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from ....module_utils._areas.docker_hardening.evidence import Evidence
 from ....module_utils._core.docker import toolkit
-from ..._judge.base import DRIVER, SIDE_CHANNEL, NotApplicable, Policy, Probes, Verdict, check, none_of, passed_if
+from ..._judge.base import DRIVER, SIDE_CHANNEL, NotApplicable, Policy, Verdict, check, none_of, passed_if
 
 
-def _toolkit(probes: Probes) -> Probes:
-    settings: Probes | None = probes["nvidia_toolkit"]
+def _toolkit(probes: Evidence) -> dict[str, bool]:
+    settings = probes["nvidia_toolkit"]
     if settings is None:
         raise NotApplicable("the NVIDIA Container Toolkit is not installed")
     return settings
@@ -24,7 +25,7 @@ def _toolkit(probes: Probes) -> Probes:
     controls=("NIST AC-3", "NIST SC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",
 )
-def nvidia_visible_devices(probes: Probes, _policy: Policy) -> Verdict:
+def nvidia_visible_devices(probes: Evidence, _policy: Policy) -> Verdict:
     is_honoured = _toolkit(probes)[toolkit.VISIBLE_DEVICES]
     return passed_if(
         not is_honoured,
@@ -43,7 +44,7 @@ def nvidia_visible_devices(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",
 )
-def nvidia_escapes(probes: Probes, _policy: Policy) -> Verdict:
+def nvidia_escapes(probes: Evidence, _policy: Policy) -> Verdict:
     settings = _toolkit(probes)
     offences = [f"{key} is on" for key in toolkit.ESCAPES if settings[key]]
     if settings.get(toolkit.CONTAINERS_LDCONFIG):

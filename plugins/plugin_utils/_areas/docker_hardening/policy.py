@@ -1,4 +1,4 @@
-"""The variables of the remote Docker API."""
+"""The variables of docker_hardening, most of which are the remote API's."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _clients(policy: Mapping[str, Any]) -> str:
     return clients
 
 
-def problems(policy: dict[str, Any]) -> Iterator[str]:
+def _remote_api_problems(policy: dict[str, Any]) -> Iterator[str]:
     """If the switch is on, it becomes the API's `address` and the certificates of its `clients`' CA."""
     needed = (f"{SWITCH}_address", f"{SWITCH}_port", CLIENTS, "gpusec_tls_ca_file", "gpusec_tls_issuer_file")
     if not policy.get(SWITCH) or not all(name in policy for name in needed):
@@ -55,3 +55,12 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
         except Invalid as error:
             yield from error.problems
     policy[SWITCH] = settled
+
+
+def problems(policy: dict[str, Any]) -> Iterator[str]:
+    for limit in policy.get("docker_hardening_default_ulimits", ()):
+        if limit["hard"] != -1 and not 0 <= limit["soft"] <= limit["hard"]:
+            yield f"docker_hardening_default_ulimits: the soft limit of {limit['name']} must be from 0 to its hard limit."
+    if policy.get("docker_hardening_log_options") and not policy.get("docker_hardening_log_driver"):
+        yield "docker_hardening_log_options needs docker_hardening_log_driver, the driver that the options are for."
+    yield from _remote_api_problems(policy)

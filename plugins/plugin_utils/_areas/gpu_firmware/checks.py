@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ....module_utils._areas.gpu_firmware.versions import is_older, is_same
+from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.state.firmware import left_over, needs_proof_of_power_cycle, way_out
 from ....module_utils._core.text import some
@@ -23,7 +24,7 @@ from ..._judge.base import (
     unknown,
     worst,
 )
-from ..._judge.each_gpu import Gpu, each_gpu, gpus_of, hosts_own_gpus, told
+from ..._judge.each_gpu import each_gpu, gpus_of, hosts_own_gpus, told
 from . import fleet
 from .fleet import census, likeness, model_of, versions_of
 
@@ -201,7 +202,7 @@ def peers(probes: Probes, policy: Policy) -> Verdict:
                 yield passed("its firmware is approved, or is that of its like")
 
     def judge(gpu: Gpu) -> Verdict | None:
-        told(gpu, "firmware.vbios")
+        told(gpu)["firmware"].get("vbios")
         verdicts = list(components(gpu))
         return worst(verdicts, "") if verdicts else None
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
+from ....module_utils._areas.gpu_isolation.evidence import Driver, Evidence
+from ....module_utils._core.gpu.nodes import Node
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._judge.base import (
@@ -12,7 +13,6 @@ from ..._judge.base import (
     SIDE_CHANNEL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -21,7 +21,7 @@ from ..._judge.base import (
     unknown,
     worst,
 )
-from ..._judge.each_gpu import each_gpu, gpus_of, hosts_own_gpus, mode_verdict, unmet_option
+from ..._judge.each_gpu import each_gpu, gpus_of, hosts_own_gpus, mode_verdict, told, unmet_option
 
 MODULES = {"nvidia": "nvidia", "amd": "amdgpu"}
 WORLD_ACCESS = 0o006
@@ -32,7 +32,7 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     return {"remap_account": policy["gpu_isolation_remap_account"]}
 
 
-def _node_offence(node: Mapping[str, Any], policy: Policy, remapped_gid: int | None) -> str | None:
+def _node_offence(node: Node, policy: Policy, remapped_gid: int | None) -> str | None:
     strangers = [entry for entry in node["acl"] if entry != f"group:{remapped_gid}"]
     if node["mode"] & WORLD_ACCESS:
         return f"{node['path']} is {node['mode']:04o}"
@@ -56,7 +56,7 @@ def _node_offence(node: Mapping[str, Any], policy: Policy, remapped_gid: int | N
     controls=("NIST AC-3", "NIST AC-6", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
     strict_variable="gpu_isolation_restrict_devices",
 )
-def device_access(probes: Probes, policy: Policy) -> Verdict:
+def device_access(probes: Evidence, policy: Policy) -> Verdict:
     gpus, found = hosts_own_gpus(probes), probes["device_nodes"]
     offences = [text for node in found["nodes"] if (text := _node_offence(node, policy, found["remapped_root_gid"]))]
     if any(gpu["driver"] == "nvidia" for gpu in gpus):
@@ -96,17 +96,18 @@ def device_access(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-16", "HIPAA 164.312(c)(1)", "GDPR 32(1)(b)"),
     enforced_by="gpu_isolation_ecc",
 )
-def ecc(probes: Probes, _policy: Policy) -> Verdict:
+def ecc(probes: Evidence, _policy: Policy) -> Verdict:
     return each_gpu(
-        hosts_own_gpus(probes), lambda gpu: mode_verdict(gpu, "ecc", "ECC", "enabled"), "no GPU here has ECC"
+        hosts_own_gpus(probes),
+        lambda gpu: mode_verdict("ECC", told(gpu)["ecc"], gpu["ecc_pending"], "enabled"),
+        "no GPU here has ECC",
     )
 
 
-def _compare_driver(driver: Mapping[str, Any], module: str) -> Verdict:
-    loaded = driver["loaded"]
-    if not loaded:
+def _compare_driver(driver: Driver, module: str) -> Verdict:
+    loaded, installed = driver["loaded"], driver["installed"]
+    if not loaded or not installed:
         return failed(f"the {module} module is not loaded")
-    installed = driver["installed"]
     if loaded["version"] != installed["version"]:
         return failed(
             f"{module} {loaded['version'] or 'of the kernel'} is loaded, and {installed['version'] or 'that of the kernel'} is installed"
@@ -126,14 +127,15 @@ def _compare_driver(driver: Mapping[str, Any], module: str) -> Verdict:
     remedy="Drain the host and reboot it.",
     controls=("NIST SI-2", "HIPAA 164.308(a)(1)(ii)(B)", "GDPR 32(1)(b)"),
 )
-def driver_loaded(probes: Probes, _policy: Policy) -> Verdict:
+def driver_loaded(probes: Evidence, _policy: Policy) -> Verdict:
     gpus = hosts_own_gpus(probes)
     verdicts = [
         failed(reason) for gpu in gpus for reason in gpu["missing"].values() if "version mismatch" in reason.lower()
     ]
     for module in sorted({MODULES[gpu["vendor"]] for gpu in gpus}):
         try:
-            verdicts.append(_compare_driver(probes["drivers"][module], module))
+            driver = probes["drivers"]["nvidia"] if module == "nvidia" else probes["drivers"]["amdgpu"]
+            verdicts.append(_compare_driver(driver, module))
         except Unreadable as error:
             verdicts.append(unknown(str(error)))
     return worst(verdicts, "the host has no GPU")
@@ -149,7 +151,7 @@ def driver_loaded(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Sign the modules with a key enrolled by `mokutil --import`, or install the distribution's signed ones, and reboot.",
     controls=("NIST SI-7", "NIST CM-14", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)"),
 )
-def module_signatures(probes: Probes, _policy: Policy) -> Verdict:
+def module_signatures(probes: Evidence, _policy: Policy) -> Verdict:
     gpus = gpus_of(probes)
     signatures = probes["drivers"]["signatures"]
     if not signatures["taints"]:

@@ -195,12 +195,12 @@ def gpu_links(probes: Probes, _policy: Policy) -> Verdict:
     if amd[1:]:
         verdicts.append(failed(f"{len(amd)} AMD GPUs exchange plain text over Infinity Fabric or PCIe"))
     if nvidia[1:]:
-        modes = {told(each, "confidential_mode") for each in nvidia}
+        modes = {told(each)["confidential_mode"] for each in nvidia}
         if "protected_pcie" in modes:
             verdicts.append(failed("Protected PCIe encrypts the link to the processor, and leaves NVLink plain text"))
         elif modes != {"on"}:
             verdicts.append(failed(f"{len(nvidia)} NVIDIA GPUs exchange plain text over NVLink or PCIe"))
-        elif {told(each, "architecture") for each in nvidia} == {"Blackwell"}:
+        elif {told(each)["architecture"] for each in nvidia} == {"Blackwell"}:
             verdicts.append(passed("Blackwell GPUs in confidential mode encrypt NVLink in hardware"))
         else:
             verdicts.append(unknown("confidential mode is on, but only Blackwell is known to encrypt NVLink"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ....module_utils._areas.platform.probe import SMBIOS_REDFISH
+from ....module_utils._areas.platform.evidence import SMBIOS_REDFISH, Evidence
 from ....module_utils._core.text import kernel_order, some
 from ..._judge.base import (
     DRIVER,
@@ -10,7 +10,6 @@ from ..._judge.base import (
     PHYSICAL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -39,7 +38,7 @@ SECURE_BOOT_STATES = {
     remedy="Enrol the key that signs the GPU modules first, then turn Secure Boot on in the firmware's setup.",
     controls=("NIST SI-7", "NIST SI-7(9)", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)"),
 )
-def secure_boot(probes: Probes, _policy: Policy) -> Verdict:
+def secure_boot(probes: Evidence, _policy: Policy) -> Verdict:
     state = probes["platform"]["secure_boot"]
     return passed_if(state == "on", SECURE_BOOT_STATES[state])
 
@@ -54,7 +53,7 @@ def secure_boot(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Turn Secure Boot on, or boot with lockdown=integrity. Sign the GPU modules first.",
     controls=("NIST SI-7", "NIST CM-5", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)"),
 )
-def lockdown(probes: Probes, _policy: Policy) -> Verdict:
+def lockdown(probes: Evidence, _policy: Policy) -> Verdict:
     mode = probes["platform"]["lockdown"]
     return passed_if(mode in ("integrity", "confidentiality"), f"lockdown is {mode}")
 
@@ -69,7 +68,7 @@ def lockdown(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Turn the TPM on in the firmware's setup, or give the virtual machine one.",
     controls=("NIST SI-7(9)",),
 )
-def tpm(probes: Probes, _policy: Policy) -> Verdict:
+def tpm(probes: Evidence, _policy: Policy) -> Verdict:
     versions = probes["platform"]["tpm_versions"]
     if "2" in versions:
         return passed("TPM 2.0")
@@ -88,7 +87,7 @@ def tpm(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Turn VT-d or AMD-Vi on and boot with `intel_iommu=on iommu=pt`. Measure multi-GPU speed afterwards.",
     controls=("NIST SI-16", "GDPR 32(1)(b)"),
 )
-def iommu(probes: Probes, _policy: Policy) -> Verdict:
+def iommu(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["platform"]["iommu"]
     if not found["units"]:
         return failed("the kernel drives no IOMMU")
@@ -107,7 +106,7 @@ def iommu(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Turn ACS on or move the card, and take VFIO's unsafe options off.",
     controls=("NIST SC-39", "GDPR 32(1)(b)"),
 )
-def vfio_groups(probes: Probes, _policy: Policy) -> Verdict:
+def vfio_groups(probes: Evidence, _policy: Policy) -> Verdict:
     vfio = probes["platform"]["vfio"]
     if not vfio["groups"]:
         raise NotApplicable("no GPU is bound to vfio-pci")
@@ -130,7 +129,7 @@ def vfio_groups(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run USBGuard with the BMC's virtual keyboard allowed, or boot with usbcore.authorized_default=2.",
     controls=("NIST SC-41", "NIST MP-7", "HIPAA 164.310(d)(1)", "GDPR 32(1)(b)"),
 )
-def usb(probes: Probes, _policy: Policy) -> Verdict:
+def usb(probes: Evidence, _policy: Policy) -> Verdict:
     controllers = probes["platform"]["usb"]
     if not controllers:
         raise NotApplicable("the kernel drives no USB controller")
@@ -148,7 +147,7 @@ def usb(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Set the security level to user, secure or DisplayPort-only in the firmware's setup.",
     controls=("NIST SC-41", "GDPR 32(1)(b)"),
 )
-def thunderbolt(probes: Probes, _policy: Policy) -> Verdict:
+def thunderbolt(probes: Evidence, _policy: Policy) -> Verdict:
     domains = probes["platform"]["thunderbolt"]
     if not domains:
         raise NotApplicable("the kernel drives no Thunderbolt controller")
@@ -168,7 +167,7 @@ def thunderbolt(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Turn the KCS and host interfaces off in the BMC. Blocking ipmi_si hides the path but leaves it open to root.",
     controls=("NIST CM-7", "NIST SI-7(10)", "GDPR 32(1)(b)"),
 )
-def bmc_access(probes: Probes, _policy: Policy) -> Verdict:
+def bmc_access(probes: Evidence, _policy: Policy) -> Verdict:
     bmc = probes["platform"]["bmc"]
     if bmc["ipmi_devices"]:
         return failed(f"the BMC answers in band as {some(bmc['ipmi_devices'])}")
@@ -189,7 +188,7 @@ def bmc_access(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Check that the GPU module is built for the new kernel, then drain the host and reboot it.",
     controls=("NIST SI-2", "HIPAA 164.308(a)(1)(ii)(B)", "GDPR 32(1)(b)"),
 )
-def kernel_reboot(probes: Probes, _policy: Policy) -> Verdict:
+def kernel_reboot(probes: Evidence, _policy: Policy) -> Verdict:
     kernels = probes["platform"]["kernels"]
     newest = max(kernels["installed"], key=kernel_order)
     if kernel_order(newest) > kernel_order(kernels["running"]):

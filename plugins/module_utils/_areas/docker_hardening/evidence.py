@@ -1,0 +1,48 @@
+"""What the probes hand to the checks."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..._core.docker.containers import Container
+from ..._core.docker.daemon import InForce
+from ..._core.gpu.record import WithGpus
+
+
+class File(TypedDict):
+    path: str
+    mode: int
+    owner: str
+    group: str
+    socket: bool
+
+
+class Clients(TypedDict):
+    digest: str
+    unread: list[str]
+
+
+class Docker(TypedDict, total=False):
+    installed: bool
+    running: bool
+    in_force: InForce
+    # These three go by the names of dockerd's options.
+    loaded: dict[str, object] | None
+    configured: dict[str, object]
+    obstacles: dict[str, str | None]
+    files: list[File]
+    remote: Clients | None
+
+
+class Containers(TypedDict):
+    docker: list[Container]
+    socket: str | None
+    # Those that Docker does not know: another runtime's, or ones that outlived their daemon.
+    foreign: list[str]
+
+
+class Evidence(WithGpus):
+    docker: Docker
+    # By the names of the toolkit's settings.
+    nvidia_toolkit: dict[str, bool] | None
+    containers: Containers

@@ -1,0 +1,44 @@
+"""What the probe hands to the checks."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+SMBIOS_IPMI, SMBIOS_REDFISH = 38, 42
+
+
+class Iommu(TypedDict):
+    units: int
+    passthrough: bool
+
+
+class Vfio(TypedDict):
+    groups: dict[str, list[str] | None]
+    unsafe: list[str]
+
+
+class Bmc(TypedDict):
+    ipmi_devices: list[str]
+    smbios_types: list[int]
+
+
+class Kernels(TypedDict):
+    running: str
+    installed: list[str]
+    replaced_since_boot: bool
+
+
+class Platform(TypedDict):
+    secure_boot: str
+    lockdown: str
+    tpm_versions: list[str | None]
+    iommu: Iommu
+    vfio: Vfio
+    usb: dict[str, bool]
+    thunderbolt: dict[str, str | None]
+    bmc: Bmc
+    kernels: Kernels
+
+
+class Evidence(TypedDict):
+    platform: Platform
