@@ -23,7 +23,9 @@
           tags: [always]
 
         - name: Apply the roles
-          when: __gpusec_contact is reachable
+          when:
+            - __gpusec_contact is reachable
+            - "'every later role' not in __gpusec_failed.stopped | default([])"
           block:
             - name: Refuse a roster that would lock Ansible or every admin out
               gpusec.hardening.access_preflight:

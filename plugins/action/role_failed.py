@@ -16,6 +16,9 @@ class ActionModule(PolicyAction):
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         role, stops = self._task.args["role"], list(self._task.args.get("stops", ()))
         result = task_vars["ansible_failed_result"]
+        if result.get("is_unsettled"):
+            # The guard's rollback is still to come, and would run in the middle of a later role.
+            stops = ["every later role"]
         # A module that ran gives its own cause. One that could not has Ansible's, which is longer than its point.
         cause = cause_of(result) if "module_stderr" in result else " ".join(str(result.get("msg", "")).split())
         skipped = f"Skipped: {', '.join(stops)}." if stops else "No other role was skipped."

@@ -8,7 +8,6 @@ DOCUMENTATION = r"""
 module: awx_job
 short_description: (private) Refuse a job of AWX that would not do what it seems to
 description: Runs on the controller, and fails unless the job's policy comes from its project's checkout.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
   records: {description: A folder that must outlast the job., type: path}
   approved: {description: Require that the workflow's audit ran on this very checkout., type: bool}

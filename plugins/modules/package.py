@@ -6,23 +6,35 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: package
-short_description: (private) Install missing packages from signed repositories
-description: A repository that checks no signatures is not used, whatever apt or dnf is configured to allow.
-extends_documentation_fragment: gpusec.hardening.private
+short_description: Install packages from a role of your own, with no alarm from AIDE
+description:
+  - It hands every option to M(ansible.builtin.package), so the host's own repositories and their settings apply.
+options:
+  name: {description: The packages., type: list, elements: str, required: true}
+  record: {description: The host's record of the install. The action plugin fills it in., type: str}
+author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See `packages` in a role's tasks."
+EXAMPLES = r"""
+- name: Install tmux
+  gpusec.hardening.package:
+    name: tmux
+    state: present
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._core.arguments import PRIVATE
-from ..module_utils._core.entry import enforce
-from ..module_utils._core.packages.tools import install
+from ..module_utils._core.host import Host
+from ..module_utils._core.integrity import ledger
 
 
 def main() -> None:
-    enforce(AnsibleModule(**PRIVATE), install)
+    arguments = {"name": {"type": "list", "elements": "str", "required": True}, "record": {"type": "str"}}
+    module, host = AnsibleModule(argument_spec=arguments), Host(timeout=300)
+    if module.params["record"]:
+        ledger.end_install(host, module.params["record"])
+    module.exit_json(changed=False, record=module.params["record"] or ledger.begin_install(host, module.params["name"]))
 
 
 if __name__ == "__main__":

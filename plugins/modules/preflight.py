@@ -8,7 +8,6 @@ DOCUMENTATION = r"""
 module: preflight
 short_description: (private) Validate the whole policy
 description: Runs on the controller, and fails with all that is wrong with a host's variables.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
   report: {description: Make sure that the report folder can be written too., type: bool}
 author: gpusec.hardening authors (!UNKNOWN)

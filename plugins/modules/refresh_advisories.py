@@ -8,7 +8,6 @@ DOCUMENTATION = r"""
 module: refresh_advisories
 short_description: (private) Refresh NVIDIA's part of a table of advisories
 description: Runs on the controller. It reads CSAF files from a folder, and downloads nothing.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
   csaf_dir: {description: See C(gpu_firmware_csaf_dir)., type: str, required: true}
   table: {description: See C(gpusec_advisories_file)., type: str, required: true}

@@ -8,7 +8,6 @@ DOCUMENTATION = r"""
 module: report
 short_description: (private) Judge evidence, and write the reports and the bundle
 description: Runs on the controller, once, after M(gpusec.hardening.observe) in the same play.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 options:
   after_harden: {description: The audit is the one that ends C(harden)., type: bool, default: false}
   stored: {description: Judge the evidence that C(gpusec_report_from) names instead., type: bool}

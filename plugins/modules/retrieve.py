@@ -10,7 +10,6 @@ short_description: (private) Choose the kept bundles that a report needs
 description: >-
   Runs on the controller. They are those that the workflow's audit jobs published, or else those of the day that is asked about.
   It downloads from an HTTPS address itself, and leaves an evidence host to the tasks that follow.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """

@@ -10,7 +10,6 @@ short_description: (private) Verify an evidence bundle
 description: >-
   Runs on the controller. Fails unless C(gpusec_verify_bundle) is as a key in C(gpusec_bundle_signers) signed it, and names
   each altered, added or missing file.
-extends_documentation_fragment: [gpusec.hardening.common.internal]
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.1.0
 """

@@ -50,7 +50,7 @@ def install(node, folder, name, *options):
     wanted = {"packages": [{"names": [name], "with_recommends": True}]}
     request = {**envelope("gpusec", {}, default_policy()), "settings": wanted}
     request.update(needs_fit_host=True, diff=False, masked=[])
-    task = {"gpusec.hardening.package": {"request": request}}
+    task = {"gpusec.hardening.install_packages": {"request": request}}
     play = folder / "install.yml"
     play.write_text(json.dumps([{"hosts": node.name, "become": True, "gather_facts": False, "tasks": [task]}]))
     return plays.play(str(play), node.name, *options)

@@ -3,30 +3,21 @@
 from __future__ import annotations
 
 import os
-import signal
 import stat
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
-from . import deferred, quick_start  # noqa: F401 pylint: disable=unused-import
+from . import deferred
 from .busy import running_work
 from .files import make_folder, replace_file
 from .flashing import flashes
-from .host import Host, Unreadable
+from .host import Host
 from .integrity import ledger
 from .text import some
 
-GATE_ARGUMENTS: dict[str, Any] = {
-    "disruption": {"type": "str", "required": True, "choices": ["never", "when_idle", "always"]},
-    "busy_ignore": {"type": "list", "elements": "str", "required": True},
-}
 BUSY = "the host is busy"
 # Stands on both sides of a name that the host fills in. No variable can hold it.
 ON_HOST = "\0"
-# `upgrade` adds this to gpusec_busy_ignore for its roles, once the site's own commands have shown the node drained.
-SITE_HAS_DRAINED = "kind:DrainedBySite"
 
 
 class Refused(Exception):
@@ -150,8 +141,7 @@ class Enforcement:
         return self._is_clear(step, checks, only_gpu_containers=True)
 
     def work(self, only_gpu_containers: bool = False) -> list[str]:
-        is_drained = self.site_has_drained or SITE_HAS_DRAINED in self.busy_ignore
-        return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=is_drained)
+        return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=self.site_has_drained)
 
     def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
         if self.disruption != "always":
@@ -172,28 +162,3 @@ class Enforcement:
             self.write(deferred.record_path(owner), record, 0o644, show=False)
         else:
             self.remove(deferred.record_path(owner))
-
-
-def enforce_old(module: AnsibleModule, work: Callable[[Enforcement, dict[str, Any]], dict[str, Any] | None]) -> None:
-    """Run a module's work and exit with what it changed, also when it stops part-way."""
-    # A dropped connection must not end the module between a change and its rollback.
-    signal.signal(signal.SIGHUP, lambda *_args: None)
-    params: dict[str, Any] = module.params
-    run = Enforcement(
-        Host(timeout=60), module.check_mode, params.get("disruption", "never"), params.get("busy_ignore", ())
-    )
-    result: dict[str, Any] = {}
-    try:
-        result.update(work(run, params) or {})
-    except (Refused, Unreadable, OSError) as error:
-        result.update(failed=True, msg=str(error))
-    for note in run.notes:
-        module.warn(f"{note['kind'].replace('_', ' ')}: {note['step']}: {note['reason']}")
-    if result.get("failed"):
-        pass
-    result.update(changed=bool(run.changes), changes=run.changes, gpusec_notes=run.notes)
-    if module._diff:
-        result["diff"] = run.diffs
-    if result.get("failed"):
-        module.fail_json(**result)
-    module.exit_json(**result)

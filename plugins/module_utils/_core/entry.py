@@ -40,23 +40,32 @@ def prepared(host: Host, sent: Mapping[str, Any], check_mode: bool = False) -> E
     return run
 
 
-def enforce(module: AnsibleModule, work: Work) -> None:
-    """Run a module's work and exit with what it changed, also when it stops part-way."""
+def conclude(
+    module: AnsibleModule, run: Enforcement, work: Callable[[], Mapping[str, Any] | None], with_diff: bool
+) -> None:
+    """Do the work and exit with what it changed, also when it stops part-way."""
     # A dropped connection must not end the module between a change and its rollback.
     signal.signal(signal.SIGHUP, lambda *_args: None)
-    sent = json.loads(module.params["request"])
-    module.no_log_values.update(sent["masked"])
-    run = prepared(Host(timeout=60), sent, module.check_mode)
-    result: dict[str, Any] = {}
     try:
-        if sent["needs_fit_host"]:
-            refuse_unfit(run.host)
-        result.update(work(run, sent["settings"]) or {}, install=run.to_install)
+        result = dict(work() or {})
     except (Refused, Unreadable, OSError) as error:
-        result.update(failed=True, msg=str(error))
+        result = {"failed": True, "msg": str(error)}
     result.update(changed=bool(run.changes), changes=run.changes, gpusec_notes=run.notes)
-    if sent["diff"]:
+    if with_diff:
         result["diff"] = run.diffs
     if result.get("failed"):
         module.fail_json(**result)
     module.exit_json(**result)
+
+
+def enforce(module: AnsibleModule, work: Work) -> None:
+    sent = json.loads(module.params["request"])
+    module.no_log_values.update(sent["masked"])
+    run = prepared(Host(timeout=60), sent, module.check_mode)
+
+    def on_fit_host() -> dict[str, Any]:
+        if sent["needs_fit_host"]:
+            refuse_unfit(run.host)
+        return {**(work(run, sent["settings"]) or {}), "install": run.to_install}
+
+    conclude(module, run, on_fit_host, sent["diff"])

@@ -42,11 +42,6 @@ def cause_of(result: dict[str, Any]) -> str:
     return f"{plain} ({words})" if plain else words
 
 
-def gate(policy: dict[str, Any]) -> dict[str, Any]:
-    """The options by which a module decides whether it may disrupt the host."""
-    return {"disruption": policy["gpusec_disruption"], "busy_ignore": policy["gpusec_busy_ignore"]}
-
-
 class PolicyAction(ActionBase):
     """An action that needs the host's policy, and fails with all that is wrong with it."""
 

@@ -147,7 +147,7 @@ class RoleAction(PolicyAction):
                     "msg": f"{names} is installed, but its program is missing. Reinstall it.",
                 }
             installed.append(wanted)
-            done = self.send({"packages": wanted}, module="package")
+            done = self.send({"packages": wanted}, module="install_packages")
             total = joined(total, {**total, **done})
             total.pop("install", None)
             if total.get("failed") or self._task.check_mode:

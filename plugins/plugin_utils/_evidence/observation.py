@@ -22,7 +22,9 @@ def request(
     """The arguments of the module `observe`. Probes that need `with_secrets`, the whole policy, are idle without it."""
     areas = {area: {**each, "nonce": nonce} for area, each in settings(policy).items()}
     if with_secrets:
-        areas.update({area: of(with_secrets) for area, of in _registry.hooks("checks", "secret_probe_settings").items()})
+        areas.update(
+            {area: of(with_secrets) for area, of in _registry.hooks("checks", "secret_probe_settings").items()}
+        )
     return {"request": json.dumps({"tool_timeout": policy["gpusec_tool_timeout"], "areas": areas})}
 
 

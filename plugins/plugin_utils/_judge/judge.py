@@ -119,7 +119,9 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
         elif check.id in unasked and verdict.status != "waived":
             verdict = providers.attributed(unknown(hindsight.ASKED_OTHERWISE), check, provider)
         status, observed = verdict
-        findings[check] = _finding(check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake)
+        findings[check] = _finding(
+            check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake
+        )
     return findings
 
 

@@ -12,8 +12,8 @@ from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
 from .base import DRIVER, FIRMWARE, PHYSICAL, REMOTE_API, SEVERITIES, SIDE_CHANNEL, SITE, THREATS, Policy, Probes
 from .catalogue import CHECKS
-from .findings import Finding, Findings
 from .each_gpu import NO_CLIENTS
+from .findings import Finding, Findings
 
 DATA_CLASSES = ("public", "internal", "confidential", "regulated")
 # Each step of severity, and each of data class, doubles the impact.

@@ -30,7 +30,9 @@ NAMES_SHOWN = 12
 def _heat_map(report: groups.Report) -> tuple[list[str], list[tuple[dict[str, Any], dict[str, tuple[str, int]]]]]:
     """The areas, and for each host, worst first, the worst label in each area with its count."""
     findings: Findings = report["findings"]
-    cells = {each: (each["check"].partition(".")[0], groups.LABELS.index(groups.label(each))) for each in findings.hosts}
+    cells = {
+        each: (each["check"].partition(".")[0], groups.LABELS.index(groups.label(each))) for each in findings.hosts
+    }
     rows = []
     for host in report["hosts"]:
         counts = Counter(map(cells.__getitem__, findings.by_host[host["name"]]))

@@ -109,7 +109,9 @@ def test_the_example_in_the_manual(kept):
     report = assess([clinical, teaching])
     assert by_check(report, "a")["platform.secure_boot"]["risk"] == {"likelihood": 2, "impact": 32, "points": 64}
     assert by_check(report, "a")["platform.lockdown"]["risk"] is None
-    ranked = assess([clinical, teaching], only=Selection(["*.secure_boot", "platform.tpm", "platform.lockdown"]))["risk"]
+    ranked = assess([clinical, teaching], only=Selection(["*.secure_boot", "platform.tpm", "platform.lockdown"]))[
+        "risk"
+    ]
     assert [(each["checks"], each["points"]) for each in ranked["changes"]] == [
         (["platform.secure_boot"], 64 + 4),
         (["platform.tpm"], 16 + 2),

@@ -75,8 +75,10 @@ def test_harden_goes_on_after_each_role_and_skips_only_those_that_it_says_it_sto
     assert stopped == {step["tags"][0] for step in steps if f"'{step['tags'][0]}' not in" in step.get("when", "")}
 
 
-def test_ansible_doc_marks_every_module_private_but_gpu_facts(tmp_path):
+def test_ansible_doc_marks_every_module_private_but_those_that_the_docs_show(tmp_path):
     done = ansible(tmp_path, "--list", "--type=module", "gpusec.hardening", program="ansible-doc")
     lines = [line for line in done.stdout.splitlines() if line.startswith("gpusec.hardening.")]
     assert len(lines) == len(list(PLUGINS.glob("modules/*.py")))
-    assert [line.split()[0] for line in lines if "(private)" not in line] == ["gpusec.hardening.gpu_facts"]
+    assert [line.split()[0] for line in lines if "(private)" not in line] == [
+        f"gpusec.hardening.{name}" for name in ("gpu_facts", "managed_files", "package")
+    ]

@@ -26,7 +26,14 @@ PASSES, FAILS = "command: {argv: ['true']}", "command: {argv: ['false']}"
 
 
 def entry(text, name="a", **changes):
-    return {"id": f"site.{name}", "title": "A", "severity": "high", "remedy": "Do it.", **yaml.safe_load(text), **changes}
+    return {
+        "id": f"site.{name}",
+        "title": "A",
+        "severity": "high",
+        "remedy": "Do it.",
+        **yaml.safe_load(text),
+        **changes,
+    }
 
 
 def audited(*entries, name="node", root="/", seconds=5, **variables):
@@ -219,7 +226,11 @@ def test_all_that_is_malformed_is_refused_at_once_with_its_fix_and_no_argument()
     for number, (text, words) in enumerate(MALFORMED.items()):
         said = [each for each in found if f"[site.n{number}]" in each or f"checks[{number}]" in each]
         assert any(words in each for each in said), (text, said)
-    for words in ("[site.none] needs one of file, sysctl and command", "has site.a more than once", "must be a mapping"):
+    for words in (
+        "[site.none] needs one of file, sysctl and command",
+        "has site.a more than once",
+        "must be a mapping",
+    ):
         assert words in " ".join(found[-4:])
     assert SECRET not in " ".join(found)
 
@@ -281,7 +292,9 @@ def test_a_control_counts_the_hosts_that_have_a_check_for_it():
 
 def test_groups_of_hosts_may_have_different_checks_under_one_id(tmp_path):
     report = assess([audited(entry(FAILS, title=name * 9, severity=name), name=name) for name in ("low", "high")])
-    shown = {(each.about["severity"], *each.rows.popitem()[1]) for each in groups.by_check(report) if each.label == "fail"}
+    shown = {
+        (each.about["severity"], *each.rows.popitem()[1]) for each in groups.by_check(report) if each.label == "fail"
+    }
     assert {("low", "low"), ("high", "high")} <= shown
     for path in publish.write_reports(report, tmp_path, ["html", "oscal"]):
         assert "low" * 9 in path.read_text()
@@ -304,7 +317,9 @@ def test_drift_calls_neither_a_loosened_nor_a_dropped_check_mended(tmp_path):
 def test_a_title_and_a_remedy_stay_text(tmp_path):
     text = HOSTILE.replace("\x1b", "").replace("{{", "")
     report = assess([audited(entry(FAILS, title=text, remedy=text, controls=["CIS Docker 4.1", "NIST AC-8"]))])
-    files = {path.name: path.read_text("utf-8-sig") for path in publish.write_reports(report, tmp_path, [*publish.FORMATS])}
+    files = {
+        path.name: path.read_text("utf-8-sig") for path in publish.write_reports(report, tmp_path, [*publish.FORMATS])
+    }
     assert "<img" not in files["report.html"]
     assert "&lt;img" in files["report.html"]
     (row,) = (row for row in csv.DictReader(files["findings.csv"].splitlines()) if row["check"] == "site.a")
@@ -318,7 +333,9 @@ def test_a_title_and_a_remedy_stay_text(tmp_path):
 @pytest.mark.parametrize(("waived", "status"), [("site.a", 0), ("site.aa", 2)])
 def test_a_waiver_for_all_hosts_may_name_a_check_that_only_some_have(tmp_path, waived, status):
     listed = {"plain": {}, "special": {"gpusec_site_checks": "{{ extra }}", "extra": [entry(PASSES)]}}
-    (tmp_path / "hosts.json").write_text(json.dumps({"all": {"hosts": listed, "vars": {"gpusec_waivers": [waiver(waived)]}}}))
+    (tmp_path / "hosts.json").write_text(
+        json.dumps({"all": {"hosts": listed, "vars": {"gpusec_waivers": [waiver(waived)]}}})
+    )
     done = ansible(tmp_path, "-i", "hosts.json", "all", "-m", "gpusec.hardening.preflight", program="ansible")
     assert (done.returncode, done.said.count("Did you mean site.a?")) == (status, status), done.said
 

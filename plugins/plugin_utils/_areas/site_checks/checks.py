@@ -69,7 +69,9 @@ def _command(wanted: Wanted, answer: Answer) -> Iterator[Verdict]:
     if status or "matches" not in wanted:
         yield passed_if(not status, ended)
     else:
-        yield passed_if(answer["matches"], f"{ended}, and its output {'matches' if answer['matches'] else 'does not match'}")
+        yield passed_if(
+            answer["matches"], f"{ended}, and its output {'matches' if answer['matches'] else 'does not match'}"
+        )
 
 
 def _expected(kind: str, wanted: Wanted) -> str:

@@ -88,7 +88,10 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
 def conceal(policy: dict[str, Any]) -> None:
     """A command keeps only its program, since an argument may be a secret from the vault."""
     policy[VARIABLE] = [
-        {**each, "command": {**each["command"], "argv": [each["command"]["argv"][0], f"[arguments {each['question']}]"]}}
+        {
+            **each,
+            "command": {**each["command"], "argv": [each["command"]["argv"][0], f"[arguments {each['question']}]"]},
+        }
         if each.get("command", {}).get("argv", [])[1:]
         else each
         for each in policy[VARIABLE]
