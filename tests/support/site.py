@@ -17,10 +17,10 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy import rules
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import probe as docker_probe
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import processes
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.efi import EFI_VARIABLES, SECURE_BOOT
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import nodes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.observe import GRACE_SECONDS, readers
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.parallel import side_by_side
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.uefi import EFI_VARIABLES, SECURE_BOOT
 from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS as PROBED
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge

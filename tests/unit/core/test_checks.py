@@ -4,7 +4,7 @@ import datetime
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.platform.probe import (
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.efi import (
     EFI_VARIABLES,
     SECURE_BOOT,
     SHIM_VALIDATION_OFF,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from ..._core.efi import secure_boot
 from ..._core.gpu import pci
 from ..._core.host import Host, Unreadable, attempt
-from ..._core.uefi import secure_boot
 from .evidence import SMBIOS_IPMI, SMBIOS_REDFISH, Bmc, Iommu, Kernels, Platform, Vfio
 
 PCI_BRIDGE = "0x0604"
