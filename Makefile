@@ -80,7 +80,7 @@ molecule-default: images
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
 
-bench: bench-audit bench-fleet bench-auditd bench-report bench-luks bench-telemetry
+bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry
 
 demo: RELEASES = debian12
 demo: images

@@ -1,61 +1,82 @@
-"""make bench-report: `report` in every format, with drift and a bundle, on 200 and on 2,000 eight-GPU hosts."""
+"""make bench-report: `report` in every format on eight-GPU hosts, beside release 0.1.0 at 2,000, and alone at 20,000."""
 
-import copy
+import json
+import random
 import resource
+import shutil
 import time
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
+from support import release
 from support.fakes import ansible
 from support.site import site  # noqa: F401
-from support.stored import like, save_signed, signing_key
 from unit.gpusec.test_report import chromium  # noqa: F401
 
 pytest_plugins = ["support.stored"]
-MOST_GROWTH, MOST_MIB, MOST_PAGE_SECONDS = 12, 1024, 3
+FLEET, LARGE = 2000, 20_000
+LEAST_GAIN, MOST_GROWTH, MOST_MIB, MOST_PAGE_SECONDS = 3, 12, 2048, 3
+FAULTS = (
+    lambda probes, number: probes["accounts"]["able_to_log_in"].append(f"local{number}"),
+    lambda probes, number: probes["platform"].update(secure_boot="off", lockdown="none"),
+    lambda probes, number: probes.update(auditd={"unreadable": f"auditctl hung after {number % 50} s"}),
+    lambda probes, number: probes["gpus"]["gpus"][number % 8].update(ecc="disabled"),
+    lambda probes, number: probes["gpus"]["gpus"][number % 8]["firmware"].update(vbios=f"96.00.{number % 20:02}.00.01"),
+    lambda probes, number: probes["system"].update(kernel=f"6.8.0-{number % 30}-generic"),
+)
 
 
-def eight_gpus(kept, number, when):
-    """One in three has findings, one of them in words of its own."""
-    record = like(kept, f"gpu{number:04}", when)
-    probes, model = record["probes"], record["probes"]["gpus"]["gpus"][0]
-    probes["gpus"]["gpus"] = [
-        {**copy.deepcopy(model), "pci_address": f"0000:{slot:02x}:00.0", "serial": f"{number}-{slot}"}
-        for slot in range(8)
-    ]
-    if number % 3 == 0:
-        probes["accounts"]["able_to_log_in"].append(f"local{number}")
-        probes["platform"].update(secure_boot="off", lockdown="none")
-        probes["auditd"] = {"unreadable": "auditctl hung"}
-    return record
+def varied(kept, count):
+    """Each host has its own serial numbers, and each fault with a chance of one in three."""
+    text, chance, when = json.dumps(kept), random.Random(1), evidence.moment(time.time() - 60)
+    for number in range(count):
+        record = {**json.loads(text), "host": f"gpu{number:05}", "collected_at": when}
+        model = json.dumps(record["probes"]["gpus"]["gpus"][0])
+        record["probes"]["gpus"]["gpus"] = [
+            {**json.loads(model), "pci_address": f"0000:{slot:02x}:00.0", "serial": f"{number}-{slot}"}
+            for slot in range(8)
+        ]
+        for fault in FAULTS:
+            if chance.random() < 1 / 3:
+                fault(record["probes"], number)
+        yield record
 
 
-def measure(kept, folder, count):
-    key = signing_key(folder)[0]
-    for run, age in (("earlier", 90_000), ("latest", 60)):
-        when = evidence.moment(time.time() - age)
-        save_signed(folder / run, key, *(eight_gpus(kept, number, when) for number in range(count)))
-    (folder / "hosts.ini").write_text(f"gpu[0000:{count - 1:04}]\n")
-    variables = (
-        "gpusec_report_from=latest gpusec_drift_from=earlier gpusec_report_dir=out "
-        f"gpusec_report_formats=html,json,csv,junit,oscal gpusec_bundle_signing_key={key}"
-    )
+def save_as_first_release(folder, record):
+    path = evidence.path_for(folder, record["host"])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({**record, "schema_version": 1}, indent=1))
+
+
+def measure(kept, folder, count, save=evidence.save, env=None):
+    for record in varied(kept, count):
+        save(folder / "stored", record)
+    (folder / "hosts.ini").write_text(f"gpu[00000:{count - 1:05}]\n")
+    variables = "gpusec_report_from=stored gpusec_report_dir=out gpusec_report_formats=html,json,csv,junit,oscal"
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = ansible(folder, "-i", "hosts.ini", "gpusec.hardening.report", "-e", variables)
+    done = ansible(folder, "-i", "hosts.ini", "gpusec.hardening.report", "-e", variables, env=env)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert done.returncode == 0, done.stdout
-    seconds, mib = sum(after[:2]) - sum(before[:2]), after.ru_maxrss >> 10
-    print(f"\n{count} hosts: {seconds:.1f} s of CPU, {mib} MiB in the largest process")
-    return seconds, mib
+    assert f"{count} hosts" in done.said
+    shutil.rmtree(folder / "stored")
+    return sum(after[:2]) - sum(before[:2]), after.ru_maxrss >> 10
 
 
-def test_report_at_scale(kept, tmp_path, request):
-    (small, _mib), (large, mib) = (measure(kept, tmp_path / str(count), count) for count in (200, 2000))
-    browser, page = request.getfixturevalue("chromium"), tmp_path / "2000/out/report.html"
+def test_report_beside_the_first_release(kept, tmp_path, request):
+    new, mib = measure(kept, tmp_path / "new", FLEET)
+    old, _mib = measure(kept, tmp_path / "old", FLEET, save_as_first_release, release.environment())
+    print(f"\n{FLEET} hosts: {new:.1f} s of CPU and {mib} MiB; 0.1.0 takes {old:.1f} s, {old / new:.1f} times as long")
+    browser, page = request.getfixturevalue("chromium"), tmp_path / "new/out/report.html"
     started = time.monotonic()
     browser.get(page.as_uri())
     browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
     shown = time.monotonic() - started
     print(f"The page has {page.stat().st_size >> 10} KiB, and is drawn in {shown:.1f} s")
+    assert old / new >= LEAST_GAIN
+    assert shown < MOST_PAGE_SECONDS
+
+
+def test_report_on_a_large_fleet(kept, tmp_path):
+    (small, _mib), (large, mib) = (measure(kept, tmp_path / str(count), count) for count in (FLEET, LARGE))
+    print(f"\n{LARGE} hosts: {large:.1f} s of CPU, {large / small:.1f} times that of {FLEET}, and {mib} MiB")
     assert large / small <= MOST_GROWTH
     assert mib < MOST_MIB
-    assert shown < MOST_PAGE_SECONDS

@@ -22,4 +22,4 @@ $(GPUSEC_EVIDENCE_TOOLS)/installed: | $(VENV)/installed
 	@touch $@
 
 bench-report: tools
-	@$(RUN) pytest -q -s tests/bench
+	@$(RUN) pytest -q -s $(or $(ARGS),tests/bench)

@@ -126,4 +126,7 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
     for narrow in _registry.hooks("policy", "narrow_to_host").values():
         narrow(values, task_vars.get("inventory_hostname"))
     warnings += [warning for warn in _registry.hooks("policy", "warnings").values() for warning in warn(values)]
-    return Policy(commands.conceal_in(without_secrets(values, {"options": options})), warnings, values)
+    public = commands.conceal_in(without_secrets(values, {"options": options}))
+    for conceal in _registry.hooks("policy", "conceal").values():
+        conceal(public)
+    return Policy(public, warnings, values)

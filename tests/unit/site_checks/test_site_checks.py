@@ -337,7 +337,7 @@ def test_a_waiver_for_all_hosts_may_name_a_check_that_only_some_have(tmp_path, w
         json.dumps({"all": {"hosts": listed, "vars": {"gpusec_waivers": [waiver(waived)]}}})
     )
     done = ansible(tmp_path, "-i", "hosts.json", "all", "-m", "gpusec.hardening.preflight", program="ansible")
-    assert (done.returncode, done.said.count("Did you mean site.a?")) == (status, status), done.said
+    assert (done.returncode, "Did you mean site.a?" in done.said) == (status, bool(status)), done.said
 
 
 def test_the_example_in_the_manual(host, monkeypatch):

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from ..._core import deferred
+from ..._core import deferred, system
+from ..._core.host import Host
 from ..._core.observe import Probes
-from ..._core.system import system
 
-PROBES: Probes = {
-    "system": lambda host, _settings: system(host),
-    "deferred": lambda host, _settings: deferred.read_all(host),
-}
+
+def _system(host: Host, _settings: object) -> system.System:
+    return system.system(host)
+
+
+def _deferred(host: Host, _settings: object) -> dict[str, str]:
+    return deferred.read_all(host)
+
+
+PROBES: Probes = {"system": _system, "deferred": _deferred}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from ..._core.errors import Invalid
@@ -40,3 +41,7 @@ def warnings(policy: dict[str, Any]) -> list[str]:
             if not exposure.is_clear:
                 found.append(f"{variable}: {advisories.describe(version, exposure)}. The pin is honoured all the same.")
     return found
+
+
+def judging_inputs(policy: dict[str, Any]) -> dict[str, Path]:
+    return {"advisories.json": table.in_force(policy)}

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ... import _registry
 from ..._core.errors import Invalid
 from ..._evidence import bundle, evidence, stored_policy
 from ..._evidence.run import Run, writing
 from ..._render import findings_json, groups, junit, oscal, page, spreadsheet
-from ..advisories import table
 
 # The page is last, since the terminal names the last file.
 FORMATS = {
@@ -40,7 +40,8 @@ def policy_path(folder: Path, host: str) -> Path:
 
 def judging_inputs(policy: Mapping[str, Any]) -> dict[str, Path]:
     """The controller's files that judging read, by their names in the bundle."""
-    return {"inputs/advisories.json": table.in_force(policy)}
+    areas = _registry.hooks("policy", "judging_inputs").values()
+    return {f"inputs/{name}": path for inputs in areas for name, path in inputs(policy).items()}
 
 
 def files_of(report: groups.Report, folder: Path, written: list[Path]) -> list[Path]:
