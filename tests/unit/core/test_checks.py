@@ -4,40 +4,16 @@ import datetime
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.efi import (
-    EFI_VARIABLES,
-    SECURE_BOOT,
-    SHIM_VALIDATION_OFF,
-)
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import access_review, judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
-from support.fakes import AMD_DEVICE, default_policy
-from support.site import AREAS, AUDITD_CONF, DAEMON_JSON, GUEST_GPU, PARAMS, POLICY, TOKEN, TOOLKIT, Site, findings_of
-
-
-def bind(source):
-    return lambda s: s.container.update(Mounts=[{"Type": "bind", "Source": source, "RW": False}])
+from support.fakes import default_policy
+from support.site import AREAS, AUDITD_CONF, POLICY, TOKEN, findings_of
+from unit.gpu_isolation.cases import open_counters
 
 
 def steps(*changes):
     return lambda s: [change(s) for change in changes]
-
-
-def open_driver(s):
-    s.edit(PARAMS, "DeviceFileMode: 432", "DeviceFileMode: 438")
-
-
-def open_counters(s):
-    s.edit(PARAMS, "AdminOnly: 1", "AdminOnly: 0")
-
-
-def broken_smi(s):
-    s.script("nvidia-smi", "echo Insufficient Permissions; exit 4")
-
-
-def silent_docker(s):
-    s.answers.clear()
 
 
 def denied_auditctl(s):
@@ -59,139 +35,8 @@ def unattested(s):
 SSHD_CHECKS = [
     name for name in CHECKS if name.startswith("ssh.") and name not in ("ssh.token_attestation", "ssh.console_token")
 ]
-DOCKER_API_CHECKS = [
-    name
-    for name in CHECKS
-    if name.startswith(("docker.", "container.")) and "nvidia" not in name and "file_" not in name
-]
 CASES = [
     *(case for area in AREAS for case in area.CASES),
-    ("gpu.device_access", "fail", lambda s: s.put("/dev/nvidia-uvm", mode=0o666)),
-    ("gpu.device_access", "fail", lambda s: s.put("/dev/dri/renderD128", mode=0o664)),
-    ("gpu.device_access", "fail", lambda s: s.policy.update(gpu_isolation_device_group="gpu")),
-    ("gpu.device_access", "fail", open_driver),
-    ("gpu.device_access", "pending", steps(open_driver, lambda s: s.option("nvidia NVreg_DeviceFileMode=0660"))),
-    ("gpu.device_access", "unknown", lambda s: s.spoil(PARAMS)),
-    ("gpu.device_access", "unknown", lambda s: (s.delete("/dev"), s.mkdir("/dev"))),
-    ("gpu.ecc", "fail", lambda s: s.smi(("_ecc>Enabled", "_ecc>Disabled"))),
-    ("gpu.ecc", "fail", lambda s: s.put(f"{AMD_DEVICE}/ras/features", "feature mask: 0x000000fe\n")),
-    ("gpu.ecc", "pending", lambda s: s.smi(("<current_ecc>Enabled", "<current_ecc>Disabled"))),
-    ("gpu.ecc", "unknown", broken_smi),
-    ("gpu.ecc", "unknown", lambda s: s.spoil(f"{AMD_DEVICE}/ras/features")),
-    ("gpu.driver_loaded", "fail", lambda s: s.modinfo("595.91.07")),
-    ("gpu.driver_loaded", "fail", lambda s: s.script("nvidia-smi", "echo Driver/library version mismatch; exit 18")),
-    ("gpu.driver_loaded", "unknown", lambda s: (s.bin / "modinfo").unlink()),
-    ("gpu.module_signatures", "fail", lambda s: s.put("/sys/module/nvidia_uvm/taint", "OE\n")),
-    ("gpu.module_signatures", "fail", lambda s: s.delete("/sys/module/module")),
-    ("gpu.module_signatures", "unknown", lambda s: s.spoil("/sys/module/nvidia/taint")),
-    ("nvidia.profiling", "fail", open_counters),
-    (
-        "nvidia.profiling",
-        "pending",
-        steps(open_counters, lambda s: s.option("nvidia-current NVreg_RestrictProfilingToAdminUsers=1")),
-    ),
-    (
-        "nvidia.profiling",
-        "fail",
-        steps(open_counters, lambda s: s.option("nvidia NVreg_RestrictProfilingToAdminUsers=1", after_boot=False)),
-    ),
-    (
-        "nvidia.profiling",
-        "fail",
-        steps(
-            open_counters,
-            lambda s: s.option("nvidia NVreg_RestrictProfilingToAdminUsers=1"),
-            lambda s: s.put("/proc/cmdline", "ro nvidia.NVreg_RestrictProfilingToAdminUsers=0"),
-        ),
-    ),
-    ("nvidia.profiling", "unknown", lambda s: s.delete(PARAMS)),
-    (
-        "nvidia.mps_shared",
-        "fail",
-        lambda s: s.process(40, "nvidia-cuda-mps-control", arguments=["-d", "-multiuser-server"]),
-    ),
-    ("nvidia.mps_shared", "fail", lambda s: (s.process(40, "nvidia-cuda-mps-server"), s.two_users())),
-    ("nvidia.mps_shared", "pass", lambda s: s.process(40, "nvidia-cuda-mps-server")),
-    ("nvidia.mps_shared", "unknown", lambda s: s.spoil("/proc/21/fd")),
-    ("nvidia.mps_shared", "unknown", lambda s: s.delete("/proc/1")),
-    ("nvidia.mig", "fail", Site.two_users),
-    ("nvidia.mig", "pass", lambda s: (s.two_users(), s.smi(("_mig>Disabled", "_mig>Enabled")))),
-    ("nvidia.mig", "fail", lambda s: s.policy.update(gpu_isolation_mig="enabled")),
-    (
-        "nvidia.mig",
-        "pending",
-        lambda s: (
-            s.policy.update(gpu_isolation_mig="enabled"),
-            s.smi(("<pending_mig>Disabled", "<pending_mig>Enabled")),
-        ),
-    ),
-    (
-        "nvidia.mig",
-        "fail",
-        lambda s: (
-            s.put("/proc/driver/nvidia/capabilities/mig/config", "DeviceFileMinor: 1\n"),
-            s.put("/dev/nvidia-caps/nvidia-cap1", mode=0o444),
-        ),
-    ),
-    ("nvidia.mig", "unknown", broken_smi),
-    ("nvidia.compute_mode", "fail", lambda s: s.policy.update(gpu_isolation_compute_mode="prohibited")),
-    ("nvidia.compute_mode", "not_applicable", lambda s: s.policy.update(gpu_isolation_compute_mode="keep")),
-    ("nvidia.compute_mode", "unknown", broken_smi),
-    ("nvidia.inforom", "fail", lambda s: s.nvml_answers(14)),
-    ("nvidia.inforom", "unknown", lambda s: s.nvml_answers(15)),
-    ("amd.process_isolation", "fail", lambda s: s.put(f"{AMD_DEVICE}/enforce_isolation", "1 0\n")),
-    ("amd.process_isolation", "fail", lambda s: s.put(f"{AMD_DEVICE}/enforce_isolation", "3 3\n")),
-    ("amd.process_isolation", "fail", lambda s: s.delete(f"{AMD_DEVICE}/enforce_isolation")),
-    (
-        "amd.process_isolation",
-        "pending",
-        lambda s: (s.put(f"{AMD_DEVICE}/enforce_isolation", "0\n"), s.option("amdgpu enforce_isolation=1")),
-    ),
-    ("amd.process_isolation", "unknown", lambda s: s.spoil(f"{AMD_DEVICE}/enforce_isolation")),
-    ("amd.process_isolation", "not_applicable", lambda s: s.delete(AMD_DEVICE)),
-    ("amd.process_isolation", "unknown", lambda s: s.spoil("/sys/bus/pci/devices")),
-    ("amd.isolation_firmware", "fail", lambda s: s.put(f"{AMD_DEVICE}/fw_version/mec_fw_version", "0x00000098\n")),
-    ("amd.isolation_firmware", "pass", lambda s: s.put(f"{AMD_DEVICE}/fw_version/mec_fw_version", "0x00000099\n")),
-    ("amd.isolation_firmware", "fail", lambda s: s.put(f"{AMD_DEVICE}/fw_version/mec_fw_version", "0x00008093\n")),
-    ("amd.isolation_firmware", "unknown", lambda s: s.edit(f"{AMD_DEVICE}/uevent", "74A1", "75A0")),
-    ("amd.isolation_firmware", "unknown", lambda s: s.spoil(f"{AMD_DEVICE}/fw_version")),
-    ("platform.secure_boot", "fail", lambda s: s.put(f"{EFI_VARIABLES}/{SECURE_BOOT}", b"\x06\0\0\0\0")),
-    ("platform.secure_boot", "fail", lambda s: s.put(f"{EFI_VARIABLES}/{SHIM_VALIDATION_OFF}", b"\x06\0\0\0\x01")),
-    ("platform.secure_boot", "fail", lambda s: s.delete("/sys/firmware/efi")),
-    ("platform.secure_boot", "unknown", lambda s: s.delete(f"{EFI_VARIABLES}/{SECURE_BOOT}")),
-    ("platform.secure_boot", "unknown", lambda s: s.put("/.dockerenv")),
-    ("platform.secure_boot", "pass", lambda s: (s.put("/.dockerenv"), s.put("/proc/2/comm", "kthreadd\n"))),
-    ("platform.lockdown", "fail", lambda s: s.put("/sys/kernel/security/lockdown", "[none] integrity\n")),
-    ("platform.lockdown", "unknown", lambda s: s.delete("/sys/kernel/security/lockdown")),
-    ("platform.tpm", "fail", lambda s: s.delete("/sys/class/tpm")),
-    ("platform.tpm", "fail", lambda s: s.put("/sys/class/tpm/tpm0/tpm_version_major", "1\n")),
-    ("platform.tpm", "unknown", lambda s: s.delete("/sys/class")),
-    ("platform.iommu", "fail", lambda s: s.delete("/sys/class/iommu/dmar0")),
-    ("platform.iommu", "unknown", lambda s: s.spoil("/sys/class/iommu")),
-    ("platform.vfio_groups", "fail", lambda s: s.put(f"{GUEST_GPU}/iommu_group/devices/0000:e2:00.0")),
-    ("platform.vfio_groups", "fail", lambda s: s.put("/sys/module/vfio/parameters/enable_unsafe_noiommu_mode", "Y\n")),
-    ("platform.vfio_groups", "not_applicable", lambda s: s.delete(GUEST_GPU)),
-    ("platform.vfio_groups", "unknown", lambda s: s.spoil(f"{GUEST_GPU}/iommu_group")),
-    ("platform.usb", "fail", lambda s: s.put("/sys/bus/usb/devices/usb2/authorized_default", "1\n")),
-    ("platform.usb", "unknown", lambda s: s.spoil("/sys/bus/usb/devices/usb1/authorized_default")),
-    ("platform.thunderbolt", "fail", lambda s: s.put("/sys/bus/thunderbolt/devices/domain0/security", "none\n")),
-    ("platform.thunderbolt", "unknown", lambda s: s.spoil("/sys/bus/thunderbolt/devices/domain0/security")),
-    ("platform.bmc_access", "fail", lambda s: s.mkdir("/sys/class/ipmi/ipmi0")),
-    (
-        "platform.bmc_access",
-        "fail",
-        lambda s: s.put("/sys/firmware/dmi/tables/DMI", b"\x01\x04\0\0maker\0\0\x26\x06\0\0\0\0\0\0"),
-    ),
-    (
-        "platform.bmc_access",
-        "pass",
-        lambda s: s.put("/sys/firmware/dmi/tables/DMI", b"\x01\x06\0\0\x26\x2a&*\0\0\x7f\x04\0\0\0\0"),
-    ),
-    ("platform.bmc_access", "unknown", lambda s: s.spoil("/sys/firmware/dmi/tables/DMI")),
-    ("platform.kernel_reboot", "pending", lambda s: s.put("/boot/vmlinuz-6.1.0-11-amd64")),
-    ("platform.kernel_reboot", "pending", lambda s: s.put("/proc/stat", "btime 1000\n")),
-    ("platform.kernel_reboot", "fail", lambda s: s.delete("/boot/vmlinuz-6.1.0-10-amd64")),
-    ("platform.kernel_reboot", "unknown", lambda s: s.delete("/boot")),
     *[
         (name, "fail", lambda s: ((s.bin / "auditctl").unlink(), s.delete("/proc/30")))
         for name in CHECKS
@@ -226,20 +71,6 @@ CASES = [
         lambda s: (s.edit(AUDITD_CONF, "SYSLOG", "halt"), s.policy.update(auditd_policy_disk_full_action="halt")),
     ),
     ("auditd.lost_records", "fail", lambda s: s.auditctl(lost=3)),
-    *[(name, "unknown", silent_docker) for name in DOCKER_API_CHECKS],
-    ("docker.tcp_socket", "fail", lambda s: s.process(20, "dockerd", arguments=["-H", "fd://", "-H=0.0.0.0:2375"])),
-    ("docker.tcp_socket", "fail", lambda s: s.daemon_json(hosts=["tcp://:2376"], tls=True, tlsverify=False)),
-    ("docker.tcp_socket", "pass", lambda s: s.daemon_json(hosts=["tcp://:2376"], tlsverify=True)),
-    (
-        "docker.tcp_socket",
-        "pending",
-        lambda s: (
-            s.daemon_json(after_start=True),
-            s.info.update(Warnings=["WARNING: API is accessible on http://0.0.0.0:2375 without encryption."]),
-        ),
-    ),
-    ("docker.tcp_socket", "pass", lambda s: s.daemon_json(hosts=["tcp://:2376"], tls=True)),
-    ("docker.icc", "not_applicable", lambda s: s.process(20, "dockerd", cgroup=f"/kubepods/{'d' * 64}")),
     ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a never,exit -S all -F dir=/srv"])),
     ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=SYSCALL"])),
     ("auditd.rules", "pass", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=CWD"])),
@@ -247,75 +78,6 @@ CASES = [
         "auditd.rules",
         "unknown",
         lambda s: s.put("/proc/self/mounts", "/dev/sda / ext4 rw 0 0\nnas:/ /srv nfs4 rw 0 0\n"),
-    ),
-    ("platform.bmc_access", "unknown", lambda s: s.delete("/sys/firmware/dmi")),
-    ("nvidia.mps_shared", "unknown", lambda s: s.put("/.dockerenv")),
-    (
-        "nvidia.mig",
-        "fail",
-        lambda s: [
-            s.process(70 + n, "python", holds=["/dev/nvidia0"], cgroup=f"/docker/{str(n) * 64}") for n in (1, 2)
-        ],
-    ),
-    ("docker.icc", "fail", lambda s: s.answers["/networks/bridge"].update(Options={})),
-    ("docker.icc", "not_applicable", lambda s: s.delete("/proc/20")),
-    ("docker.icc", "unknown", lambda s: (s.delete("/proc/20"), s.script("dockerd", ""))),
-    ("docker.log_level", "fail", lambda s: s.daemon_json(log_level="warn")),
-    ("docker.log_level", "fail", lambda s: s.info.update(Debug=True)),
-    ("docker.iptables", "fail", lambda s: s.daemon_json(iptables=False)),
-    (
-        "docker.insecure_registries",
-        "fail",
-        lambda s: s.info.update(RegistryConfig={"IndexConfigs": {"registry:5000": {"Secure": False}}}),
-    ),
-    ("docker.storage_driver", "fail", lambda s: s.info.update(Driver="aufs")),
-    ("docker.userns_remap", "fail", lambda s: s.without_security("userns")),
-    (
-        "docker.userns_remap",
-        "pending",
-        lambda s: (s.without_security("userns"), s.daemon_json(after_start=True, userns_remap="default")),
-    ),
-    ("docker.cgroup_parent", "fail", lambda s: s.daemon_json(cgroup_parent="other.slice")),
-    ("docker.authorization", "fail", lambda s: s.info.update(Plugins={"Authorization": None})),
-    ("docker.remote_logging", "fail", lambda s: s.info.update(LoggingDriver="local")),
-    ("docker.no_new_privileges", "fail", lambda s: s.without_security("no-new")),
-    ("docker.live_restore", "fail", lambda s: s.info.update(LiveRestoreEnabled=False)),
-    (
-        "docker.live_restore",
-        "not_applicable",
-        lambda s: s.info.update(LiveRestoreEnabled=False, Swarm={"LocalNodeState": "active"}),
-    ),
-    ("docker.userland_proxy", "fail", lambda s: s.daemon_json()),
-    ("docker.userland_proxy", "pending", lambda s: s.daemon_json(after_start=True, userland_proxy=False)),
-    ("docker.userland_proxy", "unknown", lambda s: s.put(DAEMON_JSON, "{")),
-    ("docker.seccomp", "fail", lambda s: s.without_security("seccomp")),
-    ("docker.experimental", "fail", lambda s: s.info.update(ExperimentalBuild=True)),
-    ("docker.file_permissions", "fail", lambda s: s.at("/var/run/docker.sock").chmod(0o666)),
-    ("docker.file_permissions", "fail", lambda s: s.at(DAEMON_JSON).chmod(0o664)),
-    ("docker.file_permissions", "unknown", lambda s: s.spoil("/etc/docker")),
-    ("docker.cdi", "fail", lambda s: s.info.update(CDISpecDirs=[])),
-    ("docker.cdi", "not_applicable", lambda s: s.info.update(CDISpecDirs=[], ServerVersion="24.0.9")),
-    (
-        "docker.nvidia_visible_devices",
-        "fail",
-        lambda s: s.put(TOOLKIT, "#accept-nvidia-visible-devices-envvar-when-unprivileged = false\n"),
-    ),
-    (
-        "docker.nvidia_visible_devices",
-        "fail",
-        lambda s: s.put(TOOLKIT, "[other]\naccept-nvidia-visible-devices-envvar-when-unprivileged = false\n"),
-    ),
-    ("docker.nvidia_visible_devices", "not_applicable", lambda s: s.delete(TOOLKIT)),
-    ("docker.nvidia_visible_devices", "unknown", lambda s: s.spoil(TOOLKIT)),
-    (
-        "docker.nvidia_escapes",
-        "fail",
-        lambda s: s.edit(TOOLKIT, "[features]\n", "[features]\n  allow-ldconfig-from-container=true # why\n"),
-    ),
-    (
-        "docker.nvidia_escapes",
-        "unknown",
-        lambda s: s.put(TOOLKIT, "features = { allow-ldconfig-from-container = true }\n"),
     ),
     *[(name, "unknown", lambda s: s.script("sshd", "echo no hostkeys >&2; exit 1")) for name in SSHD_CHECKS],
     ("ssh.password_auth", "fail", lambda s: s.sshd(kbdinteractiveauthentication="yes")),
@@ -380,25 +142,6 @@ CASES = [
     ("access.sudo", "fail", lambda s: s.sudo(ann="(root) /usr/bin/dmesg --ctime, NOPASSWD: /bin/sh")),
     ("access.sudo", "fail", lambda s: s.sudo(awx="(root) /bin/true")),
     ("access.docker_group", "fail", lambda s: s.edit("/etc/group", "4:awx", "4:awx,ann")),
-    ("container.privileged", "fail", lambda s: s.container["HostConfig"].update(Privileged=True)),
-    (
-        "container.privileged",
-        "unknown",
-        lambda s: s.process(50, "pod", cgroup=f"/kubepods/cri-containerd-{'d' * 64}.scope"),
-    ),
-    *[
-        ("container.docker_socket", "fail", bind(path))
-        for path in ("/var/run/docker.sock", "/run", "/", "/var/run/", "/run/containerd")
-    ],
-    ("container.docker_socket", "pass", bind("/run/docker.sock.d")),
-    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp=unconfined"])),
-    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp:unconfined"])),
-    ("container.all_gpus", "fail", lambda s: s.container["HostConfig"].update(Runtime="nvidia")),
-    (
-        "container.all_gpus",
-        "pass",
-        lambda s: s.container["HostConfig"].update(Runtime="nvidia", DeviceRequests=[{"DeviceIDs": ["0"]}]),
-    ),
 ]
 
 

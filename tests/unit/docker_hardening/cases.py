@@ -1,5 +1,8 @@
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import remote
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker import toolkit
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.flags import DEFAULT_CONFIG
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.tls import paths
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from support.listeners import listen, self_signed
 
 VARIABLES = {}
@@ -27,7 +30,115 @@ def renewed(site):
     site.daemons_started = 1000
 
 
+def bind(source):
+    return lambda s: s.container.update(Mounts=[{"Type": "bind", "Source": source, "RW": False}])
+
+
+def silent_docker(s):
+    s.answers.clear()
+
+
+DOCKER_API_CHECKS = [
+    name
+    for name in CHECKS
+    if name.startswith(("docker.", "container.")) and "nvidia" not in name and "file_" not in name
+]
+
+
 CASES = [
+    *[(name, "unknown", silent_docker) for name in DOCKER_API_CHECKS],
+    ("docker.tcp_socket", "fail", lambda s: s.process(20, "dockerd", arguments=["-H", "fd://", "-H=0.0.0.0:2375"])),
+    ("docker.tcp_socket", "fail", lambda s: s.daemon_json(hosts=["tcp://:2376"], tls=True, tlsverify=False)),
+    ("docker.tcp_socket", "pass", lambda s: s.daemon_json(hosts=["tcp://:2376"], tlsverify=True)),
+    (
+        "docker.tcp_socket",
+        "pending",
+        lambda s: (
+            s.daemon_json(after_start=True),
+            s.info.update(Warnings=["WARNING: API is accessible on http://0.0.0.0:2375 without encryption."]),
+        ),
+    ),
+    ("docker.tcp_socket", "pass", lambda s: s.daemon_json(hosts=["tcp://:2376"], tls=True)),
+    ("docker.icc", "not_applicable", lambda s: s.process(20, "dockerd", cgroup=f"/kubepods/{'d' * 64}")),
+    ("docker.icc", "fail", lambda s: s.answers["/networks/bridge"].update(Options={})),
+    ("docker.icc", "not_applicable", lambda s: s.delete("/proc/20")),
+    ("docker.icc", "unknown", lambda s: (s.delete("/proc/20"), s.script("dockerd", ""))),
+    ("docker.log_level", "fail", lambda s: s.daemon_json(log_level="warn")),
+    ("docker.log_level", "fail", lambda s: s.info.update(Debug=True)),
+    ("docker.iptables", "fail", lambda s: s.daemon_json(iptables=False)),
+    (
+        "docker.insecure_registries",
+        "fail",
+        lambda s: s.info.update(RegistryConfig={"IndexConfigs": {"registry:5000": {"Secure": False}}}),
+    ),
+    ("docker.storage_driver", "fail", lambda s: s.info.update(Driver="aufs")),
+    ("docker.userns_remap", "fail", lambda s: s.without_security("userns")),
+    (
+        "docker.userns_remap",
+        "pending",
+        lambda s: (s.without_security("userns"), s.daemon_json(after_start=True, userns_remap="default")),
+    ),
+    ("docker.cgroup_parent", "fail", lambda s: s.daemon_json(cgroup_parent="other.slice")),
+    ("docker.authorization", "fail", lambda s: s.info.update(Plugins={"Authorization": None})),
+    ("docker.remote_logging", "fail", lambda s: s.info.update(LoggingDriver="local")),
+    ("docker.no_new_privileges", "fail", lambda s: s.without_security("no-new")),
+    ("docker.live_restore", "fail", lambda s: s.info.update(LiveRestoreEnabled=False)),
+    (
+        "docker.live_restore",
+        "not_applicable",
+        lambda s: s.info.update(LiveRestoreEnabled=False, Swarm={"LocalNodeState": "active"}),
+    ),
+    ("docker.userland_proxy", "fail", lambda s: s.daemon_json()),
+    ("docker.userland_proxy", "pending", lambda s: s.daemon_json(after_start=True, userland_proxy=False)),
+    ("docker.userland_proxy", "unknown", lambda s: s.put(DEFAULT_CONFIG, "{")),
+    ("docker.seccomp", "fail", lambda s: s.without_security("seccomp")),
+    ("docker.experimental", "fail", lambda s: s.info.update(ExperimentalBuild=True)),
+    ("docker.file_permissions", "fail", lambda s: s.at("/var/run/docker.sock").chmod(0o666)),
+    ("docker.file_permissions", "fail", lambda s: s.at(DEFAULT_CONFIG).chmod(0o664)),
+    ("docker.file_permissions", "unknown", lambda s: s.spoil("/etc/docker")),
+    ("docker.cdi", "fail", lambda s: s.info.update(CDISpecDirs=[])),
+    ("docker.cdi", "not_applicable", lambda s: s.info.update(CDISpecDirs=[], ServerVersion="24.0.9")),
+    (
+        "docker.nvidia_visible_devices",
+        "fail",
+        lambda s: s.put(toolkit.CONFIG, "#accept-nvidia-visible-devices-envvar-when-unprivileged = false\n"),
+    ),
+    (
+        "docker.nvidia_visible_devices",
+        "fail",
+        lambda s: s.put(toolkit.CONFIG, "[other]\naccept-nvidia-visible-devices-envvar-when-unprivileged = false\n"),
+    ),
+    ("docker.nvidia_visible_devices", "not_applicable", lambda s: s.delete(toolkit.CONFIG)),
+    ("docker.nvidia_visible_devices", "unknown", lambda s: s.spoil(toolkit.CONFIG)),
+    (
+        "docker.nvidia_escapes",
+        "fail",
+        lambda s: s.edit(toolkit.CONFIG, "[features]\n", "[features]\n  allow-ldconfig-from-container=true # why\n"),
+    ),
+    (
+        "docker.nvidia_escapes",
+        "unknown",
+        lambda s: s.put(toolkit.CONFIG, "features = { allow-ldconfig-from-container = true }\n"),
+    ),
+    ("container.privileged", "fail", lambda s: s.container["HostConfig"].update(Privileged=True)),
+    (
+        "container.privileged",
+        "unknown",
+        lambda s: s.process(50, "pod", cgroup=f"/kubepods/cri-containerd-{'d' * 64}.scope"),
+    ),
+    *[
+        ("container.docker_socket", "fail", bind(path))
+        for path in ("/var/run/docker.sock", "/run", "/", "/var/run/", "/run/containerd")
+    ],
+    ("container.docker_socket", "pass", bind("/run/docker.sock.d")),
+    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp=unconfined"])),
+    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp:unconfined"])),
+    ("container.all_gpus", "fail", lambda s: s.container["HostConfig"].update(Runtime="nvidia")),
+    (
+        "container.all_gpus",
+        "pass",
+        lambda s: s.container["HostConfig"].update(Runtime="nvidia", DeviceRequests=[{"DeviceIDs": ["0"]}]),
+    ),
     (remote.CHECK, "pass", serve),
     (remote.CHECK, "pass", lambda s: serve(s, tls=("TLSv1_2", "TLSv1_2"))),
     (remote.CHECK, "fail", lambda s: serve(s, "anyone")),
