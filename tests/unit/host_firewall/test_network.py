@@ -6,7 +6,6 @@ import re
 import time
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import remote
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall import (
     foresight,
     handshake,
@@ -16,22 +15,17 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firew
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.plan import takes_from_jobs
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.probe_listeners import listeners
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import ports
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.daemon import Daemon
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.tls import paths
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.host_firewall import plan
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from hypothesis import given, strategies
-from support.authorities import Authority
-from support.fakes import default_policy, policy, problems
+from support.fakes import default_policy, problems
 from support.listeners import Servers, add_socket, listen, publish, self_signed, sockets_of
 from unit.host_firewall.cases_rules import written_for
 
 NETWORKS = {"host_firewall_admin_networks": ["10.0.0.0/24"], "host_firewall_cluster_networks": ["10.1.0.0/16"]}
 PLAN = {**plan.plan_of(default_policy(**NETWORKS)), "site_bridges": []}
 RAY = "/opt/lib/python3.11/site-packages/ray"
-UNIT = "/etc/systemd/system/docker.service"
 
 
 @pytest.fixture
@@ -314,54 +308,3 @@ def test_an_outbound_limit_must_keep_tang(host):
 def test_a_tang_server_that_no_volume_uses_yet_is_refused_in_words():
     with pytest.raises(Invalid, match="host or port"):
         plan.needed_servers(default_policy(luks_tang_servers=[{"url": "http://tang:http"}]))
-
-
-def test_dockers_clients_need_an_authority_that_signs_for_no_host(tmp_path):
-    root = Authority(tmp_path, "root")
-    issuing, clients = Authority(tmp_path, "issuing", root), Authority(tmp_path, "clients", root)
-    on = {**issuing.variables, "docker_hardening_remote_api": True}
-    name = "docker_hardening_remote_api_client_ca_file"
-    assert "needs gpusec_tls_ca_file" in problems(docker_hardening_remote_api=True)[0]
-    assert f"needs {name}" in problems(**on)[0]
-    for shared, site in ((root, root), (issuing, root), (root, issuing)):
-        (problem,) = problems(**{**on, name: str(shared.cert), "gpusec_tls_ca_file": str(site.cert)})
-        assert "root on every other host" in problem
-    settled = policy(**on, **{name: str(clients.with_key)}).values["docker_hardening_remote_api"]
-    assert settled == {"address": "tcp://0.0.0.0:2376", "clients": clients.cert.read_text()}
-
-
-def test_a_host_refuses_the_intermediate_that_signed_for_it_as_the_clients_authority(host, tmp_path, monkeypatch):
-    monkeypatch.undo()  # For openssl on PATH.
-    root = Authority(tmp_path, "root")
-    issuing, clients = Authority(tmp_path, "issuing", root), Authority(tmp_path, "clients", root)
-    own = issuing.issue("gpu1")
-    host.put(paths.CERTIFICATE, own.cert.read_text() + issuing.cert.read_text())
-    host.put(paths.KEY, own.key.read_text())
-    host.put(UNIT, "[Service]\nExecStart=/usr/bin/dockerd\n")
-    wanted = {"address": "tcp://0.0.0.0:2376"}
-    assert remote.RemoteApi(Daemon(host), {}, {**wanted, "clients": clients.cert.read_text()}).drop_in
-    with pytest.raises(Refused, match="root on every other host"):
-        remote.RemoteApi(Daemon(host), {}, {**wanted, "clients": clients.cert.read_text() + issuing.cert.read_text()})
-
-
-def remote_api(host, command, **site):
-    host.put(UNIT, f"[Service]\nEnvironment=OPEN=-H=tcp://:2375\nExecStart=/usr/bin/dockerd {command}\n")
-    return remote.RemoteApi(Daemon(host), site, {"address": "tcp://0.0.0.0:2376", "clients": "PEM"})
-
-
-def test_the_address_and_tlsverify_are_in_one_file_and_the_local_socket_stays(host):
-    api = remote_api(host, "-H tcp://:2375 --mtu 1400")
-    assert "dockerd --mtu 1400 --host=unix:///var/run/docker.sock --host=tcp://0.0.0.0:2376 --tlsverify " in api.drop_in
-    assert api.laid_over({}) == {}
-    host.put(f"{UNIT}.d/zz-gpusec.conf", "[Service]\nExecStart=\nExecStart=/usr/bin/dockerd --mtu 1400\n")
-    host.put(remote.DROP_IN, api.drop_in)
-    assert remote_api(host, "").drop_in == api.drop_in
-
-
-@pytest.mark.parametrize(
-    ("command", "site", "cause"),
-    [("--tlsverify=false", {}, "already sets"), ("", {"tlscert": "/x"}, "already sets"), ("$OPEN", {}, "environment")],
-)
-def test_a_sites_own_remote_access_is_not_taken_over(host, command, site, cause):
-    with pytest.raises(Refused, match=cause):
-        remote_api(host, command, **site)
