@@ -10,8 +10,7 @@ from typing import Any
 from ..module_utils._core.host import Unreadable
 from ..plugin_utils._ansible import internals
 from ..plugin_utils._ansible.response import FIRMWARE_CHECKS, ResponseAction, objections, operator, printable, stem
-from ..plugin_utils._areas.gpusec_incident.policy import lasting_paths
-from ..plugin_utils._areas.luks import policy as volumes
+from ..plugin_utils._areas.gpusec_handover.policy import lasting_paths
 from ..plugin_utils._core import collection
 from ..plugin_utils._core.errors import StepFailed
 from ..plugin_utils._evidence import bundle, evidence
@@ -37,7 +36,7 @@ class ActionModule(ResponseAction):
     def _clean(self) -> dict[str, Any]:
         policy = self.values
         modes = {mode: policy[f"gpu_isolation_{mode}"] for mode in ("ecc", "mig", "compute_mode")}
-        fields = ("name", "device", "mount", "needed_by", "is_random")
+        fields = ("name", "device", "mount", "needed_by")
         # Without pipelining Ansible makes a folder for its modules, which may be in /tmp.
         if not internals.is_pipelined(self) and not internals.shell(self).tmpdir:
             self._make_tmp_path()
@@ -45,7 +44,10 @@ class ActionModule(ResponseAction):
             "clean",
             **{name: policy[f"gpusec_handover_{name}"] for name in SETTINGS},
             modes={mode: value for mode, value in modes.items() if value != "keep"},
-            volumes=[{field: each[field] for field in fields} for each in volumes.for_host(policy)],
+            volumes=[
+                {**{field: each[field] for field in fields}, "is_random": "random" in each["unlock"]}
+                for each in policy["luks_volumes"]
+            ],
             lasting_paths=lasting_paths(policy),
             remote_folder=internals.shell(self).tmpdir or "",
         )

@@ -10,7 +10,8 @@ SMALL = {"header_size": "16k"}
 TEAR = """
 import shutil, sys
 from module_utils._core.host import Host
-from module_utils._areas.luks import content, enlarging
+from module_utils._core.volumes import content
+from module_utils._areas.luks import enlarging
 from module_utils._areas.luks.header import Header
 
 device, torn = sys.argv[1], "/dev/shm/torn"

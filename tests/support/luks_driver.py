@@ -16,10 +16,11 @@ import types
 for name in ("ansible", "ansible.module_utils", "ansible.module_utils.basic"):
     sys.modules[name] = types.SimpleNamespace(AnsibleModule=None)
 
-from module_utils._areas.luks import content, enforce, fitting, header, hsm, reencryption, rotation, steps, vetting
+from module_utils._areas.luks import enforce, fitting, header, hsm, reencryption, rotation, steps, vetting
 from module_utils._core.enforcement import Refused
 from module_utils._core.entry import prepared
 from module_utils._core.host import Host, Unreadable
+from module_utils._core.volumes import content, listed
 
 CHANGING = {
     *("luksFormat", "luksAddKey", "luksKillSlot", "import", "remove", "config", "reencrypt", "repair", "systemd-run"),
@@ -82,7 +83,7 @@ def after_program(process, *_timeout):
 
 def keys_only(run, request):
     """All of `apply` that needs no device-mapper."""
-    plans = vetting.for_each(request["volumes"], lambda volume: vetting.vet(run, request, volume))
+    plans = listed.for_each(request["volumes"], lambda volume: vetting.vet(run, request, volume))
     for plan in plans:
         enforce.clear_the_ground(run, plan)
     result = rotation.finish([plan.steward for plan in plans if plan.steward])

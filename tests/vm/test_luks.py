@@ -10,6 +10,7 @@ import re
 import pytest
 from support.fakes import REPOSITORY
 from support.nodes import said
+from support.release import first_release
 from support.volumes import CHEAP, HSM, PIN, WITH_PIN_FILE, Machine, Site
 
 from lab import hosts
@@ -26,6 +27,7 @@ DISKS = {
     "work": Disk("work", 96, write_limit=8),
     "spare": Disk("spare", 200),
     "system": Disk("system", 32),
+    "released": Disk("released", 64),
 }
 
 
@@ -41,6 +43,7 @@ SCRATCH = volume("scratch", "/scratch", "random")
 SWAP = volume("swap", "swap", "random")
 # Its method is the one that costs an emulated processor least, since it is run about forty times.
 WORK = volume("work", "/srv/work", "pkcs11")
+RELEASED = volume("released", "/srv/released", "tang")
 UNATTENDED = [MODELS, DOCKER, DATASETS]
 ALL = [*UNATTENDED, VAULT, SCRATCH, SWAP]
 AT_EACH_STEP = {"spared": [], "reruns": True}
@@ -67,6 +70,7 @@ systemctl kill --signal KILL gpusec-reencrypt-vault
 NOT_SPINNING = """
 for disk in work vault; do echo 0 > /sys/block/$(basename $(realpath /dev/disk/by-id/virtio-$disk))/queue/rotational; done
 """
+READ_AT_BOOT = "cat /etc/crypttab /etc/fstab /etc/gpusec/luks/* /etc/systemd/system/*.d/gpusec*.conf"
 WATCH = """
 auditctl -b 8192 -a always,exit -F arch=b64 -S execve
 systemd-run --unit watch sh -c 'while sleep 10; do ps axeww; done > /run/processes'
@@ -404,3 +408,38 @@ def test_the_audit_sees_through_lvm_raid_and_bind_mounts(vm):
     assert "old: the policy does not know key slot 0" in found["key_slots"]["observed"]
     assert found["hsm_pin"]["observed"] == "work reads the PIN from /etc/hsm.pin"
     assert found["volumes_open"]["status"] == "pass"
+
+
+def test_a_volume_of_the_first_release_opens_through_a_reboot_after_harden(vm):
+    def stored():
+        escrow = [path.read_bytes() for path in vm.site.files("released", "*")]
+        return vm.metadata(RELEASED["device"]), vm.shell(READ_AT_BOOT), escrow
+
+    with first_release():
+        vm.run("harden", "--tags", "luks", luks_volumes=[RELEASED])
+    assert re.search(r"from gpusec_luks_\w+\.luks\.boot ", vm.shell("cat /usr/local/sbin/gpusec-luks"))
+    fill(vm, RELEASED["mount"])
+    before = stored()
+    found = luks_findings(vm.run("harden", "--tags", "luks", luks_volumes=[RELEASED]), vm)
+    assert {found[check]["status"] for check in ("volumes_open", "key_slots", "recovery", "key_age")} == {"pass"}
+    assert stored() == before
+    # The old program is gone, so it is the new one that the boot runs.
+    assert vm.shell("find /usr/local/lib/gpusec -name boot.py -printf '%h'").split("/")[6:] == ["_areas", "luks"]
+    add_kernel_options(vm.lab.folder, "systemd.unit=multi-user.target")
+    vm.lab.reboot()
+    assert vm.do("after_reboot", [RELEASED]).changes == []
+    assert reads_back(vm, RELEASED["mount"])
+
+
+def test_the_escrow_of_the_first_release_brings_its_volume_back(vm, tang):
+    device, key, files = RELEASED["device"], vm.site.current_key("released"), vm.site.files("released", "*.age")
+    tang.shell("systemctl stop tang7001.socket")
+    vm.shell(f"systemctl stop systemd-cryptsetup@released; dd if=/dev/zero of={device} bs=1M count=16 conv=fsync")
+    vm.follow_manual("luksHeaderRestore", "released", device)
+    assert "it is closed (tang" in vm.drive("apply", [RELEASED]).refused
+    vm.do("apply", [{**RELEASED, "passphrase": key}])
+    assert reads_back(vm, RELEASED["mount"])
+    tang.shell("systemctl start tang7001.socket")
+    vm.do("rotate", [RELEASED])
+    assert {path.name for path in vm.site.files("released", "retired/*")} == {path.name for path in files}
+    assert (vm.opens(device, key), vm.opens(device, vm.site.current_key("released"))) == (False, True)

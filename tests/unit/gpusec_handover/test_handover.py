@@ -12,10 +12,10 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_han
     state,
     temporary,
 )
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import boot
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware, incident, upgrade
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_incident.policy import lasting_paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.volumes import opening
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_handover.policy import lasting_paths
 from support.fakes import AMD_DEVICE, NVIDIA_DEVICE, default_policy, problems
 
 MOUNTS = "1 0 0:1 / / rw - ext4 /dev/a rw\n2 1 0:2 / /shared rw - lustre mds:/fs rw\n3 1 0:1 /srv /tmp/a/bound rw - ext4 /dev/a rw\n"
@@ -54,7 +54,7 @@ def clean(host, **changes):
 
 def random_volume(host, spec):
     if spec:
-        host.put(boot.spec_path("scratch"), json.dumps({"schema_version": 1, "device": "/dev/b", **spec}))
+        host.put(opening.spec_path("scratch"), json.dumps({"schema_version": 1, "device": "/dev/b", **spec}))
     return {"volumes": [{"name": "scratch", "mount": "/scratch", "device": "/dev/b", "is_random": True}]}
 
 

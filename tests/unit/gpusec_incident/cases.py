@@ -1,6 +1,5 @@
 import json
 
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_handover import state as handover
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_incident import tables
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.processes import list_processes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import incident
@@ -74,10 +73,8 @@ CASES = [
     ("host.containment_holds", "pass", contained(rebooted, named_as_a_daemon(0))),
     ("host.containment_holds", "fail", contained(rebooted, named_as_a_daemon(1000))),
     ("host.containment_holds", "unknown", contained(nft_fails("Operation not permitted"))),
-    ("host.handover_finished", "fail", lambda s: s.put(handover.PATH, handover.changed(s.host, cause="a GPU is gone"))),
-    ("host.handover_finished", "unknown", lambda s: s.put(handover.PATH, "[]")),
 ]
 
 
 def add(site):
-    """A host with neither record is in service."""
+    """A host with no record is in service."""

@@ -243,9 +243,9 @@ def test_a_failed_drain_does_not_keep_the_rest_from_being_done(host):
 def test_a_contained_host_is_busy_and_stops_an_upgrade(host):
     host.put(incident.PATH, incident.changed(host))
     assert running_work(host, []) == [incident.CONTAINED]
-    for step in ("work", "begin", "own", "resume"):
+    for verb in ("work", "begin", "own", "resume"):
         with pytest.raises(Refused, match="contained"):
-            upgrade.apply(Enforcement(host), {"step": step, "request": '{"tool_timeout": 1}'})
+            upgrade.apply(Enforcement(host), {"verb": verb, "tool_timeout": 1})
 
 
 def surveyed(host, slurm=False, kubernetes=False, commands=COMMANDS, **variables):
@@ -269,6 +269,7 @@ def test_what_stays_reachable_comes_from_the_policy_and_the_hosts_settings(host)
         host,
         log_shipping_host="siem",
         log_shipping_port=6514,
+        luks_tang_servers=[{"url": "https://10.0.0.8", "thumbprint": "t" * 43}],
         host_firewall_admin_networks=["10.1.0.0/24", "0.0.0.0/0"],
         gpusec_incident_allow=["[fd00::1]:443"],
     )
@@ -276,6 +277,7 @@ def test_what_stays_reachable_comes_from_the_policy_and_the_hosts_settings(host)
         "admins: from 10.1.0.0/24, 10.9.9.9/32, port 2222",
         "allowed: from and to fd00::1/128, port 443",
         "SIEM: to 10.0.0.9/32, port 6514",
+        "Tang: to 10.0.0.8/32, port 443",
         "DNS: to 10.0.0.2/32, fe80::1/128, port 53, 853",
         "time: to 10.0.0.3/32, port 123, 4460",
         "directory: to 10.0.3.1/32, 10.0.3.2/32, port 88, 389, 464, 636, 1636, 3268, 3269",

@@ -1,10 +1,11 @@
 """crypttab, fstab and the units that wait for a volume."""
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import boot, enforce, hsm, startup, vetting
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.tools import Denied
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import enforce, hsm, startup, vetting
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.volumes import listed, opening, tables
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.volumes.tools import Denied
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host
 from support.fakes import policy, role_run
 
@@ -13,9 +14,9 @@ OTHERS = "\ufeff# The site's\r\n//server/share /mnt cifs password=PLANTED 0 0\r\
 
 
 def volume(**changes):
-    listed = [{"name": "my-data", "device": "/dev/sdb", "mount": "/data", "unlock": "tpm2", **changes}]
+    volumes = [{"name": "my-data", "device": "/dev/sdb", "mount": "/data", "unlock": "tpm2", **changes}]
     escrow = {"luks_escrow_recipients": ["age1" + "q" * 58], "luks_escrow_dir": "/escrow"}
-    return for_host(policy(luks_volumes=listed, **escrow).values)[0]
+    return for_host(policy(luks_volumes=volumes, **escrow).values)[0]
 
 
 def register(host, uuid="1-2", **changes):
@@ -25,9 +26,9 @@ def register(host, uuid="1-2", **changes):
 
 
 def test_a_volumes_settings_from_another_release_are_refused(host):
-    host.put(boot.spec_path("my-data"), '{"schema_version": 99, "device": "/dev/sdb"}')
+    host.put(opening.spec_path("my-data"), '{"schema_version": 99, "device": "/dev/sdb"}')
     with pytest.raises(Unreadable, match="another release"):
-        boot.read_spec(host, "my-data")
+        opening.read_spec(host, "my-data")
 
 
 def test_no_pin_is_tried_when_the_rejections_are_from_another_release(host):
@@ -46,13 +47,13 @@ def test_other_lines_stay_as_they_are_and_out_of_the_diff(host):
 def test_a_new_mount_point_or_file_system_replaces_our_line(host):
     register(host)
     register(host, "3-4", mount="/elsewhere")
-    assert [each[:2] for each in startup.entries(host, "/etc/fstab")] == [["UUID=3-4", "/elsewhere"]]
+    assert [each[:2] for each in tables.entries(host, "/etc/fstab")] == [["UUID=3-4", "/elsewhere"]]
 
 
 def test_an_adopted_line_keeps_its_options(host):
     host.put("/etc/fstab", "/dev/mapper/my-data\t/data/ ext4 defaults,noatime,noauto 0 2\n")
     register(host)
-    ((source, _mount, _kind, options, *_rest),) = startup.entries(host, "/etc/fstab")
+    ((source, _mount, _kind, options, *_rest),) = tables.entries(host, "/etc/fstab")
     assert (source, options.split(",")[:2]) == ("UUID=1-2", ["noatime", "nofail"])
     assert "noauto" not in options
 
@@ -95,12 +96,12 @@ def disks(host):
 
 def test_a_device_name_that_has_changed_places_is_refused(disks):
     disks.put("/etc/gpusec/luks/my-data.json", '{"schema_version": 1, "device": "/dev/disk/by-uuid/known"}')
-    assert vetting.device_of(disks, volume(device="/dev/sdc")) == "/dev/sdc"
+    assert listed.device_of(disks, volume(device="/dev/sdc")) == "/dev/sdc"
     with pytest.raises(Refused, match="it is on /dev/sdc"):
-        vetting.device_of(disks, volume())
+        listed.device_of(disks, volume())
     # A disk that was replaced.
     disks.delete("/dev/disk/by-uuid/known")
-    assert vetting.device_of(disks, volume()) == "/dev/sdb"
+    assert listed.device_of(disks, volume()) == "/dev/sdb"
 
 
 def test_two_names_of_one_device_are_refused(disks):

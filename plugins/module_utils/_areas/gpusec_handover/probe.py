@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..._core.host import Host
+from ..._core.observe import Probes
 from . import state
+from .evidence import Handover
 
 
-def handover(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def handover(host: Host, _settings: None) -> Handover:
     record = state.read(host)
-    return {"is_open": record is not None, "cause": record and record["cause"]}
+    return {"is_open": record is not None, "cause": record["cause"] if record else None}
 
 
-PROBES = {"handover": handover}
+PROBES: Probes = {"handover": handover}

@@ -8,8 +8,8 @@ from ..._core import blocks
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host, Unreadable
 from ..._core.text import some
-from ..luks import boot, opening, startup, vetting
-from ..luks.tools import call, locked, try_to
+from ..._core.volumes import listed, opening, tables
+from ..._core.volumes.tools import call, locked
 from . import services
 
 SECONDS = 1800
@@ -38,26 +38,26 @@ def _other_mounts(host: Host, name: str, mount: str) -> list[str]:
 
 
 def _vet(host: Host, volume: dict[str, Any]) -> Scratch:
-    name, mount, spec = volume["name"], volume["mount"], boot.read_spec(host, volume["name"])
+    name, mount, spec = volume["name"], volume["mount"], opening.read_spec(host, volume["name"])
     if not spec:
         raise Refused("harden has not made it on this host")
     if not spec["is_random"]:
         raise Refused("the policy gives it a random key, but on this host it has a lasting one")
-    partition = vetting.own_partition(host, name, vetting.device_of(host, volume))
+    partition = listed.own_partition(host, name, listed.device_of(host, volume))
     if not partition:
         raise Refused(f"{volume['device']} has no partition labelled {opening.partition_label(name)}")
     opening.refuse_foreign(host, name, partition)
     opened = opening.is_open(host, name, partition) and blocks.mapping(host, name)
     if opened and not blocks.attribute(host, opened, "dm/uuid").startswith("CRYPT-PLAIN-"):
         raise Refused("it is open with a key that has a header")
-    line = startup.fstab_entry(host, mount, [f"UUID={spec['filesystem_uuid']}"])
-    if not line or startup.mark_of(name) not in line[3].split(","):
-        raise Refused(f"{startup.FSTAB} does not have it on {mount}: run harden")
+    line = tables.fstab_entry(host, mount, [f"UUID={spec['filesystem_uuid']}"])
+    if not line or tables.mark_of(name) not in line[3].split(","):
+        raise Refused(f"{tables.FSTAB} does not have it on {mount}: run harden")
     if mount != "swap" and not blocks.is_in_service(host, name, mount):
         above = blocks.mount_of(blocks.mounts(host), mount)
         if above.point == mount:
             raise Refused(f"{above.source} is mounted on {mount} in its place")
-    units = startup.dependants(host, volume)
+    units = listed.dependants(host, volume)
     # A service's own mounts go when it stops.
     if not units and (others := _other_mounts(host, name, mount)):
         raise Refused(f"unmount {some(others)} first")
@@ -65,19 +65,7 @@ def _vet(host: Host, volume: dict[str, Any]) -> Scratch:
 
 
 def vet(host: Host, volumes: list[dict[str, Any]]) -> list[Scratch]:
-    return vetting.for_each([each for each in volumes if each["is_random"]], lambda volume: _vet(host, volume))
-
-
-def _put_in_service(host: Host, volume: Scratch) -> None:
-    call(host, ["udevadm", "settle"])
-    argv = (
-        ["swapon", opening.mapper_path(volume.name)] if volume.mount == "swap" else ["mount", "--target", volume.mount]
-    )
-    if not blocks.is_in_service(host, volume.name, volume.mount):
-        # systemd may get there first.
-        done = try_to(host, argv)
-        if not blocks.is_in_service(host, volume.name, volume.mount):
-            raise Refused(f"{volume.name} is not back on {volume.mount}: {done.complaint}")
+    return listed.for_each([each for each in volumes if each["is_random"]], lambda volume: _vet(host, volume))
 
 
 def _close(host: Host, volume: Scratch) -> None:
@@ -90,7 +78,7 @@ def _close(host: Host, volume: Scratch) -> None:
         call(host, ["cryptsetup", "close", volume.name])
     except Unreadable:
         if was_in_service:
-            _put_in_service(host, volume)
+            opening.put_in_service(host, volume.name, volume.mount)
         raise
 
 
@@ -108,5 +96,5 @@ def erase(run: Enforcement, volume: Scratch) -> str:
                 if blocks.mapping(host, volume.name):
                     raise Refused(f"{volume.name} is still open, and was NOT erased")
                 opening.open_random(host, volume.spec, volume.partition)
-                _put_in_service(host, volume)
+                opening.put_in_service(host, volume.name, volume.mount)
     return f"discarded the key of {volume.partition}; it has a new key, and is empty on {volume.mount}"

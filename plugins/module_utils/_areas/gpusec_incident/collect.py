@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from ..._core.files import digest
 from ..._core.freezing.work import Work
 from ..._core.gpu import facts
 from ..._core.host import Host, Unreadable, attempt
@@ -89,11 +90,8 @@ def _program_digests(host: Host, holders: list[Process]) -> bytes:
         info = host.stat(path)
         if info and info.st_size <= MAX_PROGRAM_BYTES:
             if (info.st_dev, info.st_ino) not in by_file:
-                digest = hashlib.sha256()
                 with open(host.path(path), "rb") as file:
-                    while block := file.read(1 << 20):
-                        digest.update(block)
-                by_file[info.st_dev, info.st_ino] = digest.hexdigest()
+                    by_file[info.st_dev, info.st_ino] = digest(file)
             found[process.pid] = by_file[info.st_dev, info.st_ino]
     return _json(found)
 
@@ -120,13 +118,8 @@ def _readers(host: Host, hours: int) -> dict[str, Callable[[], bytes]]:
         return [each for each in work().processes.values() if attempt(each.gpu_devices)]
 
     # Newest first, since with both limits some versions of journalctl keep the oldest lines.
-    journal = (
-        "journalctl",
-        "--output=short-iso-precise",
-        "--reverse",
-        f"--since=-{hours}h",
-        f"--lines={JOURNAL_LINES}",
-    )
+    limits = (f"--since=-{hours}h", f"--lines={JOURNAL_LINES}")
+    journal = ("journalctl", "--output=short-iso-precise", "--reverse", *limits)
     commands = {**COMMANDS, **{name: argv for name, argv in IF_INSTALLED.items() if host.which(argv[0])}}
     if host.names("/sys/class/infiniband"):
         commands["rdma.txt"] = ("rdma", "resource", "show", "qp")

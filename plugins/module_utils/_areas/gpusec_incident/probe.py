@@ -8,9 +8,11 @@ from ..._core import schedulers
 from ..._core.busy import KUBELETS, container_names, is_ignored, trusted_names
 from ..._core.freezing import frozen
 from ..._core.host import Host, attempt
+from ..._core.observe import Probes
 from ..._core.processes import list_processes
 from ..._core.state import incident as state
 from . import namespaces, tables
+from .evidence import Incident
 
 
 def _open_to_work(host: Host) -> list[str]:
@@ -36,7 +38,7 @@ def _gpu_work(host: Host, ignore: list[str]) -> list[str]:
     ]
 
 
-def incident(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
+def incident(host: Host, arguments: dict[str, Any]) -> Incident:
     record = state.read(host)
     if not record:
         # Whoever deleted the record has not released the host.
@@ -56,4 +58,4 @@ def incident(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-PROBES = {"incident": incident}
+PROBES: Probes = {"incident": incident}

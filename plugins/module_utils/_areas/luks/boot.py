@@ -12,22 +12,13 @@ from typing import Any
 from ..._core import records
 from ..._core.files import replace_file
 from ..._core.host import Host, Unreadable
-from . import opening
+from ..._core.volumes import opening
+from ..._core.volumes.tools import RUN_FOLDER, Denied, Failed, locked, run_path
 from .header import RECOVERY, Header
 from .keyring import Keyring, needs_network
-from .tools import RUN_FOLDER, Denied, Failed, locked, run_path
 
-SPEC_FOLDER = "/etc/gpusec/luks"
 USAGE = "usage: gpusec-luks open|test NAME"
 PAUSE = 3
-
-
-def spec_path(name: str) -> str:
-    return f"{SPEC_FOLDER}/{name}.json"
-
-
-def read_spec(host: Host, name: str) -> dict[str, Any] | None:
-    return records.read(host, spec_path(name), ["device"], "Delete it, and run harden")
 
 
 def last_failure(host: Host, name: str) -> str | None:
@@ -80,9 +71,9 @@ def main() -> None:
         raise SystemExit(USAGE)
     host, (verb, name) = Host(timeout=120), sys.argv[1:]
     try:
-        spec = read_spec(host, name)
+        spec = opening.read_spec(host, name)
         if not spec:
-            raise SystemExit(f"no volume is named {name}: see {SPEC_FOLDER}")
+            raise SystemExit(f"no volume is named {name}: see {opening.SPEC_FOLDER}")
         (_open if verb == "open" else _test)(host, spec)
     except (Unreadable, OSError) as error:
         if verb == "open":

@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ..._core.host import Host
-from .tools import Denied, Done, Failed, call, try_to
+from ..._core.volumes.tools import Denied, Done, Failed, call, try_to
 
 TPM = "/dev/tpmrm0"
 PARTS = ("protected", "encrypted_key", "iv", "ciphertext", "tag")

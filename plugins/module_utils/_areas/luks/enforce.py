@@ -8,10 +8,12 @@ from typing import Any
 from ..._core import blocks
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
-from . import content, mountpoint, opening, startup, vetting
+from ..._core.volumes import content, listed, opening, tables
+from ..._core.volumes.tools import call, locked
+from . import mountpoint, startup, vetting
+from .changing import carry_out
 from .header import SCHEMA_VERSION, UNFINISHED, label_of, mark_finished
 from .steward import GIVE_A_KEY, Steward
-from .tools import call, locked
 from .vetting import Plan
 
 UNTOUCHED = "No volume was touched."
@@ -34,7 +36,7 @@ PROGRAMS = {
 def progress(stewards: list[Steward]) -> dict[str, Any]:
     """Take each as far as it goes without the controller."""
     by_name = {each.name: each for each in stewards}
-    are_done = vetting.for_each([{"name": name} for name in by_name], lambda each: by_name[each["name"]].carry_out())
+    are_done = listed.for_each([{"name": name} for name in by_name], lambda each: carry_out(by_name[each["name"]]))
     return {
         "is_done": all(are_done),
         "parcels": [each.parcel for each in stewards if each.parcel],
@@ -78,7 +80,7 @@ def _spec(host: Host, request: dict[str, Any], plan: Plan) -> dict[str, Any]:
 
 def _open_random(run: Enforcement, plan: Plan, spec: dict[str, Any]) -> None:
     host, name = run.host, plan.volume["name"]
-    partition = vetting.own_partition(host, name, plan.device)
+    partition = listed.own_partition(host, name, plan.device)
     if not partition:
         raise Refused(f"the kernel does not show the new partition of {plan.device}: run `partx --update` on it")
     identity = content.tags(host, partition)["PART_ENTRY_UUID"]
@@ -124,19 +126,11 @@ def _mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any]) -> No
     if mount != "swap":
         # Now that nothing more can be written there.
         mountpoint.vet(host, name, mount)
-    if not (vetting.is_the_sites(host, volume) and startup.fstab_entry(host, mount, [])):
+    if not (vetting.is_the_sites(host, volume) and tables.fstab_entry(host, mount, [])):
         startup.register_mount(run, volume, spec, found["TYPE"], found["UUID"])
-    if blocks.is_in_service(host, name, mount) or not run.change(
-        f"{name}: {'swap on' if mount == 'swap' else 'mount'}"
-    ):
-        return
-    call(host, ["udevadm", "settle"])
-    if mount == "swap":
-        call(host, ["swapon", opening.mapper_path(name)])
-    else:
-        call(host, ["mount", "--target", mount])
-    if not blocks.is_in_service(host, name, mount):
-        raise Refused(f"its line in {startup.FSTAB} did not mount it")
+    step = "swap on" if mount == "swap" else "mount"
+    if not blocks.is_in_service(host, name, mount) and run.change(f"{name}: {step}"):
+        opening.put_in_service(host, name, mount)
 
 
 def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
@@ -146,7 +140,7 @@ def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
         mountpoint.vet(run.host, volume["name"], volume["mount"])
         mountpoint.seal(run, volume["mount"])
     if run.check_mode and plan.is_new:
-        run.change(f"{volume['name']}: open, and add to {startup.CRYPTTAB} and {startup.FSTAB}")
+        run.change(f"{volume['name']}: open, and add to {tables.CRYPTTAB} and {tables.FSTAB}")
         return
     with locked(run.host, f"open-{volume['name']}"):
         (_open_random if volume["is_random"] else _open_lasting)(run, plan, spec)
@@ -183,12 +177,12 @@ def apply(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
     if host.is_container():
         raise Refused("This host is a container. Encrypt the volumes of the machine that runs it.")
     vetting.refuse_overlaps(host, volumes)
-    plans = {each.volume["name"]: each for each in vetting.for_each(volumes, vet, UNTOUCHED * request["is_first"])}
-    vetting.for_each(volumes, lambda volume: clear_the_ground(run, plans[volume["name"]]))
+    plans = {each.volume["name"]: each for each in listed.for_each(volumes, vet, UNTOUCHED * request["is_first"])}
+    listed.for_each(volumes, lambda volume: clear_the_ground(run, plans[volume["name"]]))
     result = progress([each.steward for each in plans.values() if each.steward])
     # No volume takes data until the keys of all are in escrow.
     if result["is_done"]:
         startup.install_program(run)
-        vetting.for_each(volumes, lambda volume: _bring_up(run, request, plans[volume["name"]]))
+        listed.for_each(volumes, lambda volume: _bring_up(run, request, plans[volume["name"]]))
         run.record_deferred("luks")
     return result

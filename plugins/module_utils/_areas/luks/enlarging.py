@@ -18,10 +18,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core.files import make_folder
-from . import content
+from ..._core.volumes import content
+from ..._core.volumes.tools import Failed
 from .header import BINARY_BYTES, Header
 from .room import Layout
-from .tools import Failed
 
 # The fields of the binary header, from the LUKS2 On-Disk Format Specification.
 MAGIC, SIZE, SEQUENCE, HASH = slice(0, 6), slice(8, 16), slice(16, 24), slice(72, 104)

@@ -8,8 +8,8 @@ import os
 from typing import Any
 
 from ..._core.host import Host
+from ..._core.volumes.tools import Failed, call
 from .header import BINARY_BYTES, UNFINISHED, Header, label_of, mark_finished
-from .tools import Failed, call
 
 
 def encrypt(host: Host, recipients: list[str], clear: bytes) -> str:

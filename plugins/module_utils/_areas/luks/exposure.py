@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from ..._core import backing, blocks
 from ..._core.host import Host
-from . import clevis, startup
+from ..._core.volumes import tables
+from ..._core.volumes.tools import Failed, call, try_to
+from . import clevis
 from .header import RECOVERY, Header, Label, label_of, opens
 from .keyring import Keyring, is_measured
-from .tools import Failed, call, try_to
 
 OURS, CLEVIS, SYSTEMD = "gpusec", "clevis", "systemd-tpm2"
 CLEVIS_IN_LUKSMETA = "cb6e8904-81ff-40da-a84a-07ab9ab5715e"
@@ -110,9 +111,9 @@ def _with_header(host: Host, device: str, mapping_uuid: str) -> Iterator[str]:
 def devices(host: Host) -> dict[str, str | None]:
     """By name, where the header is of each that is open, or that the boot opens. None if that is not known."""
     found: dict[str, str | None] = {}
-    for entry in startup.entries(host, startup.CRYPTTAB):
+    for entry in tables.entries(host, tables.CRYPTTAB):
         options = _options(entry)
-        path = options.get("header") or startup.path_of(entry[1])
+        path = options.get("header") or tables.path_of(entry[1])
         is_used = "noauto" not in options or blocks.mapping(host, entry[0])
         if is_used and path.startswith("/") and _label(host, path):
             found[entry[0]] = path
@@ -130,10 +131,10 @@ class Device:
         if not path:
             raise Failed(
                 "its LUKS header is kept elsewhere, so what opens it is not known. Close it, or give the header's path"
-                f" as `header=` in {startup.CRYPTTAB}"
+                f" as `header=` in {tables.CRYPTTAB}"
             )
         self.host, self.name, self.path = host, name, path
-        self.entry = startup.crypttab_entry(host, name)
+        self.entry = tables.crypttab_entry(host, name)
         self.header = Header(host, host.path(path))
         label = _label(host, path)
         is_luks1 = label and label.version == 1
@@ -194,14 +195,14 @@ class Device:
             return f"""Run `clevis luks bind -d {self.path} tpm2 '{{"pcr_bank":"sha256"}}'` first. {until}"""
         if SYSTEMD in kinds:
             return f"Run `systemd-cryptenroll --tpm2-device=auto --tpm2-pcrs= {self.path}` first. {until}"
-        return f"Give it a key file in {startup.CRYPTTAB}, or update its firmware with the program that bound it"
+        return f"Give it a key file in {tables.CRYPTTAB}, or update its firmware with the program that bound it"
 
     def refuse_if_exposed(self) -> None:
         """Another way counts once a real unlock has proved it."""
         if not self.measured or any(map(self._works, self.other_ways)):
             return
         key = self.host.read_bytes(path) if (path := self.key_file) else None
-        if key and opens(self.host, self.header.device, key, startup.named_slot(self.entry)):
+        if key and opens(self.host, self.header.device, key, tables.named_slot(self.entry)):
             return
         kinds = " and ".join(sorted({each.kind for each in self.measured}))
         raise Failed(

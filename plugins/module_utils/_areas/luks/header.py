@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 from ..._core.deferred import record_path
 from ..._core.host import Host
-from . import content
-from .tools import Failed, call, run_path, try_to
+from ..._core.volumes import content
+from ..._core.volumes.opening import CIPHER, KEY_BITS
+from ..._core.volumes.tools import Failed, call, run_path, try_to
 
 SCHEMA_VERSION = 1
-CIPHER, KEY_BITS = "aes-xts-plain64", 512
 RECORD, INTENT = "gpusec-record", "gpusec-intent"
 RECOVERY = "recovery"
 SECRETS, VOLUME_KEY = "secrets", "volume_key"

@@ -15,7 +15,7 @@ from ..._core import records
 from ..._core.deferred import STATE_FOLDER
 from ..._core.files import replace_file, sync_folder
 from ..._core.host import Host, Unreadable
-from .tools import Denied, Done, Failed, call, content_of, locked, memory_file, run_path, try_to
+from ..._core.volumes.tools import Denied, Done, Failed, call, content_of, locked, memory_file, run_path, try_to
 
 REJECTED = f"{STATE_FOLDER}/luks-rejected-pins.json"
 # Written before a login, and removed once its outcome is known.

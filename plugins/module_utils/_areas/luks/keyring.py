@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from ..._core.files import replace_file
 from ..._core.host import Host
+from ..._core.volumes.tools import RUN_FOLDER, Denied, Failed, run_path
 from . import clevis, hsm
 from .header import RECOVERY, Binding, Header
-from .tools import RUN_FOLDER, Denied, Failed, run_path
 
 
 class Sealed(NamedTuple):

@@ -10,7 +10,7 @@ from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
 from ..._core.host import Host
 from ..._core.text import some
-from .tools import call
+from ..._core.volumes.tools import call
 
 # In a namespace of its own, to reach the folder while the volume stays mounted for everyone else.
 UNCOVERED = 'if mountpoint -q "$1"; then umount --lazy --no-mtab "$1" || exit; fi; shift; exec "$@"'

@@ -11,10 +11,12 @@ from ..._core import blocks
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import replace_file
 from ..._core.host import Host
-from . import content, startup
-from .header import CIPHER, KEY_BITS, Header, deferral_path
+from ..._core.volumes import content, tables
+from ..._core.volumes.opening import CIPHER, KEY_BITS
+from ..._core.volumes.tools import RUN_FOLDER, call, run_path
+from . import startup
+from .header import Header, deferral_path
 from .keyring import Keyring
-from .tools import RUN_FOLDER, call, run_path
 
 # One call of the module waits this long, so that no connection has to last for hours.
 WAIT_SECONDS = 120
@@ -38,9 +40,9 @@ def record_deferral(run: Enforcement, name: str, header: Header) -> None:
 
 
 def refuse_if_slot_is_named(host: Host, name: str) -> None:
-    if (slot := startup.named_slot(startup.crypttab_entry(host, name))) is not None:
+    if (slot := tables.named_slot(tables.crypttab_entry(host, name))) is not None:
         raise Refused(
-            f"its line in {startup.CRYPTTAB} names key slot {slot}, and re-encryption gives the slots new numbers, so the"
+            f"its line in {tables.CRYPTTAB} names key slot {slot}, and re-encryption gives the slots new numbers, so the"
             " boot would not open it. Remove that option"
         )
 

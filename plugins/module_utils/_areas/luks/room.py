@@ -9,7 +9,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .header import BINARY_BYTES, KEY_BITS, LAST_SLOT
+from ..._core.volumes.opening import KEY_BITS
+from .header import BINARY_BYTES, LAST_SLOT
 
 STRIPES = 4000
 # Upper bounds, in bytes of JSON: a slot's entry, what we add to a token, two copies of the record, and the segments,

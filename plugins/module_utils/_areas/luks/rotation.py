@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core.enforcement import Enforcement, Refused
-from . import vetting
+from ..._core.volumes import listed
+from . import planning
 from .enforce import UNTOUCHED, progress
 from .header import UNFINISHED, label_of
 from .steward import Steward
@@ -13,7 +14,7 @@ from .steward import Steward
 
 def steward_of(run: Enforcement, request: dict[str, Any], volume: dict[str, Any]) -> Steward:
     """For a volume that the role has finished."""
-    device = vetting.device_of(run.host, volume)
+    device = listed.device_of(run.host, volume)
     label, steward = label_of(device), Steward(run, request, volume, device)
     if not label or label.version != 2 or label.subsystem == UNFINISHED or not steward.header.bindings:
         raise Refused(f"{device} has no keys of this collection: run harden first")
@@ -31,10 +32,10 @@ def finish(stewards: list[Steward]) -> dict[str, Any]:
 def rotate(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
     def vet(volume: dict[str, Any]) -> Steward:
         steward = steward_of(run, request, volume)
-        steward.plan_rotation(request["rotate"], request["older_than_days"])
-        steward.keep_enrolled_methods(with_their_settings=False)
-        steward.prepare()
+        planning.plan_rotation(steward, request["rotate"], request["older_than_days"])
+        planning.keep_enrolled_methods(steward, with_their_settings=False)
+        planning.prepare(steward)
         return steward
 
     lasting = [each for each in request["volumes"] if not each["is_random"]]
-    return finish(vetting.for_each(lasting, vet, UNTOUCHED * request["is_first"]))
+    return finish(listed.for_each(lasting, vet, UNTOUCHED * request["is_first"]))

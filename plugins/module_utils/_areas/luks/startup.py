@@ -7,17 +7,16 @@ next boot reads these files.
 from __future__ import annotations
 
 import json
-import os
 import re
 from typing import Any
 
-from ..._core import backing, blocks, programs
-from ..._core.enforcement import Enforcement, Refused
-from ..._core.host import Host, Unreadable
-from . import boot, header, keyring, opening
+from ..._core import programs
+from ..._core.enforcement import Enforcement
+from ..._core.volumes import listed, opening, tables
+from . import boot, keyring
 
 PROGRAM, LIBRARY = "/usr/local/sbin/gpusec-luks", programs.LIBRARY
-CRYPTTAB, FSTAB, UNITS = "/etc/crypttab", "/etc/fstab", "/etc/systemd/system"
+UNITS = "/etc/systemd/system"
 GENERATOR = "/lib/systemd/system-generators/systemd-cryptsetup-generator"
 # Beyond the wait for a key: time to repair a re-encryption, or to make a file system.
 OPENING_SECONDS = 600
@@ -34,55 +33,17 @@ def unit_of(name: str) -> str:
     return f"systemd-cryptsetup@{_escaped(name)}.service"
 
 
-def mark_of(name: str) -> str:
-    """The mount option by which our line in fstab is known."""
-    return f"x-gpusec.volume={name}"
-
-
 def override_path(name: str) -> str:
     return f"{UNITS}/{unit_of(name)}.d/gpusec.conf"
 
 
-def _fields(line: str) -> list[str]:
-    words = line.removeprefix("\ufeff").split()
-    return [] if not words or words[0].startswith("#") else [*words, "", "", ""]
-
-
-def entries(host: Host, table: str) -> list[list[str]]:
-    return [fields for fields in map(_fields, (host.read(table) or "").splitlines()) if fields]
-
-
-def crypttab_entry(host: Host, name: str) -> list[str] | None:
-    return next((fields for fields in entries(host, CRYPTTAB) if fields[0] == name), None)
-
-
-def named_slot(entry: list[str] | None) -> int | None:
-    """The only key slot that a line of crypttab tries."""
-    found = re.search(r"(?:^|,)key-?slot=([0-9]+)", entry[3] if entry else "")
-    return int(found[1]) if found else None
-
-
-def fstab_entry(host: Host, mount: str, sources: list[str]) -> list[str] | None:
-    """Swap has no mount point, and is known by its source."""
-    for fields in entries(host, FSTAB):
-        if fields[0] in sources if mount == "swap" else os.path.normpath(blocks.unescaped(fields[1])) == mount:
-            return fields
-    return None
-
-
-def path_of(source: str) -> str:
-    """The device that a table's source field names."""
-    tag, is_tagged, value = source.partition("=")
-    return "/dev/disk/by-{}/{}".format(tag.lower(), value.strip("\"'")) if is_tagged else source
-
-
 def _put_line(run: Enforcement, table: str, old: list[str] | None, line: str) -> None:
     """Others' lines stay as they are, and out of the diff: they can hold passwords."""
-    if old == _fields(line):
+    if old == tables.fields_of(line):
         return
     lines = (run.host.read(table) or "").splitlines(keepends=True)
     if old:
-        lines[[_fields(each) for each in lines].index(old)] = f"{line}\n"
+        lines[[tables.fields_of(each) for each in lines].index(old)] = f"{line}\n"
     else:
         lines += ["\n"] * bool(lines and not lines[-1].endswith("\n")) + [f"{line}\n"]
     run.show(table, " ".join(old).strip() + "\n" if old else "", f"{line}\n")
@@ -97,7 +58,9 @@ def install_program(run: Enforcement) -> None:
 def register_unlock(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any], source: str) -> None:
     name = volume["name"]
     run.write(
-        boot.spec_path(name), json.dumps({**spec, "device": path_of(source)}, indent=1, sort_keys=True) + "\n", 0o644
+        opening.spec_path(name),
+        json.dumps({**spec, "device": tables.path_of(source)}, indent=1, sort_keys=True) + "\n",
+        0o644,
     )
     hsm = run.text("unlock-hsm.conf.j2") * ("pkcs11" in volume["methods"])
     network = run.text("unlock-network.conf.j2") * any(map(keyring.needs_network, volume["methods"]))
@@ -106,48 +69,36 @@ def register_unlock(run: Enforcement, volume: dict[str, Any], spec: dict[str, An
     options += ["no-read-workqueue", "no-write-workqueue"] * spec["is_flash"]
     if spec["is_random"]:
         # Without `swap` or `tmp`, so that nothing but our program, which looks first, ever formats it.
-        shape = f"plain,cipher={header.CIPHER},size={header.KEY_BITS},offset={opening.RANDOM_OFFSET // 512}"
+        shape = f"plain,cipher={opening.CIPHER},size={opening.KEY_BITS},offset={opening.RANDOM_OFFSET // 512}"
         line = f"{name} {source} /dev/urandom {shape},{','.join(options)}"
     else:
         line = f"{name} {source} none luks,{','.join(options + ['noauto'] * (not volume['methods']))}"
-    _put_line(run, CRYPTTAB, crypttab_entry(run.host, name), line)
+    _put_line(run, tables.CRYPTTAB, tables.crypttab_entry(run.host, name), line)
 
 
 def register_mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any], kind: str, uuid: str) -> None:
     name, mount, is_swap = volume["name"], volume["mount"], volume["mount"] == "swap"
-    marked = next((each for each in entries(run.host, FSTAB) if mark_of(name) in each[3].split(",")), None)
-    old = fstab_entry(run.host, mount, [f"UUID={uuid}", opening.mapper_path(name)]) or marked
+    marked = next(
+        (each for each in tables.entries(run.host, tables.FSTAB) if tables.mark_of(name) in each[3].split(",")), None
+    )
+    old = tables.fstab_entry(run.host, mount, [f"UUID={uuid}", opening.mapper_path(name)]) or marked
     # An adopted volume keeps the options that it had, unless the policy names some.
     options = volume["mount_options"] or [each for each in (old[3] if old else "").split(",") if each]
     options = [each for each in options if not re.fullmatch(OUR_OPTIONS, each)]
     seconds = spec["unlock_timeout"] + OPENING_SECONDS
-    options += ["nofail", mark_of(name), f"x-systemd.device-timeout={seconds}"]
+    options += ["nofail", tables.mark_of(name), f"x-systemd.device-timeout={seconds}"]
     options += ["_netdev"] * any(map(keyring.needs_network, volume["methods"]))
     options += ["noauto"] * (not volume["methods"] and not spec["is_random"])
     waits = run.text("file-system.conf.j2", unlock=unit_of(name))
     run.write(f"{UNITS}/dev-disk-{_escaped('by-uuid')}-{_escaped(uuid)}.device.d/gpusec.conf", waits, 0o644)
     check = 0 if spec["is_random"] or kind == "xfs" else 2
-    _put_line(run, FSTAB, old, f"UUID={uuid} {'none' if is_swap else mount} {kind} {','.join(options)} 0 {check}")
-
-
-def dependants(host: Host, volume: dict[str, Any]) -> set[str]:
-    if not volume["mount"].startswith("/"):
-        return set() if volume["mount"] == "swap" else set(volume["needed_by"])
-
-    def holds(folder: str) -> bool:
-        real = host.real_path(folder)
-        return blocks.is_under(real, volume["mount"]) or blocks.is_under(volume["mount"], real)
-
-    try:
-        folders = backing.docker_folders(host) or [backing.DOCKER_ROOT]
-    except Unreadable as error:
-        raise Refused(f"it cannot be told where Docker keeps its data: {error}") from error
-    units = {*volume["needed_by"], *["docker.service"] * any(map(holds, folders))}
-    return units | ({"containerd.service", "docker.service"} if holds(backing.CONTAINERD_ROOT) else set())
+    _put_line(
+        run, tables.FSTAB, old, f"UUID={uuid} {'none' if is_swap else mount} {kind} {','.join(options)} 0 {check}"
+    )
 
 
 def hold_back(run: Enforcement, volume: dict[str, Any]) -> None:
-    file_name, units = f"gpusec-luks-{volume['name']}.conf", dependants(run.host, volume)
+    file_name, units = f"gpusec-luks-{volume['name']}.conf", listed.dependants(run.host, volume)
     template = "needs-mount.conf.j2" if volume["mount"] else "needs-unlock.conf.j2"
     text = run.text(template, mount=volume["mount"], unlock=unit_of(volume["name"]))
     for unit in sorted(units):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core.enforcement import Enforcement
+from ..._core.volumes.tools import locked
 from .enforce import apply
 from .reboots import after_reboot, before_flash, before_reboot, vet, vet_flash
 from .rotation import rotate
-from .tools import locked
 
 STEPS = {step.__name__: step for step in (apply, rotate, vet, vet_flash, before_flash, before_reboot, after_reboot)}
 

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from ..._core import blocks
 from ..._core.enforcement import Enforcement, Refused
-from ..._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
+from ..._core.host import NETWORK_FILE_SYSTEMS, Host
 from ..._core.text import some
-from . import boot, content, mountpoint, opening, startup
+from ..._core.volumes import content, listed, opening, tables
+from ..._core.volumes.tools import Failed
+from . import mountpoint, planning
 from .header import FINISHED, UNFINISHED, Label, label_of
 from .steward import Steward
-from .tools import Failed
 
 EARLY_OPTIONS = r"initramfs$|x-initrd\.attach$|keyscript=|header="
 EARLY_FOLDERS = ("/", "/usr", "/var", "/boot")
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -31,49 +30,11 @@ class Plan:
     steward: Steward | None = None
 
 
-def for_each(volumes: list[dict[str, Any]], work: Callable[[dict[str, Any]], Result], prefix: str = "") -> list[Result]:
-    """Goes through all of them, so that one run shows all that is wrong."""
-    results, problems = [], []
-    for volume in volumes:
-        try:
-            results.append(work(volume))
-        except (Refused, Unreadable, OSError) as error:
-            problems.append(f"Volume {volume['name']}: {str(error).rstrip('.')}.")
-    if problems:
-        raise Refused(" ".join(filter(None, [prefix, *problems])))
-    return results
-
-
-def device_of(host: Host, volume: dict[str, Any]) -> str:
-    """Names such as /dev/nvme1n1 can change places at a boot, so it must be the device that we know."""
-    device = volume["device"]
-    if not host.exists(device):
-        raise Refused(f"there is no device {device}")
-    spec, named = boot.read_spec(host, volume["name"]), blocks.name_of(host, device)
-    known = spec and blocks.name_of(host, spec["device"])
-    if known and not (named and named in (known, blocks.disk_of(host, known))):
-        raise Refused(
-            f"it is on /dev/{known}, but its `device` now leads to {host.real_path(device)}. Name the device by a path"
-            " under /dev/disk/by-id"
-        )
-    return str(device)
-
-
-def own_partition(host: Host, name: str, device: str) -> str | None:
-    kernel_name = blocks.name_of(host, device) or ""
-    is_partition = blocks.disk_of(host, kernel_name) != kernel_name
-    paths = [f"/dev/{each}" for each in ([kernel_name] if is_partition else blocks.partitions(host, kernel_name))]
-    labelled = (
-        path for path in paths if content.tags(host, path).get("PART_ENTRY_NAME") == opening.partition_label(name)
-    )
-    return next(labelled, None)
-
-
 def is_the_sites(host: Host, volume: dict[str, Any]) -> bool:
     """The site has lines of its own for it in crypttab or fstab, and asks for no other way to open it."""
     name = volume["name"]
-    is_listed = startup.crypttab_entry(host, name) or startup.fstab_entry(host, volume["mount"], [])
-    return bool(is_listed and not volume["unlock"] and not boot.read_spec(host, name))
+    is_listed = tables.crypttab_entry(host, name) or tables.fstab_entry(host, volume["mount"], [])
+    return bool(is_listed and not volume["unlock"] and not opening.read_spec(host, name))
 
 
 def _refuse_if_used(host: Host, device: str) -> None:
@@ -111,9 +72,9 @@ def _is_stillborn(steward: Steward, label: Label) -> bool:
 
 def _why_early(host: Host, name: str) -> list[str]:
     """Signs that the boot loader or the initramfs opens it."""
-    entry, opened = startup.crypttab_entry(host, name), blocks.mapping(host, name)
+    entry, opened = tables.crypttab_entry(host, name), blocks.mapping(host, name)
     causes = [
-        f"has `{each}` in {startup.CRYPTTAB}"
+        f"has `{each}` in {tables.CRYPTTAB}"
         for each in (entry[3] if entry else "").split(",")
         if re.match(EARLY_OPTIONS, each)
     ]
@@ -138,11 +99,11 @@ def refuse_if_boot_needs(host: Host, volume: dict[str, Any]) -> None:
         return
 
     def is_on_it(line: list[str]) -> bool:
-        device = opened and blocks.name_of(host, startup.path_of(line[0]))
+        device = opened and blocks.name_of(host, tables.path_of(line[0]))
         return line[0] == opening.mapper_path(name) or bool(device and blocks.rests_on(host, device, str(opened)))
 
-    own = startup.fstab_entry(host, mount, [opening.mapper_path(name)])
-    lines = [each for each in startup.entries(host, startup.FSTAB) if each != own]
+    own = tables.fstab_entry(host, mount, [opening.mapper_path(name)])
+    lines = [each for each in tables.entries(host, tables.FSTAB) if each != own]
     folders = [each for each in [mount, *(line[1] for line in lines if is_on_it(line))] if each.startswith("/")]
     for line in lines:
         if {"nofail", "noauto", "_netdev"} & set(line[3].split(",")) or line[2].startswith(NETWORK_FILE_SYSTEMS):
@@ -150,32 +111,32 @@ def refuse_if_boot_needs(host: Host, volume: dict[str, Any]) -> None:
         paths = [host.real_path(blocks.unescaped(each)) for each in line[:2] if each.startswith("/")]
         if is_on_it(line) or any(blocks.is_under(path, blocks.unescaped(each)) for path in paths for each in folders):
             raise Refused(
-                f"{startup.FSTAB} has {line[0]} on {line[1]}, which needs it, so a failed unlock would stop the boot."
+                f"{tables.FSTAB} has {line[0]} on {line[1]}, which needs it, so a failed unlock would stop the boot."
                 " Add `nofail` to that line"
             )
 
 
 def vet_tables(host: Host, plan: Plan) -> None:
     name, mount = plan.volume["name"], plan.volume["mount"]
-    device, is_known = blocks.name_of(host, plan.device) or "", boot.read_spec(host, name)
-    for entry in startup.entries(host, startup.CRYPTTAB):
-        listed = blocks.name_of(host, startup.path_of(entry[1]))
-        is_same = listed and device in (listed, blocks.disk_of(host, listed))
+    device, is_known = blocks.name_of(host, plan.device) or "", opening.read_spec(host, name)
+    for entry in tables.entries(host, tables.CRYPTTAB):
+        named = blocks.name_of(host, tables.path_of(entry[1]))
+        is_same = named and device in (named, blocks.disk_of(host, named))
         if entry[0] != name and is_same:
-            raise Refused(f"{startup.CRYPTTAB} has its device as {entry[0]}: use that name, or remove the line")
+            raise Refused(f"{tables.CRYPTTAB} has its device as {entry[0]}: use that name, or remove the line")
         if entry[0] == name and not is_known and (plan.is_new or not is_same):
-            raise Refused(f"{startup.CRYPTTAB} has that name for {entry[1]}: choose another, or remove the line")
-    line = startup.fstab_entry(host, mount, []) if mount.startswith("/") else None
-    if line and startup.mark_of(name) not in line[3].split(",") and line[0] != opening.mapper_path(name):
-        source = startup.path_of(line[0])
+            raise Refused(f"{tables.CRYPTTAB} has that name for {entry[1]}: choose another, or remove the line")
+    line = tables.fstab_entry(host, mount, []) if mount.startswith("/") else None
+    if line and tables.mark_of(name) not in line[3].split(",") and line[0] != opening.mapper_path(name):
+        source = tables.path_of(line[0])
         # What a closed volume holds cannot be seen yet.
         if plan.is_new or not source.startswith("/dev/") or blocks.name_of(host, source) != blocks.mapping(host, name):
-            raise Refused(f"{startup.FSTAB} mounts {line[0]} on {mount}: remove the line, or choose another folder")
+            raise Refused(f"{tables.FSTAB} mounts {line[0]} on {mount}: remove the line, or choose another folder")
 
 
 def _vet_random(host: Host, plan: Plan) -> None:
     name, device = plan.volume["name"], blocks.name_of(host, plan.device) or ""
-    partition = None if plan.is_wiped else own_partition(host, name, plan.device)
+    partition = None if plan.is_wiped else listed.own_partition(host, name, plan.device)
     if partition and not opening.is_open(host, name, partition):
         _refuse_if_used(host, partition)
         try:
@@ -214,7 +175,7 @@ def _vet_lasting(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
 
 def vet(run: Enforcement, request: dict[str, Any], volume: dict[str, Any]) -> Plan:
     host, name = run.host, volume["name"]
-    plan = Plan(volume, device_of(host, volume))
+    plan = Plan(volume, listed.device_of(host, volume))
     if content.size_of(plan.device) < content.SMALLEST and not label_of(plan.device):
         raise Refused(f"{plan.device} is smaller than {content.SMALLEST >> 20} MiB")
     plan.is_wiped = request["is_first"] and confirms_wipe(host, volume, plan.device)
@@ -238,9 +199,9 @@ def vet(run: Enforcement, request: dict[str, Any], volume: dict[str, Any]) -> Pl
     refuse_if_boot_needs(host, volume)
     if volume["mount"].startswith("/"):
         mountpoint.vet(host, name, volume["mount"])
-        startup.dependants(host, volume)
+        listed.dependants(host, volume)
     if plan.steward:
-        (plan.steward.prepare_blank if plan.is_new else plan.steward.prepare)()
+        (planning.prepare_blank if plan.is_new else planning.prepare)(plan.steward)
     return plan
 
 

@@ -1,11 +1,12 @@
-"""Whether `incident` holds the host, and whether `handover` left it part-way."""
+"""Whether `incident` holds the host."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ....module_utils._areas.gpusec_incident.evidence import Evidence
 from ....module_utils._core.text import some
-from ..._judge.base import REMOTE_API, SIDE_CHANNEL, Policy, Probes, Verdict, check, failed, none_of, passed
+from ..._judge.base import REMOTE_API, Policy, Verdict, check, failed, none_of, passed
 
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     remedy="Finish the investigation, then run incident with --tags recover.",
     controls=("NIST SC-7",),
 )
-def not_contained(probes: Probes, _policy: Policy) -> Verdict:
+def not_contained(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["incident"]
     if not found["is_contained"]:
         return passed("it is not contained")
@@ -41,7 +42,7 @@ def not_contained(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run incident with --tags contain again. If nobody at the site made the hole, cut the host off at its switch.",
     controls=("NIST SC-7",),
 )
-def containment_holds(probes: Probes, _policy: Policy) -> Verdict:
+def containment_holds(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["incident"]
     if not found["is_contained"]:
         return passed("it is not contained")
@@ -59,22 +60,3 @@ def containment_holds(probes: Probes, _policy: Policy) -> Verdict:
     holes = holes or [f"{each} has taken a GPU since the reboot" for each in found["started_again"]]
     holes = holes or list(found["open_to_work"])
     return none_of(holes, "the network is cut, a reboot would load the rules, and nothing was thawed")
-
-
-@check(
-    "host.handover_finished",
-    "No hand-over is left part-way",
-    "high",
-    SIDE_CHANNEL,
-    expected="Each hand-over that began to clean the host found it ready.",
-    why="The next tenant could read what the last one left, or run on firmware that the last one changed.",
-    remedy="Mend the cause that is shown, and run handover on the host again.",
-    controls=("NIST SC-4", "HIPAA 164.310(d)(1)"),
-)
-def handover_finished(probes: Probes, _policy: Policy) -> Verdict:
-    found = probes["handover"]
-    if found["is_open"]:
-        return failed(
-            f"the hand-over failed: {found['cause']}" if found["cause"] else "a hand-over is running, or was cut off"
-        )
-    return passed("none is open")

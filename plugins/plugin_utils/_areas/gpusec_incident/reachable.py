@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from ....module_utils._areas.gpusec_incident import endpoints
+from ... import _registry
 from ..._core.errors import Invalid
-from ..luks.policy import tang_endpoints
 from .policy import PURPOSES
 
 SSH_PORT = 22
 
 
 def _services(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
-    found = []
-    if policy.get("log_shipping_host"):
-        found.append(("SIEM", policy["log_shipping_host"].strip("[]"), int(policy["log_shipping_port"])))
-    return found + [("Tang", *each) for each in tang_endpoints(policy)]
+    found = [each for servers in _registry.hooks("policy", "servers").values() for each in servers(policy)]
+    # In a rule's comment, "the Tang server" is Tang.
+    labelled = [(re.sub("^the | server$", "", what), name.strip("[]"), int(port)) for what, name, port in found]
+    return sorted(labelled, key=lambda each: each[0])
 
 
 def request(policy: Mapping[str, Any], ssh_client: list[str]) -> dict[str, Any]:

@@ -6,14 +6,16 @@ import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ....module_utils._areas.luks.header import CIPHER, KEY_BITS, RECOVERY, digest_of
+from ....module_utils._areas.luks.evidence import Evidence, Keys
+from ....module_utils._areas.luks.header import RECOVERY, digest_of
+from ....module_utils._core.backing import Places
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
+from ....module_utils._core.volumes.opening import CIPHER, KEY_BITS
 from ..._judge.base import (
     PHYSICAL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -56,7 +58,7 @@ def _each(names: Iterable[str], judge: Callable[[str], Verdict], if_none: str) -
     return worst(map(one, names), if_none)
 
 
-def _stored(path: str, places: list[list[str]]) -> Verdict:
+def _stored(path: str, places: Places) -> Verdict:
     def named(*kinds: str) -> str:
         return some([name for kind, name in places if kind in kinds])
 
@@ -71,11 +73,11 @@ def _stored(path: str, places: list[list[str]]) -> Verdict:
     return passed(f"{path} is on {named('encrypted', 'memory')}")
 
 
-def _all_stored(found: Probes, paths: Iterable[str], if_none: str) -> Verdict:
+def _all_stored(found: Mapping[str, Places], paths: Iterable[str], if_none: str) -> Verdict:
     return _each(paths, lambda path: _stored(path, found[path]), if_none)
 
 
-def _each_header(probes: Probes, policy: Policy, judge: Callable[[Volume, Probes], Iterator[Verdict]]) -> Verdict:
+def _each_header(probes: Evidence, policy: Policy, judge: Callable[[Volume, Keys], Iterator[Verdict]]) -> Verdict:
     found = probes["volumes"]["by_name"]
     lasting = {each["name"]: each for each in for_host(policy) if not each["is_random"]}
 
@@ -97,7 +99,7 @@ def _each_header(probes: Probes, policy: Policy, judge: Callable[[Volume, Probes
     remedy="List a volume for the path in luks_volumes, run harden, and move the data onto it.",
     controls=AT_REST,
 )
-def protected_paths(probes: Probes, policy: Policy) -> Verdict:
+def protected_paths(probes: Evidence, policy: Policy) -> Verdict:
     if not _protected(policy):
         raise NotApplicable("neither luks_protected_paths nor luks_volumes names a path")
     return _all_stored(probes["storage"]["paths"], _protected(policy), "")
@@ -114,9 +116,9 @@ def protected_paths(probes: Probes, policy: Policy) -> Verdict:
     controls=AT_REST,
     site_variable="luks_volumes",
 )
-def docker_data(probes: Probes, _policy: Policy) -> Verdict:
+def docker_data(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["storage"]["docker"]
-    return _all_stored(found, found or (), "Docker is not installed")
+    return _all_stored(found or {}, found or (), "Docker is not installed")
 
 
 @check(
@@ -130,7 +132,7 @@ def docker_data(probes: Probes, _policy: Policy) -> Verdict:
     controls=AT_REST,
     site_variable="luks_volumes",
 )
-def swap(probes: Probes, _policy: Policy) -> Verdict:
+def swap(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["storage"]["swap"]
     return _all_stored(found, found, "") if found.keys() else passed("no swap is in use")
 
@@ -146,7 +148,7 @@ def swap(probes: Probes, _policy: Policy) -> Verdict:
     controls=AT_REST,
     site_variable="luks_require_encrypted_root",
 )
-def root_disk(probes: Probes, _policy: Policy) -> Verdict:
+def root_disk(probes: Evidence, _policy: Policy) -> Verdict:
     return _stored("/", probes["storage"]["root"])
 
 
@@ -160,7 +162,7 @@ def root_disk(probes: Probes, _policy: Policy) -> Verdict:
     remedy="List it in luks_volumes, run harden, and then rotate_keys with luks_rotate=volume_key. Or move the data.",
     controls=(*AT_REST, "NIST SC-13"),
 )
-def cipher(probes: Probes, _policy: Policy) -> Verdict:
+def cipher(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["storage"]["ciphers"]
 
     def one(name: str) -> Verdict:
@@ -180,7 +182,7 @@ def cipher(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Fix the cause and run harden, or open it with the escrowed recovery key. See docs/keys.md.",
     controls=AT_REST,
 )
-def volumes_open(probes: Probes, policy: Policy) -> Verdict:
+def volumes_open(probes: Evidence, policy: Policy) -> Verdict:
     found, volumes = probes["volumes"]["by_name"], {each["name"]: each for each in policy["luks_volumes"]}
 
     def one(name: str) -> Verdict:
@@ -208,7 +210,7 @@ def volumes_open(probes: Probes, policy: Policy) -> Verdict:
     remedy="Before the power cycle, run harden. For a device that is not in luks_volumes, see docs/encryption.md.",
     controls=("NIST SC-12(1)",),
 )
-def staged_firmware(probes: Probes, _policy: Policy) -> Verdict:
+def staged_firmware(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["staged_firmware"]
     if not found["updates"]:
         return passed("no firmware is staged")
@@ -231,8 +233,8 @@ def staged_firmware(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run harden. Remove a slot that is not ours with `cryptsetup luksKillSlot`, or list it in `kept_slots`.",
     controls=KEYS,
 )
-def key_slots(probes: Probes, policy: Policy) -> Verdict:
-    def judge(volume: Volume, header: Probes) -> Iterator[Verdict]:
+def key_slots(probes: Evidence, policy: Policy) -> Verdict:
+    def judge(volume: Volume, header: Keys) -> Iterator[Verdict]:
         if header["is_reencrypting"]:
             yield pending("it is being re-encrypted, which doubles its slots; rotate_keys finishes that")
             return
@@ -266,8 +268,8 @@ def key_slots(probes: Probes, policy: Policy) -> Verdict:
     remedy="Run harden. An adopted volume needs its `passphrase` or `key_file` once.",
     controls=("NIST SC-12(1)",),
 )
-def recovery(probes: Probes, policy: Policy) -> Verdict:
-    def judge(_volume: Volume, header: Probes) -> Iterator[Verdict]:
+def recovery(probes: Evidence, policy: Policy) -> Verdict:
+    def judge(_volume: Volume, header: Keys) -> Iterator[Verdict]:
         escrowed = [each["settings"]["recipients"] for each in header["bindings"] if each["is_escrowed"]]
         if not escrowed:
             yield failed("no recovery key that opens it was escrowed")
@@ -293,14 +295,14 @@ def recovery(probes: Probes, policy: Policy) -> Verdict:
     remedy="Run rotate_keys. For the volume key, set luks_rotate to volume_key.",
     controls=KEYS,
 )
-def key_age(probes: Probes, policy: Policy) -> Verdict:
+def key_age(probes: Evidence, policy: Policy) -> Verdict:
     def aged(what: str, created: str | None, most: int) -> Verdict:
         if not created:
             return unknown(f"the age of its {what} is not known, since this collection did not make it")
         days = (datetime.date.fromisoformat(policy["judged_on"]) - datetime.date.fromisoformat(created[:10])).days
         return passed_if(days <= most, f"its {what} is {max(days, 0)} days old")
 
-    def judge(_volume: Volume, header: Probes) -> Iterator[Verdict]:
+    def judge(_volume: Volume, header: Keys) -> Iterator[Verdict]:
         if header["is_rotating"]:
             yield pending("a rotation is unfinished: run rotate_keys")
             return
@@ -324,11 +326,11 @@ def key_age(probes: Probes, policy: Policy) -> Verdict:
     remedy="In luks_pkcs11, set `pin` in place of `pin_file`, and run harden. Then change the PIN, and delete the file.",
     controls=KEYS,
 )
-def hsm_pin(probes: Probes, policy: Policy) -> Verdict:
+def hsm_pin(probes: Evidence, policy: Policy) -> Verdict:
     found = probes["volumes"]["by_name"]
 
     def one(name: str) -> Verdict:
-        bindings = (found[name]["header"] or {"bindings": []})["bindings"]
+        bindings = header["bindings"] if (header := found[name]["header"]) else []
         files = [each["settings"]["pin_file"] for each in bindings if each["method"] == "pkcs11"]
         if not files:
             return unknown(f"{name} is not enrolled with the HSM yet")

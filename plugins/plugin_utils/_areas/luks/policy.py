@@ -109,22 +109,22 @@ def _escrow_problems(policy: dict[str, Any], is_needed: bool) -> Iterator[str]:
         yield "luks_escrow_dir must be the absolute path of a lasting folder on the controller, for the recovery keys."
 
 
-def tang_endpoints(policy: Mapping[str, Any]) -> list[tuple[str, int]]:
+def servers(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
     """Each server's name and port. Raises Invalid, since the preflight vets only servers that a volume relies on."""
     try:
         urls = [urlsplit(server["url"]) for server in policy["luks_tang_servers"]]
-        return [(url.hostname, url.port or (443 if url.scheme == "https" else 80)) for url in urls if url.hostname]
+        return [
+            ("the Tang server", url.hostname, url.port or (443 if url.scheme == "https" else 80))
+            for url in urls
+            if url.hostname
+        ]
     except ValueError:
         raise Invalid("luks_tang_servers has a url whose host or port cannot be read.") from None
 
 
-def servers(policy: Mapping[str, Any]) -> list[tuple[str, str, int]]:
-    return [("the Tang server", *each) for each in tang_endpoints(policy)]
-
-
 def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
-    servers = policy["luks_tang_servers"]
-    for index, server in enumerate(servers):
+    listed = policy["luks_tang_servers"]
+    for index, server in enumerate(listed):
         server["url"] = server["url"].rstrip("/")
         url = (r"https?://[A-Za-z0-9.:\[\]_-]+(/[\w./-]*)?", "an http or https address, with no password")
         if "@" in server["url"]:
@@ -134,13 +134,13 @@ def _tang_problems(policy: Mapping[str, Any]) -> Iterator[str]:
         thumbprint = (r"[A-Za-z0-9_-]{43}|[A-Za-z0-9_-]{27}", "what `tang-show-keys` prints on the server")
         yield from _misfit(f"luks_tang_servers[{index}].thumbprint", server["thumbprint"], thumbprint)
     try:
-        tang_endpoints(policy)
+        servers(policy)
     except Invalid as error:
         yield from error.problems
-    if not 1 <= len(servers) <= MOST_SERVERS or len({each["url"] for each in servers}) < len(servers):
+    if not 1 <= len(listed) <= MOST_SERVERS or len({each["url"] for each in listed}) < len(listed):
         yield f"luks_tang_servers needs from 1 to {MOST_SERVERS} different servers, since a volume relies on Tang."
-    elif not 1 <= policy.get("luks_tang_threshold", 1) <= len(servers):
-        yield f"luks_tang_threshold must be from 1 to the number of servers, {len(servers)}."
+    elif not 1 <= policy.get("luks_tang_threshold", 1) <= len(listed):
+        yield f"luks_tang_threshold must be from 1 to the number of servers, {len(listed)}."
 
 
 def _hsm_problems(hsm: dict[str, Any]) -> Iterator[str]:
@@ -189,8 +189,8 @@ def _settings(method: str, policy: Mapping[str, Any]) -> dict[str, Any]:
     if method == "tpm2":
         return {"pcrs": sorted(set(policy["luks_tpm2_pcrs"]))}
     if method == "tang":
-        servers = sorted(map(dict, policy["luks_tang_servers"]), key=lambda each: each["url"])
-        return {"servers": servers, "threshold": policy["luks_tang_threshold"]}
+        listed = sorted(map(dict, policy["luks_tang_servers"]), key=lambda each: each["url"])
+        return {"servers": listed, "threshold": policy["luks_tang_threshold"]}
     hsm = policy["luks_pkcs11"]
     sealed_by = "" if hsm["pin_file"] else hsm["pin_sealed_by"]
     return {

@@ -11,9 +11,9 @@ import re
 import sys
 from collections.abc import Iterator
 
-from ..._core import blocks
-from ..._core.host import Host, Unreadable
-from ..._core.text import pairs
+from .. import blocks
+from ..host import Host, Unreadable
+from ..text import pairs
 from .tools import Failed, call, try_to
 
 MIB = 1 << 20

@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..._core.files import make_folder
-from ..._core.host import PROGRAM_FOLDERS, Host, Output, Unreadable
+from ..files import make_folder
+from ..host import PROGRAM_FOLDERS, Host, Output, Unreadable
 
 RUN_FOLDER = "/run/gpusec/luks"
 

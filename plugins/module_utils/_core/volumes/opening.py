@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._core import blocks
-from ..._core.host import Host
+from .. import blocks, records
+from ..host import Host
 from . import content
-from .header import CIPHER, KEY_BITS
-from .tools import Failed, call, run_path
+from .tools import Failed, call, run_path, try_to
 
+SPEC_FOLDER = "/etc/gpusec/luks"
+CIPHER, KEY_BITS = "aes-xts-plain64", 512
 # A volume with a random key leaves its first MiB alone. Ciphertext there could look like a signature, or hide one.
 RANDOM_OFFSET = content.MIB
 MAKE = {
@@ -19,6 +20,14 @@ MAKE = {
 }
 XFS_IN_PROGRESS = 126
 SHARE = 'mount "$1" "$2" && chmod 1777 "$2" && umount "$2"'
+
+
+def spec_path(name: str) -> str:
+    return f"{SPEC_FOLDER}/{name}.json"
+
+
+def read_spec(host: Host, name: str) -> dict[str, Any] | None:
+    return records.read(host, spec_path(name), ["device"], "Delete it, and run harden")
 
 
 def mapper_path(name: str) -> str:
@@ -81,3 +90,12 @@ def open_random(host: Host, spec: dict[str, Any], partition: str) -> None:
     make_filesystem(host, name, spec["filesystem"], spec["filesystem_uuid"])
     if spec["filesystem"] != "swap":
         call(host, ["unshare", "--mount", "sh", "-c", SHARE, "sh", mapper_path(name), run_path(host, "")])
+
+
+def put_in_service(host: Host, name: str, mount: str) -> None:
+    call(host, ["udevadm", "settle"])
+    # systemd may get there first.
+    if not blocks.is_in_service(host, name, mount):
+        done = try_to(host, ["swapon", mapper_path(name)] if mount == "swap" else ["mount", "--target", mount])
+        if not blocks.is_in_service(host, name, mount):
+            raise Failed(f"it is open, but not in use as {mount}: {done.complaint or 'see its line in /etc/fstab'}")
