@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils._areas.gpu_stack import rocm
 from ..module_utils._areas.gpu_stack.state import ROLES
 from ..module_utils._core.host import Unreadable
 from ..plugin_utils._ansible import internals
@@ -35,6 +36,9 @@ class ActionModule(RoleAction):
         settings, is_vetting = own_settings(self.ROLE, self.values), self.step == "vet"
         if not (settings["version"] or settings.get("toolkit_version")):
             return {"manages": False}
+        if self.ROLE == "rocm_stack":
+            # So that `upgrade` remembers a failed driver also where ROCm implies it.
+            settings["driver_version"] = rocm.driver_release(settings)
         # To run `upgrade` is to try a version again, with a canary.
         unverified = None if is_vetting or self.memory.get("is_upgrading") else self._unverified()
         result = self.call({**settings, **self.given, "vet": is_vetting, "unverified": unverified})

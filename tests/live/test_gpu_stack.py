@@ -113,6 +113,9 @@ def others():
 def test_nvidia_is_installed_then_upgraded_and_downgraded_across_the_renamings(server):
     before = server.snapshot()
     assert server.nvidia(OLDER, check_mode=True)["changes"][0] == f"install NVIDIA driver {OLDER}"
+    foreseen, real = (server.attempt("nvidia", nvidia_stack_version="590.1", check_mode=dry) for dry in (True, False))
+    assert "NVIDIA driver 590.1 is not whole" in foreseen["refusal"]
+    assert foreseen["refusal"] == real["refusal"]
     assert server.snapshot() == before
     extra = [] if server.is_el else ["libnvidia-encode"]
     server.nvidia(OLDER, nvidia_stack_toolkit_version=TOOLKITS[0], nvidia_stack_extra_packages=extra)
@@ -387,6 +390,15 @@ def test_the_driver_waits_for_an_idle_host_and_for_a_reboot_but_is_locked_meanwh
     assert ubuntu.statuses(*NVIDIA_CHECKS, nvidia_stack_version=NEW) == ["pending", "pass", "pass"]
 
 
+def test_the_kind_of_modules_that_failed_an_upgrade_is_left_out(ubuntu):
+    ubuntu.nvidia(OLD, nvidia_stack_modules="open")
+    failure = [f"nvidia_stack_version {OLD} with the proprietary modules", "gpu2", "no GPU"]
+    known = {"host": "gpu1", "is_dismissed": False, "fleet": [failure]}
+    done = ubuntu.nvidia(OLD, nvidia_stack_modules="proprietary", unverified=known)
+    assert (done["changes"], done["notes"][0]["kind"]) == ([], "left_out")
+    assert [name for name in ubuntu.driver() if "dkms" in name and "open" not in name] == []
+
+
 def test_under_secure_boot_the_old_driver_stays_until_the_key_is_enrolled(ubuntu):
     node, variables = ubuntu.node, "/sys/firmware/efi/efivars"
     ubuntu.nvidia(OLD)
@@ -507,6 +519,7 @@ def test_debian_13_gets_gpg_and_both_stacks_from_harden():
         new_server("debian13", "debian13") as server,
         subscribed(server, "unchecked", [Tiny("gpg", "99-1")], edit=UNCHECKED),
     ):
+        assert server.nvidia(OLD, check_mode=True)["changes"][:2] == ["install gpg", f"install NVIDIA driver {OLD}"]
         assert "install gpg" in server.nvidia(OLD, nvidia_stack_fabric_manager="never")["changes"]
         assert not server.files("gpg")
         server.node.sh(": > /etc/apt/sources.list.d/unchecked.list; dpkg --purge gpg")

@@ -38,8 +38,9 @@ def other_than(version):
     return NEW if version == OLD else OLD
 
 
-def test_a_version_that_cannot_be_installed_drains_nothing(node):
-    done = node.try_to("upgrade", nvidia_stack_version="590.1.2")
+@pytest.mark.parametrize("options", [[], ["--check"]])
+def test_a_version_that_cannot_be_installed_drains_nothing(node, options):
+    done = node.try_to("upgrade", *options, nvidia_stack_version="590.1.2")
     assert done.status == 2
     assert "This run did not drain it" in said(done)
     assert slurm_says(node) == "idle: none"
@@ -93,6 +94,10 @@ def test_a_failure_goes_back_and_a_node_that_was_drained_stays_so(node):
         )
         assert f"It is back on {before}" in outcomes(done)[node.name][1], done.output
         assert (done.status, loaded(node), slurm_says(node)) == (2, before, "drained: bad fan")
+
+        driver = {"nvidia_stack_version": other_than(before), "nvidia_stack_reboot_follows": True}
+        assert f"to nvidia_stack_version {other_than(before)} did not verify" in said(node.run(*HARDEN, **driver))
+        assert node.sh("dpkg-query -W -f '${Version}' libcuda1").startswith(before)
 
         toolkit = {**variables, "nvidia_stack_version": before}
         (advised,) = set(re.findall(r"run harden with -e (\w+=\w+)", said(node.run(*HARDEN, **toolkit))))

@@ -117,5 +117,9 @@ def test_a_dry_run_foresees_what_cannot_be_had_and_a_dead_repository_stops_nothi
             assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused))
         assert node.sh(FILES).splitlines() == before
 
+        for name, lacking in ("absent", "absent"), ("needy", "from-elsewhere"):
+            refused = install(node, tmp_path, name)
+            assert refused.status != 0
+            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused))
         done = install(node, tmp_path, "tool")
         assert (done.status, node.sh("cat /usr/share/lab/tool /usr/share/lab/library")) == (0, "1-11-1"), done.output

@@ -368,10 +368,10 @@ class Direct:
         # As libpam-tmpdir would set it. The lab's modules, like AMD's, do not build with it.
         return self.node.lab.ssh("sudo env TMPDIR=/var/tmp python3 /opt/direct/direct.py")
 
-    def request(self, vendor, vet=False, reboot_follows=True, check_mode=False, **variables):
+    def request(self, vendor, vet=False, reboot_follows=True, check_mode=False, unverified=None, **variables):
         values = policy(**{**self.node.variables, **variables}).values
         role, asked = ROLES[vendor], {"vendor": vendor, "vet": vet, "reboot_follows": reboot_follows}
-        settings = {**own_settings(role, values), **asked, "unverified": None}
+        settings = {**own_settings(role, values), **asked, "unverified": unverified}
         return {**envelope(role, listed(role), values), "settings": settings, "check_mode": check_mode}
 
     def _call(self, request):

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import ipaddress
 import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 
 def pairs(text: str, separator: str | None = ":") -> dict[str, str]:
     """Lines of `name: value`. A separator of None stands for white space."""
     split = (line.split(separator, 1) for line in text.splitlines())
     return {parts[0].strip(): parts[1].strip() for parts in split if len(parts) == 2}
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether any of these shell patterns fits."""
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def version_key(version: str) -> tuple[int, ...]:
@@ -27,6 +34,6 @@ def is_within(address: str, networks: list[str]) -> bool:
     return any((getattr(found, "ipv4_mapped", None) or found) in ipaddress.ip_network(network) for network in networks)
 
 
-def some(items: list[str], most: int = 5) -> str:
+def some(items: Sequence[str], most: int = 5) -> str:
     """A list for a sentence, cut short when it is long."""
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

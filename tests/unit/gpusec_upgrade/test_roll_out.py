@@ -263,6 +263,21 @@ def test_a_version_is_remembered_from_its_first_try_until_that_node_verifies_it(
         assert (canary.upgrade(), remembered()) == ("upgraded", (left, []))
 
 
+@pytest.mark.parametrize(
+    ("was", "held"), [("proprietary", ["nvidia_stack_version 580.1 with the open modules"]), ("open", [])]
+)
+def test_another_kind_of_modules_is_remembered_where_the_version_stays(fleet, was, held):
+    canary, memory = fleet.first, Memory(fleet.folder / "memory")
+    canary.driver("580.1", was="580.1")
+    canary.stacks["nvidia"]["pins"]["nvidia_stack_modules"] = "open"
+    canary.stacks["nvidia"]["installed_variables"]["nvidia_stack_modules"] = was
+    canary.begin()
+    canary.step("fail")
+    assert [each.version for each in memory.unverified()] == held
+    fleet.new_run()
+    assert (canary.upgrade(), memory.unverified()) == ("upgraded", [])
+
+
 def test_a_failure_before_the_first_change_is_held_against_no_version(fleet):
     fleet.first.driver("580.1")
     for name in ("survey", "decide", "drain", "fail"):

@@ -8,7 +8,6 @@ import re
 import threading
 import zlib
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
 from ..._core.gpu import nvidia
@@ -17,7 +16,8 @@ from ..._core.observe import Probes
 from ..._core.packages.installed import Package, database, installed_packages, upstream_version
 from ..._core.parallel import side_by_side
 from ..._core.processes import list_processes
-from ..._core.text import version_key
+from ..._core.text import matches, version_key
+from .evidence import Copy, Distribution, Software
 
 BANNERS = {
     "runc": r"runc version v?(\S+)",
@@ -77,9 +77,9 @@ class _Software:
         self._packages = _once(lambda: installed_packages(host, [name for each in PACKAGES.values() for name in each]))
 
     def packages(self, subject: str) -> list[Package]:
-        return [each for each in self._packages() if any(fnmatchcase(each.name, name) for name in PACKAGES[subject])]
+        return [each for each in self._packages() if matches(each.name, PACKAGES[subject])]
 
-    def distribution(self, subject: str, version: str) -> dict[str, Any] | None:
+    def distribution(self, subject: str, version: str) -> Distribution | None:
         """The distribution's package of this very version, and the CVEs that its changelog names."""
         for package in self.packages(subject):
             is_theirs = subject in BANNERS or subject == "rocm" or STABLE_UPDATE.search(package.version)
@@ -97,21 +97,21 @@ class _Software:
             raise Unreadable(f"{path} --version does not give a version of {name}")
         return match[1]
 
-    def program(self, name: str, path: str, subject: str = "") -> dict[str, Any]:
+    def program(self, name: str, path: str, subject: str = "") -> Copy:
         version = self.version(name, path)
         is_packaged = path.startswith(tuple(map(self.host.path, PACKAGED_FOLDERS)))
         distribution = attempt(self.distribution, subject or name, version) if is_packaged else None
         return {"version": version, "distribution": distribution}
 
-    def installed(self, name: str, subject: str = "") -> list[dict[str, Any]]:
+    def installed(self, name: str, subject: str = "") -> list[Copy]:
         path = self.host.which(name)
         return [self.program(name, path, subject)] if path else []
 
-    def daemon(self, name: str) -> list[dict[str, Any]]:
+    def daemon(self, name: str) -> list[Copy]:
         """What runs, which is not what is on disk between an upgrade and a restart."""
         running = [each for each in self._processes() if each.name == name and each.is_the_hosts_own()]
         links = {self.host.link(f"/proc/{each.pid}/exe"): f"/proc/{each.pid}/exe" for each in running}
-        copies = []
+        copies: list[Copy] = []
         for target, link in links.items():
             if not target:
                 raise Unreadable(f"the program of the running {name} is not visible")
@@ -123,34 +123,33 @@ class _Software:
                 copies.append(self.program(name, path))
         return copies or self.installed(name)
 
-    def toolkit(self) -> list[dict[str, Any]]:
+    def toolkit(self) -> list[Copy]:
         copies = self.installed("nvidia-ctk", "toolkit") + self.installed("nvidia-container-cli", "toolkit")
         if self.host.exists(OPERATOR_TOOLKIT):
             copies.append(self.program("nvidia-ctk", self.host.path(OPERATOR_TOOLKIT)))
         return copies
 
-    def nvidia_driver(self) -> dict[str, Any] | None:
+    def nvidia_driver(self) -> Distribution | None:
         version = nvidia.loaded_version(self.host)
         return self.distribution("nvidia", version) if version else None
 
-    def rocm(self) -> list[dict[str, Any]]:
+    def rocm(self) -> list[Copy]:
         """Releases can stand side by side: /opt/rocm-7.0.0 in the old layout, /opt/rocm/core-10.1 in the new."""
         roots = [f"/opt/{name}" for name in self.host.names("/opt") or () if re.fullmatch(r"rocm(-[0-9].*)?", name)]
         roots += [f"/opt/rocm/{name}" for name in self.host.names("/opt/rocm") or () if re.match(r"core-[0-9]", name)]
         versions = {
-            self.host.value(f"{root}/.info/version") or (self.host.names(f"{root}/lib") and root.partition("-")[2])
+            self.host.value(f"{root}/.info/version")
+            or (root.partition("-")[2] if self.host.names(f"{root}/lib") else None)
             for root in roots
         }
-        copies: list[dict[str, Any]] = [
-            {"version": each, "distribution": None} for each in sorted(filter(None, versions))
-        ]
+        copies: list[Copy] = [{"version": each, "distribution": None} for each in sorted(filter(None, versions))]
         if self.host.exists("/sys/module/amdgpu") and not copies:
             for version in {upstream_version(each.version) for each in self.packages("rocm")}:
                 copies.append({"version": version, "distribution": self.distribution("rocm", version)})
         return copies
 
 
-def software(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def software(host: Host, _settings: None) -> Software:
     found = _Software(host)
     readers: dict[str, Callable[[], Any]] = {
         "runc": lambda: found.installed("runc"),
@@ -160,7 +159,15 @@ def software(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
         "nvidia_driver_distribution": found.nvidia_driver,
         "rocm": found.rocm,
     }
-    return side_by_side(readers, host.timeout + 2)
+    runc, containerd, docker, toolkit, driver, rocm = side_by_side(readers, host.timeout + 2).values()
+    return Software(
+        runc=runc,
+        containerd=containerd,
+        docker=docker,
+        nvidia_toolkit=toolkit,
+        nvidia_driver_distribution=driver,
+        rocm=rocm,
+    )
 
 
 PROBES: Probes = {"software": software}

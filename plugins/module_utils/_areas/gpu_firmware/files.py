@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from typing import Any
 
 from ..._core.gpu import pci
 from ..._core.host import Host, Unreadable
 from ..._core.packages.installed import database, installed_packages
+from ..._core.text import matches
+from .evidence import Files
 
 # With none of these, the driver came from elsewhere.
 DRIVERS = {
@@ -33,10 +33,6 @@ COMMANDS = {
     "rpm": (["rpm", "--query", "--list"], ["rpm", "--verify", "--nodeps", "--noscripts"]),
 }
 VERIFIED = re.compile(r"(missing|\S{9}) +(?:([a-z]) )?(/.*?)(?: \(([^/]*)\))?")
-
-
-def _matches(name: str, patterns: tuple[str, ...] | list[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def parse_verification(text: str) -> Iterator[tuple[str, str]]:
@@ -72,17 +68,17 @@ def _place(host: Host, path: str) -> str:
     return os.path.join(host.real_path(folder), name)
 
 
-def verify(host: Host) -> dict[str, Any]:
+def verify(host: Host) -> Files:
     vendors = [vendor for vendor, gpus in pci.list_gpus(host).items() if gpus]
     kernel = host.value("/proc/sys/kernel/osrelease")
     patterns = [each.format(kernel=kernel) for vendor in vendors for each in DRIVERS[vendor] + OTHERS[vendor]]
     found = installed_packages(host, patterns) if patterns else []
     kind = database(host) if found else "dpkg"
-    names = {each.name for each in found if not _matches(each.name, NOT_DRIVERS)}
+    names = {each.name for each in found if not matches(each.name, NOT_DRIVERS)}
     # dpkg needs the architecture where a library is installed for two.
     labels = {f"{each.name}:{each.architecture}" if kind == "dpkg" else each.name: each.name for each in found}
-    own = sorted(label for label, name in labels.items() if name in names and not _matches(name, SHARED))
-    shared = sorted(label for label, name in labels.items() if _matches(name, SHARED))
+    own = sorted(label for label, name in labels.items() if name in names and not matches(name, SHARED))
+    shared = sorted(label for label, name in labels.items() if matches(name, SHARED))
 
     listing, checking = COMMANDS[kind]
     differences = {}
@@ -101,7 +97,7 @@ def verify(host: Host) -> dict[str, Any]:
     owned = {_place(host, path) for path in listed if path.startswith("/") and "firmware/" in path}
     # The kernel looks in these in turn, so a stray file in an earlier one is loaded in place of the packaged one.
     folders = [f"/lib/firmware{each}" for each in (f"/updates/{kernel}", "/updates", f"/{kernel}", "")]
-    packaged = [vendor for vendor in vendors if any(_matches(name, DRIVERS[vendor]) for name in names)]
+    packaged = [vendor for vendor in vendors if any(matches(name, DRIVERS[vendor]) for name in names)]
     for folder in (f"{folder}/{FIRMWARE_FOLDERS[vendor]}" for vendor in packaged for folder in folders):
         differences.update(
             {path: "unowned" for path in _firmware_files(host, folder) if _place(host, path) not in owned}

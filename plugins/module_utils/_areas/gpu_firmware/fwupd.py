@@ -106,7 +106,7 @@ class FwupdUpdate(Update):
 
     def flash(self, due: list[Part]) -> str:
         options = [*UNATTENDED, *["--allow-older"] * self.settings["allow_downgrade"]]
-        self.begin()
+        self.begin({})
         for part in due:
             try:
                 # `install` takes a file in every release; `local-install` came later.

@@ -8,19 +8,17 @@ from ..._core.host import Host, Unreadable
 from ..._core.observe import Probes
 from ..._core.state import firmware
 from . import files
+from .evidence import Files, Updates
 
 
-def firmware_updates(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+def firmware_updates(host: Host, _arguments: dict[str, Any]) -> Updates:
     return {"updates": firmware.read(host), "boot": host.boot_id()}
 
 
-def firmware_files(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
+def firmware_files(host: Host, arguments: dict[str, Any]) -> Files:
     if not arguments["deep"]:
         raise Unreadable("this was not a deep audit: gpu_firmware_deep_audit is off")
     return files.verify(host)
 
 
-PROBES: Probes = {
-    "firmware_updates": firmware_updates,
-    "firmware_files": firmware_files,
-}
+PROBES: Probes = {"firmware_updates": firmware_updates, "firmware_files": firmware_files}

@@ -114,18 +114,18 @@ class Update(abc.ABC):
             self.store(entry)
             self.stored = entry
 
-    def record(self, state: str, detail: str, **more: Any) -> None:
+    def record(self, state: str, detail: str, more: Entry | None = None) -> None:
         is_ending = self.stored.get("state") == "flashing"
         sha256 = self.stored["sha256"] if is_ending else self.settings["sha256"]
-        self.keep({"sha256": sha256, "state": state, "detail": detail, **more})
+        self.keep({"sha256": sha256, "state": state, "detail": detail, **(more or {})})
 
-    def _flashing(self, detail: str, **more: Any) -> Entry:
+    def _flashing(self, detail: str) -> Entry:
         before = self.stored.get("before", {}) if self.stored.get("state") == "flashing" else self.stored
-        entry = {"sha256": self.settings["sha256"], "state": "flashing", "detail": detail}
-        return {**entry, "began": time.time(), "before": before, **more}
+        entry: Entry = {"sha256": self.settings["sha256"], "state": "flashing", "detail": detail}
+        return {**entry, "began": time.time(), "before": before}
 
-    def begin(self, **more: Any) -> None:
-        entry = self._flashing("a run began it, and did not see it end", **more)
+    def begin(self, more: Entry) -> None:
+        entry: Entry = {**self._flashing("a run began it, and did not see it end"), **more}
         if not self.store_if_idle(entry):
             raise HostIsBusy
         self.stored = entry
@@ -133,7 +133,7 @@ class Update(abc.ABC):
     def record_foreign_flash(self) -> None:
         """So that nothing reboots the host meanwhile."""
         if not self.stored.get("is_foreign"):
-            self.keep(self._flashing("another flash was running, and was not seen to end", is_foreign=True))
+            self.keep({**self._flashing("another flash was running, and was not seen to end"), "is_foreign": True})
 
     def await_quiet(self) -> bool:
         """Wait until no flash runs. False if the device cannot tell."""
@@ -161,8 +161,8 @@ class Update(abc.ABC):
         return self.entry.get("reset_cause", "") not in ("", POWER_RESTORED) and self.reset_cause() == POWER_RESTORED
 
     def _stage(self, awaited: str, version_matched: bool, shown: list[str] | None = None) -> None:
-        more = {"version_matched": version_matched, "shown": shown or [], "reset_cause": self.reset_cause()}
-        self.record("staged", awaited, boot=self.boot, **more)
+        more: Entry = {"version_matched": version_matched, "shown": shown or [], "reset_cause": self.reset_cause()}
+        self.record("staged", awaited, {**more, "boot": self.boot})
 
     def _awaiting(self, is_behind: bool = False) -> Outcome:
         reason = f"it is staged, and awaits {self.entry['detail']}. Run harden after that"
@@ -186,7 +186,7 @@ class Update(abc.ABC):
         return not self.entry and (self.stored.get("state") == "flashing" or may_be_staged(self.stored))
 
     def _fail(self, cause: str, is_written: bool) -> Refused:
-        self.record("failed", cause, may_be_staged=is_written, boot=self.boot)
+        self.record("failed", cause, {"may_be_staged": is_written, "boot": self.boot})
         return Refused(f"{cause.rstrip('.')}. {REFLASH}")
 
     def _await_the_rest(self) -> None:

@@ -124,7 +124,7 @@ class Stack:
         return sorted(set(locked_names(self.run.host, self.state["database"], everything)) - set(self._released()))
 
     def prepare(self) -> Order:
-        """Verify, resolve and download, with no change to the installed packages or their manager's configuration."""
+        """Verify, resolve and, unless it is a dry run, download. The host's packages and their manager stay as they are."""
         manager, from_vendor = self.manager, [part for part in self.due if part.is_from_vendor]
         repositories = [repository for part in from_vendor for repository in part.repositories()]
         manager.open(repositories, [home for part in from_vendor for home in part.homes], self._released())
@@ -150,7 +150,8 @@ class Stack:
         if order.install or order.remove:
             transaction = manager.resolve(order)
             check_outcome(self.due, order, transaction, self._held_by_others())
-            manager.download(order, transaction)
+            if not self.run.check_mode:
+                manager.download(order, transaction)
             self._warn_of_losses(order, transaction)
             self.moving = [each[0] for each in (*order.install, *transaction.installs, *transaction.removes)]
         return order
@@ -259,6 +260,8 @@ def _is_unverified(stack: Stack, known: Mapping[str, Any]) -> bool:
     run = stack.run
     own = [] if known["is_dismissed"] else upgrade.unverified(run.host, known["host"])
     coming = [f"{part.variable} {part.version}" for part in stack.due if part.installed_version() != part.version]
+    if isinstance(driver := stack.driver, nvidia.Driver) and driver.installed_flavour != driver.flavour:
+        coming.append(upgrade.with_modules(driver.version, driver.flavour))
     for version, host, cause in (*own, *known["fleet"]):
         if version in coming:
             reason = (
@@ -279,14 +282,20 @@ def _change(stack: Stack) -> None:
     stack.check_host()
     if not run.may_disrupt(stack.step, stack.checks()):
         return
+    lacks_gpg = any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg")
     if run.check_mode:
+        # Nothing of a vendor's repository is read before its key is checked.
+        if lacks_gpg:
+            stack.manager.add_tool(*run.packages["gpg"]["names"])
+        else:
+            stack.prepare()
         run.change(stack.step)
         return
     # Finishing an interrupted install can take as long as a new one.
     with hold.held(run, stack.step):
         if not run.may_disrupt(stack.step, stack.checks()):
             return
-        if any(part.is_from_vendor for part in stack.due) and not run.host.which("gpg"):
+        if lacks_gpg:
             stack.manager.add_tool(*run.packages["gpg"]["names"])
         stack.manager.repair()
     stack.look()
@@ -323,7 +332,7 @@ def _manage(stack: Stack, settings: Mapping[str, Any]) -> dict[str, Any]:
         _converge(stack, settings["unverified"])
     elif is_due:
         stack.check_host()
-        order = None if stack.run.check_mode else stack.prepare()
+        order = stack.prepare()
     version = stack.driver_version(order)
     return {"manages": True, "change_due": is_due, "driver_version": version, "installed_variables": variables}
 

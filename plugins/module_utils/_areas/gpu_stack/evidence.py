@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ..._core.gpu.record import WithGpus
 from ..._core.packages.installed import Package
 
 
@@ -40,6 +41,6 @@ class Source(TypedDict):
     fingerprints: list[str] | None
 
 
-class Evidence(TypedDict):
+class Evidence(WithGpus):
     stacks: dict[str, State]
     repositories: list[Source] | None

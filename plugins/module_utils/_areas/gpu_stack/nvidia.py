@@ -8,8 +8,9 @@ from typing import Any
 
 from ..._core.packages.installed import Package, upstream_version
 from ..._core.packages.offers import Repository
+from ..._core.text import matches
 from .evidence import State
-from .part import Member, Named, Part, Unsupported, extra_members, matches
+from .part import Member, Named, Part, Unsupported, extra_members
 
 CUDA_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
 CUDA_KEYS = {

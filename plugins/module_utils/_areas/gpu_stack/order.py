@@ -9,9 +9,9 @@ from ..._core.enforcement import Refused
 from ..._core.packages.installed import Package, compare_versions
 from ..._core.packages.manager import Transaction, unused_note
 from ..._core.packages.offers import Offer, Order
-from ..._core.text import some, version_key
+from ..._core.text import matches, some, version_key
 from .evidence import State
-from .part import Member, Part, matches
+from .part import Member, Part
 
 KERNELS = ("linux-image-[0-9]*", "linux-image-unsigned-[0-9]*", "kernel-core", "kernel-*-core")
 # dnf keeps a few versions of these, and drops the oldest.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
 from typing import NamedTuple, Union
 
 from ..._core.host import Unreadable
@@ -26,10 +25,6 @@ class Member(NamedTuple):
 
 class Unsupported(Unreadable):
     """A policy that cannot be met on this host. The message gives the cause and the mend."""
-
-
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def extra_members(written: Sequence[str]) -> list[Member]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from ..._core.packages.installed import split_version, upstream_version
 from ..._core.packages.offers import Offer, Repository
-from ..._core.text import version_key
+from ..._core.text import matches, version_key
 from .evidence import State
-from .part import Member, Named, Part, Unsupported, extra_members, matches
+from .part import Member, Named, Part, Unsupported, extra_members
 
 RADEON_FINGERPRINT = "CA8BB4727A47B4D09B4EE8969386B48A1A693C5C"
 AMD_FINGERPRINT = "D0F004A0025A1145C7807FCD0701EAC4D5E02107"
@@ -46,6 +46,10 @@ COMPONENTS = {
     "full": (("rocm-core", "amd-smi-lib", "rocm"), ("amdrocm-amdsmi", "amdrocm")),
 }
 DRIVER_PACKAGES = ("amdgpu-dkms", "amdgpu-dkms-firmware", "amdgpu-dkms-headers")
+
+
+def driver_release(settings: Mapping[str, Any]) -> str:
+    return str(settings["driver_version"] or DRIVERS.get(settings["version"], ""))
 
 
 def _folder(version: str) -> str:
@@ -87,8 +91,7 @@ class Driver(Part):
     has_module = True
 
     def __init__(self, settings: Mapping[str, Any], state: State) -> None:
-        version = settings["driver_version"] or DRIVERS.get(settings["version"], "")
-        super().__init__(version, settings["source"] == "vendor", state)
+        super().__init__(driver_release(settings), settings["source"] == "vendor", state)
         self.settings = settings
         self.members = [
             Member("the kernel modules", ("amdgpu-dkms",)),

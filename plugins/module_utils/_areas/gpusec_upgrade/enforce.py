@@ -57,19 +57,17 @@ def survey(run: Enforcement, request: Request) -> dict[str, Any]:
     }
 
 
-def forget(run: Enforcement, request: Request) -> dict[str, Any]:
+def forget(run: Enforcement, request: Request) -> None:
     for role in request["roles"]:
         run.remove(deferred.record_path(role))
-    return {}
 
 
 def progress(run: Enforcement, _request: Request) -> dict[str, Any]:
     return {"deferred": deferred.steps_by_role(run.host), "flashing": flashes(run.host)}
 
 
-def claim(run: Enforcement, request: Request) -> dict[str, Any]:
+def claim(run: Enforcement, request: Request) -> None:
     upgrade.update(run, run=request["run"])
-    return {}
 
 
 def drain(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -94,7 +92,7 @@ def work(run: Enforcement, request: Request) -> dict[str, Any]:
     return {"work": list(filter(None, found)), "gpu_pods": _pods_that_hold_a_gpu(run.host) if request["pods"] else []}
 
 
-def begin(run: Enforcement, request: Request) -> dict[str, Any]:
+def begin(run: Enforcement, request: Request) -> None:
     record, now = upgrade.own(run.host, request["run"]), health.read(run.host)
     now.update(slurm=drains.Slurm(run).registrations(), allocatable=request["allocatable"])
     hold.refuse_logins(run.host, "upgrade")
@@ -110,13 +108,11 @@ def begin(run: Enforcement, request: Request) -> dict[str, Any]:
         now["containers"] = containers.working(run.host, (gpu["vendor"] for gpu in now["gpus"].values()))
         now["cdi"] = {path: cdi.naming(text) for path, text in cdi.specifications(run.host).items()}
         upgrade.update(run, before=now, previous=request["previous"], tried=tried, cause=None)
-    return {}
 
 
-def before_reboot(run: Enforcement, request: Request) -> dict[str, Any]:
+def before_reboot(run: Enforcement, request: Request) -> None:
     upgrade.own(run.host, request["run"])
     stopped.keep_stopped(run)
-    return {}
 
 
 def verify(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -162,9 +158,8 @@ def test_job(run: Enforcement, request: Request) -> dict[str, Any]:
     return {"problems": [] if works else [said]}
 
 
-def own(run: Enforcement, request: Request) -> dict[str, Any]:
+def own(run: Enforcement, request: Request) -> None:
     upgrade.own(run.host, request["run"])
-    return {}
 
 
 def resume(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -177,14 +172,13 @@ def resume(run: Enforcement, request: Request) -> dict[str, Any]:
     return {"kept": kept}
 
 
-def stage(run: Enforcement, request: Request) -> dict[str, Any]:
+def stage(run: Enforcement, request: Request) -> None:
     upgrade.own(run.host, request["run"])
     upgrade.record_left(run, run.host.boot_id(), request["left"])
     upgrade.update(run, cause="its new firmware is staged, and has yet to run", is_staged=True, tried=[])
-    return {}
 
 
-def release(run: Enforcement, request: Request) -> dict[str, Any]:
+def release(run: Enforcement, request: Request) -> None:
     """After a failure. Users stay out only while a flash may be running."""
     upgrade.own(run.host, request["run"])
     if not flashes(run.host):
@@ -192,7 +186,6 @@ def release(run: Enforcement, request: Request) -> dict[str, Any]:
     # If Docker does not answer, the next harden does it.
     with contextlib.suppress(Unreadable):
         stopped.give_policies_back(run)
-    return {}
 
 
 def fail(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -201,7 +194,7 @@ def fail(run: Enforcement, request: Request) -> dict[str, Any]:
     return {"previous": record["previous"], "flashing": flashes(run.host)}
 
 
-VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any]]] = {
+VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any] | None]] = {
     verb.__name__: verb
     for verb in (
         *(survey, forget, progress, claim, drain, work, begin, before_reboot, verify),
@@ -215,4 +208,4 @@ def apply(run: Enforcement, request: Request) -> dict[str, Any]:
     # It was contained after the survey. Going on would reboot it, or lift the drain that containment relies on.
     if request["verb"] not in ("survey", "drain", "fail", "release") and run.host.exists(incident.PATH):
         raise Refused(f"The upgrade stops here, since {incident.CONTAINED}.")
-    return {"answer": json.dumps(VERBS[request["verb"]](run, request))}
+    return {"answer": json.dumps(VERBS[request["verb"]](run, request) or {})}

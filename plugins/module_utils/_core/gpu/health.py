@@ -10,6 +10,7 @@ from ..host import Host, Unreadable
 from ..processes import list_processes
 from . import facts, nvidia_smi, pci
 from .fabric import is_fabric_manager_masked
+from .record import Gpu
 
 # As the kernel cuts their names.
 FABRIC_MANAGER = "nv-fabricmanage"
@@ -17,7 +18,7 @@ SERVICES = ("slurmd", *KUBELETS, "dockerd", "containerd", "crio", FABRIC_MANAGER
 NVSWITCHES = "/proc/driver/nvidia-nvswitch/devices"
 
 
-def _nvswitch_fabric(host: Host, gpus: list[dict[str, Any]]) -> dict[str, str]:
+def _nvswitch_fabric(host: Host, gpus: list[Gpu]) -> dict[str, str]:
     if not any(gpu["driver"] == "nvidia" for gpu in gpus) or not host.which("nvidia-smi"):
         return {}
     return nvidia_smi.parse_fabric(host.output(["nvidia-smi", "-q", "-x"]))
@@ -50,8 +51,8 @@ def read(host: Host) -> dict[str, Any]:
                 # Of the sources, only the vendor's tool tells an NVIDIA GPU's compute mode.
                 "silence": gpu["missing"].get("compute_mode"),
                 "mig": gpu.get("mig"),
-                "fabric": fabric.get(gpu["pci_address"]),
-                "xgmi_peers": _xgmi_peers(host, gpu["pci_address"]),
+                "fabric": fabric.get(str(gpu["pci_address"])),
+                "xgmi_peers": _xgmi_peers(host, str(gpu["pci_address"])),
             }
             for gpu in gpus
         },

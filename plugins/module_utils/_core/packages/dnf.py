@@ -194,7 +194,7 @@ class Dnf(Manager):
 
     def download(self, order: Order, transaction: Transaction) -> None:
         done = self._transact(order, *DOWNLOAD)
-        fetched = list(self.folder.glob("cache/*/packages/*.rpm"))
+        fetched = sorted(self.folder.glob("cache/*/packages/*.rpm"))
         if not _says(done, "Complete!"):
             raise Refused(
                 f"a package could not be fetched, or is not the one that the signed index lists: {self.cause(done)}"
@@ -205,13 +205,10 @@ class Dnf(Manager):
                 raise Refused(f"dnf did not fetch every package from {repository.url}: {self.cause(done)}")
             if files:
                 self._verify(files, repository)
-        self._verify_the_hosts()
-
-    def _verify_the_hosts(self) -> None:
-        ours = {PREFIX + each.name for each in self.repositories}
-        fetched = self.folder.glob("cache/*/packages/*.rpm")
-        if files := sorted(path for path in fetched if path.parents[1].name.rpartition("-")[0] not in ours):
-            self._verify(files, None)
+            fetched = [path for path in fetched if path not in files]
+        # The rest came from the host's own repositories.
+        if fetched:
+            self._verify(fetched, None)
 
     def _known_keys_only(self) -> list[str]:
         """dnf reads a file:// repository in place, so only its own check sees those packages. It gets no key to import."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from itertools import zip_longest
 from typing import NamedTuple
 
 from ..host import Host, Unreadable
+from ..text import matches
 
 DPKG_STATUS = "/var/lib/dpkg/status"
 RPM_DATABASES = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
@@ -81,9 +81,7 @@ def _from_rpm(host: Host, patterns: Sequence[str]) -> list[Package]:
 def installed_packages(host: Host, patterns: Sequence[str] = ()) -> list[Package]:
     """The packages whose names match a shell pattern, or all. One name can appear twice, as kernels do under rpm."""
     packages = _from_dpkg(host) if database(host) == "dpkg" else _from_rpm(host, patterns)
-    return sorted(
-        package for package in packages if not patterns or any(fnmatchcase(package.name, each) for each in patterns)
-    )
+    return sorted(package for package in packages if not patterns or matches(package.name, patterns))
 
 
 def split_version(version: str) -> tuple[int, str, str]:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 from .. import records
 from ..deferred import STATE_FOLDER
@@ -15,15 +15,30 @@ from ..host import Host, Unreadable
 PATH = f"{STATE_FOLDER}/firmware.json"
 SCHEMA_VERSION = 1
 IF_DAMAGED = "Once the BMC's tasks and fwupd show that no update is running, delete it"
-# `sha256`, `state` and `detail`, and by state:
-# - flashing: when it `began`, the entry from `before`, and the BMC's `task`, or else its `tasks_before` the upload and
-#   whether that `is_sent`. One that `is_foreign` is somebody else's flash.
-# - staged: the `boot` that it was staged in, whether the `version_matched` in that boot already, the parts that had
-#   `shown` it, and the BMC's `reset_cause` for that boot.
-# - failed: whether something `may_be_staged` all the same.
-Entry = dict[str, Any]
 # Any other wording, such as "cold reboot", may mean a power cycle.
 WARM = re.compile(r"(?i)(a |system |host |warm )*(reboot|restart)|`fwupdmgr activate`")
+
+
+class Entry(TypedDict, total=False):
+    sha256: str
+    state: str
+    detail: str
+    # Flashing: the BMC's task, or else its tasks from before the upload and whether that is sent.
+    began: float
+    before: Entry
+    task: dict[str, str]
+    tasks_before: list[dict[str, str]]
+    is_sent: bool
+    # It is somebody else's flash.
+    is_foreign: bool
+    # Staged: in which boot, whether the version matched in that boot already and on which parts, and the BMC's cause for it.
+    boot: str | None
+    version_matched: bool
+    shown: list[str]
+    reset_cause: str
+    # Failed: whether something may be staged all the same, and the id of the record that the operator declared over.
+    may_be_staged: bool
+    was: str
 
 
 def needs_proof_of_power_cycle(entry: Entry) -> bool:

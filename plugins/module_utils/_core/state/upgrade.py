@@ -29,6 +29,11 @@ class Unverified(NamedTuple):
     cause: str
 
 
+def with_modules(version: str, modules: str) -> str:
+    """One version of NVIDIA's driver can work with one kind of modules, and fail with the other."""
+    return f"nvidia_stack_version {version} with the {modules} modules"
+
+
 def read(host: Host) -> dict[str, Any] | None:
     stored = records.read(host, PATH, NEW, "Check the node by hand, and delete that file")
     return None if stored is None else {**OPTIONAL, **stored}

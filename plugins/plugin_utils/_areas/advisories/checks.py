@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import cast
 
+from ....module_utils._areas.advisories.evidence import Copy, Evidence
+from ....module_utils._areas.gpu_isolation.evidence import Driver
 from ....module_utils._core.host import Unreadable, attempt
 from ....module_utils._core.text import some
 from ..._core.errors import Invalid
 from ..._evidence.evidence import Observed
-from ..._judge.base import DRIVER, Check, Logic, Policy, Probes, Verdict, check, failed, passed, pending, unknown, worst
+from ..._judge.base import DRIVER, Check, Logic, Policy, Verdict, check, failed, passed, pending, unknown, worst
 from ..._judge.each_gpu import gpus_of, hosts_own_gpus
 from . import table
 from .exposure import Advisories
-
-Copy = Mapping[str, Any]
 
 
 def _advisories(policy: Policy, product: str, gpus: Sequence[str] = ()) -> Advisories:
@@ -50,15 +50,14 @@ def _as_it_is(advisories: Advisories, copy: Copy, policy: Policy) -> Verdict:
 
 
 def _judge(advisories: Advisories, copy: Copy, policy: Policy) -> Verdict:
-    """`next` is what will run after a restart."""
     verdict = _as_it_is(advisories, copy, policy)
     try:
-        if verdict.status == "fail" and copy.get("next"):
-            upcoming = _as_it_is(advisories, copy["next"], policy)
+        if verdict.status == "fail" and (replacement := copy.get("next")):
+            upcoming = _as_it_is(advisories, replacement, policy)
             if upcoming.status == "pass":
-                return pending(f"{verdict.observed}; {copy['next']['version']} is installed, and awaits a restart")
+                return pending(f"{verdict.observed}; {replacement['version']} is installed, and awaits a restart")
             # A distribution's upgrade took away the changelog of the build that still runs.
-            if copy["next"]["distribution"]:
+            if replacement["distribution"]:
                 return unknown(f"an older build runs until a restart, and {upcoming.observed}")
     except Unreadable:
         pass
@@ -70,19 +69,18 @@ def _judge_all(policy: Policy, product: str, copies: Sequence[Copy], gpus: Seque
     return worst(verdicts, f"{table.PRODUCTS[product].label} is not installed on the host")
 
 
-def _loaded_driver(probes: Probes, module: str) -> dict[str, Any]:
-    driver = probes["drivers"][module]
+def _loaded_driver(driver: Driver, module: str) -> Copy:
     if not driver["loaded"]:
         raise Unreadable(f"the {module} module is not loaded")
     try:
-        on_disk = driver["installed"]["version"]
+        on_disk = driver["installed"]["version"] if driver["installed"] else None
     except Unreadable:
         on_disk = None
-    upcoming = {"version": on_disk, "distribution": None} if on_disk else None
-    return {"version": driver["loaded"]["version"], "distribution": None, "next": upcoming}
+    upcoming: Copy | None = {"version": on_disk, "distribution": None} if on_disk else None
+    return {"version": driver["loaded"]["version"] or "", "distribution": None, "next": upcoming}
 
 
-def _for_amd(probes: Probes, policy: Policy, product: str, copies: Sequence[Copy]) -> Verdict:
+def _for_amd(probes: Evidence, policy: Policy, product: str, copies: Sequence[Copy]) -> Verdict:
     """AMD names the fixed version for each model, so the table says nothing of a model that it does not name."""
     names = sorted({gpu["name"] or "a GPU of no known model" for gpu in hosts_own_gpus(probes, "amd")})
     known = _advisories(policy, product).known_gpus
@@ -113,11 +111,12 @@ def _advisory_check(check_id: str, subject: str, why: str, remedy: str) -> Calla
     "Every GPU job talks to the kernel module, from a container too, so a hole in it leads to root.",
     "Set nvidia_stack_version to the lowest safe version or a later one, and run upgrade.",
 )
-def nvidia_driver(probes: Probes, policy: Policy) -> Verdict:
+def nvidia_driver(probes: Evidence, policy: Policy) -> Verdict:
     hosts_own_gpus(probes, "nvidia")
+    driver = _loaded_driver(probes["drivers"]["nvidia"], "nvidia")
     # That it could not be read matters only for a version with advisories.
-    distribution = attempt(lambda: probes["software"]["nvidia_driver_distribution"])
-    return _judge_all(policy, "nvidia_driver", [Observed(_loaded_driver(probes, "nvidia"), distribution=distribution)])
+    driver["distribution"] = attempt(lambda: probes["software"]["nvidia_driver_distribution"])
+    return _judge_all(policy, "nvidia_driver", [cast(Copy, Observed(driver))])
 
 
 @_advisory_check(
@@ -126,7 +125,7 @@ def nvidia_driver(probes: Probes, policy: Policy) -> Verdict:
     "It runs as root on what an image asks for, and has had several container escapes.",
     "Set nvidia_stack_toolkit_version to the lowest safe version or a later one, and run upgrade.",
 )
-def nvidia_toolkit(probes: Probes, policy: Policy) -> Verdict:
+def nvidia_toolkit(probes: Evidence, policy: Policy) -> Verdict:
     copies = probes["software"]["nvidia_toolkit"]
     if not copies and probes["nvidia_toolkit"] is not None:
         raise Unreadable("the toolkit has a config.toml, but neither nvidia-ctk nor nvidia-container-cli is on PATH")
@@ -139,9 +138,9 @@ def nvidia_toolkit(probes: Probes, policy: Policy) -> Verdict:
     "Every GPU job talks to the kernel module, from a container too.",
     "Pin a ROCm release or a driver that has the fix, and run upgrade.",
 )
-def amd_driver(probes: Probes, policy: Policy) -> Verdict:
+def amd_driver(probes: Evidence, policy: Policy) -> Verdict:
     hosts_own_gpus(probes, "amd")
-    driver = _loaded_driver(probes, "amdgpu")
+    driver = _loaded_driver(probes["drivers"]["amdgpu"], "amdgpu")
     if not driver["version"]:
         raise Unreadable(
             "amdgpu is the kernel's own module, which has no version: ask the distribution's security tracker"
@@ -155,7 +154,7 @@ def amd_driver(probes: Probes, policy: Policy) -> Verdict:
     "AMD ships fixes for its libraries and its GPUs' firmware by ROCm release.",
     "Set rocm_stack_version to the lowest safe version or a later one, run upgrade, and remove older releases.",
 )
-def rocm(probes: Probes, policy: Policy) -> Verdict:
+def rocm(probes: Evidence, policy: Policy) -> Verdict:
     told = sorted({gpu["rocm_version"] for gpu in gpus_of(probes, "amd") if gpu["rocm_version"]})
     copies = probes["software"]["rocm"] or [{"version": version, "distribution": None} for version in told]
     return _for_amd(probes, policy, "rocm", copies)
@@ -167,7 +166,7 @@ def rocm(probes: Probes, policy: Policy) -> Verdict:
     "It sets every container up as root, so a hole in it is a container escape.",
     "Upgrade the package that holds it: runc, or Docker's containerd.io.",
 )
-def runc(probes: Probes, policy: Policy) -> Verdict:
+def runc(probes: Evidence, policy: Policy) -> Verdict:
     software = probes["software"]
     if not software["runc"] and (software["containerd"] or software["docker"]):
         raise Unreadable("containerd or Docker is here, but runc is not on PATH: they may have a copy of their own")
@@ -180,7 +179,7 @@ def runc(probes: Probes, policy: Policy) -> Verdict:
     "It unpacks users' images as root.",
     "Upgrade the package, and restart containerd on a drained host.",
 )
-def containerd(probes: Probes, policy: Policy) -> Verdict:
+def containerd(probes: Evidence, policy: Policy) -> Verdict:
     software = probes["software"]
     if not software["containerd"] and software["docker"]:
         raise Unreadable("Docker is here, but containerd neither runs nor is on PATH")
@@ -193,7 +192,7 @@ def containerd(probes: Probes, policy: Policy) -> Verdict:
     "It builds, pulls and copies into users' containers as root.",
     "Upgrade the package, and restart Docker on a drained host.",
 )
-def docker(probes: Probes, policy: Policy) -> Verdict:
+def docker(probes: Evidence, policy: Policy) -> Verdict:
     copies = probes["software"]["docker"]
     if not copies and probes["docker"]["installed"]:
         raise Unreadable("Docker is here, but root runs no dockerd and there is none on PATH")

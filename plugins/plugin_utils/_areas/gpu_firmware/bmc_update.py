@@ -121,7 +121,7 @@ class BmcUpdate(Update):
             tasks = self._tasks() or {}
             answer = None
             if not any(map(bmc_tasks.is_running, tasks.values())):
-                self.begin(tasks_before=[bmc_tasks.reference(*each) for each in tasks.items()])
+                self.begin({"tasks_before": [bmc_tasks.reference(*each) for each in tasks.items()]})
                 answer = self.bmc.upload(self._service["MultipartHttpPushUri"], parameters, self.bundle)
                 # OpenBMC's own service does not know it, and downgrades without it.
                 if "ForceUpdate" in parameters and answer.rejects("ForceUpdate"):
@@ -157,17 +157,17 @@ class BmcUpdate(Update):
             return self._find_task(f"{self.bmc.name} took the bundle, but named no task")
         return ""
 
-    def _record_task(self, task: Mapping[str, str]) -> None:
-        self._amend(task=task, detail=f"a run began it, and did not see the task {task['link']} end")
+    def _record_task(self, task: dict[str, str]) -> None:
+        self._amend({"task": task, "detail": f"a run began it, and did not see the task {task['link']} end"})
 
-    def _amend(self, **fields: Any) -> None:
+    def _amend(self, fields: Entry) -> None:
         try:
             self.keep({**self.stored, **fields})
         except Refused as error:
             raise EndNotSeen(str(error)) from None
 
     def _find_task(self, trouble: str) -> str:
-        self._amend(is_sent=True, detail=f"it may have been taken: {trouble}")
+        self._amend({"is_sent": True, "detail": f"it may have been taken: {trouble}"})
         return self.follow(is_own_upload=True)
 
     def _watch_for_task(self, seconds: float) -> bool:

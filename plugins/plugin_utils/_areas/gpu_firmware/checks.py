@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
+from ....module_utils._areas.gpu_firmware.evidence import Evidence
 from ....module_utils._areas.gpu_firmware.versions import is_older, is_same
 from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
@@ -15,7 +16,6 @@ from ..._judge.base import (
     PHYSICAL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -31,6 +31,7 @@ from .fleet import census, likeness, model_of, versions_of
 BASELINE = "gpu_firmware_baseline"
 DIFFERENCES = {"altered": "differs from its package", "missing": "is missing", "unowned": "belongs to no package"}
 UPDATE_STATES = {"active": passed, "staged": pending, "deferred": pending, "flashing": unknown, "failed": failed}
+IDENTIFIERS: tuple[Literal["serial", "uuid"], ...] = ("serial", "uuid")
 FLEET_PASSES = {"peers": fleet.peers}
 
 
@@ -63,7 +64,7 @@ def _is_downgrade(version: str, approved: list[str]) -> bool:
 
 
 def _against_baseline(
-    probes: Probes,
+    probes: Evidence,
     policy: Policy,
     fault: Callable[[str, list[str]], str],
     no_model: Callable[[str], Verdict],
@@ -102,7 +103,7 @@ def _against_baseline(
     controls=("NIST CM-2", "NIST CM-3", "NIST SI-7", "GDPR 32(1)(b)"),
     site_variable=BASELINE,
 )
-def baseline(probes: Probes, policy: Policy) -> Verdict:
+def baseline(probes: Evidence, policy: Policy) -> Verdict:
     def fault(version: str, approved: list[str]) -> str:
         return "" if _is_among(version, approved) else "is not the approved"
 
@@ -120,24 +121,24 @@ def baseline(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-2", "NIST SI-7", "GDPR 32(1)(b)"),
     site_variable=BASELINE,
 )
-def downgrade(probes: Probes, policy: Policy) -> Verdict:
+def downgrade(probes: Evidence, policy: Policy) -> Verdict:
     def fault(version: str, approved: list[str]) -> str:
         return "is older than the approved" if _is_downgrade(version, approved) else ""
 
     return _against_baseline(probes, policy, fault, unknown, "no reported version is known to be older than approved")
 
 
-def _label(gpu: Gpu) -> str:
-    return str(gpu["serial"] or gpu["uuid"] or "with no serial number")
+def _label(gpu: Gpu | Mapping[str, str | None]) -> str:
+    return gpu["serial"] or gpu["uuid"] or "with no serial number"
 
 
-def _same_gpu(gpu: Gpu, expected: Gpu) -> Verdict:
-    address, fields = expected["pci_address"], [field for field in ("serial", "uuid") if expected[field]]
+def _same_gpu(gpu: Gpu, expected: Mapping[str, str]) -> Verdict:
+    address, fields = expected["pci_address"], [field for field in IDENTIFIERS if expected[field]]
     if expected["model"] and not is_same(expected["model"], model_of(gpu)):
         return failed(f"{address} was swapped: its model is {model_of(gpu)}, not {expected['model']}")
     for field in fields:
-        if gpu[field] and not is_same(gpu[field], expected[field]):
-            return failed(f"{address} was swapped: its {field} is {gpu[field]}, not {expected[field]}")
+        if (found := gpu[field]) and not is_same(found, expected[field]):
+            return failed(f"{address} was swapped: its {field} is {found}, not {expected[field]}")
     if not fields:
         return passed(f"{address} has a GPU of the listed model, for which the baseline has no serial number")
     if not any(gpu[field] for field in fields):
@@ -156,7 +157,7 @@ def _same_gpu(gpu: Gpu, expected: Gpu) -> Verdict:
     controls=("NIST CM-8", "NIST CM-8(3)", "HIPAA 164.310(d)(2)(iii)"),
     site_variable=BASELINE,
 )
-def inventory(probes: Probes, policy: Policy) -> Verdict:
+def inventory(probes: Evidence, policy: Policy) -> Verdict:
     listed = (policy[BASELINE] or {}).get("gpus")
     # A host that has lost every GPU is not one to which the check does not apply.
     present = {gpu["pci_address"]: gpu for gpu in (probes["gpus"]["gpus"] if listed else gpus_of(probes))}
@@ -184,7 +185,7 @@ def inventory(probes: Probes, policy: Policy) -> Verdict:
     remedy="Find out why it differs. If that is in order, approve the version in a baseline.",
     controls=("NIST CM-2", "NIST SI-7"),
 )
-def peers(probes: Probes, policy: Policy) -> Verdict:
+def peers(probes: Evidence, policy: Policy) -> Verdict:
     gpus = hosts_own_gpus(probes)
     counts = {**census(gpus), **(policy.get("peers") or {})}
 
@@ -220,7 +221,7 @@ def peers(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-7", "NIST SI-7(1)", "GDPR 32(1)(b)"),
     site_variable="gpu_firmware_deep_audit",
 )
-def files(probes: Probes, _policy: Policy) -> Verdict:
+def files(probes: Evidence, _policy: Policy) -> Verdict:
     vendors, found = {gpu["vendor"] for gpu in hosts_own_gpus(probes)}, probes["firmware_files"]
     differences = sorted(found["differences"].items())
     offences = [f"{path} {DIFFERENCES[how]}" for path, how in differences if how in DIFFERENCES]
@@ -241,7 +242,7 @@ def files(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Run upgrade. Cycle the power if the finding asks for it, and then run harden.",
     controls=("NIST SI-2", "NIST CM-14"),
 )
-def updates(probes: Probes, policy: Policy) -> Verdict:
+def updates(probes: Evidence, policy: Policy) -> Verdict:
     record = probes["firmware_updates"]
     digests = {update["name"]: update["sha256"] for update in policy["gpu_firmware_updates"]}
     unlisted = [

@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
 from ..._evidence.evidence import MISSHAPEN
 
-Gpu = Mapping[str, Any]
 # By `likeness`, how many GPUs report each version.
 Census = Mapping[str, Mapping[str, int]]
 # These are in the board's own flash. The driver loads the rest from disk, so they change with it.

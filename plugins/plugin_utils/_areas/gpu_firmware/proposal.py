@@ -7,9 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.text import some
 from .baseline import SCHEMA_VERSION
-from .fleet import Gpu, listed_gpus, model_of, versions_of
+from .fleet import listed_gpus, model_of, versions_of
 
 HEADER = """\
 # Proposed by the playbook gpusec.hardening.baseline. Review it, commit it, and name it in gpu_firmware_baseline.
@@ -48,8 +49,9 @@ class _Writer:
             for gpu in gpus or ():
                 self.names[model_of(gpu)] = self.names.get(model_of(gpu)) or gpu["name"] or ""
                 # GSP firmware is a part of the driver, and is judged by the driver's version.
-                for component in versions_of(gpu).keys() - {"gsp"} - {""}:
-                    self.seen[model_of(gpu)][component][gpu["firmware"][component].strip() or "?"].append(host)
+                for component, version in versions_of(gpu).items():
+                    if component not in ("gsp", ""):
+                        self.seen[model_of(gpu)][component][version.strip() or "?"].append(host)
 
     def _remark(self, subject: str, text: str) -> str:
         self.remarks.append(f"{subject}: {text}")

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ....module_utils._areas.gpu_stack import nvidia, rocm
-from ....module_utils._areas.gpu_stack.evidence import Source, State
+from ....module_utils._areas.gpu_stack.evidence import Evidence, Source, State
 from ....module_utils._areas.gpu_stack.part import Part
 from ....module_utils._areas.gpu_stack.state import ROLES, all_parts, pinned_parts
+from ....module_utils._areas.platform import evidence as platform
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.packages.sources import location
 from ....module_utils._core.text import some
@@ -17,7 +18,6 @@ from ..._judge.base import (
     DRIVER,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -40,6 +40,10 @@ LOCK = {
 }
 
 
+class WithPlatform(Evidence, platform.Evidence):
+    """For Secure Boot."""
+
+
 def probe_settings(policy: Policy) -> dict[str, Any]:
     mirrors = [policy["nvidia_stack_url"], policy["nvidia_stack_toolkit_url"]]
     mirrors += [f"{policy['rocm_stack_url']}/{folder}" for folder in ("amdgpu", "graphics", "rocm")]
@@ -50,15 +54,14 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     }
 
 
-def _state(probes: Probes, vendor: str) -> State:
+def _state(probes: Evidence, vendor: str) -> State:
     hosts_own_gpus(probes, vendor)
     if vendor not in probes["stacks"]:
         raise Unreadable("the PCI bus does not show the GPUs, so their packages were not read")
-    state: State = probes["stacks"][vendor]
-    return state
+    return probes["stacks"][vendor]
 
 
-def _packaged_state(probes: Probes, vendor: str) -> State:
+def _packaged_state(probes: Evidence, vendor: str) -> State:
     state = _state(probes, vendor)
     if state["owner"]:
         raise NotApplicable(f"{state['owner']} owns the driver")
@@ -78,7 +81,7 @@ def _as_installed(vendor: str, policy: Policy, state: State) -> list[Part]:
     return [part for part in parts if any(map(part.is_tied, part.installed))]
 
 
-def _each_vendor(probes: Probes, judge: Callable[[str, State], list[Verdict]], if_none: str) -> Verdict:
+def _each_vendor(probes: Evidence, judge: Callable[[str, State], list[Verdict]], if_none: str) -> Verdict:
     verdicts = []
     for vendor in sorted({gpu["vendor"] for gpu in hosts_own_gpus(probes)}):
         try:
@@ -103,7 +106,7 @@ def _part_pin(part: Part, state: State) -> Verdict:
     return pending(f"{part} is installed, and a reboot will load it in place of {state['loaded'] or 'what runs now'}")
 
 
-def _pin(probes: Probes, policy: Policy, vendor: str) -> Verdict:
+def _pin(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
     state, settings = _state(probes, vendor), own_settings(ROLES[vendor], policy)
     if state["owner"]:
         seen = f"{state['owner']} owns the driver, and {state['loaded'] or 'no version'} is loaded"
@@ -118,7 +121,7 @@ def _pin(probes: Probes, policy: Policy, vendor: str) -> Verdict:
     return worst(verdicts, "")
 
 
-def _lock(probes: Probes, policy: Policy, vendor: str) -> Verdict:
+def _lock(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
     state = _packaged_state(probes, vendor)
     settings = own_settings(ROLES[vendor], policy)
     parts = pinned_parts(vendor, settings, state) if settings["version"] else _as_installed(vendor, policy, state)
@@ -139,7 +142,7 @@ def _lock(probes: Probes, policy: Policy, vendor: str) -> Verdict:
     site_variable="nvidia_stack_version",
     **PIN,
 )
-def nvidia_pin(probes: Probes, policy: Policy) -> Verdict:
+def nvidia_pin(probes: Evidence, policy: Policy) -> Verdict:
     return _pin(probes, policy, "nvidia")
 
 
@@ -153,7 +156,7 @@ def nvidia_pin(probes: Probes, policy: Policy) -> Verdict:
     site_variable="nvidia_stack_version",
     **LOCK,
 )
-def nvidia_locked(probes: Probes, policy: Policy) -> Verdict:
+def nvidia_locked(probes: Evidence, policy: Policy) -> Verdict:
     return _lock(probes, policy, "nvidia")
 
 
@@ -167,7 +170,7 @@ def nvidia_locked(probes: Probes, policy: Policy) -> Verdict:
     site_variable="rocm_stack_version",
     **PIN,
 )
-def amd_pin(probes: Probes, policy: Policy) -> Verdict:
+def amd_pin(probes: Evidence, policy: Policy) -> Verdict:
     return _pin(probes, policy, "amd")
 
 
@@ -181,7 +184,7 @@ def amd_pin(probes: Probes, policy: Policy) -> Verdict:
     site_variable="rocm_stack_version",
     **LOCK,
 )
-def amd_locked(probes: Probes, policy: Policy) -> Verdict:
+def amd_locked(probes: Evidence, policy: Policy) -> Verdict:
     return _lock(probes, policy, "amd")
 
 
@@ -195,7 +198,7 @@ def amd_locked(probes: Probes, policy: Policy) -> Verdict:
     remedy="Set nvidia_stack_version or rocm_stack_version, and run upgrade.",
     controls=("NIST CM-2", "NIST SI-2"),
 )
-def driver_set(probes: Probes, policy: Policy) -> Verdict:
+def driver_set(probes: Evidence, policy: Policy) -> Verdict:
     def judge(vendor: str, state: State) -> list[Verdict]:
         verdicts = [failed("a change of the packages was interrupted")] * bool(state["is_unfinished"])
         for part in _as_installed(vendor, policy, state):
@@ -217,7 +220,7 @@ def driver_set(probes: Probes, policy: Policy) -> Verdict:
     remedy="Set nvidia_stack_version or rocm_stack_version and run harden, which installs the headers and builds the module.",
     controls=("NIST SI-2",),
 )
-def next_kernel(probes: Probes, policy: Policy) -> Verdict:
+def next_kernel(probes: WithPlatform, policy: Policy) -> Verdict:
     def judge(vendor: str, state: State) -> list[Verdict]:
         if not state["kernels"]:
             raise Unreadable("/boot shows no kernel: something outside the host supplies it")
@@ -249,7 +252,7 @@ def next_kernel(probes: Probes, policy: Policy) -> Verdict:
     ),
     controls=("NIST CM-14", "NIST SI-7"),
 )
-def repository_trust(probes: Probes, policy: Policy) -> Verdict:
+def repository_trust(probes: Evidence, policy: Policy) -> Verdict:
     hosts_own_gpus(probes)
     if probes["repositories"] is None:
         raise Unreadable("the PCI bus does not show the GPUs, so the repositories were not read")

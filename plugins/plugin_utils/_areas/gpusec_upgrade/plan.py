@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 from ....module_utils._core import deferred
 from ....module_utils._core.enforcement import BUSY
+from ....module_utils._core.state.upgrade import with_modules
 from ..._evidence import evidence
 from ..._judge import judge
 from ..._judge.catalogue import CHECKS
@@ -70,6 +71,16 @@ def pinned_versions(stacks: Stacks, only_new: bool = False) -> list[str]:
         if name.endswith("_version") and value[:1].isdigit()
         if not (only_new and plan["installed_variables"].get(name) == value)
     ]
+
+
+def to_verify(stacks: Stacks, only_new: bool = False) -> list[str]:
+    """What is held against `harden` until the node has verified: the versions, and a named kind of NVIDIA's modules."""
+    found = pinned_versions(stacks, only_new)
+    for plan in stacks.values():
+        modules = plan["pins"].get("nvidia_stack_modules", "auto")
+        if modules != "auto" and not (only_new and plan["installed_variables"].get("nvidia_stack_modules") == modules):
+            found.append(with_modules(plan["pins"]["nvidia_stack_version"], modules))
+    return found
 
 
 def new_versions(stacks: Stacks, pending: list[str], node: Mapping[str, Any]) -> list[str]:

@@ -78,7 +78,7 @@ class Steps:
 
     @property
     def _tried(self) -> list[str]:
-        return plan.pinned_versions(self.entry["stacks"], only_new=True)
+        return plan.to_verify(self.entry["stacks"], only_new=True)
 
     def _staged(self, firmware: plan.Firmware) -> list[str]:
         return [bundle for name, bundle in self.entry["bundles"].items() if name in firmware["staged"]]
@@ -280,7 +280,7 @@ class Steps:
         if "cause" in self.entry:
             return {}
         left, undone, staged = self.remote.pending(), self._steps_left(), self.entry["staged"]
-        self.canaries.memory.forget_unverified(self.host, plan.pinned_versions(self.entry["stacks"]))
+        self.canaries.memory.forget_unverified(self.host, plan.to_verify(self.entry["stacks"]))
         if self.canaries.unproved(staged):
             self.ledger.stop()
             self.remote.ask("stage", left=left)
