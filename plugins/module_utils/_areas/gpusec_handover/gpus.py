@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ..._core import systemd
+from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.flashing import flashes
 from ..._core.gpu import amd_sysfs, health, nvidia, pci
@@ -129,17 +130,14 @@ def _run_cleaner_shader(run: Enforcement, address: str) -> None:
 
 
 def _wait_until_back(host: Host, before: Mapping[str, Any], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while True:
+    def problems() -> list[str]:
         try:
-            problems = health.problems({**before, "boot": ""}, health.read(host), {})
+            return health.problems({**before, "boot": ""}, health.read(host), {})
         except Unreadable as error:
-            problems = [str(error)]
-        if not problems:
-            return
-        if time.monotonic() > deadline:
-            raise Refused(f"After the reset, {some(problems, 4)}.")
-        time.sleep(2)
+            return [str(error)]
+
+    if not wait_until(lambda: not problems(), seconds) and (left := problems()):
+        raise Refused(f"After the reset, {some(left, 4)}.")
 
 
 def clean(run: Enforcement, found: Plan, modes: Mapping[str, str], seconds: float) -> str:

@@ -7,8 +7,9 @@ import signal
 from collections.abc import Sequence
 
 from ..._core.access.accounts import look_up
+from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
-from ..._core.freezing.freezer import settles, signal_each
+from ..._core.freezing.freezer import SETTLE_SECONDS, signal_each
 from ..._core.freezing.work import Work
 from ..._core.host import Host
 from ..._core.processes import FIRST_USER_ID, Process, is_person, is_system_account, user_name
@@ -79,7 +80,8 @@ def end_processes(run: Enforcement, kept: set[int | None], may_kill: bool) -> st
         signal_each([each.pid for each in left], signal.SIGKILL)
         return not left
 
-    if found and run.change(f"kill {found}") and not settles(are_gone):
+    # In quick rounds, to catch what forks.
+    if found and run.change(f"kill {found}") and not wait_until(are_gone, SETTLE_SECONDS, longest_pause=0.05):
         raise Refused(f"These outlive SIGKILL, or are started again: {describe(processes(run.host, kept))}.")
     return f"killed {found}" if found else "none of a tenant's was left"
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Iterable, Iterator
 
 from ..._core import systemd
+from ..._core.clock import wait_until
 from ..._core.docker import stopped as stopped_containers
 from ..._core.docker.daemon import UNIT as DOCKER
 from ..._core.enforcement import Enforcement, Refused
@@ -37,11 +37,8 @@ def running(host: Host) -> set[str]:
 
 
 def wait_for(host: Host, daemons: set[str], seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    while missing := daemons - running(host):
-        if time.monotonic() > deadline:
-            raise Refused(f"{some(sorted(missing))} ran before, and does not now. Start it before the next run.")
-        time.sleep(1)
+    if not wait_until(lambda: daemons <= running(host), seconds) and (missing := daemons - running(host)):
+        raise Refused(f"{some(sorted(missing))} ran before, and does not now. Start it before the next run.")
 
 
 def start_stopped(run: Enforcement) -> None:

@@ -8,12 +8,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from ..._core.backing import CONTAINERD_ROOT, DOCKER_ROOT
 from ..._core.docker.daemon import Daemon
 from ..._core.host import Host, Unreadable
 from ..._core.processes import find_daemon, list_processes
 
 DOCKER_FILES = ("containers/*", "volumes/*/_data", "image/*/imagedb/content/sha256/*")
-CONTAINERD = "/var/lib/containerd"
 BUILT_IN_CONTAINERD = (
     *("/var/lib/rancher/k3s/agent/containerd", "/var/lib/rancher/rke2/agent/containerd"),
     "/var/snap/microk8s/common/var/lib/containerd",
@@ -54,7 +54,7 @@ def _unused_in_docker(daemon: Daemon) -> list[str]:
 
 def _docker(host: Host) -> Iterator[Data]:
     daemon = Daemon(host)
-    top = host.real_path(str(daemon.configured().get("data-root") or "/var/lib/docker"))
+    top = host.real_path(str(daemon.configured().get("data-root") or DOCKER_ROOT))
     in_use = daemon.api.get("/info")["DockerRootDir"] if daemon.process else None
     if in_use and (unused := _unused_in_docker(daemon)):
         yield Data(in_use, ", ".join(unused))
@@ -76,9 +76,9 @@ def _containerd(host: Host) -> Iterator[Data]:
             if not DOCKERS_NAMESPACE.fullmatch(namespace) and any(
                 host.output([*listing, kind, "list", "--quiet"]).strip() for kind in ("images", "containers")
             ):
-                yield Data(CONTAINERD, f"images or containers in the namespace {namespace}")
+                yield Data(CONTAINERD_ROOT, f"images or containers in the namespace {namespace}")
     else:
-        yield from _in_folder(host, CONTAINERD, CONTAINERD_FILES)
+        yield from _in_folder(host, CONTAINERD_ROOT, CONTAINERD_FILES)
     for folder in BUILT_IN_CONTAINERD:
         yield from _in_folder(host, folder, CONTAINERD_FILES)
 

@@ -7,11 +7,11 @@ import functools
 import hashlib
 import json
 import os
-import time
 import zlib
 from collections.abc import Callable
 from typing import Any
 
+from ..._core.clock import stamp
 from ..._core.files import digest
 from ..._core.freezing.work import Work
 from ..._core.gpu import facts
@@ -52,10 +52,6 @@ IF_INSTALLED = {
 }
 
 
-def _time(since_epoch: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since_epoch))
-
-
 def _json(value: Any) -> bytes:
     return json.dumps(value, indent=1).encode() + b"\n"
 
@@ -73,7 +69,7 @@ def _about(work: Work, process: Process) -> dict[str, Any]:
         "container": container,
         "container_names": work.names.get(container or "", []),
         "gpus": attempt(process.gpu_devices),
-        "started": _time(process.started()),
+        "started": stamp(process.started()),
         "program": attempt(host.link, f"{folder}/exe"),
         "folder": attempt(host.link, f"{folder}/cwd"),
         "command": attempt(lambda: (host.read(f"{folder}/cmdline") or "").rstrip("\0").split("\0")),
@@ -136,7 +132,7 @@ def _readers(host: Host, hours: int) -> dict[str, Callable[[], bytes]]:
 
 
 def collect(host: Host, hours: int) -> dict[str, Any]:
-    began = _time(time.time())
+    began = stamp()
     items, gaps = {}, {}
     for name, content in side_by_side(_readers(host, hours), 2 * host.timeout + 5).items():
         if reason := failure(content):

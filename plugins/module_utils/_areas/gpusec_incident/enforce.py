@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..._core import drains
 from ..._core.announce import announce
+from ..._core.clock import stamp
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.freezing import freezer, frozen
 from ..._core.freezing.work import Work
@@ -70,7 +70,7 @@ def _freeze(run: Enforcement, request: Request, events: list[str], problems: lis
 def hold(run: Enforcement, request: Request) -> dict[str, Any]:
     """Cordon and freeze. Neither waits for the other to succeed."""
     host, record, node = run.host, incident.read(run.host) or incident.NEW, None
-    since = record["since"] or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    since = record["since"] or stamp()
     run.write(incident.PATH, incident.changed(host, id=request["id"] or record["id"], since=since), 0o644, show=False)
     events: list[str] = []
     problems: list[str] = []

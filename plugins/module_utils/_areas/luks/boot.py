@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import os
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 from ..._core import records
@@ -55,8 +54,7 @@ def _open(host: Host, spec: dict[str, Any]) -> None:
             opening.open_random(host, spec, spec["device"])
         elif not opening.is_open(host, spec["name"], spec["device"]):
             opening.open_lasting(host, spec, spec["device"], _unattended_secret(host, spec, spec["unlock_timeout"]))
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(run_path(host, f"{spec['name']}.failure"))
+    Path(run_path(host, f"{spec['name']}.failure")).unlink(missing_ok=True)
 
 
 def _test(host: Host, spec: dict[str, Any]) -> None:

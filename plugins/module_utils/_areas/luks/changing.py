@@ -8,13 +8,14 @@ from __future__ import annotations
 import secrets
 from typing import Any
 
+from ..._core.clock import stamp
 from ..._core.enforcement import Refused
 from ..._core.volumes import content
 from . import enlarging, escrow, reencryption
 from .allowance import ALLOWANCE
 from .header import LAST_SLOT, RECOVERY, UNFINISHED, VOLUME_KEY, Binding, deferral_path, format_device, label_of
 from .keyring import Sealed
-from .steward import GIVE_A_KEY, Steward, now
+from .steward import GIVE_A_KEY, Steward
 
 
 def _enrolment(kind: str) -> str:
@@ -28,7 +29,7 @@ def _enrol(steward: Steward, kind: str, new: Sealed, slot: int | None = None) ->
             steward.keyring.hold(new.secret)
         slot = steward.header.add_slot(opener, new.secret)
     boot = steward.allowance.boot if steward.allowance and kind == ALLOWANCE else ""
-    about: dict[str, Any] = {"id": secrets.token_hex(8), "created": now(), "method": steward.method(kind)}
+    about: dict[str, Any] = {"id": secrets.token_hex(8), "created": stamp(), "method": steward.method(kind)}
     about.update(settings=steward.wanted[kind], allowed_in=boot)
     steward.header.bind(slot, new.secret, new.token, about)
     steward.keyring.proved[about["id"]] = new.secret
@@ -119,7 +120,7 @@ def _reencrypt(steward: Steward) -> bool:
 def _finish_rotation(steward: Steward) -> None:
     rotation, header = steward.rotation, steward.header
     is_rekeyed = rotation["kind"] == VOLUME_KEY
-    new_key = {"key_id": header.key_id, "key_created": now(), "recovery_salts": header.salts_of(header.escrowed_id)}
+    new_key = {"key_id": header.key_id, "key_created": stamp(), "recovery_salts": header.salts_of(header.escrowed_id)}
     header.update_record(rotation=None, **(new_key if is_rekeyed else {}))
     if is_rekeyed:
         steward.run.remove(deferral_path(steward.name))
@@ -157,7 +158,7 @@ def _replace_secrets(steward: Steward) -> bool:
         steward.change("enlarge the header")
         enlarging.enlarge(header, steward.name, steward.fit.enlarged_to, steward.opener())
     if label and label.subsystem == UNFINISHED and not header.record:
-        header.update_record(key_id=header.key_id, key_created=now())
+        header.update_record(key_id=header.key_id, key_created=stamp())
     if steward.rotation and steward.rotation != header.record.get("rotation"):
         steward.change("begin the rotation")
         header.update_record(rotation=steward.rotation)

@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._core.deferred import record_path
@@ -223,14 +224,12 @@ class Header:
         """A copy in memory."""
         path = run_path(self.host, f"{name}.header")
         try:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            Path(path).unlink(missing_ok=True)
             call(self.host, ["cryptsetup", "luksHeaderBackup", "--header-backup-file", path, self.device])
             os.chmod(path, 0o600)
             yield Header(self.host, path)
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
+            Path(path).unlink(missing_ok=True)
 
     def forget(self) -> None:
         self._metadata = None

@@ -27,15 +27,8 @@ SECONDS = 90
 
 
 def _tool(settings: dict[str, Any]) -> list[str]:
-    return [
-        "pkcs11-tool",
-        "--module",
-        settings["module"],
-        "--token-label",
-        settings["token"],
-        "--id",
-        settings["key_id"],
-    ]
+    key = ("--token-label", settings["token"], "--id", settings["key_id"])
+    return ["pkcs11-tool", "--module", settings["module"], *key]
 
 
 def wrap(host: Host, settings: dict[str, Any], secret: bytes) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import secrets
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._core.files import replace_file
@@ -75,8 +75,7 @@ class Keyring:
     def let_go(self) -> None:
         """Also of what a killed run left."""
         for kind in ("recovery", "resume"):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self.host.path(f"{RUN_FOLDER}/{self.name}.{kind}"))
+            Path(self.host.path(f"{RUN_FOLDER}/{self.name}.{kind}")).unlink(missing_ok=True)
 
     def _given(self) -> list[bytes]:
         held = self.host.read_bytes(f"{RUN_FOLDER}/{self.name}.recovery")

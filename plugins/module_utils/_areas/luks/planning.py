@@ -5,20 +5,24 @@ from __future__ import annotations
 import calendar
 import time
 
+from ..._core.clock import TIME_FORMAT, stamp
 from ..._core.enforcement import Refused
 from ..._core.volumes.tools import Failed
 from . import allowance, escrow, fitting, reencryption, room
 from .allowance import ALLOWANCE, boot_id, kind_of
 from .header import RECOVERY, SECRETS, VOLUME_KEY, Binding
 from .keyring import Sealed, is_measured, new_recovery_key
-from .steward import GIVE_A_KEY, TIME, Steward, now
+from .steward import GIVE_A_KEY, Steward
 
 # The order in which methods give up their slots for a re-encryption. The HSM is last, since its token holds the PIN.
 SET_ASIDE_FIRST = ("tpm2", "tang", "pkcs11")
 
 
 def _is_due(created: str | None, days: int) -> bool:
-    return not (days and created) or time.time() - calendar.timegm(time.strptime(str(created), TIME)) >= days * 86400
+    return (
+        not (days and created)
+        or time.time() - calendar.timegm(time.strptime(str(created), TIME_FORMAT)) >= days * 86400
+    )
 
 
 def _seal(steward: Steward, kinds: list[str], earlier: list[Binding]) -> dict[str, Sealed]:
@@ -83,7 +87,7 @@ def plan_rotation(steward: Steward, kind: str, days: int) -> None:
     if not (_is_due(key_created, days) if kind == VOLUME_KEY else due):
         steward.outcome = f"nothing is older than {days} days"
     elif kind == SECRETS or steward.run.may_disrupt(f"re-encrypt {steward.name}"):
-        steward.rotation = {"kind": kind, "replace": due, "old_key": header.key_id, "began": now()}
+        steward.rotation = {"kind": kind, "replace": due, "old_key": header.key_id, "began": stamp()}
     else:
         reencryption.record_deferral(steward.run, steward.name, header)
 

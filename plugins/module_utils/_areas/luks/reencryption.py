@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
-import time
+from pathlib import Path
 
 from ..._core import blocks
+from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import replace_file
 from ..._core.host import Host
@@ -120,20 +120,12 @@ def resume(header: Header, name: str, secret: bytes) -> None:
         properties = [f"--property={each}" for each in [*settings, f"After={startup.unit_of(name)}"]]
         call(host, ["systemd-run", "--quiet", "--collect", f"--unit={_unit(name)}", *properties, *command])
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(key)
+        Path(key).unlink(missing_ok=True)
 
 
 def wait(host: Host, name: str) -> bool:
     """Whether it has stopped."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    pause = 0.05
-    while is_running(host, name):
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(pause)
-        pause = min(2 * pause, 3)
-    return True
+    return wait_until(lambda: not is_running(host, name), WAIT_SECONDS)
 
 
 def last_words(host: Host, name: str) -> str:

@@ -6,7 +6,6 @@ plan, and changing.py carries it out.
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
 from ..._core.enforcement import Enforcement, Refused
@@ -17,12 +16,7 @@ from .allowance import ALLOWANCE, Allowance, kind_of
 from .header import RECOVERY, VOLUME_KEY, Binding, Header, digest_of
 from .keyring import Keyring, Sealed
 
-TIME = "%Y-%m-%dT%H:%M:%SZ"
 GIVE_A_KEY = "Give the recovery key or another passphrase as the volume's `passphrase` or `key_file`"
-
-
-def now() -> str:
-    return time.strftime(TIME, time.gmtime())
 
 
 def _passphrases(host: Host, volume: dict[str, Any]) -> list[bytes]:

@@ -6,11 +6,11 @@ import contextlib
 import os
 import re
 import signal
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from ..blocks import is_under, mounts
+from ..clock import wait_until
 from ..enforcement import Enforcement
 from ..host import Host
 from ..processes import Process, user_name
@@ -37,15 +37,6 @@ def signal_each(pids: list[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
-
-
-def settles(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + SETTLE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
-    return True
 
 
 def _group_of(process: Process) -> str | None:
@@ -132,7 +123,7 @@ def freeze(run: Enforcement, suspects: Mapping[str, Any], ignore: list[str]) -> 
     else:
         return list(labels), [f"suspect processes still appeared after {MOST_ROUNDS} rounds of freezing"]
     record = incident.read(host) or incident.NEW
-    if run.check_mode or settles(lambda: not frozen.running(host, record)):
+    if run.check_mode or wait_until(lambda: not frozen.running(host, record), SETTLE_SECONDS):
         return list(labels), []
     return list(labels), [f"not frozen yet, as it waits in the kernel: {some(frozen.running(host, record))}"]
 
@@ -146,7 +137,7 @@ def let_go(run: Enforcement, record: Mapping[str, Any], kills: bool) -> bool:
         return True
     if kills:
         signal_each(pids, signal.SIGKILL)
-        if not settles(lambda: not frozen.alive(host, record)):
+        if not wait_until(lambda: not frozen.alive(host, record), SETTLE_SECONDS):
             return False
     signal_each(list(frozen.stopped(host, record)), signal.SIGCONT)
     for group in filter(host.exists, record["groups"]):
