@@ -12,6 +12,7 @@ from lab.common import wait_for
 
 ARMED = "/var/lib/gpusec/guard/armed"
 ACCESS = "--tags=gpu_access,ssh_mfa"
+WITH_A_LATER_ROLE, LATER_TASK = "--tags=ssh_mfa,host_firewall", "TASK [gpusec.hardening.host_firewall"
 
 
 @pytest.fixture
@@ -48,11 +49,12 @@ def test_a_valid_configuration_that_locks_the_controller_out_is_undone(new_node,
     node = new_node(release)
     before = access_files(node)
     variables = roster(keys, ssh_keys=[keys.plain("not the controller's")])
-    done = node.try_to("harden", "--tags=ssh_mfa", gpusec_guard_timeout=12, ansible_ssh_args=ssh_args, **variables)
+    done = node.try_to("harden", WITH_A_LATER_ROLE, gpusec_guard_timeout=12, ansible_ssh_args=ssh_args, **variables)
     assert done.status == 2
     assert "Permission denied" in said(done)
     assert "so the host undid it: /etc/ssh/sshd_config.d/00-gpusec-algorithms.conf, " in said(done)
     assert "/etc/ssh/gpusec/keys/ann" in said(done)
+    assert ("No other role was skipped." in said(done), LATER_TASK in done.output) == (True, True)
     assert access_files(node) == before
     assert done.statuses(node.name)["ssh.password_auth"] == "fail"
 
@@ -200,7 +202,7 @@ def test_a_sites_allow_list_is_heeded_whether_or_not_sshd_has_read_it(new_node, 
     assert (done.status, cause in said(done), access_files(node), node.can_become_root()) == (2, True, before, True)
 
 
-def test_a_revert_that_fails_keeps_its_saved_files_and_is_finished_at_boot(new_node, keys):
+def test_a_revert_that_fails_stops_every_later_role_keeps_its_saved_files_and_is_finished_at_boot(new_node, keys):
     node = new_node()
     node.run("harden", "--tags=ssh_mfa", **roster(keys))
     before = access_files(node)
@@ -208,9 +210,10 @@ def test_a_revert_that_fails_keeps_its_saved_files_and_is_finished_at_boot(new_n
     broken.write_text("#!/bin/sh\nexit 1\n")
     broken.chmod(0o755)
     done = node.try_to(
-        "harden", "--tags=ssh_mfa", gpusec_guard_timeout=20, **roster(keys, ssh_keys=[keys.plain("other")])
+        "harden", WITH_A_LATER_ROLE, gpusec_guard_timeout=20, **roster(keys, ssh_keys=[keys.plain("other")])
     )
     assert "the host could not undo all of it" in said(done)
+    assert ("Skipped: every later role." in said(done), LATER_TASK in done.output) == (True, False)
     broken.unlink()
     node.lab.cut_power()
     node.lab.boot(seconds=30)

@@ -8,6 +8,9 @@ import struct
 import subprocess
 
 import pytest
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.guard import GuardedAction
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
+from support.fakes import default_policy
 from support.nodes import SLOW_TO_HASH, Node, changed, said
 from support.roll_outs import powered
 from support.ssh_keys import ELSEWHERE, PEER, automation
@@ -123,13 +126,14 @@ def test_the_guards_revert_is_the_collections_own(node):
     request = {"step": "offboard", "is_required": True, "person": "leo", "fingerprint": "", "undo": False}
     request.update(is_in_roster=True, roster_keys=[], admins={}, holders=[], named_owners=[], console_keys={})
     request["guard"] = {"change_id": "dead", "seconds": 1, "is_provable": True}
+    files = envelope("gpusec", {"files": GuardedAction.SHARED_FILES}, default_policy())["files"]
     script = (
-        "import json, sys\n"
-        "from ansible_collections.gpusec.hardening.plugins.module_utils import enforcement, host\n"
-        "from ansible_collections.gpusec.hardening.plugins.module_utils.access import offboard\n"
-        "from ansible_collections.gpusec.hardening.plugins.module_utils.guard import transaction\n"
+        "from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_access import offboard\n"
+        "from ansible_collections.gpusec.hardening.plugins.module_utils._core import enforcement, host\n"
+        "from ansible_collections.gpusec.hardening.plugins.module_utils._core.guard import transaction\n"
         f"request, run = {request!r}, enforcement.Enforcement(host.Host())\n"
-        "with transaction.locked(run.host, 5):\n"
+        f"run.files = {files!r}\n"
+        "with transaction.locked(run, 5):\n"
         "    offboard.apply(transaction.Guarded(run, **request['guard']), request)\n"
     )
     node.write("/opt/direct/unproved.py", script)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ...module_utils._core.guard import scripts
+from ...module_utils._core.guard import paths
 from ...module_utils._core.text import some
 from .._core.errors import Invalid
 from .._evidence import evidence
@@ -30,6 +30,11 @@ PAUSES_AFTER_REVERT = (2, 5, 10, 20)
 
 
 class GuardedAction(RoleAction):
+    SHARED_FILES = (
+        {"src": "guard-revert.sh.j2", "dest": paths.REVERT, "mode": "0700"},
+        {"src": "gpusec-guard.service.j2", "dest": paths.BOOT_UNIT_FILE},
+    )
+
     @property
     def is_ssh(self) -> bool:
         return bool(self._connection.transport == "ssh")
@@ -39,11 +44,14 @@ class GuardedAction(RoleAction):
         return evidence.now()[:10]
 
     def login(self) -> lockout.Login:
+        """As the host sees it, so past any jump host or NAT. sudo would drop the variable."""
         said = self._low_level_execute_command(WHO_AND_WHENCE, sudoable=False)  # type: ignore[no-untyped-call]
         words = said["stdout"].rpartition("login=")[2].split()
         if said["rc"] or not words:
             raise Invalid(f"The account that Ansible connects as could not be told: {said['stderr'].strip()[:200]}")
-        return lockout.Login(words[0], words[1] if self.is_ssh and words[1:] else None)
+        if not self.is_ssh or len(words) < 4:
+            return lockout.Login(words[0], None)
+        return lockout.Login(words[0], words[1].partition("%")[0], int(words[3]))
 
     @contextlib.contextmanager
     def _fresh_logins(self) -> Iterator[None]:
@@ -116,7 +124,7 @@ class GuardedAction(RoleAction):
         if state == "reverted":
             message = f"{why}, so the host undid it: {undone}."
         elif state == "reverting":
-            message = f"{why}, and the host could not undo all of it: {undone}. See {scripts.REVERTING}/log there."
+            message = f"{why}, and the host could not undo all of it: {undone}. See {paths.REVERTING}/log there."
         else:
             message = (
                 f"{why}. The host was set to undo it after {seconds} s, but that could not be seen from here: {undone}."

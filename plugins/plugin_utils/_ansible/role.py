@@ -75,6 +75,8 @@ class RoleAction(PolicyAction):
     READS_ROSTER = False
     # False for work that must go on with a full disk, or on a system that the roles do not know.
     NEEDS_FIT_HOST = True
+    # As a task's `files`, for every call. Their templates are the fleet-wide role's.
+    SHARED_FILES: Sequence[Mapping[str, str]] = ()
     values: dict[str, Any]
     with_secrets: dict[str, Any]
 
@@ -117,8 +119,10 @@ class RoleAction(PolicyAction):
         self, settings: Any, module: str = "", masked: Sequence[str] = (), values: Mapping[str, Any] | None = None
     ) -> Result:
         """One call. The task's own module gets its files, whose templates see `values` too. `masked` is hidden in the result."""
+        task = {} if module else self._task.args
+        listed = {**task, "files": [*task.get("files", ()), *self.SHARED_FILES]}
         request = {
-            **envelope(self.ROLE, {} if module else self._task.args, self.values, values),
+            **envelope(self.ROLE, listed, self.values, values),
             "site_has_drained": self._templar.template(self.variables.get(SITE_HAS_DRAINED, False)) is True,
             "needs_fit_host": self.NEEDS_FIT_HOST,
             "diff": bool(self._task.diff),

@@ -61,11 +61,7 @@ def network(value: str, where: str) -> str:
     return str(found)
 
 
-def public_key(text: Any, where: str) -> keys.Key:
-    if not isinstance(text, str) or "PRIVATE KEY" in text:
-        raise Invalid(
-            f"{where} is not a public key's line. If it is a private key, replace that key: it is no longer secret."
-        )
+def _refuse_other_forms(text: str, where: str) -> None:
     for start, form, command in OTHER_FORMS:
         if re.match(start, text.strip().removeprefix("\ufeff")):
             raise Invalid(f"{where} is {form}. `{command}` prints the line to give.")
@@ -73,9 +69,17 @@ def public_key(text: Any, where: str) -> keys.Key:
         raise Invalid(f"{where} is a fingerprint, from which no key can be made. Give the line of its .pub file.")
     if re.fullmatch(r"AAAA[\w+/=]+( .*)?", text):
         raise Invalid(f"{where} lacks its first word, the key's type. Give the whole line of its .pub file.")
+
+
+def public_key(text: Any, where: str) -> keys.Key:
+    if not isinstance(text, str) or "PRIVATE KEY" in text:
+        raise Invalid(
+            f"{where} is not a public key's line. If it is a private key, replace that key: it is no longer secret."
+        )
     try:
         key = keys.parse(text)
     except ValueError as error:
+        _refuse_other_forms(text, where)
         raise Invalid(f"{where}: {error}.") from None
     if key.options:
         raise Invalid(f"{where} has options before the key. Remove them, and use `expires` and `sources`.")

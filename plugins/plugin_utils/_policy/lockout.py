@@ -17,6 +17,7 @@ class Login(NamedTuple):
 
     account: str
     address: str | None
+    port: int | None = None
 
 
 def usable_keys(account: Account, policy: Mapping[str, Any], today: str) -> list[str]:

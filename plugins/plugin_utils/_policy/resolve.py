@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -44,10 +45,22 @@ def _trusted(default: Any) -> Any:
     return trust(default) if trust and isinstance(default, str) else default
 
 
-def _evaluated(value: Any, default: Any, templar: Any, known: dict[str, Any]) -> Any:
+def _is_literal(value: Any) -> bool:
+    """Whether templating would change nothing in it. A vaulted value is of none of these types."""
+    if isinstance(value, str):
+        return "{" not in value and not value.startswith("#jinja2:")
+    if isinstance(value, (list, dict)):
+        return all(map(_is_literal, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, (int, datetime.date))
+
+
+def _evaluated(name: str, value: Any, default: Any, templar: Any, known: dict[str, Any]) -> Any:
     """Templating is most of what a policy costs, and most variables are at their defaults, of which many are alike."""
     if type(value) in (bool, int) or (isinstance(value, (str, list, dict)) and not value):
         return value
+    if name in roster.VARIABLES and isinstance(value, list):
+        # Of thousands of entries, few hold a template.
+        return [each for entry in value for each in ([entry] if _is_literal(entry) else templar.template([entry]))]
     if not isinstance(value, str) or value != default:
         return templar.template(value)
     if value not in known:
@@ -107,7 +120,7 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
             if only_role and name in roster.VARIABLES:
                 continue
             try:
-                values[name] = convert(name, _evaluated(variables[name], defaults[name], templar, known), spec)
+                values[name] = convert(name, _evaluated(name, variables[name], defaults[name], templar, known), spec)
             except Invalid as error:
                 problems += error.problems
             except AnsibleError as error:

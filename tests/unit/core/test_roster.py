@@ -12,7 +12,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy import lo
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from support.fakes import made_up_key, policy, problems, wire
+from support.fakes import ansible, made_up_key, policy, problems, wire
 
 TOKEN, OTHER_TOKEN, PLAIN = made_up_key(1), made_up_key(2), made_up_key(3, "ssh-ed25519")
 HASH = "$y$j9T$PLANTEDsaltsaltsalt$hashhashhashhashhash"
@@ -52,6 +52,21 @@ def test_keys_as_people_paste_them(written):
 def test_dates_quoted_or_not(written):
     (account,) = accounts(**person(expires=written, ssh_keys=[{"key": TOKEN, "expires": written}]))
     assert account["expires"] == account["keys"][0]["expires"] == "2030-01-31"
+
+
+def test_an_entry_with_a_template_or_a_vaulted_value_is_filled_in_among_plain_ones(tmp_path):
+    (tmp_path / "password").write_text("secret")
+    vault = ["--vault-password-file", tmp_path / "password"]
+    vaulted = ansible(tmp_path, "encrypt_string", *vault, "--", OTHER_TOKEN, program="ansible-vault").stdout
+    (tmp_path / "roster.yml").write_text(
+        f"mine: {TOKEN}\ngpusec_people:\n"
+        "  - {name: ann, role: admin, ssh_keys: [{key: '{{ mine }}', expires: 2030-01-31}]}\n"
+        f"  - {{name: bob, role: user, ssh_keys: ['{made_up_key(5)}'], expires: 2030-01-31}}\n"
+        f"  - name: cid\n    role: user\n    ssh_keys:\n    - {vaulted[vaulted.index('!vault') :]}\n"
+    )
+    preflight = ["localhost", *vault, "-e", "@roster.yml", "-m", "gpusec.hardening.preflight"]
+    done = ansible(tmp_path, *preflight, program="ansible")
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_fingerprint_is_the_one_that_ssh_keygen_gives(tmp_path):

@@ -15,6 +15,7 @@ from ..._core.access.offboarded import Offboarded
 from ..._core.host import Host, Unreadable
 from ..._core.observe import Probes
 from ..._core.ssh.daemon import Sshd
+from .evidence import Accounts, Entry
 
 MOST_SUDO_QUERIES = 100
 
@@ -31,7 +32,7 @@ def _members(host: Host, group: str) -> list[str]:
     return sorted(names)
 
 
-def accounts(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def accounts(host: Host, _policy: dict[str, Any]) -> Accounts:
     shadow, offboarded = local.shadow(host), Offboarded.read(host)
     people = [
         account.name
@@ -76,12 +77,12 @@ def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def entry(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+def entry(host: Host, policy: dict[str, Any]) -> Entry:
     wanted = policy["entrants"]
     sshd = Sshd(host) if wanted["admins"] or wanted["break_glass"] else None
-    if sshd and not sshd.is_present():
-        return {"has_sshd": False}
-    return {"has_sshd": True, **(Entrance(sshd, wanted).survey() if sshd else {"admins": {}, "break_glass": {}})}
+    if not sshd or not sshd.is_present():
+        return {"has_sshd": not sshd, "admins": {}, "break_glass": {}}
+    return {"has_sshd": True, **Entrance(sshd, wanted).survey()}
 
 
 PROBES: Probes = {"accounts": accounts, "sudo": sudo, "entry": entry}

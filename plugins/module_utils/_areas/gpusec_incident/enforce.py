@@ -145,7 +145,7 @@ def _release(run: Enforcement, fate: str) -> list[str]:
 
 def release(run: Enforcement, request: Request) -> dict[str, Any]:
     # A revert that is still armed could bring the rules back.
-    with contextlib.nullcontext() if run.check_mode else once_settled(run.host):
+    with contextlib.nullcontext() if run.check_mode else once_settled(run):
         return {"events": _release(run, request["frozen_work"])}
 
 

@@ -12,7 +12,7 @@ from ..._core import systemd
 from ..._core.blocks import mounts
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
-from ..._core.guard.scripts import BOOT_UNIT
+from ..._core.guard.paths import BOOT_UNIT
 from ..._core.guard.transaction import Guarded
 from ..._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ..._core.ports import includes

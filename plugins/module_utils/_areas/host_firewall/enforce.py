@@ -10,7 +10,8 @@ from ..._core.enforcement import Refused
 from ..._core.guard.transaction import Guarded
 from ..._core.text import some
 from . import foresight, state
-from .plan import Plan, admits, rules_text, takes_from_jobs
+from .evidence import Plan
+from .plan import admits, rules_text, takes_from_jobs
 
 ROLE = "host_firewall"
 CHECKS = ["firewall.in_force", "firewall.at_boot"]
@@ -60,7 +61,8 @@ def _write_boot_files(guard: Guarded, rules: str) -> None:
 
 def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
     run, host = guard.run, guard.host
-    plan = {**request["plan"], "site_bridges": state.site_bridges(host)}
+    plan: Plan = request["plan"]
+    plan["site_bridges"] = state.site_bridges(host)
     rules = rules_text(run.files[state.RULES]["text"], plan["site_bridges"])
     checks = CHECKS + ["firewall.outbound"] * (plan["outbound"] is not None)
     # A dry run goes on, to show the rules.

@@ -20,7 +20,8 @@ from ..._core.sockets import Socket, tcp_sockets
 from ..._core.ssh.admission import first_address
 from ..._core.ssh.daemon import STRANGER, Sshd
 from ..._core.text import is_within, some
-from .plan import Plan, admits, is_inside, lets_out
+from .evidence import Plan
+from .plan import admits, is_inside, lets_out
 
 RESOLVER_FILES = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf")
 OTHER_FIREWALLS = ("firewalld.service", "ufw.service")

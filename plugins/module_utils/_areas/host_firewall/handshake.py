@@ -9,9 +9,9 @@ import ssl
 import struct
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from ..._core.host import Unreadable
+from .evidence import Tls
 
 SECONDS = 2.0
 MOST_BYTES = 1 << 16
@@ -147,7 +147,7 @@ def expiry(certificate: bytes) -> str | None:
         return None
 
 
-def examine(address: str, port: int) -> dict[str, Any]:
+def examine(address: str, port: int) -> Tls:
     """At most three short connections, one after another."""
     reply, certificate = _greet(address, port)
     if reply and not _is_tls(reply):

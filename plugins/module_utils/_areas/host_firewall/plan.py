@@ -1,21 +1,19 @@
-"""What a firewall's plan lets through. A plan is the validated policy, as the controller's plan.py writes it."""
+"""What a firewall's plan lets through."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any
 
 from ..._core.enforcement import ON_HOST
 from ..._core.networks import covers
 from ..._core.ports import LAST_PORT, includes, port_ranges
 from ..._core.sockets import LOOPBACK
 from ..._core.text import is_within
+from .evidence import Plan, Rule
 
-Plan = Mapping[str, Any]
 
-
-def _any_rule(rules: Iterable[Mapping[str, Any]], address: str, port: int, protocol: str) -> bool:
+def _any_rule(rules: Iterable[Rule], address: str, port: int, protocol: str) -> bool:
     return any(
         rule["protocol"] in ("any", protocol) and includes(rule["ports"], port) and is_within(address, rule["networks"])
         for rule in rules
@@ -24,7 +22,7 @@ def _any_rule(rules: Iterable[Mapping[str, Any]], address: str, port: int, proto
 
 def admits(plan: Plan, source: str, port: int) -> bool:
     """A TCP connection, by address alone: a trusted interface may let more in."""
-    admin = {"networks": plan["admin"], "ports": plan["admin_ports"], "protocol": "tcp"}
+    admin: Rule = {"networks": plan["admin"], "ports": plan["admin_ports"], "protocol": "tcp"}
     return is_within(source, LOOPBACK + plan["cluster"]) or _any_rule([admin, *plan["inbound"]], source, port, "tcp")
 
 
@@ -50,7 +48,7 @@ def rules_text(rendered: str, site_bridges: list[str]) -> str:
     )
 
 
-def _keeps(new: Mapping[str, Any], old: Mapping[str, Any]) -> bool:
+def _keeps(new: Rule, old: Rule) -> bool:
     new_ports, old_ports = (rule["ports"] or [f"1-{LAST_PORT}"] for rule in (new, old))
     return (
         new["protocol"] in ("any", old["protocol"])
@@ -63,7 +61,9 @@ def takes_from_jobs(old: Plan, new: Plan) -> bool:
     """Whether running work could lose a path. Closing a port to outsiders does not count, and must not have to wait."""
     if not covers(new["cluster"], old["cluster"]):
         return True
-    if any({*old[key]} - {*new[key]} for key in ("trusted_interfaces", "container_interfaces")):
+    if {*old["trusted_interfaces"]} - {*new["trusted_interfaces"]} or {*old["container_interfaces"]} - {
+        *new["container_interfaces"]
+    }:
         return True
     if {*new["site_bridges"]} - {*old["site_bridges"]}:
         return True

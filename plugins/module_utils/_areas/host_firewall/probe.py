@@ -7,6 +7,7 @@ from typing import Any
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
 from . import probe_listeners, state
+from .evidence import Firewall
 
 
 def _boot_files(host: Host) -> dict[str, str]:
@@ -22,13 +23,13 @@ def _boot_faults(host: Host) -> list[str]:
     return faults + [f"{state.UNIT} is not enabled"] * (not host.exists(state.UNIT_LINK))
 
 
-def firewall(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+def firewall(host: Host, _arguments: dict[str, Any]) -> Firewall:
     record = state.read_record(host)
     if not record and not host.exists(state.RULES):
         return {"is_set_up": False}
     return {
         "is_set_up": True,
-        "plan": record and record["plan"],
+        "plan": record["plan"] if record else None,
         "table": attempt(lambda: state.standing(host, state.listing(host), record)),
         "site_bridges": attempt(state.site_bridges, host),
         "uplinks": attempt(state.uplinks, host),

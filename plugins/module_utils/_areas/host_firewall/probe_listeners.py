@@ -12,7 +12,7 @@ from ..._core.parallel import side_by_side
 from ..._core.ports import includes
 from ..._core.processes import NAME_LENGTH, user_name
 from ..._core.tls import paths
-from . import handshake
+from . import evidence, handshake
 from .inventory import Inventory, Listener
 
 MOST_LISTENERS = 5000
@@ -27,7 +27,7 @@ def _is_named(listener: Listener, named: list[dict[str, Any]]) -> bool:
     return any(name == each["process"][:NAME_LENGTH] and includes(each["ports"], listener.port) for each in named)
 
 
-def _examine(found: Inventory, listener: Listener) -> dict[str, Any]:
+def _examine(found: Inventory, listener: Listener) -> evidence.Tls:
     if listener.process and listener.process.pid == 1:
         raise Unreadable("a connection would make systemd start its service")
     if found.shares_its_port(listener):
@@ -60,45 +60,47 @@ def _encryption(found: Inventory, settings: dict[str, Any]) -> dict[str, Any]:
     return {**told, **side_by_side(readers, found.host.timeout)}
 
 
-def _describe(found: Inventory, listener: Listener, ephemeral: range) -> dict[str, Any]:
+def _describe(found: Inventory, listener: Listener, ephemeral: range) -> evidence.Listener:
     process = listener.process
     return {
         "protocol": listener.protocol,
         "port": listener.port,
         "addresses": listener.addresses,
-        "pid": process and process.pid,
-        "process": process and process.name,
-        "user": process and user_name(process.uid()),
+        "pid": process.pid if process else None,
+        "process": process.name if process else None,
+        "user": user_name(process.uid()) if process else None,
         "published_by": listener.published_by,
         "service": listener.service,
         "is_api": found.is_web_port(listener),
         "holds_gpu": bool(process and process.pid in found.gpu_holders),
         "is_ephemeral": listener.port in ephemeral and not listener.published_by,
+        "tls": None,
     }
 
 
-def listeners(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
-    """What is open on an address other than loopback. A firewall may still stand before it."""
-    found = Inventory(host)
-    ports = sorted({each.port for each in found.listeners if each.protocol == "tcp"})
+def _open(found: Inventory, settings: dict[str, Any]) -> list[evidence.Listener]:
     if len(found.listeners) > MOST_LISTENERS:
-        return {"tcp_ports": ports, "open": {UNREADABLE: f"there are more than {MOST_LISTENERS} listeners"}}
-    first, last = map(int, (host.value("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999").split())
+        raise Unreadable(f"there are more than {MOST_LISTENERS} listeners")
+    first, last = map(int, (found.host.value("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999").split())
     described = [_describe(found, each, range(first, last + 1)) for each in found.listeners]
-    encryption = _encryption(found, arguments)
+    encryption = _encryption(found, settings)
     examined = {described[int(index)]["pid"] for index in encryption}
     for index, each in enumerate(described):
         is_jobs = each["holds_gpu"] and each["is_ephemeral"]
         if each["pid"] not in examined and not is_jobs and found.has_lost_its_web_port(found.listeners[index]):
             encryption[str(index)] = {UNREADABLE: MOVED}
-    return {
-        "tcp_ports": ports,
-        "open": [{**each, "tls": encryption.get(str(index))} for index, each in enumerate(described)],
-        "gaps": found.gaps,
-    }
+        each["tls"] = encryption.get(str(index))
+    return described
 
 
-def rdma(host: Host, _arguments: dict[str, Any]) -> dict[str, list[str]]:
+def listeners(host: Host, settings: dict[str, Any]) -> evidence.Listeners:
+    """What is open on an address other than loopback. A firewall may still stand before it."""
+    found = Inventory(host)
+    ports = sorted({each.port for each in found.listeners if each.protocol == "tcp"})
+    return {"tcp_ports": ports, "open": attempt(_open, found, settings), "gaps": found.gaps}
+
+
+def rdma(host: Host, _arguments: dict[str, Any]) -> evidence.Rdma:
     devices = host.names(RDMA) or [] if "infiniband" in host.required_names("/sys/class") else []
     ports = {
         f"{device}/{port}": f"{RDMA}/{device}/ports/{port}"

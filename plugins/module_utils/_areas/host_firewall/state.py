@@ -10,6 +10,7 @@ from typing import Any
 from ..._core import records, systemd
 from ..._core.deferred import STATE_FOLDER
 from ..._core.host import Host, Unreadable
+from .evidence import Plan
 
 TABLE = "inet gpusec"
 RULES = "/etc/gpusec/firewall.nft"
@@ -37,7 +38,7 @@ def nft_version(host: Host) -> str:
     return host.output(["nft", "--version"]).strip()
 
 
-def render_record(host: Host, plan: dict[str, Any]) -> str:
+def render_record(host: Host, plan: Plan) -> str:
     record = {"schema_version": 1, "plan": plan, "listing": digest(listing(host) or ""), "nft": nft_version(host)}
     return json.dumps(record, indent=1, sort_keys=True) + "\n"
 

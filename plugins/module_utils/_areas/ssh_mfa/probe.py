@@ -13,6 +13,7 @@ from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.ssh import admission, algorithms, keys, paths
 from ..._core.ssh.daemon import STRANGER, Sshd
+from .evidence import Console, Daemon, Directive, HeldKey, RevocationList
 
 MOST_SERIALS = 10_000
 KEYWORDS = (
@@ -29,7 +30,7 @@ def _in_base64(entry: str) -> str:
     return "SHA256:" + base64.b64encode(bytes.fromhex(digest[1])).decode().rstrip("=") if digest else entry
 
 
-def _revocation_list(host: Host, path: str) -> dict[str, Any]:
+def _revocation_list(host: Host, path: str) -> RevocationList:
     if path != paths.REVOCATION_LIST:
         return {"ours": False, "sound": path == "none" or host.exists(path)}
     listed = host.run(["ssh-keygen", "-Q", "-l", "-f", host.path(path)]) if host.exists(path) else None
@@ -41,7 +42,7 @@ def _revocation_list(host: Host, path: str) -> dict[str, Any]:
     return {"ours": True, "sound": True, "entries": [_in_base64(entry) for entry in entries]}
 
 
-def sshd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+def sshd(host: Host, policy: dict[str, Any]) -> Daemon:
     daemon = Sshd(host)
     if not daemon.is_present():
         return {"installed": False}
@@ -54,13 +55,17 @@ def sshd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
         settings = daemon.settings(user, policy["outside_address"])
         logins[user] = {keyword: kept(keyword, settings.get(keyword, "none")) for keyword in KEYWORDS}
     directives = [
-        each._replace(value=kept(each.keyword, each.value)) for each in daemon.directives() if each.keyword in KEYWORDS
+        Directive(
+            keyword=keyword, value=kept(keyword, value), match=match, file=file, line=line, ours=paths.is_ours(file)
+        )
+        for keyword, value, match, file, line in daemon.directives()
+        if keyword in KEYWORDS
     ]
     authorities = {login["trustedusercakeys"] for login in logins.values()} - {"none"}
     return {
         "installed": True,
         "logins": logins,
-        "directives": [{**each._asdict(), "ours": paths.is_ours(each.file)} for each in directives],
+        "directives": directives,
         "other_listeners": [process.pid for process, _words in daemon.listeners[1:]],
         "unread": daemon.unread_files(),
         "authorities": sorted(
@@ -70,40 +75,36 @@ def sshd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _keys_in(host: Host, path: str) -> list[dict[str, Any]]:
-    found = []
-    for key in keys.parse_file(admission.read_plain_file(host, path)):
-        options = keys.options_of(key.options)
-        found.append(
-            {
-                "file": path,
-                "fingerprint": key.fingerprint,
-                "from": options.get("from"),
-                "expiry": options.get("expiry-time", "")[:8],
-            }
-        )
-    return found
+def _keys_in(host: Host, path: str) -> list[HeldKey]:
+    held = ((key, keys.options_of(key.options)) for key in keys.parse_file(admission.read_plain_file(host, path)))
+    return [
+        {
+            "file": path,
+            "fingerprint": key.fingerprint,
+            "from": options.get("from"),
+            "expiry": options.get("expiry-time", "")[:8],
+        }
+        for key, options in held
+    ]
 
 
-def authorized_keys(host: Host, policy: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+def authorized_keys(host: Host, policy: dict[str, Any]) -> dict[str, list[HeldKey]]:
     """By account, the keys in the files that sshd reads for a login from outside the cluster."""
     daemon = Sshd(host)
     if not daemon.is_present():
         return {}
     patterns = daemon.settings(STRANGER, policy["outside_address"])["authorizedkeysfile"].split()
-    accounts = {name: account for name, account in local.local_accounts(host).items() if account.has_shell}
-    found = (
-        {name: _keys_in(host, f"{paths.KEYS}/{name}") for name in host.names(paths.KEYS) or ()}
-        if f"{paths.KEYS}/%u" in patterns
-        else {}
-    )
-    for name, account in accounts.items():
-        for path in admission.files_of(" ".join(each for each in patterns if each != f"{paths.KEYS}/%u"), account):
+    ours = f"{paths.KEYS}/%u"
+    names = host.names(paths.KEYS) if ours in patterns else None
+    found = {name: _keys_in(host, f"{paths.KEYS}/{name}") for name in names or ()}
+    others = " ".join(each for each in patterns if each != ours)
+    for name, account in local.local_accounts(host).items():
+        for path in admission.files_of(others, account) if account.has_shell else ():
             found.setdefault(name, []).extend(_keys_in(host, path))
     return {name: held for name, held in found.items() if held}
 
 
-def console_stack(host: Host, _policy: dict[str, Any]) -> dict[str, Any]:
+def console_stack(host: Host, _policy: dict[str, Any]) -> Console:
     def token_lines(service: str) -> list[str]:
         return re.findall(r"(?m)^\s*auth\s+(.*\bpam_u2f\.so.*)$", host.read(f"/etc/pam.d/{service}") or "")
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import socket
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from ..host import Host, Unreadable
 from ..ssh import admission
@@ -22,6 +22,13 @@ ACCESS_RULES = "/etc/security/access.conf"
 # How the refusals begin that may depend on where the login comes from.
 BY_ADDRESS = ("sshd's Allow", "sshd's Deny", "the account rules")
 DIRECTORY_MODULE = re.compile(r"(?m)^\s*-?auth\s.*\bpam_(sss|krb5|ldap|winbind|radius_auth)\.so")
+
+
+class Survey(TypedDict):
+    """By account, why it cannot enter, or None."""
+
+    admins: dict[str, str | None]
+    break_glass: dict[str, str | None]
 
 
 class Connection(NamedTuple):
@@ -161,8 +168,8 @@ class Entrance:
             refusals.append(f"{why}, coming from {address}" if why.startswith(BY_ADDRESS) else why)
         return refusals[0]
 
-    def survey(self) -> dict[str, Any]:
-        """Why each cannot enter, or None. The admins are asked about until one can."""
+    def survey(self) -> Survey:
+        """The admins are asked about until one can."""
         admins: dict[str, str | None] = {}
         for name in self.wanted["admins"]:
             admins[name] = self.refusal(name, [])
@@ -172,7 +179,7 @@ class Entrance:
         return {"admins": admins, "break_glass": {glass["name"]: self.refusal(**glass)} if glass else {}}
 
 
-def problems(survey: dict[str, Any]) -> list[str]:
+def problems(survey: Survey) -> list[str]:
     admins = survey["admins"]
     found = []
     if all(admins.values()):

@@ -18,7 +18,7 @@ from ..enforcement import Enforcement, Refused
 from ..files import make_folder, replace_file, sync_folder
 from ..host import Host
 from ..integrity import ledger
-from . import scripts
+from . import paths
 
 WAIT_FOR_OTHER_RUN = 30
 NO_FRESH_LOGIN = (
@@ -34,24 +34,28 @@ class Unguardable(Refused):
 def _why_unsettled(host: Host) -> str:
     waiting = "Another run's change to access is neither confirmed nor undone yet. Run again when that run has ended."
     # By its id, so that the command cannot undo a later run's change.
-    if change_id := host.value(f"{scripts.ARMED}/id") or host.value(f"{scripts.REVERTING}/id"):
-        return f"{waiting} If none is running, `sh {scripts.REVERT} now {change_id}`, as root on the host, undoes its change."
+    if change_id := host.value(f"{paths.ARMED}/id") or host.value(f"{paths.REVERTING}/id"):
+        return f"{waiting} If none is running, `sh {paths.REVERT} now {change_id}`, as root on the host, undoes its change."
     return waiting
 
 
-def _install_revert(host: Host) -> None:
-    Enforcement(host).write(scripts.REVERT, scripts.REVERT_SCRIPT, 0o700)
+def _unreported(run: Enforcement) -> Enforcement:
+    """For the guard's own files, which are no change of the role's."""
+    quiet = Enforcement(run.host)
+    quiet.files = run.files
+    return quiet
 
 
 @contextlib.contextmanager
-def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: True) -> Iterator[None]:
+def locked(run: Enforcement, seconds: float, is_free: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """Hold the lock that the revert also takes, once `is_free` holds under it."""
-    make_folder(host.path(scripts.FOLDER), 0o700)
+    host = run.host
+    make_folder(host.path(paths.FOLDER), 0o700)
     # Run by hand, the script of 0.1.0 could lock everyone out. This one reads the same journal.
-    if host.exists(scripts.REVERT):
-        _install_revert(host)
+    if host.exists(paths.REVERT):
+        _unreported(run).put(paths.REVERT)
     deadline = time.monotonic() + seconds
-    with open(host.path(scripts.LOCK), "ab") as lock:
+    with open(host.path(paths.LOCK), "ab") as lock:
         while True:
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -65,47 +69,48 @@ def locked(host: Host, seconds: float, is_free: Callable[[], bool] = lambda: Tru
 
 
 def _is_settled(host: Host) -> bool:
-    return not any(map(host.exists, (scripts.ARMED, scripts.REVERTING)))
+    return not any(map(host.exists, (paths.ARMED, paths.REVERTING)))
 
 
-def once_settled(host: Host) -> contextlib.AbstractContextManager[None]:
+def once_settled(run: Enforcement) -> contextlib.AbstractContextManager[None]:
     """Hold that lock, once no change is armed or half undone."""
-    return locked(host, WAIT_FOR_OTHER_RUN, lambda: _is_settled(host))
+    return locked(run, WAIT_FOR_OTHER_RUN, lambda: _is_settled(run.host))
 
 
 def state_of(host: Host, change_id: str) -> str:
     """armed, reverting, reverted, confirmed, or unknown."""
-    for folder in (scripts.ARMED, scripts.REVERTING, scripts.REVERTED):
+    for folder in (paths.ARMED, paths.REVERTING, paths.REVERTED):
         if host.value(f"{folder}/id") == change_id:
             return os.path.basename(folder)
-    return "confirmed" if change_id in (host.read(scripts.CONFIRMED) or "").split() else "unknown"
+    return "confirmed" if change_id in (host.read(paths.CONFIRMED) or "").split() else "unknown"
 
 
-def confirm(host: Host, change_id: str) -> str:
+def confirm(run: Enforcement, change_id: str) -> str:
     """Disarm the revert, unless it has begun. Gives the change's state."""
-    with locked(host, 90):
+    host = run.host
+    with locked(run, 90):
         if state_of(host, change_id) == "armed":
             # A few are kept, since the controller may ask again after another run has confirmed its own.
-            recent = [*(host.read(scripts.CONFIRMED) or "").split()[-9:], change_id]
-            replace_file(host.path(scripts.CONFIRMED), "\n".join(recent).encode(), 0o600)
-            discarded = host.path(f"{scripts.FOLDER}/discarded")
+            recent = [*(host.read(paths.CONFIRMED) or "").split()[-9:], change_id]
+            replace_file(host.path(paths.CONFIRMED), "\n".join(recent).encode(), 0o600)
+            discarded = host.path(f"{paths.FOLDER}/discarded")
             shutil.rmtree(discarded, ignore_errors=True)
-            os.rename(host.path(scripts.ARMED), discarded)
-            sync_folder(host.path(scripts.FOLDER))
+            os.rename(host.path(paths.ARMED), discarded)
+            sync_folder(host.path(paths.FOLDER))
             shutil.rmtree(discarded)
     return state_of(host, change_id)
 
 
-def revert(host: Host, change_id: str) -> str:
-    host.run(["sh", host.path(scripts.REVERT), "now", change_id], timeout=300)
-    return state_of(host, change_id)
+def revert(run: Enforcement, change_id: str) -> str:
+    run.host.run(["sh", run.host.path(paths.REVERT), "now", change_id], timeout=300)
+    return state_of(run.host, change_id)
 
 
 def settle(run: Enforcement, order: dict[str, str]) -> dict[str, object]:
     """Getting this far as root, over a new connection, is the proof that `confirm` stands on."""
     if os.geteuid():
         raise Refused("The login did not become root.")
-    state = {"confirm": confirm, "revert": revert}[order["verb"]](run.host, order["id"])
+    state = {"confirm": confirm, "revert": revert}[order["verb"]](run, order["id"])
     return {"change_state": state, "is_settled": _is_settled(run.host)}
 
 
@@ -126,29 +131,29 @@ class Guarded:
         self._reloads: list[str] = []
 
     def _start_timer(self) -> None:
-        command = ["/bin/sh", self.host.path(scripts.REVERT), "after", self.id, str(self.seconds)]
-        quiet = Enforcement(self.host)
-        _install_revert(self.host)
+        command = ["/bin/sh", self.host.path(paths.REVERT), "after", self.id, str(self.seconds)]
+        quiet = _unreported(self.run)
+        quiet.put(paths.REVERT)
         if not systemd.is_running(self.host):
             self.run.note("warning", "guard the change", "with no systemd, a reboot before the proof would not undo it")
             null = subprocess.DEVNULL
             subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)  # pylint: disable=ansible-bad-function,consider-using-with
             return
         # A link and a transient unit, because neither needs a daemon-reload.
-        quiet.write(f"/etc/systemd/system/{scripts.BOOT_UNIT}", scripts.BOOT_UNIT_TEXT, 0o644)
-        quiet.link(f"/etc/systemd/system/sysinit.target.wants/{scripts.BOOT_UNIT}", f"../{scripts.BOOT_UNIT}")
+        quiet.put(paths.BOOT_UNIT_FILE)
+        quiet.link(f"/etc/systemd/system/sysinit.target.wants/{paths.BOOT_UNIT}", f"../{paths.BOOT_UNIT}")
         sync_folder(self.host.path("/etc/systemd/system/sysinit.target.wants"))
         quiet.run(["systemd-run", "--quiet", "--collect", f"--unit=gpusec-guard-{self.id}", *command])
 
     def _arm(self) -> None:
-        draft = tempfile.mkdtemp(dir=self.host.path(scripts.FOLDER), prefix="arming-")
+        draft = tempfile.mkdtemp(dir=self.host.path(paths.FOLDER), prefix="arming-")
         os.mkdir(f"{draft}/saved")
         for name, text in (("id", self.id), ("undo", ""), ("reload", "\n".join(self._reloads))):
             replace_file(f"{draft}/{name}", text.encode(), 0o600)
         # The timer first: it waits for the lock, and with nothing armed it just ends.
         self._start_timer()
-        os.rename(draft, self.host.path(scripts.ARMED))
-        sync_folder(self.host.path(scripts.FOLDER))
+        os.rename(draft, self.host.path(paths.ARMED))
+        sync_folder(self.host.path(paths.FOLDER))
         self.is_armed = True
 
     def _begin(self, change: str) -> bool:
@@ -160,7 +165,7 @@ class Guarded:
         return not self.run.check_mode
 
     def _journal(self, undo: str) -> None:
-        with open(self.host.path(f"{scripts.ARMED}/undo"), "a", encoding="utf-8") as file:
+        with open(self.host.path(f"{paths.ARMED}/undo"), "a", encoding="utf-8") as file:
             file.write(f"{undo} || failed=1\n")
             file.flush()
             os.fsync(file.fileno())
@@ -173,7 +178,7 @@ class Guarded:
             self._journal(shlex.join(["rm", "-f", real]))
             return
         name, info = str(len(self.guarded_changes)), os.stat(real)
-        copy = self.host.path(f"{scripts.ARMED}/saved/{name}")
+        copy = self.host.path(f"{paths.ARMED}/saved/{name}")
         with open(real, "rb") as file:
             replace_file(copy, file.read(), info.st_mode & 0o7777, (info.st_uid, info.st_gid), label_of=real)
         self._journal(shlex.join(["restore", name, real]))
@@ -236,15 +241,15 @@ def guarded(work: Callable[[Guarded, Any], None]) -> Callable[[Enforcement, Any]
         terms = settings["guard"]
         guard = Guarded(run, terms["change_id"], terms["seconds"], terms["is_provable"])
         try:
-            with contextlib.nullcontext() if run.check_mode else once_settled(run.host):
+            with contextlib.nullcontext() if run.check_mode else once_settled(run):
                 work(guard, settings)
                 # The install would come before the proof, and the timer would run down meanwhile.
                 if run.to_install and guard.is_armed:
                     raise Refused("A package turned out to be missing after access had been changed.")
         except Exception as error:
             if guard.is_armed:
-                is_undone = revert(run.host, guard.id) == "reverted"
-                failure = f"Undoing it failed too: see {scripts.REVERTING}/log."
+                is_undone = revert(run, guard.id) == "reverted"
+                failure = f"Undoing it failed too: see {paths.REVERTING}/log."
                 raise Refused(f"{error} {'What had been changed is undone.' if is_undone else failure}") from error
             if terms["is_required"] or not isinstance(error, Unguardable):
                 raise

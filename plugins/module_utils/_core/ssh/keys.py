@@ -9,6 +9,8 @@ import struct
 from typing import NamedTuple
 
 KEY = re.compile(r"(?:^|\s)((?:sk-|ssh-|ecdsa-)[\w@.-]+)[ \t]+(AAAA[A-Za-z0-9+/]+=*)(?:[ \t]+(.*))?$")
+# They may quote anything, a key included.
+OPTIONS = re.compile(r'^(?:"(?:\\.|[^"\\])*"|[^\s"])+')
 # How many strings a key of each type holds, its type's name included.
 FIELD_COUNTS = {
     "sk-ssh-ed25519@openssh.com": 3,
@@ -54,9 +56,7 @@ def wire_strings(data: bytes, count: int) -> tuple[list[bytes], bytes]:
 def parse(line: str) -> Key:
     """One line of a .pub or authorized_keys file. Raises ValueError with the cause."""
     line = line.strip().removeprefix("\ufeff")
-    # Options may quote anything, a key included.
-    options = re.match(r'(?:"(?:\\.|[^"\\])*"|[^\s"])+', line)
-    match = KEY.match(line) or KEY.match(line[options.end() :].lstrip() if options else "")
+    match = KEY.match(line) or KEY.match(OPTIONS.sub("", line).lstrip())
     if not match:
         raise ValueError("it is not a public key's line, such as a .pub file holds")
     if match[1] not in FIELD_COUNTS:

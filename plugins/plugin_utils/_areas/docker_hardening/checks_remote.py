@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ....module_utils._areas.docker_hardening.remote import CHECK, digest
+from ....module_utils._areas.host_firewall.evidence import Listener
 from ....module_utils._core.text import some
 from ..._judge.base import (
     REMOTE_API,
@@ -17,12 +18,13 @@ from ..._judge.base import (
     unknown,
     worst,
 )
-from ..._policy.allow_list import Listener
 from .policy import SWITCH
 
 
 def _admission(listener: Listener) -> Verdict:
     tls, port = listener["tls"], f"port {listener['port']}"
+    if not tls:
+        return unknown(f"{port} was not examined")
     if not tls["encrypted"] or tls["serves_anyone"]:
         return failed(f"{port} serves a client with no certificate")
     if tls["serves_hosts"]:

@@ -5,17 +5,24 @@ from __future__ import annotations
 import datetime
 from typing import Any
 
+from ....module_utils._areas.gpu_access import evidence
+from ....module_utils._areas.ssh_mfa import evidence as of_sshd
+from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
 from ....module_utils._core.text import some
-from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Probes, Verdict, check, failed, none_of, passed
+from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Verdict, check, failed, none_of, passed
 from ..._policy import lockout, roster
-from ..._policy.commands import declared_commands
+from ..._policy.commands import concealed, declared_commands, shown_rules
 
 WARNING_DAYS = 30
 RESTING_ON = {
     **dict.fromkeys(("sample_users", "roster_names", "declared"), ("access.sudo",)),
     "entrants": ("access.admin_login",),
 }
+
+
+class Evidence(evidence.Evidence, of_sshd.Evidence):
+    """The keys are those that sshd would accept."""
 
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
@@ -27,7 +34,7 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     }
 
 
-def present_roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
+def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any]]:
     """By name, less those who were offboarded on this host."""
     accounts = roster.accounts(policy)
     if not accounts:
@@ -52,8 +59,8 @@ def present_roster(probes: Probes, policy: Policy) -> dict[str, dict[str, Any]]:
         "GDPR 5(1)(f)",
     ),
 )
-def unknown_accounts(probes: Probes, policy: Policy) -> Verdict:
-    known = present_roster(probes, policy)
+def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
+    known = _present_roster(probes, policy)
     return none_of([name for name in probes["accounts"]["able_to_log_in"] if name not in known], "it knows them all")
 
 
@@ -75,10 +82,10 @@ def unknown_accounts(probes: Probes, policy: Policy) -> Verdict:
     ),
     enforced_by="gpusec_people",
 )
-def unknown_keys(probes: Probes, policy: Policy) -> Verdict:
+def unknown_keys(probes: Evidence, policy: Policy) -> Verdict:
     known = {
         (name, key["fingerprint"])
-        for name, account in present_roster(probes, policy).items()
+        for name, account in _present_roster(probes, policy).items()
         for key in account["keys"]
     }
     held = probes["ssh_keys"]
@@ -104,11 +111,11 @@ def unknown_keys(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST AC-2(3)", "NIST IA-5", "HIPAA 164.308(a)(4)(ii)(C)", "GDPR 32(1)(b)"),
     enforced_by="gpusec_people",
 )
-def expiry(probes: Probes, policy: Policy) -> Verdict:
+def expiry(probes: Evidence, policy: Policy) -> Verdict:
     today = policy["judged_on"]
     soon = (datetime.date.fromisoformat(today) + datetime.timedelta(WARNING_DAYS)).isoformat()
     offences: dict[str, None] = {}
-    for name, account in present_roster(probes, policy).items():
+    for name, account in _present_roster(probes, policy).items():
         dates = {
             name: account["expires"],
             **{f"{name}'s key {key['fingerprint'][:15]}": key["expires"] for key in account["keys"]},
@@ -136,8 +143,8 @@ def expiry(probes: Probes, policy: Policy) -> Verdict:
     remedy="Add both to its entry in gpusec_service_accounts, and run harden.",
     controls=("NIST AC-2", "HIPAA 164.308(a)(4)(ii)(B)"),
 )
-def service_accounts(probes: Probes, policy: Policy) -> Verdict:
-    services = [each for each in present_roster(probes, policy).values() if each["kind"] == "service"]
+def service_accounts(probes: Evidence, policy: Policy) -> Verdict:
+    services = [each for each in _present_roster(probes, policy).values() if each["kind"] == "service"]
     if not services:
         raise NotApplicable("the roster has no service account")
     offences = [f"{each['name']} has no owner" for each in services if not each["owner"]]
@@ -167,8 +174,8 @@ def service_accounts(probes: Probes, policy: Policy) -> Verdict:
     ),
     enforced_by="gpusec_people",
 )
-def role_groups(probes: Probes, policy: Policy) -> Verdict:
-    accounts, offences = present_roster(probes, policy), []
+def role_groups(probes: Evidence, policy: Policy) -> Verdict:
+    accounts, offences = _present_roster(probes, policy), []
     for group in ROLE_GROUPS.values():
         members, wanted = (
             set(probes["accounts"]["groups"][group]),
@@ -189,7 +196,7 @@ def role_groups(probes: Probes, policy: Policy) -> Verdict:
     remedy="Remove the member with `gpasswd --delete NAME docker`, or make them an admin in gpusec_people.",
     controls=("NIST AC-6", "NIST AC-6(5)", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 1.1.2"),
 )
-def docker_group(probes: Probes, policy: Policy) -> Verdict:
+def docker_group(probes: Evidence, policy: Policy) -> Verdict:
     members = probes["accounts"]["groups"]["docker"]
     admins = {
         "root",
@@ -199,3 +206,72 @@ def docker_group(probes: Probes, policy: Policy) -> Verdict:
     if others:
         return failed(f"root access through docker: {some(others, 8)}")
     return passed(f"root access through docker, for admins only: {some(members, 8)}" if members else "it has no member")
+
+
+@check(
+    "access.admin_login",
+    "An admin and the break-glass account can get in",
+    "high",
+    REMOTE_API,
+    expected="sshd, PAM and sudo let an admin of the roster, and the break-glass account, log in and become root.",
+    why="With passwords off, a host that no admin can enter is repaired only at its console, or by a reinstall.",
+    remedy="Fix the cause that is named, on the host or in gpusec_people, and run harden.",
+    controls=("NIST AC-2", "HIPAA 164.312(a)(2)(ii)", "GDPR 32(1)(b)"),
+    enforced_by="gpusec_people",
+)
+def admin_login(probes: Evidence, policy: Policy) -> Verdict:
+    if not roster.accounts(policy):
+        raise NotApplicable("there is no roster")
+    survey = probes["entry"]
+    if not survey["has_sshd"]:
+        raise NotApplicable("sshd is neither installed nor running")
+    if found := entry.problems(survey):
+        return failed("; ".join(found))
+    able = [name for name, why in {**survey["admins"], **survey["break_glass"]}.items() if not why]
+    return passed(f"{' and '.join(able)} can")
+
+
+def _commands(rules: list[str], declared: list[str]) -> set[str]:
+    """Less their run-as lists and tags."""
+    listed = (each for rule in shown_rules(rules, declared) for each in sudo_rights.entries(rule))
+    return {"!" * each.prefix.endswith("!") + each.plain for each in listed}
+
+
+@check(
+    "access.sudo",
+    "sudo grants only what the roster does",
+    "high",
+    DRIVER,
+    expected="By `sudo --list`, admins may run everything, and others only their role's or their entry's commands.",
+    why="One stray rule or group makes a user root, whatever the roster says.",
+    remedy="Run harden, and remove the site's own rule or the account's membership of sudo or wheel.",
+    controls=(
+        "NIST AC-6",
+        "NIST AC-6(5)",
+        "HIPAA 164.308(a)(4)(ii)(B)",
+        "HIPAA 164.312(a)(1)",
+        "GDPR 32(1)(b)",
+        "GDPR 25",
+    ),
+    enforced_by="gpusec_people",
+)
+def sudo(probes: Evidence, policy: Policy) -> Verdict:
+    accounts, offences = _present_roster(probes, policy), []
+    declared = declared_commands(policy)
+    rights = {
+        name: _commands(probes["sudo"][name], declared)
+        for name in probes["sudo"]
+        if name in accounts and name != "root"
+    }
+    for name, granted in rights.items():
+        by_role = {"admin": ["ALL"], "operator": policy["gpu_access_operator_commands"]}
+        allowed = {concealed(each) for each in by_role.get(accounts[name]["role"], accounts[name]["sudo"])}
+        if "ALL" in allowed:
+            offences += [f"{name} cannot become root"] * ("ALL" not in granted)
+        elif extra := sorted(each for each in granted - allowed if not each.startswith("!")):
+            offences.append(f"{name} may run {some(extra, 2)}")
+    return (
+        none_of(offences, f"as the roster says, for the {len(rights)} accounts asked about")
+        if rights
+        else failed("sudo knows none of the roster's accounts")
+    )

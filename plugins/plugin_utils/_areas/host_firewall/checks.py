@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
+from ....module_utils._areas.host_firewall.evidence import Evidence, Listener, Tls
+from ....module_utils._core.gpu.record import WithGpus
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._judge.base import (
     PHYSICAL,
     REMOTE_API,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -22,8 +23,7 @@ from ..._judge.base import (
     worst,
 )
 from ..._judge.each_gpu import hosts_own_gpus, told
-from ..._policy import allow_list
-from ..._policy.allow_list import Listener
+from . import allow_list
 
 MOST_NAMED = 20
 IN_TRANSIT = ("NIST SC-8", "NIST SC-8(1)", "HIPAA 164.312(e)(1)", "HIPAA 164.312(e)(2)(ii)", "GDPR 32(1)(a)")
@@ -53,7 +53,7 @@ def _names(listeners: list[Listener]) -> str:
     return some([name_of(each) for each in listeners], MOST_NAMED)
 
 
-def _if_complete(probes: Probes, observed: str) -> Verdict:
+def _if_complete(probes: Evidence, observed: str) -> Verdict:
     gaps = probes["listeners"]["gaps"]
     return unknown(gaps[0]) if gaps else passed(observed)
 
@@ -74,7 +74,7 @@ def _hides_its_program(listener: Listener) -> bool:
     controls=("NIST CM-7", "NIST SC-7", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
     site_variable="host_firewall_allowed_listeners",
 )
-def listeners(probes: Probes, policy: Policy) -> Verdict:
+def listeners(probes: Evidence, policy: Policy) -> Verdict:
     found = probes["listeners"]["open"]
     if strays := allow_list.unexpected(found, policy):
         return failed(f"not on the allow-list: {_names(strays)}")
@@ -92,7 +92,7 @@ def listeners(probes: Probes, policy: Policy) -> Verdict:
     remedy="Bind the service to 127.0.0.1 and use an SSH tunnel, or give it a login and add it to host_firewall_allowed_listeners.",
     controls=("NIST AC-3", "NIST AC-17", "NIST CM-7", "HIPAA 164.312(a)(1)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
-def exposed_apis(probes: Probes, policy: Policy) -> Verdict:
+def exposed_apis(probes: Evidence, policy: Policy) -> Verdict:
     known = [each for each in probes["listeners"]["open"] if each["service"]]
     if strays := allow_list.unexpected(known, policy):
         return failed(f"not on the allow-list: {_names(strays)}")
@@ -101,11 +101,11 @@ def exposed_apis(probes: Probes, policy: Policy) -> Verdict:
     return _if_complete(probes, f"on the allow-list: {_names(known)}" if known else "none listens beyond loopback")
 
 
-def _each_examined(probes: Probes, judge: Callable[[Mapping[str, Any]], Verdict | None], if_none: str) -> Verdict:
+def _each_examined(probes: Evidence, judge: Callable[[Tls], Verdict | None], if_none: str) -> Verdict:
     verdicts, left_alone = [], 0
     for listener in probes["listeners"]["open"]:
         try:
-            verdict = listener["tls"] and judge(listener["tls"])
+            verdict = judge(listener["tls"]) if listener["tls"] else None
             left_alone += not listener["tls"] and listener["process"] != "sshd" and not listener["is_ephemeral"]
         except Unreadable as error:
             verdict = unknown(str(error))
@@ -126,7 +126,7 @@ def _each_examined(probes: Probes, judge: Callable[[Mapping[str, Any]], Verdict 
     remedy="Give the service a certificate, or bind it to 127.0.0.1 behind a proxy that has one.",
     controls=IN_TRANSIT,
 )
-def plain_text(probes: Probes, _policy: Policy) -> Verdict:
+def plain_text(probes: Evidence, _policy: Policy) -> Verdict:
     return _each_examined(
         probes, lambda tls: passed("TLS") if tls["encrypted"] else failed("plain text"), "no known service is open"
     )
@@ -142,8 +142,8 @@ def plain_text(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Set the service's lowest version to TLS 1.2.",
     controls=("NIST SC-8(1)", "NIST SC-13", "HIPAA 164.312(e)(2)(ii)", "GDPR 32(1)(a)"),
 )
-def tls_version(probes: Probes, _policy: Policy) -> Verdict:
-    def judge(tls: Mapping[str, Any]) -> Verdict | None:
+def tls_version(probes: Evidence, _policy: Policy) -> Verdict:
+    def judge(tls: Tls) -> Verdict | None:
         if not tls["encrypted"]:
             return None
         if tls["old_version"]:
@@ -163,10 +163,10 @@ def tls_version(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Renew the certificate, and restart the service so that it presents the new one.",
     controls=("NIST SC-12", "NIST SC-8(1)", "HIPAA 164.312(e)(1)", "GDPR 32(1)(b)"),
 )
-def certificate_expiry(probes: Probes, policy: Policy) -> Verdict:
+def certificate_expiry(probes: Evidence, policy: Policy) -> Verdict:
     today = datetime.date.fromisoformat(policy["judged_on"])
 
-    def judge(tls: Mapping[str, Any]) -> Verdict | None:
+    def judge(tls: Tls) -> Verdict | None:
         if not tls["encrypted"]:
             return None
         if not tls["expires"]:
@@ -189,7 +189,7 @@ def certificate_expiry(probes: Probes, policy: Policy) -> Verdict:
     controls=IN_TRANSIT[:3],
     site_variable=ENCRYPTED_LINKS,
 )
-def gpu_links(probes: Probes, _policy: Policy) -> Verdict:
+def gpu_links(probes: WithGpus, _policy: Policy) -> Verdict:
     gpus, verdicts = hosts_own_gpus(probes), []
     amd, nvidia = ([each for each in gpus if each["vendor"] == vendor] for vendor in ("amd", "nvidia"))
     if amd[1:]:
@@ -219,9 +219,9 @@ def gpu_links(probes: Probes, _policy: Policy) -> Verdict:
     controls=IN_TRANSIT[:3],
     site_variable=ENCRYPTED_LINKS,
 )
-def job_traffic(probes: Probes, _policy: Policy) -> Verdict:
+def job_traffic(probes: Evidence, _policy: Policy) -> Verdict:
     active = probes["rdma"]["active"]
-    jobs = sorted({each["process"] for each in probes["listeners"]["open"] if allow_list.is_jobs(each)})
+    jobs = sorted({str(each["process"]) for each in probes["listeners"]["open"] if allow_list.is_jobs(each)})
     seen = [f"RDMA is active on {some(active, 8)}, with no TLS and past the firewall"] * bool(active)
     seen += [f"{some(jobs)} listens for peers as NCCL and MPI do, which have no TLS"] * bool(jobs)
     if seen:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import json
-from typing import Any
+from collections.abc import Mapping
 
 from ....module_utils._areas.host_firewall import state
+from ....module_utils._areas.host_firewall.evidence import Evidence, Firewall, Plan
 from ....module_utils._areas.host_firewall.plan import is_inside, rules_text
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.networks import joined
 from ....module_utils._core.ports import LAST_PORT, port_ranges
 from ....module_utils._core.text import some
-from ..._judge.base import REMOTE_API, Policy, Probes, Verdict, check, failed, none_of
+from ..._judge.base import REMOTE_API, Policy, Verdict, check, failed, none_of
 from ..._policy import templates
 from .plan import plan_of, template_values
 
@@ -20,25 +21,26 @@ REMEDY = "Set host_firewall_admin_networks and host_firewall_cluster_networks, a
 BOUNDARY = ("NIST SC-7", "NIST AC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
 INTERFACES = ("trusted_interfaces", "container_interfaces")
 NOT_SET_UP = "host_firewall has not been applied"
+FAULTS = {
+    "absent": "the table inet gpusec is not loaded",
+    "changed": "the table inet gpusec was changed after harden loaded it",
+}
 UNITS = {state.UNIT_FILE: "gpusec-firewall.service", state.NFTABLES_DROP_IN: "nftables-drop-in.conf"}
 
 
-def _fault(found: Probes) -> str | None:
-    """Why the kernel cannot be taken to hold the recorded plan."""
+def _loaded(found: Firewall) -> Plan | str:
+    """The recorded plan, or why the kernel cannot be taken to hold it."""
     if not found["is_set_up"]:
         return NOT_SET_UP
-    faults = {
-        "as loaded": None,
-        "absent": "the table inet gpusec is not loaded",
-        "changed": "the table inet gpusec was changed after harden loaded it",
-    }
-    if found["table"] not in faults:
+    if found["table"] in FAULTS:
+        return FAULTS[found["table"]]
+    if found["table"] != "as loaded" or not found["plan"]:
         raise Unreadable("the table cannot be compared until harden has loaded it with this version of nft")
-    return faults[found["table"]]
+    return found["plan"]
 
 
-def _differences(loaded: Probes, wanted: dict[str, Any] | None, keys: tuple[str, ...]) -> list[str]:
-    differing = [key.replace("_", " ") for key in keys if wanted and loaded[key] != wanted[key]]
+def _differences(loaded: Mapping[str, object], wanted: Plan | None, keys: tuple[str, ...]) -> list[str]:
+    differing = [key.replace("_", " ") for key in keys if wanted and loaded[key] != wanted.get(key)]
     return [f"the loaded rules differ from the policy in: {some(differing, 8)}"] * bool(differing)
 
 
@@ -46,12 +48,12 @@ def _everywhere(networks: list[str]) -> list[str]:
     return [each for version in (4, 6) for each in joined(networks, version) if each.endswith("/0")]
 
 
-def _open_uplinks(found: Probes) -> list[str]:
-    names = [name for name in found["uplinks"] if is_inside(found["plan"], name)]
+def _open_uplinks(found: Firewall, plan: Plan) -> list[str]:
+    names = [name for name in found["uplinks"] if is_inside(plan, name)]
     return [f"all traffic passes on {name}, which has the default route" for name in names]
 
 
-def _open_to_all(plan: Probes) -> list[str]:
+def _open_to_all(plan: Plan) -> list[str]:
     faults = [f"every port is open to {each}" for each in _everywhere(plan["cluster"])]
     public = [rule for rule in plan["inbound"] if _everywhere([*rule["networks"], *plan["cluster"]])]
     for protocol in ("tcp", "udp"):
@@ -71,7 +73,7 @@ def _wanted_digests(plan_as_json: str) -> dict[str, str]:
     return {path: state.digest(text) for path, text in texts.items()}
 
 
-def _trusted(plan: Probes) -> str:
+def _trusted(plan: Plan) -> str:
     return f"; all traffic passes on {some(plan['trusted_interfaces'], 8)}" if plan["trusted_interfaces"] else ""
 
 
@@ -86,15 +88,15 @@ def _trusted(plan: Probes) -> str:
     controls=(*BOUNDARY, "NIST CM-7"),
     site_variable="host_firewall_admin_networks",
 )
-def in_force(probes: Probes, policy: Policy) -> Verdict:
+def in_force(probes: Evidence, policy: Policy) -> Verdict:
     found = probes["firewall"]
-    if fault := _fault(found):
-        return failed(fault)
-    plan, keys = found["plan"], ("admin", "cluster", "admin_ports", "inbound", *INTERFACES)
+    if isinstance(plan := _loaded(found), str):
+        return failed(plan)
+    keys = ("admin", "cluster", "admin_ports", "inbound", *INTERFACES)
     newer = [name for name in found["site_bridges"] if name not in plan["site_bridges"]]
     faults = [f"{name} is taken for a Docker bridge" for name in newer if "br-*" in plan["container_interfaces"]]
     return none_of(
-        _differences(plan, plan_of(policy), keys) + faults + _open_uplinks(found) + _open_to_all(plan),
+        _differences(plan, plan_of(policy), keys) + faults + _open_uplinks(found, plan) + _open_to_all(plan),
         f"every port is open to {some(plan['cluster'])}, and {some(plan['admin_ports'])} to {some(plan['admin'])}; "
         f"further rules: {len(plan['inbound'])}{_trusted(plan)}",
     )
@@ -111,7 +113,7 @@ def in_force(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SC-7", "NIST CM-6"),
     site_variable="host_firewall_admin_networks",
 )
-def at_boot(probes: Probes, _policy: Policy) -> Verdict:
+def at_boot(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["firewall"]
     if not found["is_set_up"]:
         return failed(NOT_SET_UP)
@@ -134,11 +136,10 @@ def at_boot(probes: Probes, _policy: Policy) -> Verdict:
     controls=(*BOUNDARY, "GDPR 5(1)(f)"),
     site_variable="host_firewall_limit_outbound",
 )
-def outbound(probes: Probes, policy: Policy) -> Verdict:
+def outbound(probes: Evidence, policy: Policy) -> Verdict:
     found = probes["firewall"]
-    if fault := _fault(found):
-        return failed(fault)
-    plan = found["plan"]
+    if isinstance(plan := _loaded(found), str):
+        return failed(plan)
     if plan["outbound"] is None:
         return failed("outbound traffic is not limited")
     networks = [
@@ -149,6 +150,6 @@ def outbound(probes: Probes, policy: Policy) -> Verdict:
     if everything := _everywhere(networks):
         return failed(f"the limit lets traffic out to {some(everything)}")
     return none_of(
-        _differences(plan, plan_of(policy), ("admin", "cluster", "outbound", *INTERFACES)) + _open_uplinks(found),
+        _differences(plan, plan_of(policy), ("admin", "cluster", "outbound", *INTERFACES)) + _open_uplinks(found, plan),
         f"it reaches the admin and cluster networks; further rules: {len(plan['outbound'])}{_trusted(plan)}",
     )

@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ....module_utils._areas.gpu_access import evidence as of_accounts
+from ....module_utils._areas.ssh_mfa import evidence
+from ....module_utils._areas.ssh_mfa.evidence import Daemon, Directive
 from ....module_utils._core.access import commands
 from ....module_utils._core.ssh import algorithms, paths
 from ....module_utils._core.ssh.daemon import STRANGER
@@ -15,7 +18,6 @@ from ..._judge.base import (
     REMOTE_API,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -41,6 +43,10 @@ OUTSIDE_ADDRESSES = ("192.0.2.1", "198.51.100.1", "203.0.113.1", "2001:db8::1")
 RESTING_ON = {"sample_users": ()}
 
 
+class Evidence(evidence.Evidence, of_accounts.Evidence):
+    """The accounts tell which keys were offboarded."""
+
+
 def probe_settings(policy: Policy) -> dict[str, Any]:
     outside = [address for address in OUTSIDE_ADDRESSES if not is_within(address, policy["ssh_mfa_cluster_networks"])]
     return {
@@ -55,14 +61,14 @@ def _shown(keyword: str, value: str) -> str:
     return commands.without_arguments(value) if keyword.endswith("command") else value[:60]
 
 
-def _sshd(probes: Probes) -> Probes:
-    sshd: Probes = probes["sshd"]
+def _sshd(probes: Evidence) -> Daemon:
+    sshd = probes["sshd"]
     if not sshd["installed"]:
         raise NotApplicable("sshd is neither installed nor running")
     return sshd
 
 
-def _source(sshd: Probes, keyword: str, value: str) -> str:
+def _source(sshd: Daemon, keyword: str, value: str) -> str:
     """Where a value in force comes from. A plain setting is named first, since each Match block is listed anyway."""
     given = [each for each in sshd["directives"] if each["keyword"] == keyword]
     same = [each for each in given if each["value"].lower().strip('"') == value.lower()]
@@ -72,9 +78,9 @@ def _source(sshd: Probes, keyword: str, value: str) -> str:
     return f"{found['file']} line {found['line']}" if found else "sshd's default or its command line"
 
 
-def _is_declared(directive: Probes, policy: Policy) -> bool:
+def _is_declared(directive: Directive, policy: Policy) -> bool:
     """Whether a line of our own file makes an exception that today's policy asks for."""
-    parts = re.fullmatch(r"(?:Address (\S+) )?User (\S+)", directive["match"])
+    parts = re.fullmatch(r"(?:Address (\S+) )?User (\S+)", directive["match"] or "")
     if not parts or not directive["ours"] or directive["keyword"] not in EXCEPTED:
         return False
     is_cluster = bool(parts[1])
@@ -85,24 +91,26 @@ def _is_declared(directive: Probes, policy: Policy) -> bool:
 
 
 def _offences(
-    sshd: Probes, policy: Policy, users: list[str], keyword: str, is_bad: Callable[[str], object]
+    sshd: Daemon, policy: Policy, users: list[str], keyword: str, is_bad: Callable[[str], object]
 ) -> list[str]:
     values = dict.fromkeys(sshd["logins"][user][keyword] for user in users)
     offences = [
         f"{keyword} is {_shown(keyword, value)} ({_source(sshd, keyword, value)})" for value in values if is_bad(value)
     ]
     # A block may be for some other user or address than those that sshd was asked about.
-    for each in (each for each in sshd["directives"] if each["keyword"] == keyword and each["match"]):
-        if each["ours"] and each["match"] == "User *":
+    for each in sshd["directives"]:
+        if each["keyword"] != keyword or not (match := each["match"]):
+            continue
+        if each["ours"] and match == "User *":
             break
-        if not _is_declared(each, policy) and is_bad(each["value"].strip('"')):
+        if is_bad(each["value"].strip('"')) and not _is_declared(each, policy):
             offences.append(
-                f"{keyword} is {_shown(keyword, each['value'])} for `Match {each['match'][:120]}` ({each['file']} line {each['line']})"
+                f"{keyword} is {_shown(keyword, each['value'])} for `Match {match[:120]}` ({each['file']} line {each['line']})"
             )
     return offences
 
 
-def _verdict(sshd: Probes, offences: list[str], otherwise: str) -> Verdict:
+def _verdict(sshd: Daemon, offences: list[str], otherwise: str) -> Verdict:
     if offences:
         return failed("; ".join(offences))
     if sshd["other_listeners"]:
@@ -116,7 +124,7 @@ def _verdict(sshd: Probes, offences: list[str], otherwise: str) -> Verdict:
     )
 
 
-def _people(sshd: Probes, policy: Policy) -> list[str]:
+def _people(sshd: Daemon, policy: Policy) -> list[str]:
     people = {each["name"] for each in policy["gpusec_people"]}
     return [user for user in sshd["logins"] if user == STRANGER or user in people]
 
@@ -135,7 +143,7 @@ def _is_not(*good: str) -> Callable[[str], bool]:
     remedy=ROSTER_REMEDY,
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "NIST IA-2(8)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
-def password_auth(probes: Probes, policy: Policy) -> Verdict:
+def password_auth(probes: Evidence, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     keywords = ("passwordauthentication", "kbdinteractiveauthentication")
     return _verdict(
@@ -155,7 +163,7 @@ def password_auth(probes: Probes, policy: Policy) -> Verdict:
     remedy=ROSTER_REMEDY,
     controls=("NIST IA-2", "NIST AC-6(2)", "HIPAA 164.312(a)(2)(i)", "GDPR 32(1)(b)"),
 )
-def root_login(probes: Probes, policy: Policy) -> Verdict:
+def root_login(probes: Evidence, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     is_declared = any(each["name"] == "root" for each in policy["gpusec_service_accounts"])
     allowed = ("no", "prohibit-password", "without-password", "forced-commands-only") if is_declared else ("no",)
@@ -183,7 +191,7 @@ def root_login(probes: Probes, policy: Policy) -> Verdict:
         "GDPR 32(1)(a)",
     ),
 )
-def weak_algorithms(probes: Probes, _policy: Policy) -> Verdict:
+def weak_algorithms(probes: Evidence, _policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     offered = {keyword: sshd["logins"][STRANGER][keyword] for keyword in map(str.lower, algorithms.TRANSPORT)}
     offences = [
@@ -204,7 +212,7 @@ def weak_algorithms(probes: Probes, _policy: Policy) -> Verdict:
     remedy=ROSTER_REMEDY,
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "NIST IA-2(8)", "HIPAA 164.312(d)", "GDPR 32(1)(b)", "GDPR 5(1)(f)"),
 )
-def token_required(probes: Probes, policy: Policy) -> Verdict:
+def token_required(probes: Evidence, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     people = _people(sshd, policy)
     offences = [
@@ -231,7 +239,7 @@ def token_required(probes: Probes, policy: Policy) -> Verdict:
     remedy="Fill in gpusec_people and run harden. Declare ssh_mfa_authorized_keys_command and ssh_mfa_certificate_authorities if the site has them.",
     controls=("NIST IA-5", "NIST AC-17", "HIPAA 164.308(a)(4)(ii)(C)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
-def key_sources(probes: Probes, policy: Policy) -> Verdict:
+def key_sources(probes: Evidence, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     users, command = list(sshd["logins"]), commands.concealed(policy["ssh_mfa_authorized_keys_command"])
     declared = {each["fingerprint"] for each in policy["ssh_mfa_certificate_authorities"]}
@@ -268,7 +276,7 @@ def key_sources(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST IA-5", "NIST IA-5(2)", "HIPAA 164.308(a)(3)(ii)(C)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
     enforced_by="ssh_mfa_revoked_keys",
 )
-def revocation(probes: Probes, policy: Policy) -> Verdict:
+def revocation(probes: Evidence, policy: Policy) -> Verdict:
     sshd = _sshd(probes)
     listed, path = sshd["revocation_list"], sshd["logins"][STRANGER]["revokedkeys"]
     serials = [serial for each in policy["ssh_mfa_certificate_authorities"] for serial in each["revoked_serials"]]
@@ -299,7 +307,7 @@ def revocation(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "NIST AC-17", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
     enforced_by="gpusec_people",
 )
-def mfa_exceptions(probes: Probes, policy: Policy) -> Verdict:
+def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
     _sshd(probes)
     accounts = roster.accounts(policy)
     if not accounts:
@@ -335,7 +343,7 @@ def mfa_exceptions(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST IA-5", "NIST IA-2(1)", "NIST IA-2(2)", "HIPAA 164.312(d)"),
     site_variable="ssh_mfa_token_makers",
 )
-def token_attestation(_probes: Probes, policy: Policy) -> Verdict:
+def token_attestation(_probes: Evidence, policy: Policy) -> Verdict:
     """Of the policy alone: the preflight has verified each attestation."""
     people = policy["gpusec_people"]
     if not people:
@@ -360,7 +368,7 @@ def token_attestation(_probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
     site_variable="ssh_mfa_console",
 )
-def console_token(probes: Probes, _policy: Policy) -> Verdict:
+def console_token(probes: Evidence, _policy: Policy) -> Verdict:
     stack = probes["console"]
     if stack["in_sshd"]:
         return failed(f"pam_u2f is in sshd's stack, through {some(stack['in_sshd'])}")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._core.ports import includes
-from ...module_utils._core.processes import NAME_LENGTH
+from ....module_utils._areas.host_firewall.evidence import Listener
+from ....module_utils._core.ports import includes
+from ....module_utils._core.processes import NAME_LENGTH
+from ..._judge.base import Policy
 
-Listener = Mapping[str, Any]
-Policy = Mapping[str, Any]
 ALWAYS: tuple[dict[str, Any], ...] = (
     {"process": "sshd", "user": "root"},
     # ssh.socket
@@ -41,14 +41,14 @@ def _matches(entry: Mapping[str, Any], listener: Listener) -> bool:
     }
     return (
         entry.get("protocol", "tcp") in ("any", listener["protocol"])
-        and all(listener[field] == value for field, value in wanted.items() if value)
+        and all(listener.get(field) == value for field, value in wanted.items() if value)
         and includes(entry.get("ports"), listener["port"])
     )
 
 
 def is_jobs(listener: Listener) -> bool:
     """A port that the kernel picked for a process on a GPU, as NCCL's and MPI's are."""
-    return bool(listener["holds_gpu"] and listener["is_ephemeral"] and not listener["is_api"])
+    return listener["holds_gpu"] and listener["is_ephemeral"] and not listener["is_api"]
 
 
 def unexpected(listeners: list[Listener], policy: Policy) -> list[Listener]:
