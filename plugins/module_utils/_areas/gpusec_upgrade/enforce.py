@@ -140,6 +140,7 @@ def try_containers(run: Enforcement, request: Request) -> dict[str, Any]:
     """Each way to start a GPU container that worked before must work again."""
     before = upgrade.own(run.host, request["run"])["before"]
     stopped.give_policies_back(run)
+    refusals = []
     try:
         cdi.refresh(run, has_changed=_nvidia_setup(before) != _nvidia_setup(health.read(run.host)))
         # One under /run is gone if the service that makes it has failed.
@@ -147,10 +148,10 @@ def try_containers(run: Enforcement, request: Request) -> dict[str, Any]:
             for path, options in before.get("cdi", {}).items():
                 cdi.generate(run, path, options)
     except Refused as error:
-        run.note("warning", "regenerate the CDI specification", str(error))
+        refusals.append(str(error))
     failures = containers.failures(run.host, before.get("containers", ()))
     found = [*cdi.problems(run.host), *(f"no container starts by `{way}`: {why}" for way, why in failures.items())]
-    return {"problems": found + [f"{note['step']} failed: {note['reason']}" for note in run.notes] * bool(found)}
+    return {"problems": found + refusals}
 
 
 def test_job(run: Enforcement, request: Request) -> dict[str, Any]:
