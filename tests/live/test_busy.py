@@ -85,7 +85,7 @@ def test_a_container_between_two_of_its_runs_is_work(node):
 
 
 def test_where_docker_does_not_show_its_requests_any_client_counts(node):
-    blind = "from module_utils.docker import requests; requests.STACKS = '/absent'"
+    blind = "from module_utils._core.docker import requests; requests.STACKS = '/absent'"
     assert "a client is connected to Docker" in work(node, prelude=blind)
     node.sh("systemctl stop monitor")
     assert work(node, prelude=blind) == ""

@@ -151,12 +151,12 @@ def test_check_mode_changes_nothing_and_shows_no_secret(new_node):
         ('{"no-such-option": 1}', "", "dockerd rejects the merged configuration"),
     ],
 )
-def test_a_fault_stops_the_host_before_any_write(new_node, config, flags, cause):
+def test_a_fault_stops_the_role_before_any_write(new_node, config, flags, cause):
     node = new_node("debian13", gpu="h100")
     set_flags(node, f"-H fd:// {flags}")
     node.write(DAEMON_JSON, config)
     before, daemon = node.fingerprint(), node.dockerd_pid()
-    done = node.try_to("harden", gpusec_profile="strict")
+    done = node.try_to("harden", ONLY_DOCKER, gpusec_profile="strict")
     assert done.status == 2
     assert cause in said(done)
     assert (node.fingerprint(), node.dockerd_pid()) == (before, daemon)

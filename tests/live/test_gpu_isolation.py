@@ -1,7 +1,7 @@
-import json
-
 from support.nodes import changed, said
 from support.roll_outs import generate_cdi
+
+from lab.common import CONTROLLER
 
 ONLY_GPUS = "--tags=gpu_isolation"
 ISOLATION = "/sys/bus/pci/devices/0000:c1:00.0/enforce_isolation"
@@ -100,29 +100,14 @@ def test_without_root_what_cannot_be_read_is_unknown(new_node):
     ] * 3 + ["pass"]
 
 
-def test_packages_wait_only_for_containers_that_have_a_gpu(new_node, tmp_path):
-    node = new_node(gpu="h100")
-    gate = {
-        "role": "test",
-        "step": "install it",
-        "checks": ["docker.icc"],
-        "disruption": "when_idle",
-        "busy_ignore": [],
-    }
-    (tmp_path / "gate.yml").write_text(
-        json.dumps(
-            [
-                {
-                    "hosts": node.name,
-                    "become": True,
-                    "gather_facts": False,
-                    "tasks": [{"gpusec.hardening.package_gate": gate}],
-                }
-            ]
-        )
-    )
-    node.start_job("web")
-    assert '"go": true' in node.run(str(tmp_path / "gate.yml"), "-v").output
+def test_packages_wait_only_for_containers_that_have_a_gpu(new_node):
+    node = new_node("debian13", gpu="h100", addon="network")
+    node.variables = {"host_firewall_admin_networks": [CONTROLLER], "host_firewall_cluster_networks": ["10.9.0.0/24"]}
+    web = node.start_job("web")
     node.start_job("train", "--device /dev/nvidiactl")
-    assert '"go": false' in node.run(str(tmp_path / "gate.yml"), "-v").output
-    assert node.audit()["docker.icc"] == "pending"
+    held = node.run("harden", "--tags=host_firewall")
+    assert "install nftables: the host is busy: container train is running" in said(held)
+    assert (held.statuses(node.name)["firewall.in_force"], node.can("command -v nft")) == ("pending", False)
+    node.sh("docker rm --force train")
+    node.run("harden", "--tags=host_firewall")
+    assert node.can(f"command -v nft && test -d /proc/{web}")

@@ -12,7 +12,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan import state
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan import state, workplace
 from support.authorities import Authority
 from support.nodes import Node, changed, said
 from support.trivy import ADVISORIES, write_database
@@ -37,6 +37,15 @@ cp -L --parents /etc/os-release /etc/debian_version /var/lib/dpkg/status /tmp/tr
 printf 'Name: torch\\nVersion: 2.5.1\\n' > /tmp/trainer/lib/torch.dist-info/METADATA
 printf 'Name: torch\\nVersion: 2.6.0\\n' > /tmp/patched/lib/torch.dist-info/METADATA
 for name in trainer patched; do tar -C /tmp/$name -c . | docker import --change 'ENV KEY=PLANTED' - $name; done
+"""
+# A container has no dm-crypt, so its sysfs is made to say so of Docker's folder. The cache moves to another file system.
+AS_IF_ENCRYPTED = f"""
+set -e
+cp -a {state.CACHE} /tmp/cache
+for folder in /sys/dev/block /sys/class/block {state.CACHE}; do mount -t tmpfs -o mode=700 none $folder; done
+cp -a /tmp/cache/. {state.CACHE}
+mkdir -p /sys/class/block/dm-9/dm; echo CRYPT-LUKS2-1-docker > /sys/class/block/dm-9/dm/uuid
+ln -s ../../class/block/dm-9 /sys/dev/block/$(findmnt --noheadings --raw -o MAJ:MIN --target /var/lib/docker | tail -n 1)
 """
 # Each has a clean Python package too. The files that give its system, and why that cannot be judged.
 PACKAGES = {"var/lib/dpkg/status": "Package: openssl\nStatus: install ok installed\nVersion: 1.0-1\n\n"}
@@ -180,6 +189,17 @@ def test_containerds_images_are_scanned_and_a_new_image_is_unknown_until_then(no
     stored = [json.loads(line) for line in node.sh(f"cat {state.RESULTS}/*.json").splitlines()]
     assert sorted(len(each["findings"]) for each in stored) == [0, 3], stored
     node.sh("ctr --namespace k8s.io images remove $(ctr --namespace k8s.io images list --quiet)")
+
+
+def test_an_image_of_an_encrypted_store_is_copied_only_to_that_store(node):
+    folder = f"/var/lib/docker/{workplace.NAME}"
+    node.lab.as_root(AS_IF_ENCRYPTED)
+    node.sh(f"rm {state.RESULTS}/*")
+    assert "may not yet copy them" in scan(node)["error"]
+    harden(node)
+    assert (scan(node)["error"], result(node, "patched")["findings"]) == (None, [])
+    assert (node.sh(f"ls {state.CACHE}"), node.can(f"test -s {folder}/fanal/fanal.db")) == ("db", True)
+    node.sh(f"umount /sys/dev/block /sys/class/block {state.CACHE}")
 
 
 def test_a_damaged_database_a_full_disk_and_an_altered_trivy_give_no_result(node, folder):

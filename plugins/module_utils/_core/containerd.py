@@ -6,7 +6,7 @@ import glob
 import os
 import posixpath
 import re
-from typing import Any
+from typing import Any, TypedDict
 
 from .docker import toolkit
 from .host import Host, Unreadable, attempt
@@ -21,6 +21,25 @@ RUNTIME_PROGRAM = re.compile(r"plugins\..+\.containerd\.runtimes\.(.+)\.options\
 VENDORS = {"nvidia-container-runtime": "nvidia", "amd-container-runtime": "amd"}
 # The GPU Operator installs a toolkit of its own, with the settings beside its programs.
 OPERATOR_CONFIG = ".config/nvidia-container-runtime/config.toml"
+
+
+class Toolkit(TypedDict):
+    path: str
+    settings: dict[str, bool]
+
+
+class Runtime(TypedDict):
+    name: str
+    vendor: str
+    is_default: bool
+    toolkit: Toolkit | None
+
+
+class Containerd(TypedDict):
+    config: str
+    socket: str
+    in_force: bool
+    runtimes: list[Runtime]
 
 
 def _path_in_flag(process: Process, name: str) -> str | None:
@@ -80,7 +99,7 @@ def _changed_since(host: Host, path: str, imports: list[str], moment: float) -> 
     return any(os.path.exists(each) and os.stat(each).st_ctime >= moment for each in [*files, *map(host.path, folders)])
 
 
-def _toolkit(host: Host, program: str) -> dict[str, Any]:
+def _toolkit(host: Host, program: str) -> Toolkit:
     beside = posixpath.join(posixpath.dirname(program), OPERATOR_CONFIG)
     path = beside if program.startswith("/") and host.exists(beside) else toolkit.CONFIG
     return {"path": path, "settings": toolkit.parse(host.read(path) or "", path)}
@@ -94,7 +113,7 @@ def _program(host: Host, process: Process) -> str:
     return host.path(program.removesuffix(" (deleted)"))
 
 
-def gpu_runtimes(host: Host, process: Process) -> dict[str, Any] | None:
+def gpu_runtimes(host: Host, process: Process) -> Containerd | None:
     """None for a containerd that serves no pods, as Docker's may not."""
     program = _program(host, process)
     path = config_path(process)
@@ -108,7 +127,7 @@ def gpu_runtimes(host: Host, process: Process) -> dict[str, Any] | None:
     in_force = not _changed_since(host, path, dump["imports"], process.started())
     if in_force and not dump["serves_pods"]:
         return None
-    runtimes = [
+    runtimes: list[Runtime] = [
         {
             "name": name,
             "vendor": vendor,

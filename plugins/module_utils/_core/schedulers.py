@@ -66,10 +66,6 @@ def _value(arguments: list[str], flag: str) -> str | None:
     return None
 
 
-def _option(process: Process, flag: str) -> str | None:
-    return _value(process.arguments(), flag)
-
-
 def _program(host: Host, daemon_path: str | None, name: str) -> str:
     """The one that was installed with the daemon, under whatever prefix, or else the one on PATH."""
     if daemon_path and daemon_path.startswith("/"):
@@ -179,11 +175,15 @@ def slurm_work(host: Host, slurmd: Process | None) -> str | None:
 
 
 def kubeconfig(host: Host, kubelet: Process | None) -> str | None:
-    return (kubelet and _option(kubelet, "--kubeconfig")) or next(filter(host.exists, BUILT_IN_KUBECONFIGS), None)
+    return (kubelet and _value(kubelet.arguments(), "--kubeconfig")) or next(
+        filter(host.exists, BUILT_IN_KUBECONFIGS), None
+    )
 
 
 def kubernetes_node(host: Host, kubelet: Process | None) -> str:
-    named = kubelet and (_option(kubelet, "--hostname-override") or _option(kubelet, "--node-name"))
+    named = kubelet and (
+        _value(kubelet.arguments(), "--hostname-override") or _value(kubelet.arguments(), "--node-name")
+    )
     config = kubeconfig(host, kubelet)
     kubectl = _program(host, _own_program(kubelet), "kubectl")
     if not named and config and host.which(kubectl):
@@ -210,7 +210,7 @@ def crictl(host: Host, kubelet: Process) -> list[str] | None:
     """The command that asks this kubelet's runtime. RKE2 keeps both the program and the socket in folders of its own."""
     program, endpoint = (
         _program(host, _own_program(kubelet), "crictl"),
-        _option(kubelet, "--container-runtime-endpoint"),
+        _value(kubelet.arguments(), "--container-runtime-endpoint"),
     )
     return [program, *[f"--runtime-endpoint={endpoint}"] * bool(endpoint)] if host.which(program) else None
 

@@ -5,7 +5,8 @@ import json
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.confidential import machine, nvattest
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._registry import observe
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.observe import observe
+from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.confidential import claims
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import providers
@@ -29,6 +30,12 @@ def test_nvidias_recorded_claims_pass_with_their_own_nonce_alone(file, kind):
     assert status(recorded, kind=kind, nonce=device["eat_nonce"]) == "pass"
     assert status([device], kind=kind, nonce="ab" * 32) == "fail"
     assert set(good_claims(kind)) <= set(device)
+
+
+@pytest.mark.parametrize("kind", ["gpu", "switch"])
+def test_claims_by_device_name_pass_with_their_own_nonce_alone(kind):
+    named = {"DEVICE-0": good_claims(kind)}
+    assert (status(named, kind=kind), status(named, kind=kind, nonce="ab" * 32)) == ("pass", "fail")
 
 
 @pytest.mark.parametrize("kind", ["gpu", "switch"])
@@ -81,7 +88,7 @@ def test_a_host_that_sends_its_last_answer_and_nonce_again_fails(site):
 
 
 def test_the_verifier_runs_only_when_asked_and_gets_its_key_by_the_environment(site):
-    observe(site.host, observation.arguments(site.policy))
+    observe(site.host, AREAS, json.loads(observation.request(site.policy)["request"])["areas"])
     assert site.calls("nvattest") == []
     site.put("/etc/nvidia.key", "\ufeffPLANTED\r\n")
     site.policy.update(gpusec_attestation_key_file="/etc/nvidia.key", gpusec_attestation_rim_dir="/srv/rims")

@@ -202,6 +202,39 @@ def test_amd_smi_firmware_comes_out_as_sysfs_writes_it():
     ]
 
 
+@pytest.mark.parametrize(("series", "name"), [("Instinct MI100", "Instinct MI100"), ("0x1002", None)])
+def test_amd_from_rocm_smi(host, series, name):
+    card = {"PCI Bus": "0000:A3:00.0", "Device ID": "0x738C", "Card Series": series, "Unique ID": "0xabc"}
+    card.update({"Serial Number": "N/A", "MEC firmware version": "65", "SMC firmware version": "00.54.29.00"})
+    host.tool("rocm-smi", {"--showallinfo --json": json.dumps({"card0": card, "system": {"Driver version": "6.3.6"}})})
+    gpu = only_gpu(host)
+    assert (gpu["pci_address"], gpu["pci_id"], gpu["name"]) == ("0000:a3:00.0", "1002:738c", name)
+    assert (gpu["uuid"], gpu["serial"], gpu["driver_version"]) == ("0000000000000abc", None, "6.3.6")
+    assert (gpu["firmware"]["mec"], gpu["firmware"]["smc"]) == ("0x00000041", "0x00361d00")
+
+
+def test_amd_from_amd_smi(host):
+    static = {"ras": {"ecc_block_state": {"UMC": "ENABLED"}}, "process_isolation": "Disabled"}
+    static.update(asic={"market_name": "MI210"}, driver={"version": "Linux version 6.8.0"})
+    version = [{"rocm_version": "7.0.2", "amdgpu_version": "6.16.6"}]
+    host.tool("amd-smi", {"static --json": json.dumps([static]), "version --json": json.dumps(version)})
+    gpu = only_gpu(host)
+    assert (gpu["name"], gpu["ecc"], gpu["process_isolation"]) == ("MI210", "enabled", [0])
+    assert (gpu["rocm_version"], gpu["driver_version"]) == ("7.0.2", "6.16.6")
+
+
+def test_amd_from_the_compute_drivers_topology_and_debugfs(host):
+    gpu = "vendor_id 4098\nlocation_id 1281\ngfx_target_version 90010\nunique_id 255\nfw_version 88\n"
+    for node, properties in enumerate(["vendor_id 0\n", gpu]):
+        host.put(f"{amd_sysfs.TOPOLOGY}/{node}/properties", properties)
+    told = {"architecture": "gfx90a", "uuid": "00000000000000ff", "firmware.mec": "0x00000058", "render_minor": None}
+    assert amd_sysfs.read_topology(host) == {"0000:05:00.1": told}
+    assert amd_sysfs.parse_firmware_info(
+        "MEC feature version: 1, firmware version: 0x00000058\nUVD feature version: 0, firmware version: 0x00000000\n"
+        "SMC feature version: 0, program: 0, firmware version: 0x00010203 (1.2.3)\n"
+    ) == {"firmware.mec": "0x00000058", "firmware.smc": "0x00010203"}
+
+
 def test_the_module_through_ansible(host, tmp_path):
     host.load("h200")
     done = ansible(

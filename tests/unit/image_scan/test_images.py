@@ -16,6 +16,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan
     reports,
     scanner,
     state,
+    workplace,
 )
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.image_scan.inventory import list_images
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
@@ -23,6 +24,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import
 from support.fakes import PUBLIC, needs_public_data, policy, problems, role_run
 from support.trivy import days_ago, write_database
 from unit.image_scan.cases import IMAGE, MANIFEST
+from unit.luks.cases import mount
 
 SCANNERS = PUBLIC / "scanners"
 CLEAN = {"manifest_hash": MANIFEST, "packages": {"1": {}}, "vulnerabilities": {}, "package_vulnerabilities": None}
@@ -56,6 +58,25 @@ def test_clairs_recorded_report_joins_the_audit(site, tmp_path):
     site.answers["/images/json"][0]["RepoDigests"] = [f"trainer@{recorded['manifest_hash']}"]
     found = by_clair(site, tmp_path, {recorded["manifest_hash"]: text})
     assert found["vulnerabilities"] == ("fail", "trainer:1 has 1 high (RHSA-2023:5837)")
+
+
+def test_trivys_findings_are_joined_by_name_with_the_worst_first():
+    rows = [("CVE-2", "LOW", ""), ("CVE-1", "MEDIUM", "2.0"), ("CVE-1", "CRITICAL", ""), ("CVE-3", "UNKNOWN", "")]
+    found = [dict(zip(("VulnerabilityID", "Severity", "FixedVersion"), row, strict=True)) for row in rows]
+    parsed = reports.parse_trivy(json.dumps({"SchemaVersion": 2, "Results": [{"Vulnerabilities": found}, {}]}))
+    assert parsed["findings"] == [("CVE-1", "critical", True), ("CVE-2", "low", False), ("CVE-3", "unrated", False)]
+
+
+def test_clairs_findings_go_by_their_ids_and_join_the_audit(site, tmp_path):
+    listed = {
+        "1": {"name": "RHSA-2099:1: a title", "normalized_severity": "High", "fixed_in_version": "2"},
+        "2": {"name": "only a title", "links": "https://cve.example/CVE-2099-2", "normalized_severity": "Defcon1"},
+        "3": {"name": "CVE-2099-3", "normalized_severity": "Critical", "fixed_in_version": "of no package here"},
+    }
+    text = json.dumps({**CLEAN, "vulnerabilities": listed, "package_vulnerabilities": {"1": ["1", "2"], "2": ["1"]}})
+    assert reports.parse_clair(text)["findings"] == [("CVE-2099-2", "critical", False), ("RHSA-2099:1", "high", True)]
+    found = by_clair(site, tmp_path, {MANIFEST: text})
+    assert found["vulnerabilities"] == ("fail", "trainer:1 has 1 high (RHSA-2099:1)")
 
 
 @pytest.mark.parametrize("parse", [reports.parse_trivy, reports.parse_clair])
@@ -268,6 +289,35 @@ def test_a_scan_that_fails_on_some_images_says_how_many(site, scan):
     assert scan(f"""case "$*" in *{IMAGE}) exit 3;; esac; echo '{{"SchemaVersion": 2}}' > report.json""") == (None, 2)
     found = site.findings()["image.scanning"]
     assert (found["status"], "failed on 1 of 2 images" in found["observed"]) == ("pass", True)
+
+
+def store_beside_a_plain_cache(site, root="/srv/models/docker"):
+    """/srv/models is encrypted."""
+    site.info["DockerRootDir"] = root
+    site.mkdir(root)
+    mount(site, "8:48", "/var/cache")
+    site.put(f"{state.CACHE}/fanal/fanal.db")
+    return f"{root}/{workplace.NAME}"
+
+
+def test_a_scan_copies_an_encrypted_image_only_to_its_own_volume(site, scan):
+    folder = store_beside_a_plain_cache(site)
+    stopped, starts = scan()
+    assert ("may not yet copy them" in stopped, starts, site.names(state.CACHE)) == (True, 0, ["db"])
+    site.mkdir(folder)
+    assert scan('echo "$PWD $*" > $0.given')[1] == 1
+    places = [word.rpartition("=")[2] for word in site.read(f"{state.TRIVY}.given").split() if site.root in word]
+    places += [os.environ["TMPDIR"], os.environ["HOME"]]
+    assert {place for place in places if not place.startswith(site.path(folder))} == {
+        f"unix://{site.path('/var/run/docker.sock')}"
+    }
+    assert (len(places), site.names(state.CACHE)) == (6, ["db"])
+
+
+def test_encrypted_images_with_no_place_for_their_copy_are_not_scanned(site, scan):
+    store_beside_a_plain_cache(site, "/srv/models/a name that no unit takes")
+    stopped, starts = scan()
+    assert ("a scan would copy its images off it" in stopped, starts) == (True, 0)
 
 
 def test_a_scan_is_ended_when_a_job_fills_the_disk(site, scan, monkeypatch):

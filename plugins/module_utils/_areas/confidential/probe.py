@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from ..._core.gpu import nvidia
@@ -26,11 +24,10 @@ def attestation(host: Host, settings: dict[str, Any]) -> Attestation:
     # NVML would load the module, and that would be a change.
     if not nvidia.loaded_version(host):
         raise Unreadable("the NVIDIA driver is not loaded")
-    readers: dict[str, Callable[[], Any]] = {
-        "gpus": functools.partial(nvattest.attest, host, "gpu", settings),
-        "switches": functools.partial(_switches, host, settings),
-    }
-    found = side_by_side(readers, host.timeout + 2)
+    found = side_by_side(
+        {"gpus": lambda: nvattest.attest(host, "gpu", settings), "switches": lambda: _switches(host, settings)},
+        host.timeout + 2,
+    )
     return {"gpus": found["gpus"], "switches": found["switches"]}
 
 

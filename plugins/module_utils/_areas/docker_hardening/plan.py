@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from ..._core.docker.api import DEFAULT_SOCKET
 from ..._core.docker.flags import is_tcp, open_tcp_hosts, parse_flags, split_flags
 from ..._core.enforcement import Refused
 from ..._core.systemd import Command
@@ -62,7 +63,7 @@ def without_open_tcp(options: dict[str, Any], flags: dict[str, Any]) -> dict[str
     # With no address left dockerd uses its Unix socket.
     return {
         **options,
-        "hosts": [host for host in options["hosts"] if host not in exposed] or ["unix:///var/run/docker.sock"],
+        "hosts": [host for host in options["hosts"] if host not in exposed] or [f"unix://{DEFAULT_SOCKET}"],
     }
 
 

@@ -6,32 +6,16 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
 
+from ..._core.containerd import real_socket
 from ..._core.host import Host, Unreadable
+from .evidence import Kubelet, Setting
 from .settings_file import UNSET, look_up
 
 MAX_DEPTH = 8
 TRUE, FALSE = ("1", "t", "true"), ("0", "f", "false")
 CONTAINERD = "unix:///run/containerd/containerd.sock"
-
-
-class Setting(NamedTuple):
-    flag: str
-    key: str
-    # With no --config the kubelet keeps its old, open defaults.
-    without_a_file: Any
-    in_a_file: Any
-
-
-SETTINGS = {
-    "anonymous": Setting("anonymous-auth", "authentication.anonymous.enabled", True, False),
-    "authorization": Setting("authorization-mode", "authorization.mode", "AlwaysAllow", "Webhook"),
-    "read_only_port": Setting("read-only-port", "readOnlyPort", 10255, 0),
-    "server": Setting("enable-server", "enableServer", True, True),
-    "runtime_endpoint": Setting("container-runtime-endpoint", "containerRuntimeEndpoint", CONTAINERD, CONTAINERD),
-}
-SWITCHES = [each.flag for each in SETTINGS.values() if isinstance(each.in_a_file, bool)]
+SWITCHES = ("anonymous-auth", "enable-server")
 
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
@@ -45,10 +29,10 @@ def parse_flags(arguments: Sequence[str]) -> dict[str, str]:
     return flags
 
 
-def _from_flag(setting: Setting, text: str) -> Any:
-    if isinstance(setting.in_a_file, bool):
+def _from_flag(kind: type, text: str) -> bool | int | str:
+    if kind is bool:
         return text.lower() in TRUE if text.lower() in TRUE + FALSE else text
-    return int(text) if isinstance(setting.in_a_file, int) and re.fullmatch("[0-9]{1,5}", text) else text
+    return int(text) if kind is int and re.fullmatch("[0-9]{1,5}", text) else text
 
 
 def _drop_ins(host: Host, folder: str, depth: int = 0) -> Iterator[str]:
@@ -71,25 +55,33 @@ def _text(host: Host, path: str) -> str:
     return text
 
 
-def settings(host: Host, arguments: Sequence[str], cwd: str = "/", started: float | None = None) -> dict[str, Any]:
+def settings(host: Host, arguments: Sequence[str], cwd: str = "/", started: float | None = None) -> Kubelet:
     """Each setting's value and source. It is `in_force` unless a file that may have set it changed after `started`."""
     flags = parse_flags(arguments)
     main, folder = (flags.get(name) and posixpath.join(cwd, flags[name]) for name in ("config", "config-dir"))
     paths = [*([main] if main else []), *(_drop_ins(host, folder.rstrip("/")) if folder else [])]
     texts = {path: _text(host, path) for path in paths if not path.endswith("/")}
     is_loaded = started is not None and all(info and info.st_ctime < started for info in map(host.stat, paths))
-    found = {}
-    for name, setting in SETTINGS.items():
-        value, source = (setting.in_a_file, "by default") if main else (setting.without_a_file, "for want of --config")
-        if setting.flag in flags:
-            value, source = _from_flag(setting, flags[setting.flag]), f"by --{setting.flag}"
+
+    def read(flag: str, key: str, default: bool | int | str, without_a_file: bool | int | str) -> Setting:
+        value, source = (default, "by default") if main else (without_a_file, "for want of --config")
+        if flag in flags:
+            value, source = _from_flag(type(default), flags[flag]), f"by --{flag}"
         else:
             for path, text in texts.items():
-                written = look_up(text, setting.key.split("."), path)
+                written = look_up(text, key.split("."), path)
                 if written is not UNSET:
-                    value, source = setting.in_a_file if written in (None, "") else written, f"by {path}"
-        if type(value) is not type(setting.in_a_file):
-            raise Unreadable(f"{setting.key} has a value of the wrong kind, set {source}")
-        is_in_force = is_loaded or (started is not None and setting.flag in flags)
-        found[name] = {"value": value, "source": source, "in_force": is_in_force}
-    return found
+                    value, source = default if written in (None, "") else written, f"by {path}"
+        if type(value) is not type(default):
+            raise Unreadable(f"{key} has a value of the wrong kind, set {source}")
+        return {"value": value, "source": source, "in_force": is_loaded or (started is not None and flag in flags)}
+
+    endpoint = read("container-runtime-endpoint", "containerRuntimeEndpoint", CONTAINERD, CONTAINERD)
+    # With no --config the kubelet keeps its old, open defaults.
+    return {
+        "anonymous": read("anonymous-auth", "authentication.anonymous.enabled", False, without_a_file=True),
+        "authorization": read("authorization-mode", "authorization.mode", "Webhook", without_a_file="AlwaysAllow"),
+        "read_only_port": read("read-only-port", "readOnlyPort", 0, without_a_file=10255),
+        "server": read("enable-server", "enableServer", True, without_a_file=True),
+        "runtime_endpoint": {**endpoint, "socket": real_socket(host, str(endpoint["value"]))},
+    }

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from ..._core import containerd
-from ..._core.docker.daemon import Daemon
+from ..._core.docker.daemon import DEFAULT_ROOT, Daemon
 from ..._core.host import Host, Unreadable
 from ..._core.processes import Process
 
@@ -150,7 +150,7 @@ def store_folders(host: Host) -> list[str]:
     """Where the images that Trivy may be run on are kept."""
     daemon = Daemon(host)
     options = {"data-root": daemon.api.get("/info").get("DockerRootDir")} if daemon.process else daemon.configured()
-    folders = [options.get("data-root") or "/var/lib/docker"]
+    folders = [options.get("data-root") or DEFAULT_ROOT]
     for each in _runtimes(daemon):
         if each.name == "containerd":
             folders.append(containerd.root_of(each, host.read(containerd.config_path(each)) or ""))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from ..._core.host import Unreadable
+from .evidence import Result
 
 SEVERITIES = ("unrated", "low", "medium", "high", "critical")
 EXAMPLES = 5
@@ -102,7 +103,7 @@ def parse_clair(text: str) -> dict[str, Any]:
     return _parsed(text, _of_clair, "Clair 4")
 
 
-def summary(result: Mapping[str, Any], accepted: Collection[str]) -> dict[str, Any]:
+def summary(result: Mapping[str, Any], accepted: Collection[str]) -> Result:
     """What the evidence keeps, since one image can have thousands of findings."""
     groups: dict[tuple[str, bool], list[str]] = {}
     for name, severity, has_fix in result["findings"]:
@@ -118,4 +119,5 @@ def summary(result: Mapping[str, Any], accepted: Collection[str]) -> dict[str, A
         "no_system": result.get("no_system", False),
         "database": result["database"],
         "skipped_java": result.get("skipped_java", False),
+        "error": result.get("error"),
     }

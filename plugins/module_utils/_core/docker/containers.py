@@ -35,6 +35,10 @@ def _seccomp(options: list[str]) -> str:
     return "default" if not profiles else "unconfined" if profiles[-1] == "unconfined" else "custom"
 
 
+def has_restart_policy(inspected: dict[str, Any]) -> bool:
+    return (inspected["HostConfig"].get("RestartPolicy") or {}).get("Name") not in (None, "", "no")
+
+
 def describe(inspected: dict[str, Any]) -> Container:
     settings = inspected["HostConfig"]
     environment = dict(entry.partition("=")[::2] for entry in inspected["Config"].get("Env") or ())
@@ -43,7 +47,7 @@ def describe(inspected: dict[str, Any]) -> Container:
         "id": inspected["Id"],
         "name": inspected["Name"].lstrip("/"),
         "running": inspected["State"]["Running"],
-        "restarts": (settings.get("RestartPolicy") or {}).get("Name") not in (None, "", "no"),
+        "restarts": has_restart_policy(inspected),
         "privileged": settings["Privileged"],
         "seccomp": _seccomp(settings.get("SecurityOpt") or []),
         "host_namespaces": [name for name in ("Network", "Pid", "Userns") if settings.get(f"{name}Mode") == "host"],

@@ -10,7 +10,7 @@ from ..deferred import STATE_FOLDER
 from ..enforcement import Enforcement
 from ..host import Host
 from ..text import some
-from .containers import inspect_all
+from .containers import has_restart_policy, inspect_all
 from .daemon import Daemon
 
 # By container: the restart `policy` that it is to get back, and the data `root` that holds it.
@@ -31,10 +31,6 @@ def _store(run: Enforcement, containers: dict[str, Any]) -> None:
         run.remove(PATH)
 
 
-def _has_policy(inspected: dict[str, Any]) -> bool:
-    return (inspected["HostConfig"].get("RestartPolicy") or {}).get("Name") not in (None, "", "no")
-
-
 def keep_stopped(run: Enforcement) -> None:
     """Before dockerd is started again, take their restart policies away. The record comes first, for a run that dies."""
     daemon = Daemon(run.host)
@@ -43,7 +39,7 @@ def keep_stopped(run: Enforcement) -> None:
     stopped = [
         each
         for each in inspect_all(daemon.api, stopped_too=True)
-        if each["State"].get("Status") in ("exited", "created") and _has_policy(each)
+        if each["State"].get("Status") in ("exited", "created") and has_restart_policy(each)
     ]
     if stopped and run.change(f"keep {some([each['Name'].lstrip('/') for each in stopped])} stopped"):
         root = daemon.api.get("/info")["DockerRootDir"]
@@ -65,7 +61,7 @@ def give_policies_back(run: Enforcement) -> None:
     if hidden != taken and run.change("give the stopped containers their restart policies back"):
         for container in taken.keys() - hidden.keys():
             now = daemon.api.find(f"/containers/{container}/json")
-            if now and not _has_policy(now):
+            if now and not has_restart_policy(now):
                 daemon.api.send(
                     "POST", f"/containers/{container}/update", {"RestartPolicy": taken[container]["policy"]}
                 )

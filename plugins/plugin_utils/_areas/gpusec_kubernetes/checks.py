@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Literal
 
+from ....module_utils._areas.gpusec_kubernetes.evidence import Evidence, Node, Setting
+from ....module_utils._core.containerd import Runtime
 from ....module_utils._core.docker.toolkit import ESCAPES, VISIBLE_DEVICES
 from ....module_utils._core.host import Unreadable
 from ..._judge.base import (
@@ -14,7 +16,6 @@ from ..._judge.base import (
     SIDE_CHANNEL,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -26,17 +27,18 @@ from ..._judge.base import (
 
 ACCESS = ("NIST AC-3", "NIST AC-17", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
 RESTART = "in the kubelet's configuration, remove any flag that says otherwise, and restart the kubelet."
+Name = Literal["anonymous", "authorization", "read_only_port"]
 
 
-def _node(probes: Probes) -> Probes:
-    node: Probes = probes["kubernetes"]
+def _node(probes: Evidence) -> Node:
+    node = probes["kubernetes"]
     if not node["is_node"]:
         raise NotApplicable("no kubelet runs or has a unit")
     return node
 
 
-def _setting(probes: Probes, name: str, label: str, good: Any, needs_server: bool = True) -> Verdict:
-    def seen(setting: Probes) -> str:
+def _setting(probes: Evidence, name: Name, label: str, good: object, needs_server: bool = True) -> Verdict:
+    def seen(setting: Setting) -> str:
         value = setting["value"]
         return f"{label} is {('off', 'on')[value] if isinstance(value, bool) else value}, {setting['source']}"
 
@@ -69,7 +71,7 @@ def _setting(probes: Probes, name: str, label: str, good: Any, needs_server: boo
     remedy=f"Set authentication.anonymous.enabled to false {RESTART}",
     controls=("NIST IA-2", "HIPAA 164.312(d)", *ACCESS),
 )
-def kubelet_anonymous(probes: Probes, _policy: Policy) -> Verdict:
+def kubelet_anonymous(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "anonymous", "anonymous access", False)
 
 
@@ -83,7 +85,7 @@ def kubelet_anonymous(probes: Probes, _policy: Policy) -> Verdict:
     remedy=f"Set authorization.mode to Webhook {RESTART}",
     controls=("NIST AC-6", *ACCESS),
 )
-def kubelet_authorization(probes: Probes, _policy: Policy) -> Verdict:
+def kubelet_authorization(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "authorization", "authorisation", "Webhook")
 
 
@@ -97,11 +99,11 @@ def kubelet_authorization(probes: Probes, _policy: Policy) -> Verdict:
     remedy=f"Set readOnlyPort to 0 {RESTART}",
     controls=("NIST CM-7", *ACCESS),
 )
-def kubelet_read_only_port(probes: Probes, _policy: Policy) -> Verdict:
+def kubelet_read_only_port(probes: Evidence, _policy: Policy) -> Verdict:
     return _setting(probes, "read_only_port", "the read-only port", 0, needs_server=False)
 
 
-def _each_gpu_runtime(probes: Probes, judge: Callable[[Probes], Verdict | None], if_none: str) -> Verdict:
+def _each_gpu_runtime(probes: Evidence, judge: Callable[[Runtime], Verdict | None], if_none: str) -> Verdict:
     node = _node(probes)
     settings = node["running"] or node["next_start"]
     if not settings:
@@ -136,13 +138,13 @@ def _each_gpu_runtime(probes: Probes, judge: Callable[[Probes], Verdict | None],
     controls=("NIST AC-6", "NIST SC-4", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",
 )
-def gpu_runtime(probes: Probes, _policy: Policy) -> Verdict:
-    def judge(runtime: Probes) -> Verdict:
+def gpu_runtime(probes: Evidence, _policy: Policy) -> Verdict:
+    def judge(runtime: Runtime) -> Verdict:
         name = runtime["name"]
         pods = "any pod, as the default," if runtime["is_default"] else "a pod of its RuntimeClass"
-        if runtime["vendor"] == "amd":
-            return failed(f"runtime {name} gives {pods} the GPUs of AMD_VISIBLE_DEVICES")
         toolkit = runtime["toolkit"]
+        if runtime["vendor"] == "amd" or not toolkit:
+            return failed(f"runtime {name} gives {pods} the GPUs of AMD_VISIBLE_DEVICES")
         if toolkit["settings"][VISIBLE_DEVICES]:
             return failed(f"runtime {name} gives {pods} the GPUs of NVIDIA_VISIBLE_DEVICES, by {toolkit['path']}")
         return passed(f"runtime {name} ignores NVIDIA_VISIBLE_DEVICES of unprivileged pods")
@@ -160,8 +162,8 @@ def gpu_runtime(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Remove the feature from the file that is named, or from the GPU Operator's values.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
 )
-def gpu_runtime_escapes(probes: Probes, _policy: Policy) -> Verdict:
-    def judge(runtime: Probes) -> Verdict | None:
+def gpu_runtime_escapes(probes: Evidence, _policy: Policy) -> Verdict:
+    def judge(runtime: Runtime) -> Verdict | None:
         toolkit = runtime["toolkit"]
         if not toolkit:
             return None

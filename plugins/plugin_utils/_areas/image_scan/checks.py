@@ -5,12 +5,13 @@ from __future__ import annotations
 import datetime
 from typing import Any
 
+from ....module_utils._areas.image_scan.evidence import Evidence, Group, Images, Result
 from ....module_utils._areas.image_scan.reports import SEVERITIES
 from ....module_utils._areas.image_scan.state import UNIT, is_pinned
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._evidence.evidence import moment
-from ..._judge.base import DRIVER, NotApplicable, Policy, Probes, Verdict, check, failed, passed, passed_if, unknown
+from ..._judge.base import DRIVER, NotApplicable, Policy, Verdict, check, failed, passed, passed_if, unknown
 from . import clair
 
 SOURCE = "image_scan_source"
@@ -24,14 +25,14 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     return {name: policy[f"image_scan_{name}"] for name in ("source", "ignore_images", "accepted")}
 
 
-def _observed(probes: Probes) -> Probes:
-    found: Probes = probes["images"]
+def _observed(probes: Evidence) -> Images:
+    found = probes["images"]
     if not found["has_store"]:
         raise NotApplicable("the host has no Docker, containerd, Podman or CRI-O")
     return found
 
 
-def _scanned(probes: Probes, policy: Policy, part: str) -> Probes:
+def _scanned(probes: Evidence, policy: Policy, part: str) -> Images:
     found = _observed(probes)
     if not policy[SOURCE]:
         raise Unreadable(f"no image is scanned: set {SOURCE}")
@@ -58,7 +59,7 @@ def _days_since(when: str, policy: Policy) -> int:
     controls=(*SCANNING, "NIST CM-14"),
     site_variable=SOURCE,
 )
-def scanning(probes: Probes, policy: Policy) -> Verdict:
+def scanning(probes: Evidence, policy: Policy) -> Verdict:
     _observed(probes)
     if not policy[SOURCE]:
         return failed("no image is scanned")
@@ -103,12 +104,13 @@ def scanning(probes: Probes, policy: Policy) -> Verdict:
     controls=(*SCANNING, "NIST SI-5"),
     site_variable=SOURCE,
 )
-def database(probes: Probes, policy: Policy) -> Verdict:
+def database(probes: Evidence, policy: Policy) -> Verdict:
     found = _scanned(probes, policy, "results")
+    updated: str | None
     if policy[SOURCE] == "clair":
         updated = probes["clair"]["database"]
     elif policy[SOURCE] == "server":
-        updated = ((found["scanner"] or {}).get("last_scan") or {}).get("database")
+        updated = last["database"] if (scanner := found["scanner"]) and (last := scanner["last_scan"]) else None
     else:
         updated = found["offline_database"]
     if not updated:
@@ -117,11 +119,11 @@ def database(probes: Probes, policy: Policy) -> Verdict:
     return passed_if(days <= policy["image_scan_max_age_days"], f"the database is of {updated[:10]}, {days} days old")
 
 
-def _is_actionable(group: Probes, policy: Policy) -> bool:
+def _is_actionable(group: Group, policy: Policy) -> bool:
     return bool(group["has_fix"] or policy["image_scan_count_unfixed"])
 
 
-def _counted(result: Probes, policy: Policy) -> list[Probes]:
+def _counted(result: Result, policy: Policy) -> list[Group]:
     least = SEVERITIES.index(policy["image_scan_severity"])
     return [
         group
@@ -130,16 +132,16 @@ def _counted(result: Probes, policy: Policy) -> list[Probes]:
     ]
 
 
-def _offence(groups: list[Probes]) -> str:
+def _offence(groups: list[Group]) -> str:
     counts = {name: sum(each["count"] for each in groups if each["severity"] == name) for name in reversed(SEVERITIES)}
     examples = [name for group in groups for name in group["examples"]][:3]
     return f"{', '.join(f'{count} {name}' for name, count in counts.items() if count)} ({', '.join(examples)})"
 
 
-def _doubt(result: Probes, policy: Policy) -> str | None:
+def _doubt(result: Result, policy: Policy) -> str | None:
     """Why it proves nothing that an image has no finding."""
     if result["blind_spot"]:
-        return str(result["blind_spot"])
+        return result["blind_spot"]
     if not result["database"]:
         return "the age of its advisories is not known"
     if _days_since(result["database"], policy) > policy["image_scan_max_age_days"]:
@@ -151,7 +153,7 @@ def _doubt(result: Probes, policy: Policy) -> str | None:
     return f"{_offence(unrated)} may be serious" if unrated else None
 
 
-def _left_aside(results: list[Probes], ignored: int, policy: Policy) -> str:
+def _left_aside(results: list[Result], ignored: int, policy: Policy) -> str:
     least = SEVERITIES.index(policy["image_scan_severity"])
     groups = [group for result in results for group in result["found"]]
     counts = {
@@ -177,7 +179,7 @@ def _left_aside(results: list[Probes], ignored: int, policy: Policy) -> str:
     controls=(*SCANNING, "NIST SI-2", "HIPAA 164.308(a)(5)(ii)(B)"),
     site_variable=SOURCE,
 )
-def vulnerabilities(probes: Probes, policy: Policy) -> Verdict:
+def vulnerabilities(probes: Evidence, policy: Policy) -> Verdict:
     found = _scanned(probes, policy, "results")
     by_id = probes["clair"]["results"] if policy[SOURCE] == "clair" else found["results"]
     offences, doubts, results = [], list(found["gaps"]), []
@@ -199,7 +201,7 @@ def vulnerabilities(probes: Probes, policy: Policy) -> Verdict:
         return unknown(some(doubts))
     if not results:
         raise NotApplicable("the host has no image" + ", apart from ignored ones" * bool(found["ignored"]))
-    oldest = min(result["database"] for result in results)[:10]
+    oldest = min(filter(None, (result["database"] for result in results)))[:10]
     return passed(
         f"none in {len(results)} images, by advisories of {oldest}{_left_aside(results, found['ignored'], policy)}"
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 from ....module_utils._areas.image_scan import reports
 from ....module_utils._areas.image_scan.database import utc
+from ....module_utils._areas.image_scan.evidence import Clair, Images, Result
 from ....module_utils._areas.image_scan.inventory import DIGEST
 from ....module_utils._core.host import Unreadable, attempt
 from ..._core import user_files
@@ -52,7 +53,7 @@ def _updated(folder: Path) -> str:
     return utc(_text(folder / UPDATED))
 
 
-def _result(folder: Path, digests: list[str], machine: str, accepted: set[str]) -> dict[str, Any]:
+def _result(folder: Path, digests: list[str], machine: str, accepted: set[str]) -> Result:
     if not digests:
         raise Unreadable("it came from no registry, so Clair has not seen it")
     digest = next((each for each in digests if _file_of(folder, each)), digests[0])
@@ -72,15 +73,16 @@ def _result(folder: Path, digests: list[str], machine: str, accepted: set[str]) 
     # A report that was not exported again knows no more than Clair did when it was.
     updated = attempt(_updated, folder)
     database = min(updated, evidence.moment(path.stat().st_mtime)) if isinstance(updated, str) else None
-    return {**reports.summary({**result, "database": database}, accepted), "error": None}
+    return reports.summary({**result, "database": database}, accepted)
 
 
-def for_host(probes: Mapping[str, Any], policy: Mapping[str, Any]) -> dict[str, Any]:
+def for_host(probes: Mapping[str, Any], policy: Mapping[str, Any]) -> Clair:
     if policy["image_scan_source"] != "clair":
         raise Unreadable("this audit did not read Clair's reports")
     folder, accepted = Path(policy["image_scan_clair_reports"]), set(policy["image_scan_accepted"])
     try:
-        machine, images = probes["system"]["machine"], probes["images"].get("images", ())
+        found: Images = probes["images"]
+        machine, images = probes["system"]["machine"], found.get("images", ())
         results = {each["id"]: attempt(_result, folder, each["digests"], machine, accepted) for each in images}
     except (*evidence.MISSHAPEN, OSError, Invalid) as error:
         raise Unreadable(f"Clair's reports cannot be matched to the host's images: {error}") from error
