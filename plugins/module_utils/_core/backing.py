@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from . import blocks
-from .docker.daemon import Daemon
+from .docker.daemon import DOCKER_ROOT, Daemon
 from .host import NETWORK_FILE_SYSTEMS, Host
 
-DOCKER_ROOT, CONTAINERD_ROOT = "/var/lib/docker", "/var/lib/containerd"
 IN_MEMORY = ("tmpfs", "ramfs", "hugetlbfs")
 # Views of what is stored elsewhere, as Docker mounts under its folder.
 VIEWS = ("overlay", "nsfs", "proc", "sysfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2")

@@ -13,7 +13,7 @@ from .host import Host, Unreadable, attempt
 from .processes import Process
 
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
-DEFAULT_ROOT = "/var/lib/containerd"
+CONTAINERD_ROOT = "/var/lib/containerd"
 DEFAULT_SOCKET = "/run/containerd/containerd.sock"
 # The plugin's name differs between versions 2 and 3 of the file, and a dump may show both.
 DEFAULT_RUNTIME = re.compile(r"plugins\..+\.containerd\.default_runtime_name")
@@ -73,7 +73,7 @@ def socket_of(process: Process, config: str) -> str:
 
 def root_of(process: Process, config: str) -> str:
     """Where it keeps its images, given its configuration's text."""
-    return _path_in_flag(process, "root") or _values(config).get("root", "").strip("\"'") or DEFAULT_ROOT
+    return _path_in_flag(process, "root") or _values(config).get("root", "").strip("\"'") or CONTAINERD_ROOT
 
 
 def parse_dump(text: str) -> dict[str, Any]:

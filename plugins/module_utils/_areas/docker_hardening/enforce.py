@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._core import systemd
 from ..._core.docker import stopped, toolkit
-from ..._core.docker.daemon import DEFAULT_ROOT, LOADED_COPY, UNIT, Daemon, parse_config
+from ..._core.docker.daemon import DOCKER_ROOT, LOADED_COPY, UNIT, Daemon, parse_config
 from ..._core.docker.flags import open_tcp_hosts, parse_flags, verifies_clients
 from ..._core.enforcement import Enforcement
 from ..._core.gpu import pci
@@ -175,7 +175,7 @@ def _protect_config(run: Enforcement, path: str) -> None:
 def _would_move_data(daemon: Daemon, options: dict[str, Any]) -> str | None:
     """The option that the site has changed since dockerd started, if a restart would hide what Docker holds."""
     info = daemon.api.get("/info")
-    root = daemon.host.real_path(str(options.get("data-root") or options.get("graph") or DEFAULT_ROOT))
+    root = daemon.host.real_path(str(options.get("data-root") or options.get("graph") or DOCKER_ROOT))
     # A remapped dockerd works in a folder below its root.
     if root not in (info["DockerRootDir"], os.path.dirname(info["DockerRootDir"])):
         return "data-root"

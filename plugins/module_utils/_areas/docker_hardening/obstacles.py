@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..._core.docker.containers import inspect_all
-from ..._core.docker.daemon import DEFAULT_ROOT, Daemon
+from ..._core.docker.daemon import DOCKER_ROOT, Daemon
 from ..._core.docker.flags import open_tcp_hosts
 from ..._core.docker.requests import tcp_clients
 from ..._core.host import Host
@@ -72,7 +72,7 @@ def _userland_proxy(daemon: Daemon) -> Iterator[str]:
 
 
 def _live_restore(daemon: Daemon) -> Iterator[str]:
-    swarm_state = f"{daemon.configured().get('data-root') or DEFAULT_ROOT}/swarm/docker-state.json"
+    swarm_state = f"{daemon.configured().get('data-root') or DOCKER_ROOT}/swarm/docker-state.json"
     if daemon.in_force["swarm"] if daemon.process else daemon.host.exists(swarm_state):
         yield "a Swarm node's dockerd does not start with it"
     yield from _chosen_otherwise(daemon, "live-restore", True)

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import systemd
+from ..._core.clock import wait_until
 from ..._core.docker.daemon import LOADED_COPY, UNIT, Daemon, parse_config
 from ..._core.docker.flags import open_tcp_hosts
 from ..._core.enforcement import Enforcement, Refused
@@ -66,12 +67,8 @@ def reload_live_restore(run: Enforcement, daemon: Daemon, loaded_text: str) -> N
     text = render({**parse_config(loaded_text, daemon.config_path), "live-restore": True})
     run.write(daemon.config_path, text, show=False)
     os.kill(daemon.process.pid, signal.SIGHUP)
-    deadline = time.monotonic() + 20
-    while time.monotonic() < deadline:
-        if daemon.api.get("/info")["LiveRestoreEnabled"]:
-            remember_loaded(run, daemon, text)
-            return
-        time.sleep(0.1)
+    if wait_until(lambda: daemon.api.get("/info")["LiveRestoreEnabled"], 20):
+        remember_loaded(run, daemon, text)
 
 
 @contextlib.contextmanager

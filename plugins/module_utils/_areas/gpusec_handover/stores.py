@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..._core.backing import CONTAINERD_ROOT, DOCKER_ROOT
-from ..._core.docker.daemon import Daemon
+from ..._core.containerd import CONTAINERD_ROOT
+from ..._core.docker.daemon import DOCKER_ROOT, Daemon
 from ..._core.host import Host, Unreadable
 from ..._core.processes import find_daemon, list_processes
 

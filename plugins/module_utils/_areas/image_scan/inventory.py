@@ -10,13 +10,13 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from ..._core import containerd
-from ..._core.docker.daemon import DEFAULT_ROOT, Daemon
+from ..._core.docker.daemon import DOCKER_ROOT, Daemon
 from ..._core.host import Host, Unreadable
 from ..._core.processes import Process
 
 # The usual sockets, and the folders that show a containerd which has been stopped.
 CONTAINERD_SOCKETS = {
-    containerd.DEFAULT_SOCKET: (containerd.DEFAULT_ROOT,),
+    containerd.DEFAULT_SOCKET: (containerd.CONTAINERD_ROOT,),
     "/run/k3s/containerd/containerd.sock": tuple(
         f"/var/lib/rancher/{each}/agent/containerd" for each in ("k3s", "rke2")
     ),
@@ -150,7 +150,7 @@ def store_folders(host: Host) -> list[str]:
     """Where the images that Trivy may be run on are kept."""
     daemon = Daemon(host)
     options = {"data-root": daemon.api.get("/info").get("DockerRootDir")} if daemon.process else daemon.configured()
-    folders = [options.get("data-root") or DEFAULT_ROOT]
+    folders = [options.get("data-root") or DOCKER_ROOT]
     for each in _runtimes(daemon):
         if each.name == "containerd":
             folders.append(containerd.root_of(each, host.read(containerd.config_path(each)) or ""))

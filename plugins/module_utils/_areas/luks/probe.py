@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from ..._core import backing, blocks, records
+from ..._core.containerd import CONTAINERD_ROOT
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.state import firmware
@@ -32,8 +33,8 @@ def _docker(storage: backing.Storage) -> dict[str, backing.Places] | None:
     if folders is None:
         return None
     # Only with its image store does containerd keep layers there.
-    has_images = storage.host.names(f"{backing.CONTAINERD_ROOT}/io.containerd.content.v1.content/blobs")
-    return {each: attempt(storage.of_tree, each) for each in folders + [backing.CONTAINERD_ROOT] * bool(has_images)}
+    has_images = storage.host.names(f"{CONTAINERD_ROOT}/io.containerd.content.v1.content/blobs")
+    return {each: attempt(storage.of_tree, each) for each in folders + [CONTAINERD_ROOT] * bool(has_images)}
 
 
 def _swap(storage: backing.Storage) -> dict[str, backing.Places]:

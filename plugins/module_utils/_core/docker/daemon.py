@@ -16,7 +16,7 @@ from .api import DockerApi
 from .flags import DEFAULT_CONFIG, open_tcp_hosts, parse_flags, verifies_clients
 
 UNIT = "docker.service"
-DEFAULT_ROOT = "/var/lib/docker"
+DOCKER_ROOT = "/var/lib/docker"
 # daemon.json as the running daemon loaded it, kept while the file itself waits for a restart.
 LOADED_COPY = f"{STATE_FOLDER}/docker-loaded.json"
 SHAPES = {

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import time
 from collections.abc import Iterator
+from typing import IO
 
+from ..clock import wait_until
 from ..host import Host, Unreadable
 from ..processes import TELEMETRY_UNIT
 from ..state import firmware
@@ -18,6 +19,13 @@ OUTPUT = "/run/gpusec-telemetry"
 GPU_LOCK = f"{OUTPUT}/gpus.lock"
 
 
+def _takes(file: IO[bytes]) -> bool:
+    with contextlib.suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
 @contextlib.contextmanager
 def _lock(host: Host, seconds: float) -> Iterator[bool]:
     """Whether it was had in time. A host with no collector needs none."""
@@ -25,16 +33,7 @@ def _lock(host: Host, seconds: float) -> Iterator[bool]:
         yield True
         return
     with open(os.open(host.path(GPU_LOCK), os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
-        deadline, is_held = time.monotonic() + seconds, False
-        while not is_held:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_held = True
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    break
-                time.sleep(0.1)
-        yield is_held
+        yield wait_until(lambda: _takes(file), seconds, 0.1)
 
 
 @contextlib.contextmanager

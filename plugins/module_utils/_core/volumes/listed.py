@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from .. import backing, blocks
+from ..containerd import CONTAINERD_ROOT
+from ..docker.daemon import DOCKER_ROOT
 from ..enforcement import Refused
 from ..host import Host, Unreadable
 from . import content, opening
@@ -60,8 +62,8 @@ def dependants(host: Host, volume: dict[str, Any]) -> set[str]:
         return blocks.is_under(real, volume["mount"]) or blocks.is_under(volume["mount"], real)
 
     try:
-        folders = backing.docker_folders(host) or [backing.DOCKER_ROOT]
+        folders = backing.docker_folders(host) or [DOCKER_ROOT]
     except Unreadable as error:
         raise Refused(f"it cannot be told where Docker keeps its data: {error}") from error
     units = {*volume["needed_by"], *["docker.service"] * any(map(holds, folders))}
-    return units | ({"containerd.service", "docker.service"} if holds(backing.CONTAINERD_ROOT) else set())
+    return units | ({"containerd.service", "docker.service"} if holds(CONTAINERD_ROOT) else set())

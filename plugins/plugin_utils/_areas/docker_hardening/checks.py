@@ -39,7 +39,7 @@ DEFAULTS: dict[str, Any] = {
 LOCAL_LOG_DRIVERS = ("json-file", "local", "none")
 
 
-def _docker(probes: Evidence) -> Docker:
+def installed(probes: Evidence) -> Docker:
     docker = probes["docker"]
     if not docker["installed"]:
         raise NotApplicable("Docker is neither installed nor running")
@@ -57,7 +57,7 @@ def _spell(key: str, value: Any) -> str:
 def _setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
     verdict = _judge_setting(probes, key, is_good)
     try:
-        why = verdict.status == "fail" and _docker(probes).get("obstacles", {}).get(key)
+        why = verdict.status == "fail" and installed(probes).get("obstacles", {}).get(key)
     except Unreadable:
         why = None
     return failed(f"{verdict.observed}; harden leaves it so, since {why}") if why else verdict
@@ -65,7 +65,7 @@ def _setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Ve
 
 def _judge_setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
     """Judge an option by the running daemon; one that only the next start would have is pending."""
-    docker = _docker(probes)
+    docker = installed(probes)
     if (
         not docker["running"]
         and docker["configured"].get(key) not in (None, DEFAULTS[key])
@@ -192,7 +192,7 @@ def insecure_registries(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST SA-22", "CIS Docker 2.6", "CIS Docker 2.11"),
 )
 def storage_driver(probes: Evidence, _policy: Policy) -> Verdict:
-    driver = _docker(probes)["in_force"]["storage-driver"]
+    driver = installed(probes)["in_force"]["storage-driver"]
     return passed_if(driver not in ("aufs", "devicemapper", "overlay"), f"the driver is {driver}")
 
 
@@ -281,7 +281,7 @@ def no_new_privileges(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST CM-6", "GDPR 32(1)(b)", "CIS Docker 2.15"),
 )
 def live_restore(probes: Evidence, _policy: Policy) -> Verdict:
-    if _docker(probes)["running"] and _docker(probes)["in_force"]["swarm"]:
+    if installed(probes)["running"] and installed(probes)["in_force"]["swarm"]:
         raise NotApplicable("a Swarm node cannot have live-restore")
     return _setting(probes, "live-restore", bool)
 
@@ -311,7 +311,7 @@ def userland_proxy(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)", "CIS Docker 2.17"),
 )
 def seccomp(probes: Evidence, _policy: Policy) -> Verdict:
-    profile = _docker(probes)["in_force"]["seccomp"]
+    profile = installed(probes)["in_force"]["seccomp"]
     return passed_if(profile != "unconfined", f"the profile is {profile}")
 
 
@@ -352,7 +352,7 @@ def experimental(probes: Evidence, _policy: Policy) -> Verdict:
 def file_permissions(probes: Evidence, _policy: Policy) -> Verdict:
     offences = [
         f"{file['path']} is {file['owner']}:{file['group']} {file['mode']:04o}"
-        for file in _docker(probes)["files"]
+        for file in installed(probes)["files"]
         if file["owner"] != "root" or file["mode"] & (0o002 if file["socket"] or file["group"] == "root" else 0o022)
     ]
     return none_of(offences, "only root can")
@@ -369,7 +369,7 @@ def file_permissions(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST CM-6",),
 )
 def cdi(probes: Evidence, _policy: Policy) -> Verdict:
-    docker = _docker(probes)
+    docker = installed(probes)
     gpus_of(probes)
     if docker["running"] and version_key(docker["in_force"]["version"]) < CDI_FROM:
         raise NotApplicable(f"Docker {docker['in_force']['version']} has no CDI; it came in 25")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from ....module_utils._areas.docker_hardening.evidence import Evidence
 from ....module_utils._areas.docker_hardening.remote import CHECK, digest
-from ....module_utils._areas.host_firewall.evidence import Listener
+from ....module_utils._areas.host_firewall.evidence import Listener, Listeners
 from ....module_utils._core.text import some
 from ..._judge.base import (
     REMOTE_API,
-    NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -18,7 +17,12 @@ from ..._judge.base import (
     unknown,
     worst,
 )
+from .checks import installed
 from .policy import SWITCH
+
+
+class WithListeners(Evidence):
+    listeners: Listeners
 
 
 def _admission(listener: Listener) -> Verdict:
@@ -33,7 +37,7 @@ def _admission(listener: Listener) -> Verdict:
     return passed(f"{port} refuses a client with no certificate{tried}")
 
 
-def _against_policy(probes: Probes, policy: Policy, ports: list[int]) -> list[Verdict]:
+def _against_policy(probes: WithListeners, policy: Policy, ports: list[int]) -> list[Verdict]:
     loaded = probes["docker"]["remote"] if ports else None
     if not policy[SWITCH]:
         return [failed(f"the remote API is still on, and {SWITCH} is off")] if loaded else []
@@ -54,9 +58,8 @@ def _against_policy(probes: Probes, policy: Policy, ports: list[int]) -> list[Ve
     remedy="Set docker_hardening_remote_api and docker_hardening_remote_api_client_ca_file and run harden, or close the port.",
     controls=("NIST AC-3", "NIST AC-17(2)", "HIPAA 164.312(d)", "HIPAA 164.312(e)(1)", "CIS Docker 2.7"),
 )
-def remote_api(probes: Probes, policy: Policy) -> Verdict:
-    if not probes["docker"]["installed"]:
-        raise NotApplicable("Docker is neither installed nor running")
+def remote_api(probes: WithListeners, policy: Policy) -> Verdict:
+    installed(probes)
     apis = [each for each in probes["listeners"]["open"] if each["service"] == "docker" and each["is_api"]]
     verdicts = [*map(_admission, apis), *map(unknown, probes["listeners"]["gaps"])]
     if not probes["listeners"]["gaps"]:
