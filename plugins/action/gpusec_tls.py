@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._core.tls.handshake import canonical
+from ..module_utils._core.tls.names import canonical
 from ..plugin_utils._ansible import host_keys
 from ..plugin_utils._ansible.role import Result, RoleAction, joined
 from ..plugin_utils._core import certificates

@@ -12,6 +12,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.guard im
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
 from support.fakes import default_policy
 from support.nodes import SLOW_TO_HASH, Node, changed, said
+from support.repositories import Tiny
 from support.roll_outs import powered
 from support.ssh_keys import ELSEWHERE, PEER, automation
 from support.vendors import LOAD_AT_BOOT, NEW, OLD, Direct, Mirror, equip, kernel_of
@@ -25,6 +26,19 @@ DRIVER = f"/usr/lib/modules/{KERNEL}/updates/dkms/nvidia.ko"
 FIRMWARE = "/usr/lib/firmware/nvidia/gsp.bin"
 STATE = "/var/lib/gpusec/integrity"
 IN_A_NETWORK = f"{SUBNET}.5"
+SITES_PLAY = """
+- hosts: "{{ gpusec_hosts }}"
+  become: true
+  gather_facts: false
+  tasks:
+    - gpusec.hardening.package:
+        name: site-firmware
+        state: present
+    - gpusec.hardening.managed_files:
+        files:
+          - {path: /etc/modprobe.d/site.conf, content: "blacklist floppy\\n", mode: "0600"}
+          - {path: /etc/modprobe.d/alias.conf, link: site.conf}
+"""
 
 
 def alarms(node):
@@ -60,7 +74,7 @@ def node():
         loading = LOAD_AT_BOOT.format(kernel=KERNEL, versions=f"{OLD}|{NEW}")
         node.write("/etc/systemd/system/lab-replay.service.d/installed.conf", loading)
         node.sh("systemctl daemon-reload")
-        node.direct = Direct(node)
+        node.direct, node.mirror = Direct(node), mirror
         yield node
         lab.remove()
 
@@ -98,6 +112,24 @@ def test_other_roles_raise_no_alarm_and_bless_no_one(node, keys):
         assert alarms(node) == {FIRMWARE: "changed"}
     assert alarms(node) == {}
     assert node.sh(f"ls {STATE}/ledger") == ""
+
+
+def test_a_sites_own_play_joins_in_and_blesses_no_one(node, tmp_path):
+    shipped, play = "/usr/lib/firmware/site.bin", tmp_path / "site.yml"
+    play.write_text(SITES_PLAY)
+    node.mirror.publish("site", [Tiny("site-firmware", "1-1", files={shipped: "x"})], signer=node.mirror.distribution)
+    node.mirror.subscribe(node, "site", "site", node.mirror.distribution)
+    node.sh("apt-get update")
+
+    before = node.fingerprint()
+    assert (changed(node.run(str(play), "--check")), node.fingerprint()) == (2, before)
+    with altered(node, FIRMWARE):
+        assert changed(node.run(str(play))) == 2
+        assert node.sh(f"cat /etc/modprobe.d/alias.conf {shipped}") == "blacklist floppy\nx"
+        assert changed(node.run(str(play))) == 0
+        assert alarms(node) == {FIRMWARE: "changed"}
+    assert (alarms(node), node.sh(f"ls {STATE}/ledger")) == ({}, "")
+    node.sh("rm /etc/apt/sources.list.d/site.list")
 
 
 def test_aide_catches_an_altered_driver_file(node):
@@ -265,7 +297,7 @@ def test_a_drill_fails_where_detectors_are_blind_and_cleans_up(node):
 @pytest.mark.parametrize("end", ["its own clock", "a power cut"])
 def test_the_host_cleans_up_after_a_drill_whose_controller_died(node, end):
     script = (
-        "from ansible_collections.gpusec.hardening.plugins.module_utils import host\n"
+        "from ansible_collections.gpusec.hardening.plugins.module_utils._core import host\n"
         "from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_drill.events import Drill\n"
         "drill = Drill(host.Host(), 'gpusec-drill-00000000')\n"
         f"drill.open_listener({900 if end == 'a power cut' else 3})\n"

@@ -2,11 +2,15 @@
 
 import contextlib
 import functools
+import importlib
 import io
 import os
+import shutil
 import subprocess
+import sys
 import tarfile
 import tempfile
+import types
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +19,8 @@ import pytest
 from lab.common import CACHE, REPOSITORY
 
 FIRST = "9a5326c"
+# Found now, since a fake host replaces PATH.
+GIT = shutil.which("git") or "git"
 
 
 @functools.cache
@@ -22,7 +28,7 @@ def collections_path():
     """A folder for ANSIBLE_COLLECTIONS_PATH. It skips the test in a clone that lacks the commit."""
     folder = CACHE / f"release-{FIRST}"
     if not folder.exists():
-        argv = ["git", "-c", "safe.directory=*", "-C", str(REPOSITORY), "archive", FIRST]
+        argv = [GIT, "-c", "safe.directory=*", "-C", str(REPOSITORY), "archive", FIRST]
         done = subprocess.run(argv, capture_output=True, check=False)
         if done.returncode:
             pytest.skip(f"this clone lacks commit {FIRST}, release 0.1.0: run `git fetch --unshallow`")
@@ -44,3 +50,10 @@ def environment():
 def first_release():
     """Within this, every playbook that a test runs is 0.1.0's."""
     return mock.patch.dict(os.environ, environment())
+
+
+def released(name):
+    """A module under its plugins/module_utils, for comparing what it wrote with what is written now."""
+    folder = collections_path() / "ansible_collections/gpusec/hardening/plugins/module_utils"
+    sys.modules.setdefault("first_release", types.ModuleType("first_release")).__path__ = [str(folder)]
+    return importlib.import_module(f"first_release.{name}")

@@ -39,7 +39,6 @@ ADMINS_TOKEN = made_up_key(77)
 VARIABLES = dict(
     gpusec_profile="strict",
     gpu_isolation_compute_mode="default",
-    auditd_policy_model_dirs=["/srv/models"],
     gpusec_people=[
         {"name": "ann", "role": "operator", "ssh_keys": [TOKEN]},
         {"name": "bea", "role": "admin", "ssh_keys": [ADMINS_TOKEN]},
@@ -71,7 +70,6 @@ QUERY = capture("h100")["cmd"]["query.xml"]
 PARAMS = "/proc/driver/nvidia/params"
 GUEST_GPU = "/sys/bus/pci/devices/0000:e1:00.0"
 DAEMON_JSON = "/etc/docker/daemon.json"
-AUDITD_CONF = "/etc/audit/auditd.conf"
 TOOLKIT = "/etc/nvidia-container-runtime/config.toml"
 CONTAINER = "c" * 64
 # Some of its files say when a timer last ran, so it is built anew at this age.
@@ -121,9 +119,10 @@ class Site:
         self._add_platform()
         self._add_access()
         self._add_docker()
-        self._add_auditd()
         for area in AREAS:
             area.add(self)
+        # Last, since the rules depend on which files there are.
+        self.auditctl()
 
     def __getattr__(self, name):
         return getattr(self.host, name)
@@ -187,14 +186,6 @@ class Site:
             "/containers/json": [{"Id": CONTAINER}],
             f"/containers/{CONTAINER}/json": self.container,
         }
-
-    def _add_auditd(self):
-        self.process(30, "auditd")
-        self.mkdir("/srv/models")
-        self.put(
-            AUDITD_CONF, "max_log_file = 8\nnum_logs = 5\nmax_log_file_action = ROTATE\ndisk_full_action = SYSLOG\n"
-        )
-        self.auditctl()
 
     def _add_access(self):
         self.sshd()

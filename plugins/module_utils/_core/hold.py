@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from . import schedulers, systemd
 from .enforcement import Enforcement
 from .host import Host, Unreadable
-from .integrity.scope import HOLD_ON_LOGINS as LIMITS
 from .processes import find_daemon, list_processes, user_name
 from .text import some
 
+LIMITS = "/etc/security/limits.d/zz-gpusec-hold.conf"
 LIFT_AT_BOOT = "/etc/tmpfiles.d/gpusec-hold.conf"
 SYSTEM_ACCOUNTS = ("0:999", "60000:65535")
 ADMIN_GROUPS = ("@sudo", "@wheel", "@admin", "@gpu-admin")

@@ -12,8 +12,10 @@ from .host import Host, Unreadable
 def read(host: Host, path: str, fields: Iterable[str], if_damaged: str, version: int = 1) -> dict[str, Any] | None:
     """The record, or None if there is none. It has each of `fields`. `if_damaged` tells the operator what to do."""
     text = host.read(path)
-    if text is None:
-        return None
+    return None if text is None else parse(text, path, fields, if_damaged, version)
+
+
+def parse(text: str | bytes, path: str, fields: Iterable[str], if_damaged: str, version: int = 1) -> dict[str, Any]:
     try:
         record: dict[str, Any] = json.loads(text)
         if record["schema_version"] != version:

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 
 from .enforcement import Enforcement
-from .systemd import boot_link
+from .systemd import boot_link, is_running
 from .text import pairs
 
 FOLDER = "/etc/systemd/system"
@@ -19,7 +19,7 @@ def install(run: Enforcement, unit: str, checks: Sequence[str], at_boot: bool = 
     run.put(f"{FOLDER}/{unit}", **on_host)
     if at_boot:
         run.link(boot_link(unit), f"../{unit}")
-    if run.check_mode and not was_there:
+    if (run.check_mode and not was_there) or not is_running(run.host):
         return False
     shown = pairs(run.host.output(["systemctl", "show", "--property=NeedDaemonReload,LoadState", unit]), "=")
     is_stale = shown["NeedDaemonReload"] == "yes" or shown["LoadState"] != "loaded"
@@ -31,7 +31,7 @@ def install(run: Enforcement, unit: str, checks: Sequence[str], at_boot: bool = 
 
 def uninstall(run: Enforcement, units: Iterable[str], folders: Iterable[str]) -> None:
     for unit in units:
-        if run.host.exists(f"{FOLDER}/{unit}"):
+        if is_running(run.host) and run.host.exists(f"{FOLDER}/{unit}"):
             run.run(["systemctl", "stop", unit])
         run.remove(boot_link(unit))
         run.remove(f"{FOLDER}/{unit}")

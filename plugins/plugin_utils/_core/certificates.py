@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ...module_utils._areas.gpusec_tls.enforce import common_name, is_address
+from ...module_utils._core.tls.names import common_name, is_address
 from ...module_utils._core.tls.pem import CERTIFICATE
 from .errors import Invalid
 from .user_files import located, read_text

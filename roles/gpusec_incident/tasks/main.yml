@@ -40,6 +40,9 @@
 - name: Verify the host, and release it only if it holds
   gpusec.hardening.gpusec_incident:
     step: recover
+    files:
+      # It is not released while AIDE finds one of these paths altered.
+      - src: watched-drivers.j2
   when: "'recover' in ansible_run_tags"
   tags: [recover]
 

@@ -24,8 +24,6 @@ def add(site):
     site.at("/proc/20/exe").symlink_to("/opt/docker/dockerd")
     program(site, OPERATOR_TOOLKIT, "NVIDIA Container Toolkit CLI version 1.20.1")
     site.put("/opt/rocm/.info/version", "7.0.0\n")
-    # The audit rules follow what is installed.
-    site.auditctl()
 
 
 def driver(loaded, on_disk=None, package=None):

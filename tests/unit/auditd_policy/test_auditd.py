@@ -1,6 +1,8 @@
 """The audit rules, and the site's auditd.conf. The real auditd needs a kernel: see tests/vm."""
 
+import math
 import os
+import signal
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy import enforce, rules
@@ -10,9 +12,10 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_pol
 )
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import auditd
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.processes import Process
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from support.fakes import default_policy, role_run
-from support.released_code import released
+from support.release import released
 
 ROLE = "auditd_policy"
 LOGS = {"override_site": True, "log_size_mb": 50, "log_count": 10, "disk_full_action": "syslog"}
@@ -59,6 +62,15 @@ def apply(host, **variables):
     return run
 
 
+@pytest.fixture(autouse=True)
+def signals(monkeypatch):
+    """The fake auditd's process id is some other process's on this machine. It has read auditd.conf as it now is."""
+    sent = []
+    monkeypatch.setattr(os, "kill", lambda *arguments: sent.append(arguments))
+    monkeypatch.setattr(Process, "started", lambda _process: math.inf)
+    return sent
+
+
 def with_a_kernel(host):
     """A stand-in that lists what augenrules last loaded."""
     state = host.bin
@@ -71,12 +83,11 @@ def with_a_kernel(host):
         f"case $1 in -s) {status};; -l) cat {state}/loaded;; -e) echo $2 > {state}/enabled;; esac",
     )
     host.script("augenrules", f"grep '^-[aw]' {host.path(auditd.RULES_FILE)} > {state}/loaded")
-    for name in ("auditd", "systemctl"):
-        host.script(name, "")
+    host.script("auditd", "")
+    host.script("systemctl", "echo inactive")
     host.put(
         auditd.CONFIG, "max_log_file = 50\nnum_logs = 10\nmax_log_file_action = rotate\ndisk_full_action = syslog\n"
     )
-    host.put("/proc/stat", "btime 99999999999\n")
     host.process(30, "auditd")
 
 
@@ -103,8 +114,7 @@ def test_the_rules_are_those_of_the_first_release(full_host, machine):
 
 
 @pytest.mark.parametrize(("action", "controls"), [("syslog", "-b 8192\n-f 1\n"), ("halt", "-b 8192\n")])
-def test_the_files_are_those_of_the_first_release_byte_for_byte(full_host, monkeypatch, action, controls):
-    monkeypatch.setattr(enforce, "_restart", lambda _run: None)
+def test_the_files_are_those_of_the_first_release_byte_for_byte(full_host, action, controls):
     with_a_kernel(full_host)
     apply(full_host, immutable=True, disk_full_action=action)
     old, lines = released("auditd.harden"), released("auditd.rules").wanted_rules(full_host, [])
@@ -121,6 +131,14 @@ def test_the_rules_are_locked_once_loaded_and_a_second_run_asks_the_kernel_twice
     assert host.stat(auditd.RULES_FILE).st_mode & 0o777 == 0o640
     os.unlink(host.bin / "auditctl.calls")
     assert (apply(host, immutable=True).changes, host.calls("auditctl")) == ([], ["-s", "-l"])
+
+
+def test_auditd_is_restarted_only_for_a_changed_auditd_conf(host, signals):
+    with_a_kernel(host)
+    apply(host)
+    assert signals == []
+    assert "systemctl start auditd.service" in apply(host, log_count=20).changes
+    assert signals == [(30, signal.SIGTERM)]
 
 
 def test_auditd_is_asked_for_but_not_in_a_container(host):

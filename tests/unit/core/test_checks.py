@@ -8,7 +8,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import access_review, judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from support.fakes import default_policy
-from support.site import AREAS, AUDITD_CONF, POLICY, TOKEN, findings_of
+from support.site import AREAS, POLICY, TOKEN, findings_of
 from unit.gpu_isolation.cases import open_counters
 
 
@@ -16,54 +16,8 @@ def steps(*changes):
     return lambda s: [change(s) for change in changes]
 
 
-def denied_auditctl(s):
-    s.script("auditctl", "echo You must be root to run this program. >&2; exit 4")
-
-
 CASES = [
     *(case for area in AREAS for case in area.CASES),
-    *[
-        (name, "fail", lambda s: ((s.bin / "auditctl").unlink(), s.delete("/proc/30")))
-        for name in CHECKS
-        if name.startswith("auditd.")
-    ],
-    *[
-        (f"auditd.{name}", "unknown", denied_auditctl)
-        for name in ("running", "rules", "immutable", "disk_full", "lost_records")
-    ],
-    ("auditd.running", "unknown", lambda s: (s.bin / "auditctl").unlink()),
-    ("auditd.running", "fail", lambda s: s.auditctl(pid=0)),
-    ("auditd.running", "fail", lambda s: s.auditctl(enabled=0)),
-    ("auditd.rules", "fail", lambda s: s.auditctl(skip=1)),
-    ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a never,task"])),
-    ("auditd.rules", "pass", lambda s: s.auditctl(extra=["-a never,exit -S all -F dir=/scratch"])),
-    ("auditd.rules", "fail", lambda s: s.delete("/srv/models")),
-    (
-        "auditd.rules",
-        "pending",
-        lambda s: (s.auditctl(skip=1), s.put("/etc/audit/rules.d/a.rules", s.output(["auditctl", "-l"]))),
-    ),
-    ("auditd.immutable", "fail", lambda s: s.auditctl(enabled=1)),
-    ("auditd.immutable", "pending", lambda s: (s.auditctl(enabled=1), s.put("/etc/audit/rules.d/a.rules", "-e 2\n"))),
-    ("auditd.log_bounds", "fail", lambda s: s.edit(AUDITD_CONF, "ROTATE", "keep_logs")),
-    ("auditd.log_bounds", "pending", lambda s: setattr(s, "daemons_started", 1000)),
-    ("auditd.log_bounds", "unknown", lambda s: s.spoil(AUDITD_CONF)),
-    ("auditd.disk_full", "fail", lambda s: s.edit(AUDITD_CONF, "SYSLOG", "syslog\nadmin_space_left_action = HALT")),
-    ("auditd.disk_full", "fail", lambda s: s.auditctl(failure=2)),
-    (
-        "auditd.disk_full",
-        "pass",
-        lambda s: (s.edit(AUDITD_CONF, "SYSLOG", "halt"), s.policy.update(auditd_policy_disk_full_action="halt")),
-    ),
-    ("auditd.lost_records", "fail", lambda s: s.auditctl(lost=3)),
-    ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a never,exit -S all -F dir=/srv"])),
-    ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=SYSCALL"])),
-    ("auditd.rules", "pass", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=CWD"])),
-    (
-        "auditd.rules",
-        "unknown",
-        lambda s: s.put("/proc/self/mounts", "/dev/sda / ext4 rw 0 0\nnas:/ /srv nfs4 rw 0 0\n"),
-    ),
 ]
 
 

@@ -3,13 +3,13 @@
 import json
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata import (
     state as suricata,
 )
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import records
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import ledger, paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.result import last_result
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import incident
 
 
@@ -17,7 +17,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.state impor
     ("path", "read", "content"),
     [
         (incident.PATH, incident.read, incident.NEW),
-        (paths.RESULT, check.last_result, {"checked_at": 1}),
+        (paths.RESULT, last_result, {"checked_at": 1}),
         (suricata.RECORD, suricata.record, {"feeds": []}),
     ],
 )
@@ -35,3 +35,11 @@ def test_a_damaged_record_says_what_to_do(host, text):
     host.put("/record", text)
     with pytest.raises(Unreadable, match=r"/record is damaged\. Delete it"):
         records.read(host, "/record", ["field"], "Delete it")
+
+
+def test_the_ledger_has_no_limit_on_size_and_refuses_another_version_too(host):
+    ledger.store(host, "/record", {"changes": "x" * (5 << 20)})
+    assert len(ledger.load(host, "/record")["changes"]) == 5 << 20
+    host.put("/record", '{"schema_version": 99}')
+    with pytest.raises(Unreadable, match="another release"):
+        ledger.load(host, "/record")

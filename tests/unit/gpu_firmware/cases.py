@@ -30,8 +30,6 @@ def add(site):
     recorded("active")(site)
     site.put(GSP)
     dpkg_finds()(site)
-    # The audit rules follow what is installed.
-    site.auditctl()
 
 
 def vbios(version):

@@ -34,7 +34,7 @@ def timer(state):
 
 
 def add(site):
-    site.put(paths.SETTINGS, json.dumps(collector_settings(site.policy)))
+    site.put(paths.SETTINGS, json.dumps({"schema_version": 1, **collector_settings(site.policy)}))
     site.put(paths.WEB_CONFIG, json.dumps({"tls_server_config": exporter.server_config([])}))
     site.put(paths.EXPORTER_ARGUMENTS, exporter.environment(ARGUMENTS))
     for unit in (paths.TIMER, paths.EXPORTER):
@@ -53,6 +53,7 @@ CASES = [
     ("telemetry.collector", "fail", timer("inactive")),
     ("telemetry.collector", "fail", lambda s: s.policy["gpusec_people"].pop()),
     ("telemetry.collector", "unknown", lambda s: s.spoil(paths.METRICS)),
+    ("telemetry.collector", "unknown", lambda s: s.edit(paths.SETTINGS, '"schema_version": 1', '"schema_version": 9')),
     ("telemetry.exporter", "fail", lambda s: s.delete(f"/proc/{PID}")),
     ("telemetry.exporter", "fail", serves([])),
     ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "RequireAndVerify", "RequireAny")),

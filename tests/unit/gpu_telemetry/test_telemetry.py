@@ -110,6 +110,18 @@ def test_every_recorded_schema_gives_memory_and_temperature():
     assert "ecc_corrected" not in found["telegraf-rtx-3060-v12"]
 
 
+def test_an_older_schema_gives_its_power_and_no_figure_for_what_it_lacks():
+    (gpu,) = nvidia_smi.parse_usage(
+        """<nvidia_smi_log><driver_version>515.1</driver_version><attached_gpus>1</attached_gpus><gpu id="00000000:00:06.0">
+        <fb_memory_usage><total>8192 MiB</total></fb_memory_usage><utilization><gpu_util>N/A</gpu_util></utilization>
+        <ecc_errors><aggregate><dram_correctable>N/A</dram_correctable></aggregate></ecc_errors>
+        <temperature><gpu_temp>41 C</gpu_temp></temperature><power_readings><power_draw>30.5 W</power_draw></power_readings>
+        <processes><process_info><pid>77</pid></process_info></processes></gpu></nvidia_smi_log>"""
+    )
+    assert (gpu["memory_total"], gpu["temperature"], gpu["power"], gpu["pids"]) == (8 << 30, 41, 30.5, [77])
+    assert not gpu.keys() & {"utilization", "ecc_corrected"}
+
+
 def test_a_gpu_that_does_not_answer_is_down_and_has_no_figures(host, collect):
     host.script("nvidia-smi", "echo GPU is lost; exit 15")
     for name in AMD_FILES.keys() - {"mem_info_vram_used", "drm/renderD128/dev"}:
@@ -240,7 +252,7 @@ def test_the_copied_collector_needs_only_the_standard_library(host, collect, tmp
     install_program(Enforcement(host), paths.PROGRAM, collector)
     host.edit(paths.PROGRAM, "main()", f"main({host.root!r})")
     host.edit(paths.PROGRAM, "/usr/local/lib", host.path("/usr/local/lib"))
-    host.put(paths.SETTINGS, json.dumps(SETTINGS))
+    host.put(paths.SETTINGS, json.dumps({"schema_version": 1, **SETTINGS}))
     host.put(paths.STATE, "damaged")
     subprocess.run([PYTHON, "-I", "-S", host.path(paths.PROGRAM)], check=True, cwd=tmp_path)
     ((_labels, ran),) = metrics.parse(host.read(paths.METRICS), "telemetry_last_run_timestamp_seconds")

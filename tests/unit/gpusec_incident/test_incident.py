@@ -19,12 +19,11 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_inc
     tables,
 )
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_upgrade import enforce as upgrade
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.busy import running_work
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.freezing import freezer, work
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import ledger, paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import check, ledger, paths
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import incident
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.response import objections
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_incident import (
@@ -33,6 +32,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_inc
     timeline,
 )
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy import templates
 from support.fakes import REPOSITORY, ansible, default_policy, problems, role_run
 
 NOBODY = {"users": [], "jobs": [], "containers": [], "pids": []}
@@ -180,16 +180,21 @@ def test_recovery_takes_aides_word_only_from_a_fresh_check(host, monkeypatch, al
     def finds(path):
         ledger.store(host, paths.ALARMS, {"id": "changes-1", "alarms": {path: "changed"}})
 
-    assert "NOT verified" in drivers.compare(Enforcement(host))[0]
+    def compare(check_mode=False):
+        run = Enforcement(host, check_mode)
+        run.files = {"watched-drivers.j2": {"text": templates.render("gpusec_incident", "watched-drivers.j2", {})}}
+        return drivers.compare(run)
+
+    assert "NOT verified" in compare()[0]
     ledger.store(host, paths.SETTINGS, {"scope": {"watched": ["/usr"]}})
     host.put(paths.BASELINE)
     finds("/etc/sudoers")
     monkeypatch.setattr(check, "check", lambda *_args: finds(altered))
-    assert "/etc/sudoers" in drivers.compare(Enforcement(host, check_mode=True))[1]
+    assert "/etc/sudoers" in compare(check_mode=True)[1]
     if not altered:
         host.delete(paths.BASELINE)
     with pytest.raises(Refused, match=said):
-        drivers.compare(Enforcement(host))
+        compare()
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,14 @@ import pwd
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.suricata import state
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import hold
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import paths
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import HOLD_ON_LOGINS, wanted_scope
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import wanted_scope
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import checks, feeds, policy
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from support.fakes import default_policy, problems, role_run
-from support.released_code import released
+from support.release import released
 
 ROLE, suricata = "intrusion_detection", enforce.suricata
 FEED = {"name": "pools", "type": "domains", "file": "pools.txt"}
@@ -195,4 +196,4 @@ def test_aides_units_and_what_it_watches_are_those_of_the_first_release(host):
     assert run.text(paths.HAD_BASELINE) == old.HEADER
     settings = checks.probe_settings(default_policy())
     now, then = wanted_scope(host, settings), released("integrity.scope").wanted_scope(host, settings)
-    assert (now.watched, now.excluded) == (then.watched, sorted([*then.excluded, HOLD_ON_LOGINS]))
+    assert (now.watched, now.excluded) == (then.watched, sorted([*then.excluded, hold.LIMITS]))

@@ -10,17 +10,20 @@ import time
 
 import pytest
 import yaml
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import check, enforce
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import run as aide
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide.check import (
-    OVERWRITTEN,
-    UNDONE,
-)
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.intrusion_detection.aide import enforce
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks import startup
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import installs, ledger, paths
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity import (
+    aide,
+    check,
+    installs,
+    ledger,
+    paths,
+)
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.check import OVERWRITTEN, UNDONE
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.result import last_result
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.integrity.scope import Scope
 from support.fakes import REPOSITORY, role_run
 from support.repositories import Tiny, _deb, build_rpms
@@ -33,6 +36,7 @@ needs_programs = pytest.mark.skipif(
 )
 KEYS, GSP, LIBRARY = "/etc/ssh/gpusec/keys/ann", "/usr/lib/firmware/nvidia/gsp.bin", "/usr/lib64/libcuda.so.{}"
 MODULE = "/usr/lib/modules/6.1/updates/dkms/nvidia.ko"
+ROOT_MOUNT = "1 0 8:0 / / rw - ext4 /dev/sda rw\n"
 PASSWD = "root:x:0:0::/root:/bin/sh\n"
 
 
@@ -56,7 +60,7 @@ class Watched:
         for name in ("aide", "nice", "ionice"):
             (host.bin / name).symlink_to(PROGRAMS[name])
         host.script("logger", f"cat >> {host.bin}/log")
-        host.script("systemctl", "echo NeedDaemonReload=no; echo LoadState=loaded")
+        host.put("/proc/self/mountinfo", ROOT_MOUNT)
         host.put("/etc/passwd", PASSWD)
         host.put("/etc/group", "root:x:0:\nvideo:x:44:\n")
         host.put(KEYS, "old")
@@ -72,7 +76,7 @@ class Watched:
         return ledger.load(self.host, paths.ALARMS)["alarms"]
 
     def last_id(self):
-        return check.last_result(self.host)["id"]
+        return last_result(self.host)["id"]
 
 
 @pytest.fixture
@@ -176,7 +180,7 @@ def test_new_paths_are_adopted_and_old_alarms_stay(watched):
 
 @needs_programs
 def test_data_is_refused_on_the_host_too(watched, monkeypatch):
-    watched.host.put("/proc/self/mounts", "filer:/sets /opt/shared nfs4 rw 0 0\n")
+    watched.host.put("/proc/self/mountinfo", f"{ROOT_MOUNT}2 1 0:9 / /opt/shared rw - nfs4 filer:/sets rw\n")
     for path in ("/opt", "/opt/shared/bin"):
         with pytest.raises(Refused, match="/opt/shared, which is on a network file system"):
             watched.apply(paths=[path])
@@ -191,7 +195,7 @@ def test_a_damaged_baseline_fails_the_check_and_is_replaced_only_when_asked(watc
     watched.host.put(paths.BASELINE, watched.host.read(paths.BASELINE)[:-20])
     with pytest.raises(Unreadable, match="damaged"):
         watched.alarms()
-    assert "damaged" in check.last_result(watched.host)["error"]
+    assert "damaged" in last_result(watched.host)["error"]
     assert watched.apply().changes == []
     watched.apply(accept=["new-baseline"])
     assert watched.alarms() == {}
@@ -214,7 +218,12 @@ def test_our_own_programs_and_what_chooses_the_driver_are_watched(watched):
     # It imports whole from its own folder, and leaves no byte code.
     python, flags = f"{sys.base_prefix}/bin/python3", host.read(startup.PROGRAM).split()[1]
     subprocess.run(
-        [python, flags, "-c", f"import sys; sys.path.append({str(package.parent)!r}); import {package.name}.luks.boot"],
+        [
+            python,
+            flags,
+            "-c",
+            f"import sys; sys.path.append({str(package.parent)!r}); import {package.name}._areas.luks.boot",
+        ],
         check=True,
     )
     added = [f"/etc/gpusec/{name}" for name in ("docker-client-ca.pem", "gpu-devices.rules", "firewall.nft")]

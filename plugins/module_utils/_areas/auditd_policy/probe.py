@@ -5,20 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import auditd as state
+from ..._core import blocks
 from ..._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable, attempt
 from ..._core.observe import Probes
 from . import rules
+from .evidence import Auditd, Rules
 
 
 def _is_remote(host: Host, folder: str) -> bool:
     """Other machines write there unseen, and at boot it is mounted over a rule that was loaded before."""
-    path = host.real_path(folder) + "/"
-    mounts = [line.split() for line in (host.read("/proc/self/mounts") or "").splitlines()]
-    above = [mount for mount in reversed(mounts) if path.startswith(mount[1].rstrip("/") + "/")]
-    return bool(above) and max(above, key=lambda mount: len(mount[1]))[2].startswith(NETWORK_FILE_SYSTEMS)
+    return blocks.mount_of(blocks.mounts(host), host.real_path(folder)).type.startswith(NETWORK_FILE_SYSTEMS)
 
 
-def _rules(host: Host, template: str, model_folders: list[str]) -> dict[str, Any]:
+def _rules(host: Host, template: str, model_folders: list[str]) -> Rules:
     wanted, loaded = rules.wanted_rules(host, template), state.loaded_rules(host)
     # A site's own rules stay out of the evidence.
     return {
@@ -38,7 +37,7 @@ def _config(host: Host) -> dict[str, Any]:
     return {**state.parse_config(text), "loaded": state.config_is_loaded(host)}
 
 
-def auditd(host: Host, policy: dict[str, Any]) -> dict[str, Any]:
+def auditd(host: Host, policy: dict[str, Any]) -> Auditd:
     if host.is_container():
         raise Unreadable("this host is a container: the audit system belongs to the machine that runs it")
     if not host.which("auditctl") and not state.daemon(host):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..._core import records
 from ..._core.files import replace_file
 from ..._core.gpu import pause
 from ..._core.gpu.record import Reading
@@ -54,18 +55,17 @@ def collect(host: Host, settings: dict[str, Any], state: dict[str, Any]) -> tupl
     return metrics.text(), problems
 
 
-def _last_state(host: Host) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        state: dict[str, Any] = json.loads(host.read(paths.STATE) or "")
-        if state["schema_version"] == 1:
-            return state
-    return {"schema_version": 1}
+def _last_state(host: Host) -> dict[str, Any] | None:
+    """A damaged one counts as none, and the counters start again."""
+    with contextlib.suppress(Unreadable):
+        return records.read(host, paths.STATE, (), "")
+    return None
 
 
 def main(root: str = "/") -> None:
-    settings = json.loads(Host(root).read(paths.SETTINGS) or "")
+    settings = records.parse(Host(root).read(paths.SETTINGS) or "", paths.SETTINGS, (), "Run harden")
     host = Host(root, settings["tool_timeout"])
-    state = _last_state(host)
+    state = _last_state(host) or {"schema_version": 1}
     text, problems = collect(host, settings, state)
     # Once, and not each minute. <4> is journald's mark of a warning.
     sys.stderr.writelines(f"<4>{problem}\n" for problem in problems if problem not in state.get("problems", ()))

@@ -6,6 +6,7 @@ import json
 import time
 from typing import Any
 
+from ..._core import records
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.sockets import tcp_sockets
@@ -16,18 +17,18 @@ from .evidence import Collector, Exporter, Telemetry
 SETTINGS = frozenset(exporter.server_config(["any"]))
 
 
-def _json(host: Host, path: str) -> Any:
+def _server_config(host: Host) -> Any:
     try:
-        return json.loads(host.read(path) or "{}")
+        return json.loads(host.read(paths.WEB_CONFIG) or "{}").get("tls_server_config", {})
     except ValueError as error:
-        raise Unreadable(f"{path} is not as the role wrote it") from error
+        raise Unreadable(f"{paths.WEB_CONFIG} is not as the role wrote it") from error
 
 
 def _collector(host: Host) -> Collector:
     text = host.read(paths.METRICS) or ""
     runs = metrics.parse(text, "telemetry_last_run_timestamp_seconds")
     return {
-        "settings": _json(host, paths.SETTINGS),
+        "settings": records.parse(host.read(paths.SETTINGS) or "", paths.SETTINGS, (), "Run harden"),
         "starts_at_boot": starts_at_boot(host, paths.TIMER),
         "is_scheduled": host.run(["systemctl", "is-active", paths.TIMER]).stdout.strip() == "active",
         "age_seconds": int(time.time() - runs[0][1]) if runs else None,
@@ -39,7 +40,7 @@ def _exporter(host: Host) -> Exporter:
     process = exporter.daemon(host)
     if not process:
         return {"is_running": False}
-    held, server = process.open_files(), _json(host, paths.WEB_CONFIG).get("tls_server_config", {})
+    held, server = process.open_files(), _server_config(host)
     sockets = [each for each in tcp_sockets(host) if each.is_listening and f"socket:[{each.inode}]" in held]
     uses_config = any(each.endswith(f"={paths.WEB_CONFIG}") for each in process.arguments())
     return {

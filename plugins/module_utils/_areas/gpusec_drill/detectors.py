@@ -11,8 +11,7 @@ from ..._core import auditd, systemd
 from ..._core.enforcement import Enforcement
 from ..._core.host import Host, Unreadable
 from ..._core.integrity import ledger, paths
-from ..intrusion_detection.aide import check
-from ..intrusion_detection.aide import run as aide
+from ..._core.integrity.result import last_result
 from .events import Drill, NotMade
 
 DETECTED, MISSED, NOT_SET_UP, UNKNOWN = "detected", "missed", "not set up", "unknown"
@@ -62,7 +61,7 @@ def _why_no_check_comes(host: Host, hours: int) -> str:
     loaded = host.output(["systemctl", "show", "--property=LoadState", "--value", paths.SERVICE]).strip()
     if loaded != "loaded":
         return f"{paths.SERVICE} is {loaded}, so no check would come"
-    last = check.last_result(host) or {"error": "none has ended"}
+    last = last_result(host) or {"error": "none has ended"}
     if "error" in last:
         return f"its checks fail: {last['error']}"
     is_late = time.time() - last["checked_at"] > (hours + paths.LATE_HOURS) * 3600
@@ -84,7 +83,7 @@ def _by_aide(drill: Drill, made: float) -> Sighting:
         return sighting("AIDE", MISSED, cause)
     try:
         # The program that the timer runs, and not this module's copy of its code.
-        done = host.run([host.path(paths.PROGRAM), "drill", drill.firmware_file], aide.LONGEST_SECONDS)
+        done = host.run([host.path(paths.PROGRAM), "drill", drill.firmware_file], paths.LONGEST_SECONDS)
     except Unreadable as error:
         return sighting("AIDE", MISSED, str(error))
     if done.status or drill.firmware_file not in done.stdout:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host, Unreadable
-from ..._core.integrity import ledger, paths
-from ..._core.integrity.scope import DRIVERS, FIRMWARE, Scope
+from ..._core.integrity import check, ledger, paths
+from ..._core.integrity.scope import Scope
 from ..._core.text import some
-from ..intrusion_detection.aide import check
 
 
 def _alarms(host: Host, is_fresh: bool) -> tuple[str, dict[str, str]]:
@@ -31,7 +30,7 @@ def compare(run: Enforcement) -> list[str]:
         name, alarms = _alarms(run.host, is_fresh=not run.check_mode)
     except (check.Postponed, Unreadable, OSError, ValueError, KeyError) as error:
         raise Refused(f"AIDE could not check the drivers and firmware: {error}") from error
-    guarded = Scope([*DRIVERS, *FIRMWARE])
+    guarded = Scope(run.text("watched-drivers.j2").split())
     shown = {path: f"{path!a} ({how})" for path, how in alarms.items()}
     if altered := [text for path, text in shown.items() if path in guarded]:
         raise Refused(

@@ -10,18 +10,10 @@ from typing import Any
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import replace_file, sync_folder
 from ..._core.tls import paths
-from ..._core.tls.handshake import Unusable, canonical, try_out
+from ..._core.tls.handshake import Unusable, try_out
+from ..._core.tls.names import canonical, common_name, is_address
 
 RENEW_WITH_LEFT = 1 / 3
-LONGEST_COMMON_NAME = 64
-
-
-def common_name(names: list[str]) -> str:
-    return names[0][:LONGEST_COMMON_NAME]
-
-
-def is_address(name: str) -> bool:
-    return ":" in name or name.replace(".", "").isdigit()
 
 
 def _fault(run: Enforcement, folder: str, params: dict[str, Any]) -> str | None:

@@ -6,10 +6,12 @@ import time
 from typing import Any
 
 from ..._core.host import Host
+from ..._core.observe import Probes
 from ..._core.tls import paths, pem
+from .evidence import HostCertificate
 
 
-def host_certificate(host: Host, policy: dict[str, Any]) -> dict[str, Any] | None:
+def host_certificate(host: Host, policy: dict[str, Any]) -> HostCertificate | None:
     authorities = host.read(paths.CA)
     if authorities is None:
         return None
@@ -31,4 +33,4 @@ def host_certificate(host: Host, policy: dict[str, Any]) -> dict[str, Any] | Non
     }
 
 
-PROBES = {"host_certificate": host_certificate}
+PROBES: Probes = {"host_certificate": host_certificate}

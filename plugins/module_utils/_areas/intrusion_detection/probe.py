@@ -7,13 +7,14 @@ from typing import Any
 
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.integrity import paths
+from ..._core.integrity.result import last_result
 from ..._core.integrity.scope import wanted_scope
 from ..._core.observe import Probes
-from .aide.check import last_result
+from .evidence import Aide, LastCheck, Suricata
 from .suricata import state
 
 
-def _last_check(host: Host, settings: dict[str, Any]) -> dict[str, Any] | None:
+def _last_check(host: Host, settings: dict[str, Any]) -> LastCheck | None:
     result = last_result(host)
     if result is None:
         return None
@@ -21,7 +22,11 @@ def _last_check(host: Host, settings: dict[str, Any]) -> dict[str, Any] | None:
         if "checked_at" not in result:
             raise Unreadable(f"no check has succeeded: {result['error']}")
         return {
-            **{key: result[key] for key in ("id", "count", "alarms", "files", "baseline_sha256")},
+            "id": result["id"],
+            "count": result["count"],
+            "alarms": result["alarms"],
+            "files": result["files"],
+            "baseline_sha256": result["baseline_sha256"],
             "error": result.get("error"),
             "age_seconds": round(time.time() - result["checked_at"]),
             "has_wanted_scope": result["scope"] == wanted_scope(host, settings).digest(),
@@ -37,7 +42,7 @@ def _timer(host: Host) -> str:
     return done.stdout.strip()
 
 
-def aide(host: Host, arguments: dict[str, Any]) -> dict[str, Any]:
+def aide(host: Host, arguments: dict[str, Any]) -> Aide:
     if not host.exists(paths.SETTINGS):
         return {"is_set_up": False}
     return {
@@ -54,18 +59,16 @@ def _feed_ages(host: Host) -> dict[str, int]:
     return {name: round(time.time() - feed["changed_at"]) for name, feed in feeds.items()}
 
 
-def suricata(host: Host, _arguments: dict[str, Any]) -> dict[str, Any]:
+def suricata(host: Host, _arguments: object) -> Suricata:
     if not host.exists(state.CONFIG):
         return {"is_set_up": False}
     process = state.daemon(host)
-    return {
-        "is_set_up": True,
-        "is_running": bool(process),
-        "altered_files": attempt(state.altered_files, host),
-        "newer_files": state.newer_files(host, process) if process else [],
-        "in_force": attempt(state.in_force, host) if process else None,
-        "feed_ages": attempt(_feed_ages, host),
-    }
+    found: Suricata = {"is_set_up": True, "is_running": bool(process), "feed_ages": attempt(_feed_ages, host)}
+    if process:
+        found["altered_files"] = attempt(state.altered_files, host)
+        found["newer_files"] = state.newer_files(host, process)
+        found["in_force"] = attempt(state.in_force, host)
+    return found
 
 
 PROBES: Probes = {"aide": aide, "suricata": suricata}

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from ..files import replace_file
+from .. import files
 from ..host import Host, Unreadable
 
 # AIDE ignores comments. With the scope in the database, one rename replaces both.
@@ -43,10 +43,7 @@ def state_on_disk(host: Host, path: str) -> str:
             content = os.readlink(real)
         elif stat.S_ISREG(info.st_mode):
             with os.fdopen(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                so_far = hashlib.sha256()
-                while piece := file.read(1 << 20):
-                    so_far.update(piece)
-            content = base64.b64encode(so_far.digest()).decode()
+                content = base64.b64encode(bytes.fromhex(files.digest(file))).decode()
     except (FileNotFoundError, NotADirectoryError):
         return ABSENT
     return state(info.st_mode, info.st_uid, info.st_gid, content)
@@ -114,5 +111,5 @@ class Database:
         rows = (" ".join(self.entries[name].get(column, "0") for column in self.columns) for name in ordered)
         head = ["@@begin_db", SCOPE_COMMENT + json.dumps(self.scope), f"@@db_spec {' '.join(self.columns)} "]
         content = "\n".join([*head, *rows, "@@end_db", ""]).encode(errors="surrogateescape")
-        replace_file(host.path(path), content, 0o600)
+        files.replace_file(host.path(path), content, 0o600)
         return hashlib.sha256(content).hexdigest()

@@ -3,6 +3,7 @@
 Each says what a file was and what it became. The next check takes a change into the baseline only if the records lead,
 with no gap, from the baseline to what AIDE sees. So somebody else's change before or after ours still raises the alarm.
 Nothing here may stop the change that it records: where a record cannot be made, the result is an alarm.
+Every module loads this file, so `installs` is imported only where there is an install.
 """
 
 from __future__ import annotations
@@ -17,9 +18,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from .. import records
 from ..files import replace_file
 from ..host import Host, Unreadable
-from . import database, installs, paths
+from . import database, paths
 from .scope import ACCOUNT_FILES, Scope, real_place
 
 TROUBLE = (OSError, ValueError, KeyError, TypeError, Unreadable)
@@ -30,13 +32,10 @@ ACCOUNT_TOOLS = ("useradd", "usermod", "userdel", "groupadd", "groupdel", "gpass
 INSTALL_START_SECONDS = 3600
 
 
-def load(host: Host, path: str) -> Any:
+def load(host: Host, path: str) -> dict[str, Any]:
     """Without Host's limit on size: a driver has thousands of files."""
-    with open(host.path(path), encoding="utf-8") as file:
-        record = json.load(file)
-    if record["schema_version"] != 1:
-        raise ValueError(f"{path} was written by another release of the collection")
-    return record
+    with open(host.path(path), "rb") as file:
+        return records.parse(file.read(), path, (), "Delete it, and run harden")
 
 
 def store(host: Host, path: str, content: Mapping[str, Any]) -> None:
@@ -73,6 +72,8 @@ def locked(host: Host, kind: int) -> Iterator[None]:
 
 
 def settle_install(host: Host, scope: Scope, name: str, has_ended: bool) -> None:
+    from . import installs
+
     window = load(host, name)
     if has_ended or installs.has_begun(host, window) or time.time() - window["began"] > INSTALL_START_SECONDS:
         changes = installs.own_changes(host, scope, window, has_ended)
@@ -83,6 +84,8 @@ def settle_install(host: Host, scope: Scope, name: str, has_ended: bool) -> None
 def settle_abandoned(host: Host, scope: Scope) -> bool:
     """Account for installs whose run died. False if one may still be going on."""
     for name in names(host, INSTALLING):
+        from . import installs
+
         with open(host.path(name), "rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -182,6 +185,8 @@ def running(host: Host, argv: Sequence[str]) -> contextlib.AbstractContextManage
 def begin_install(host: Host, packages: Sequence[str], builds: bool = False) -> str:
     """Record how things stand before these packages are installed or removed. It gives the record's name, if any."""
     if scope := scope_of(host):
+        from . import installs
+
         with _recording(host, scope), contextlib.suppress(*TROUBLE):
             # One that never began would otherwise count this one's changes a second time.
             for name in names(host, INSTALLING) if settle_abandoned(host, scope) else ():

@@ -8,6 +8,7 @@ PROGRAM = "/usr/local/sbin/gpusec-integrity"
 SERVICE, TIMER = "gpusec-integrity.service", "gpusec-integrity.timer"
 # The timer's delay, and the check's own time.
 LATE_HOURS = 3
+LONGEST_SECONDS = 6 * 3600
 
 SETTINGS = "/etc/gpusec/integrity/settings.json"
 # Apart from the baseline, so that deleting that does not earn a new one.

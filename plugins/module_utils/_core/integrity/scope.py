@@ -12,31 +12,7 @@ from typing import Any
 
 from ..host import Host
 
-LIBRARY_FOLDERS = ("/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
-PROGRAM_FOLDERS = ("/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin")
-# Not all of ROCm, which has tens of GiB of kernels.
-ROCM_FOLDERS = ("/opt/rocm*", "/opt/rocm/core-*")
-ROCM_LIBRARIES = ("libhsa-runtime64.so*", "libhsakmt.so*", "libamdhip64.so*", "libamd_smi.so*")
 ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/subuid", "/etc/subgid")
-
-
-def _within(folders: Sequence[str], *names: str) -> list[str]:
-    return [f"{folder}/{name}" for folder in folders for name in names]
-
-
-DRIVERS = [
-    *("/usr/lib/modules", "/etc/modprobe.d", "/usr/lib/modprobe.d", "/etc/modules-load.d", "/etc/udev/rules.d"),
-    *("/etc/dkms", "/usr/src/nvidia*", "/usr/src/amdgpu*", "/opt/amdgpu"),
-    *_within(LIBRARY_FOLDERS, "libcuda.so*", "libnvidia-*", "nvidia", "libdrm_amdgpu*"),
-    *_within(PROGRAM_FOLDERS, "nvidia-*", "nv-*", "amd-smi"),
-    *_within([*LIBRARY_FOLDERS, *_within(ROCM_FOLDERS, "lib")], *ROCM_LIBRARIES),
-    *_within(ROCM_FOLDERS, "bin/amd-smi", "libexec/amdsmi_cli/*.py"),
-    # These choose which copy is loaded.
-    "/etc/ld.so.conf*",
-    *_within(["/etc/alternatives"], "*nvidia*", "libcuda*", "rocm", "amd-smi"),
-]
-FIRMWARE = ["/usr/lib/firmware", "/etc/fwupd"]
-HOLD_ON_LOGINS = "/etc/security/limits.d/zz-gpusec-hold.conf"
 
 
 def expression(pattern: str) -> str:

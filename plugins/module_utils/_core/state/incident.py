@@ -25,8 +25,12 @@ NEW: dict[str, Any] = {
 }
 
 
+def _stored(host: Host) -> dict[str, Any] | None:
+    return records.read(host, PATH, NEW, "Delete it, and contain the host again")
+
+
 def read(host: Host) -> dict[str, Any] | None:
-    stored = records.read(host, PATH, NEW, "Delete it, and contain the host again")
+    stored = _stored(host)
     if stored is None:
         return None
     record = {name: stored[name] for name in NEW}
@@ -35,8 +39,8 @@ def read(host: Host) -> dict[str, Any] | None:
 
 
 def has_rebooted(host: Host) -> bool:
-    """Since it was last contained. The record must be sound."""
-    return bool(json.loads(host.read(PATH) or "{}").get("boot") != host.boot_id())
+    """Since it was last contained."""
+    return (_stored(host) or {}).get("boot") != host.boot_id()
 
 
 def changed(host: Host, **changes: Any) -> str:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import ssl
 from typing import Any, NamedTuple
 
 from ..host import Host
+from .names import canonical
 from .paths import CERTIFICATE_NAME, KEY_NAME
 
 MOST_FLIGHTS = 5
@@ -23,13 +23,6 @@ class Certificate(NamedTuple):
     names: list[str]
     starts: float
     ends: float
-
-
-def canonical(name: str) -> str:
-    try:
-        return str(ipaddress.ip_address(name.strip()))
-    except ValueError:
-        return name.lower()
 
 
 def _context(protocol: Any, folder: str, authorities: str, flags: int) -> ssl.SSLContext:

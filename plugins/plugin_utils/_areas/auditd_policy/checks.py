@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from ....module_utils._areas.auditd_policy.evidence import Evidence
 from ....module_utils._core.auditd import HALTING, IMMUTABLE, LOW_SPACE_ACTIONS, PANIC, bounds, is_bounded
 from ....module_utils._core.text import some
-from ..._judge.base import DRIVER, FIRMWARE, Policy, Probes, Verdict, check, failed, passed, passed_if, pending, unknown
+from ..._judge.base import DRIVER, FIRMWARE, Policy, Verdict, check, failed, passed, passed_if, pending, unknown
 from ..._policy import templates
 
 NOT_INSTALLED = failed("auditd is not installed")
@@ -23,7 +24,7 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     return {"model_dirs": policy["auditd_policy_model_dirs"], "rules": _rules(*policy["auditd_policy_model_dirs"])}
 
 
-def _once_loaded(config: Probes, is_good: bool, seen: str) -> Verdict:
+def _once_loaded(config: dict[str, Any], is_good: bool, seen: str) -> Verdict:
     if is_good and not config["loaded"]:
         return pending(f"{seen}, but no running auditd has read auditd.conf since it changed")
     return passed_if(is_good, seen)
@@ -40,7 +41,7 @@ def _once_loaded(config: Probes, is_good: bool, seen: str) -> Verdict:
     controls=("NIST AU-2", "NIST AU-12", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
     enforced_by="--skip-tags auditd_policy",
 )
-def running(probes: Probes, _policy: Policy) -> Verdict:
+def running(probes: Evidence, _policy: Policy) -> Verdict:
     auditd = probes["auditd"]
     if not auditd["installed"]:
         return NOT_INSTALLED
@@ -64,7 +65,7 @@ def running(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AU-2", "NIST AU-12", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
     enforced_by="--skip-tags auditd_policy",
 )
-def rules(probes: Probes, _policy: Policy) -> Verdict:
+def rules(probes: Evidence, _policy: Policy) -> Verdict:
     if not probes["auditd"]["installed"]:
         return NOT_INSTALLED
     found = probes["auditd"]["rules"]
@@ -95,7 +96,7 @@ def rules(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AU-9", "HIPAA 164.312(b)"),
     strict_variable="auditd_policy_immutable",
 )
-def immutable(probes: Probes, _policy: Policy) -> Verdict:
+def immutable(probes: Evidence, _policy: Policy) -> Verdict:
     auditd = probes["auditd"]
     if not auditd["installed"]:
         return NOT_INSTALLED
@@ -116,7 +117,7 @@ def immutable(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Once the logs are forwarded or archived, set auditd_policy_override_site and run harden. A site that keeps every log on purpose waives this.",
     controls=("NIST AU-4", "HIPAA 164.312(b)"),
 )
-def log_bounds(probes: Probes, _policy: Policy) -> Verdict:
+def log_bounds(probes: Evidence, _policy: Policy) -> Verdict:
     if not probes["auditd"]["installed"]:
         return NOT_INSTALLED
     config = probes["auditd"]["config"]
@@ -135,7 +136,7 @@ def log_bounds(probes: Probes, _policy: Policy) -> Verdict:
     remedy="Set auditd_policy_override_site and run harden. If the host must halt, say so in auditd_policy_disk_full_action.",
     controls=("NIST AU-5", "GDPR 32(1)(b)"),
 )
-def disk_full(probes: Probes, policy: Policy) -> Verdict:
+def disk_full(probes: Evidence, policy: Policy) -> Verdict:
     auditd = probes["auditd"]
     if not auditd["installed"]:
         return NOT_INSTALLED
@@ -161,7 +162,7 @@ def disk_full(probes: Probes, policy: Policy) -> Verdict:
     remedy="Boot with audit_backlog_limit=8192, and look for a noisy rule. `auditctl --reset-lost` clears the count.",
     controls=("NIST AU-5", "NIST AU-12", "HIPAA 164.312(b)"),
 )
-def lost_records(probes: Probes, _policy: Policy) -> Verdict:
+def lost_records(probes: Evidence, _policy: Policy) -> Verdict:
     if not probes["auditd"]["installed"]:
         return NOT_INSTALLED
     status = probes["auditd"]["status"]

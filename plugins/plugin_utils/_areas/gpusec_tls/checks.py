@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from ....module_utils._areas.gpusec_tls.evidence import Evidence
 from ....module_utils._core.text import some
 from ....module_utils._core.tls import pem
 from ..._core.errors import Invalid
 from ..._core.user_files import located, read_text
-from ..._judge.base import REMOTE_API, NotApplicable, Policy, Probes, Verdict, check, failed, passed_if, unknown
+from ..._judge.base import REMOTE_API, NotApplicable, Policy, Verdict, check, failed, passed_if, unknown
 
 # harden renews with a third left, so less than this means that it has missed its turn.
 OVERDUE_WITH_LEFT = 1 / 6
@@ -37,7 +38,7 @@ def probe_settings(policy: Policy) -> dict[str, str | None]:
     controls=("NIST SC-8(1)", "NIST SC-12", "HIPAA 164.312(e)(2)(ii)", "GDPR 32(1)(a)"),
     enforced_by="gpusec_tls_ca_file",
 )
-def host_certificate(probes: Probes, policy: Policy) -> Verdict:
+def host_certificate(probes: Evidence, policy: Policy) -> Verdict:
     if not policy["gpusec_tls_ca_file"]:
         raise NotApplicable("gpusec_tls_ca_file is not set, so no service of the collection uses a certificate")
     found = probes["host_certificate"]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 
+from ....module_utils._areas.intrusion_detection.evidence import Evidence, LastCheck
 from ....module_utils._core.integrity.paths import LATE_HOURS, TIMER
 from ....module_utils._core.text import some
-from ..._judge.base import DRIVER, REMOTE_API, Policy, Probes, Verdict, check, failed, passed, pending, unknown
+from ..._judge.base import DRIVER, REMOTE_API, Policy, Verdict, check, failed, passed, pending, unknown
 from ..._policy import templates
 
 NO_AIDE = failed("AIDE is not set up")
@@ -29,7 +30,7 @@ def _ago(seconds: int) -> str:
     return f"{seconds // 3600} h ago" if seconds < 3 * DAY else f"{seconds // DAY} days ago"
 
 
-def _is_stale(last: Probes, policy: Policy) -> bool:
+def _is_stale(last: LastCheck, policy: Policy) -> bool:
     return not -3600 < last["age_seconds"] < (policy["intrusion_detection_interval_hours"] + LATE_HOURS) * 3600
 
 
@@ -44,7 +45,7 @@ def _is_stale(last: Probes, policy: Policy) -> bool:
     controls=("NIST SI-7", "NIST SI-7(1)", "NIST CM-3", "HIPAA 164.312(c)(1)", "GDPR 32(1)(b)"),
     site_variable="intrusion_detection_aide",
 )
-def changes(probes: Probes, policy: Policy) -> Verdict:
+def changes(probes: Evidence, policy: Policy) -> Verdict:
     aide = probes["aide"]
     if not aide["is_set_up"]:
         return NO_AIDE
@@ -78,7 +79,7 @@ def changes(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-7(1)", "NIST CA-7", "HIPAA 164.312(c)(1)", "GDPR 32(1)(d)"),
     site_variable="intrusion_detection_aide",
 )
-def scheduled(probes: Probes, policy: Policy) -> Verdict:
+def scheduled(probes: Evidence, policy: Policy) -> Verdict:
     aide = probes["aide"]
     if not aide["is_set_up"]:
         return NO_AIDE
@@ -106,7 +107,7 @@ def scheduled(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-4", "NIST SI-4(4)", "HIPAA 164.308(a)(5)(ii)(B)", "GDPR 32(1)(b)"),
     site_variable="intrusion_detection_suricata",
 )
-def running(probes: Probes, policy: Policy) -> Verdict:
+def running(probes: Evidence, policy: Policy) -> Verdict:
     suricata = probes["suricata"]
     if not suricata["is_set_up"]:
         return NO_SURICATA
@@ -135,7 +136,7 @@ def running(probes: Probes, policy: Policy) -> Verdict:
     controls=("NIST SI-4", "NIST SI-5"),
     site_variable="intrusion_detection_suricata",
 )
-def feeds(probes: Probes, policy: Policy) -> Verdict:
+def feeds(probes: Evidence, policy: Policy) -> Verdict:
     if not probes["suricata"]["is_set_up"]:
         return NO_SURICATA
     ages, wanted = probes["suricata"]["feed_ages"], policy["intrusion_detection_feeds"]

@@ -7,13 +7,14 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...._core import systemd, units
+from ...._core import blocks, systemd, units
 from ...._core.enforcement import Enforcement, Refused
 from ...._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
-from ...._core.integrity import database, ledger, paths
+from ...._core.integrity import check, database, ledger, paths
+from ...._core.integrity.result import last_result
 from ...._core.integrity.scope import Scope, wanted_scope
 from ...._core.programs import install_program, remove_program
-from . import check, program
+from . import program
 
 CHECKS = ("aide.scheduled",)
 NEW_BASELINE = "new-baseline"
@@ -22,13 +23,12 @@ MOST_EXTRA_FILES, MOST_EXTRA_GIB = 100_000, 50
 
 
 def _refuse_data(host: Host, wanted: Scope, built_in: list[str]) -> None:
-    mounts = [line.split() for line in (host.read("/proc/self/mounts") or "").splitlines()]
     extra = sorted(set(wanted.watched) - set(built_in))
-    for _source, place, kind, *_rest in mounts:
-        is_above = any(path.startswith(f"{place}/") for path in extra) and place != "/"
-        if kind.startswith(NETWORK_FILE_SYSTEMS) and (place in wanted or is_above):
+    for mount in blocks.mounts(host):
+        is_above = any(path.startswith(f"{mount.point}/") for path in extra)
+        if mount.type.startswith(NETWORK_FILE_SYSTEMS) and (mount.point in wanted or is_above):
             raise Refused(
-                f"AIDE would read {place}, which is on a network file system ({kind}). "
+                f"AIDE would read {mount.point}, which is on a network file system ({mount.type}). "
                 "Add it to intrusion_detection_exclude, or take it out of intrusion_detection_paths."
             )
     found = itertools.islice(wanted.walk(host, extra), MOST_EXTRA_FILES + 1) if extra else ()
@@ -43,7 +43,7 @@ def _refuse_data(host: Host, wanted: Scope, built_in: list[str]) -> None:
 def _last_result(host: Host) -> dict[str, Any]:
     """A damaged one counts as none: the next check writes it again."""
     try:
-        return check.last_result(host) or {}
+        return last_result(host) or {}
     except Unreadable:
         return {}
 

@@ -10,10 +10,9 @@ import sys
 import time
 
 from ...._core.host import Host, Unreadable
-from ...._core.integrity import ledger, paths
+from ...._core.integrity import aide, check, ledger, paths
+from ...._core.integrity.result import last_result
 from ...._core.integrity.scope import ACCOUNT_FILES
-from . import check
-from . import run as aide
 
 USAGE = "usage: gpusec-integrity check    compare the files with the baseline now, and list what differs"
 # The timer fires hourly, each time at another minute.
@@ -22,7 +21,7 @@ EARLY_SECONDS = 1800
 
 def _is_due(host: Host) -> bool:
     with contextlib.suppress(*ledger.TROUBLE):
-        result, hours = check.last_result(host), ledger.load(host, paths.SETTINGS)["interval_hours"]
+        result, hours = last_result(host), ledger.load(host, paths.SETTINGS)["interval_hours"]
         if result and "error" not in result:
             return not 0 <= time.time() - result["checked_at"] < hours * 3600 - EARLY_SECONDS
     return True

@@ -10,6 +10,7 @@ from typing import Any
 from ...._core import records
 from ...._core.host import Host, Unreadable
 from ...._core.processes import Process, list_processes
+from ..evidence import InForce
 
 ACCOUNT = "gpusec-suricata"
 UNIT = "gpusec-suricata.service"
@@ -68,7 +69,7 @@ def ask(host: Host, command: str) -> Any:
     raise Unreadable(f"Suricata answered `{command}` with {said.strip()[:200]!r}")
 
 
-def in_force(host: Host) -> dict[str, Any]:
+def in_force(host: Host) -> InForce:
     rules = ask(host, "ruleset-stats")[0]
     return {
         "interfaces": ask(host, "iface-list")["ifaces"],

@@ -12,13 +12,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ...._core import records
-from ...._core.files import make_folder, replace_file
-from ...._core.host import Host, Unreadable
-from ...._core.integrity import database, ledger, paths
-from ...._core.integrity.database import ABSENT, Database
-from ...._core.integrity.scope import Scope
-from . import run as aide
+from ..files import make_folder, replace_file
+from ..host import Host, Unreadable
+from . import aide, database, ledger, paths
+from .database import ABSENT, Database
+from .result import last_result
+from .scope import Scope
 
 SYSLOG_TAG = "gpusec-integrity"
 MOST_SHOWN = 50
@@ -75,10 +74,6 @@ def alone(host: Host) -> Iterator[None]:
     with open(host.path(paths.CHECK_LOCK), "ab") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-
-
-def last_result(host: Host) -> dict[str, Any] | None:
-    return records.read(host, paths.RESULT, (), "Run `gpusec-integrity check`")
 
 
 def _records(host: Host, scope: Scope) -> list[str]:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 
-from ...._core.files import replace_file
-from ...._core.host import Host, Output, Unreadable
-from ...._core.integrity import paths
-from ...._core.integrity.scope import Scope, expression
-from ...._core.text import version_key
+from ..files import replace_file
+from ..host import Host, Output, Unreadable
+from ..text import version_key
+from . import paths
+from .scope import Scope, expression
 
 # Times and inodes are left out: they change whenever a file is put back as it was.
 ATTRIBUTES = "p+u+g+ftype+l+sha256"
-LONGEST_SECONDS = 6 * 3600
 # Its exit status adds these up. Anything higher is an error.
 ADDED, REMOVED, CHANGED = 1, 2, 4
 
@@ -40,7 +39,7 @@ def _configuration(host: Host, scope: Scope) -> str:
 def run(host: Host, scope: Scope, *arguments: str) -> Output:
     replace_file(host.path(paths.CONFIG), _configuration(host, scope).encode(), 0o600)
     argv = ["nice", "-n", "19", "ionice", "-c", "3", "-t", host.which("aide") or "aide"]
-    done = host.run([*argv, f"--config={host.path(paths.CONFIG)}", *arguments], LONGEST_SECONDS, label="aide")
+    done = host.run([*argv, f"--config={host.path(paths.CONFIG)}", *arguments], paths.LONGEST_SECONDS, label="aide")
     if not 0 <= done.status <= ADDED + REMOVED + CHANGED:
         raise Unreadable(f"aide exited {done.status}: {done.complaint}")
     return done
