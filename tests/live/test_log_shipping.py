@@ -80,6 +80,7 @@ def node(gpu_node, authority):  # noqa: F811
             {"name": "vllm", "unit": "vllm.service"},
         ],
     }
+    gpu_node.sh("mkdir '/var/log/triton $x'")
     before = gpu_node.fingerprint()
     assert changed(gpu_node.run("harden", ONLY, "--check", "--diff"))
     assert gpu_node.fingerprint() == before
@@ -109,7 +110,6 @@ def test_each_source_arrives_as_a_structured_event_and_nothing_else_does(node, s
     node.sh("runuser -u lab -- sudo -u daemon /bin/sleep 1")
     node.sh("runuser -u nobody -- logger -p auth.info -t sudo 'ann : TTY=x ; USER=root ; COMMAND=/bin/forged'")
     node.write("/var/log/audit/audit.log", SYSCALL.format(1) + "\n")
-    node.sh("mkdir '/var/log/triton $x'")
     node.write("/var/log/triton $x/access.log", 'GET /v2/models "quoted"\n')
     node.sh("systemd-run --unit vllm sh -c 'echo POST /v1/completions; sleep 30'")
     for driver in ("json-file", "journald"):
@@ -178,6 +178,34 @@ def test_ten_thousand_events_outlast_the_receivers_death_and_the_forwarders(node
     siem.wait_for_all("queued", 600)
     again = node.run("harden", ONLY)
     assert (changed(again), logs_of(again, node)) == (0, ["pass", "pass"])
+
+
+def test_a_user_who_can_plant_a_link_among_the_api_logs_gets_no_file_sent(node, siem):
+    folder = "'/var/log/triton $x'"
+
+    def plant(name):
+        node.sh(f"umask 077; echo {name}-$((6*7)) > /root/{name}")
+        node.sh(f"runuser -u nobody -- ln -s /root/{name} {folder}/{name}.log")
+
+    # The witness: rsyslog does follow it.
+    node.sh(f"chown nobody {folder}")
+    plant("before")
+    siem.one('"message": "before-42')
+    done = node.run("harden", ONLY)
+    assert "an account other than root can put a link into '/var/log/triton $x'" in said(done)
+    assert "is not safe for root to read" in done.findings(node.name)["logs.shipping"]["observed"]
+
+    plant("after")
+    # Two rounds of the one thread that reads all files.
+    for serial in (5, 6):
+        node.sh(f"echo '{SYSCALL.format(serial)}' >> /var/log/audit/audit.log")
+        siem.one(f'"audit_id": "1700000000.123:{serial}"')
+    assert not node.can(f"grep -aq after-$((6*7)) {RECEIVED} {state.SPOOL}/workload.0*")
+
+    node.sh(f"rm {folder}/before.log {folder}/after.log; chown root {folder}")
+    node.run("harden", ONLY)
+    node.sh(f"echo again-$((6*7)) >> {folder}/access.log")
+    siem.one('"message": "again-42')
 
 
 def test_a_receiver_with_the_wrong_certificate_gets_nothing_and_nothing_is_lost(node, siem, authority, tmp_path):  # noqa: F811

@@ -33,7 +33,10 @@ argument_specs:
         description: Logs of the services that the host offers, such as an inference server.
         options:
           name: {type: str, required: true, description: The events' `api` field.}
-          path: {type: path, description: "A log file. It may have wildcards, which must not match its rotated copies."}
+          path:
+            type: path
+            description: >-
+              A log file, in a folder that only root can write to. It may have wildcards, which must not match its rotated copies.
           unit: {type: str, description: "Instead of a file, a systemd service whose journal is sent."}
       log_shipping_queue_mb:
         type: int

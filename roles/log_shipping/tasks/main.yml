@@ -17,5 +17,6 @@
       - {src: gpusec-logs.service.j2, dest: /etc/systemd/system/gpusec-logs.service}
       - {src: rsyslog.conf.j2, dest: /etc/gpusec/logs/rsyslog.conf}
       - {src: tls-versions.j2}
+      - {src: api-log.j2}
       - {src: vet-receiver.j2, dest: /etc/gpusec/logs/vet-receiver}
       - {src: bookmark.j2, dest: /etc/gpusec/logs/bookmark, mode: "0755"}

@@ -28,10 +28,19 @@ def connection(old, new):
     return lambda s: s.edit("/proc/net/tcp", CONNECTION, CONNECTION.replace(old, new))
 
 
-def record(site, **policy):
+def record(site, left_out=(), **policy):
     site.policy.update(policy)
     content = {"settings": state.settings(site.policy), "places": PLACES, "sha256": state.digest("as written")}
-    site.put(state.RECORD, json.dumps({"schema_version": 1, **content}))
+    site.put(state.RECORD, json.dumps({"schema_version": 1, "left_out": left_out, **content}))
+
+
+def api_log(mode, left_out=()):
+    def add_it(site):
+        site.put("/srv/api/a.log")
+        site.at("/srv/api").chmod(mode)
+        record(site, left_out, log_shipping_api_logs=[{"name": "a", "path": "/srv/api/*", "unit": ""}])
+
+    return add_it
 
 
 def audit_log(read):
@@ -68,6 +77,9 @@ CASES = [
     ("logs.shipping", "fail", lambda s: s.daemon_json(data_root="/data/docker")),
     ("logs.shipping", "fail", lambda s: s.daemon_json(log_driver="local")),
     ("logs.shipping", "fail", lambda s: record(s, log_shipping_api_logs=[{"name": "a", "path": "/a/*", "unit": ""}])),
+    ("logs.shipping", "pass", api_log(0o755)),
+    ("logs.shipping", "fail", api_log(0o1777)),
+    ("logs.shipping", "fail", api_log(0o755, left_out=["/srv/api/*"])),
     ("logs.shipping", "pending", lambda s: setattr(s, "daemons_started", 1000)),
     ("logs.shipping", "unknown", lambda s: s.put(state.RECORD, "{")),
     ("logs.shipping", "unknown", lambda s: s.edit(state.RECORD, '"schema_version": 1', '"schema_version": 99')),

@@ -2,13 +2,13 @@ import os
 import subprocess
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import enforce, state
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.log_shipping import enforce, sources, state
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.access.accounts import BREAK_GLASS_SHELL
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Refused
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from support.authorities import Authority
 from support.fakes import default_policy, policy, problems, role_run
-from support.released_code import released
+from support.release import released
 
 UNIT = f"/etc/systemd/system/{state.UNIT}"
 GOOD = {"gpusec_tls_ca_file": "ca.pem", "log_shipping_host": "siem.example.org"}
@@ -44,7 +44,7 @@ def rendered(host, **variables):
 
 def test_what_containers_print_is_left_out_by_default_and_the_receiver_named_apart_from_its_address(host):
     run = rendered(host, log_shipping_host="2001:db8::9", log_shipping_server_name="*.example.org")
-    text = enforce.configuration(run, {"audit_log": "/var/log/audit/audit.log"}, is_debian=False)
+    text = enforce.configuration(run, {"audit_log": "/var/log/audit/audit.log"}, [], is_debian=False)
     assert "-json.log" not in text
     assert 'if $!CONTAINER_ID != "" then stop\n\ncall journal' in text
     assert "-connect '[2001:db8::9]:6514'" in run.text(enforce.VET_RECEIVER)
@@ -55,10 +55,11 @@ def test_what_containers_print_is_left_out_by_default_and_the_receiver_named_apa
 def test_the_files_are_those_of_the_first_release(host, family, protocol, containers):
     variables = {"log_shipping_protocol": protocol, "log_shipping_containers": containers, "log_shipping_queue_mb": 9}
     variables["log_shipping_api_logs"] = [{"name": "vllm", "unit": "vllm.service"}]
+    variables["log_shipping_api_logs"] += [{"name": name, "path": f"/{name} $x/*.log"} for name in "ab"] * containers
     values, old = policy(**GOOD, **variables).values, released("logs.config")
     run, settings = rendered(host, **values), state.settings(values)
     places = {"audit_log": '/a"b\\c', "docker_root": '/{{ d }}") stop'}
-    assert enforce.configuration(run, places, family == "debian") == old.rsyslog(
+    assert enforce.configuration(run, places, settings["api_logs"], family == "debian") == old.rsyslog(
         settings, family, "gpu1", places, ["1234"]
     )
     assert run.text(enforce.VET_RECEIVER) == old.vet_script(settings)
@@ -98,3 +99,33 @@ def test_a_configuration_that_rsyslog_refuses_does_not_replace_the_old_one(host)
     with pytest.raises(Refused, match="unknown parameter"):
         apply(host)
     assert host.read(state.CONFIG) == "old"
+
+
+def link(path, target):
+    return lambda host: host.at(path).symlink_to(target)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "change", "cause"),
+    [
+        ("/logs/api/*.log", link("/logs/api/current.log", "a.log"), ""),
+        ("/logs/*/later.log", lambda host: host.at("/logs/api/a.log").chmod(0o666), ""),
+        ("/logs/api/a.log", lambda host: host.at("/logs/api").chmod(0o775), "into '/logs/api'"),
+        ("/logs/api/a.log", lambda host: host.at("/logs").chmod(0o757), "into '/logs'"),
+        ("/logs/api/a.log", lambda host: os.chown(host.at("/logs/api"), 990, 0), "into '/logs/api'"),
+        ("/*/*.log", lambda host: None, "into '/open'"),
+        ("/logs/api/*.log", link("/logs/api/b.log", "../../open/absent"), "/open'"),
+        ("/logs/moved/*.log", link("/logs/moved", "../open/roots"), "/open'"),
+        ("/logs/later/*.log", lambda host: None, "does not exist"),
+    ],
+)
+def test_an_api_log_is_unsafe_if_another_account_can_plant_a_link_on_its_way(host, pattern, change, cause):
+    host.put("/logs/api/a.log")
+    host.mkdir("/open/roots")
+    host.at("/open").chmod(0o1777)
+    try:
+        change(host)
+    except PermissionError:
+        pytest.skip("only root can give a folder away")
+    reason = sources.unsafe_api_logs(host, {"api_logs": [{"path": pattern}, {"path": ""}]}).get(pattern, "")
+    assert (cause in reason, bool(reason)) == (True, bool(cause)), reason

@@ -32,11 +32,12 @@ def _missing_packages(host: Host, protocol: str) -> list[str]:
     return [name for name, is_there in present.items() if not is_there]
 
 
-def configuration(run: Enforcement, places: dict[str, str], is_debian: bool) -> str:
+def configuration(run: Enforcement, places: dict[str, str], api_logs: list[dict[str, str]], is_debian: bool) -> str:
     uids = [each.uid for each in local_accounts(run.host).values() if each.shell == BREAK_GLASS_SHELL]
     return run.text(
         state.CONFIG,
         **{name: path.replace("\\", "\\\\").replace('"', '\\"') for name, path in places.items()},
+        api_logs="".join(run.text("api-log.j2", **api) for api in api_logs if api["path"]),
         tls_versions=run.text("tls-versions.j2") if is_debian else "",
         and_not_break_glass="".join(f' and $!_UID != "{uid}"' for uid in uids),
     )
@@ -79,14 +80,17 @@ def _install(run: Enforcement, settings: dict[str, Any]) -> None:
     host, is_debian = run.host, system.family(run.host) == "debian"
     if not run.check_mode and not host.exists(tls.KEY):
         raise Refused(f"The host has no certificate in {tls.CURRENT}. See gpusec_tls_issuer_file.")
-    places = sources.places(host, settings)
-    text = configuration(run, places, is_debian)
+    places, unsafe = sources.places(host, settings), sources.unsafe_api_logs(host, settings)
+    for path, reason in unsafe.items():
+        run.note("left_out", f"send {path}", f"{reason}. Give the folder to root alone, or name the service's `unit`")
+    text = configuration(run, places, [api for api in settings["api_logs"] if api["path"] not in unsafe], is_debian)
     if text != host.read(state.CONFIG) and not run.check_mode:
         _validate(host, text, is_debian)
     run.put(VET_RECEIVER)
     run.put(BOOKMARK)
     is_changed = run.write(state.CONFIG, text, 0o644)
     record = {"schema_version": 1, "settings": settings, "places": places, "sha256": state.digest(text)}
+    record.update({"left_out": list(unsafe)} if unsafe else {})
     run.write(state.RECORD, json.dumps(record, indent=1, sort_keys=True) + "\n", 0o644, show=False)
     is_reloaded = units.install(run, state.UNIT, CHECKS, entry="" if is_debian else "/usr/bin/env ")
     process = state.daemon(host)

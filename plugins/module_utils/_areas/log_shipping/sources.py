@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import glob
+import grp
+import os
+import stat
+from pathlib import PurePath
 from typing import Any
 
 from ..._core import auditd
@@ -10,6 +14,10 @@ from ..._core.docker.daemon import Daemon
 from ..._core.host import Host
 from ..._core.processes import Process
 from ..._core.text import pairs
+from .evidence import Sources
+
+# The kernel follows no more.
+MOST_LINKS = 40
 
 
 def _auditd_settings(host: Host) -> dict[str, str]:
@@ -24,6 +32,44 @@ def places(host: Host, settings: dict[str, Any]) -> dict[str, str]:
     return found
 
 
+def _is_open_to_others(folder: os.stat_result) -> bool:
+    """An ACL that lets somebody write shows as the group's bit. Ubuntu opens /var/log to rsyslog's own group."""
+    is_open_to_group = folder.st_mode & stat.S_IWGRP and folder.st_gid != _syslog_group()
+    return bool(folder.st_uid not in (0, os.geteuid()) or folder.st_mode & stat.S_IWOTH or is_open_to_group)
+
+
+def _syslog_group() -> int | None:
+    try:
+        return grp.getgrnam("syslog").gr_gid
+    except KeyError:
+        return None
+
+
+def _open_folder(host: Host, pattern: str, links: int = 0) -> str | None:
+    """The first folder on the way to these files in which another account than root could put a link."""
+    for step in reversed([PurePath(pattern), *PurePath(pattern).parents]):
+        for real in glob.iglob(host.path(str(step))):
+            path = real[len(host.root.rstrip("/")) :]
+            if os.path.islink(real) and links < MOST_LINKS:
+                target = os.path.join(host.real_path(os.path.dirname(path)), host.link(path) or "")
+                if found := _open_folder(host, glob.escape(target), links + 1):
+                    return found
+            elif (info := host.stat(path)) and stat.S_ISDIR(info.st_mode) and _is_open_to_others(info):
+                return path
+    return None
+
+
+def unsafe_api_logs(host: Host, settings: dict[str, Any]) -> dict[str, str]:
+    """rsyslog follows links, as root. Whoever can plant one could have it send any file, such as the host's key."""
+    reasons = {}
+    for path in filter(None, (api["path"] for api in settings["api_logs"])):
+        if folder := _open_folder(host, path):
+            reasons[path] = f"an account other than root can put a link into {folder!a}"
+        elif not glob.glob(host.path(os.path.dirname(path))):
+            reasons[path] = "its folder does not exist, so nobody can tell who will write to it"
+    return reasons
+
+
 def _unread_bytes(host: Host, process: Process, log: str) -> int | None:
     """None if it has the log open under no name. For a moment after a rotation it has only the old one."""
     folder, log = f"/proc/{process.pid}", host.real_path(log)
@@ -36,7 +82,7 @@ def _unread_bytes(host: Host, process: Process, log: str) -> int | None:
     return sum(max(0, size - read.get(path, 0)) for path, size in sizes.items()) if read else None
 
 
-def observe(host: Host, process: Process, settings: dict[str, Any]) -> dict[str, Any]:
+def observe(host: Host, process: Process, settings: dict[str, Any]) -> Sources:
     now, docker = places(host, settings), Daemon(host)
     paths = [api["path"] for api in settings["api_logs"] if api["path"]]
     has_docker = settings["containers"] and docker.is_present()
@@ -49,4 +95,5 @@ def observe(host: Host, process: Process, settings: dict[str, Any]) -> dict[str,
         "unread_audit_bytes": _unread_bytes(host, process, now["audit_log"]),
         "docker_log_driver": str(docker.configured().get("log-driver") or "json-file") if has_docker else None,
         "unmatched": [path for path in paths if not next(glob.iglob(host.path(path)), None)],
+        "unsafe": unsafe_api_logs(host, settings),
     }

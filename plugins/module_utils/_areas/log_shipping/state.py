@@ -13,6 +13,7 @@ from ..._core.deferred import STATE_FOLDER
 from ..._core.host import Host, Unreadable
 from ..._core.processes import Process, list_processes
 from ..._core.tls import paths as tls
+from .evidence import Queue
 
 UNIT = "gpusec-logs.service"
 FOLDER = "/etc/gpusec/logs"
@@ -38,9 +39,7 @@ def lane_bytes(queue_mb: int) -> int:
 
 
 def record(host: Host) -> dict[str, Any] | None:
-    fields = ("settings", "places", "sha256")
-    stored = records.read(host, RECORD, fields, "Run harden to write it again")
-    return stored and {name: stored[name] for name in fields}
+    return records.read(host, RECORD, ("settings", "places", "sha256"), "Run harden to write it again")
 
 
 def daemon(host: Host) -> Process | None:
@@ -67,7 +66,7 @@ def _oldest(host: Host, lane: str, number: int, offset: int) -> int | None:
     return None
 
 
-def queue(host: Host, lane: str) -> dict[str, int]:
+def queue(host: Host, lane: str) -> Queue:
     """How many events wait, in how many bytes, and the age of the oldest in seconds."""
     # A queue that is moving can change between two reads.
     for _attempt in range(3):

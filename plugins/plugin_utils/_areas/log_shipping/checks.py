@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._areas.log_shipping import state
+from ....module_utils._areas.log_shipping.evidence import Evidence, Forwarder
 from ..._judge.base import (
     DRIVER,
     NotApplicable,
     Policy,
-    Probes,
     Verdict,
     check,
     failed,
@@ -27,7 +27,7 @@ MOST_UNREAD_BYTES = 4 << 20
 UNSENT_DRIVERS = ("local", "none")
 
 
-def _unshipped(found: Probes) -> Iterator[str]:
+def _unshipped(found: Forwarder) -> Iterator[str]:
     sources = found["sources"]
     for name, place in sources["places"].items():
         if place != found["places"][name]:
@@ -37,12 +37,17 @@ def _unshipped(found: Probes) -> Iterator[str]:
         yield "no audit record is sent, since auditd does not run or has write_logs off"
     elif unread is None and sources["needs_audit_log"]:
         yield f"the forwarder does not have {audit_log} open"
-    elif (unread or 0) > MOST_UNREAD_BYTES:
+    elif unread and unread > MOST_UNREAD_BYTES:
         yield f"the forwarder is {unread >> 20} MiB behind in {audit_log}"
     if sources["docker_log_driver"] in UNSENT_DRIVERS:
         yield f"containers' logs are not sent with Docker's log driver {sources['docker_log_driver']}"
-    for path in sources["unmatched"]:
-        yield f"no file matches {path} of log_shipping_api_logs"
+    for path in filter(None, (api["path"] for api in found["settings"]["api_logs"])):
+        if path in sources["unmatched"]:
+            yield f"no file matches {path} of log_shipping_api_logs"
+        elif path in sources["unsafe"]:
+            yield f"{path} is not safe for root to read: {sources['unsafe'][path]}"
+        elif path in found["left_out"]:
+            yield f"{path} was left out, and is not read until harden runs again"
 
 
 @check(
@@ -56,7 +61,7 @@ def _unshipped(found: Probes) -> Iterator[str]:
     controls=("NIST AU-4(1)", "NIST AU-9(2)", "NIST SC-8", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
     site_variable="log_shipping_host",
 )
-def shipping(probes: Probes, policy: Policy) -> Verdict:
+def shipping(probes: Evidence, policy: Policy) -> Verdict:
     found = probes["log_shipping"]
     if not found["installed"]:
         return NOT_SET_UP
@@ -77,7 +82,7 @@ def shipping(probes: Probes, policy: Policy) -> Verdict:
     return none_of(list(_unshipped(found)), f"connected to {receiver} by {found['settings']['protocol']}")
 
 
-def _lane(found: Probes, lane: str) -> Verdict:
+def _lane(found: Forwarder, lane: str) -> Verdict:
     queue = found["queues"][lane]
     if not queue["waiting"]:
         return passed("no event waits")
@@ -100,7 +105,7 @@ def _lane(found: Probes, lane: str) -> Verdict:
     controls=("NIST AU-4", "NIST AU-5", "HIPAA 164.312(b)"),
     site_variable="log_shipping_host",
 )
-def queue(probes: Probes, _policy: Policy) -> Verdict:
+def queue(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["log_shipping"]
     if not found["installed"]:
         return NOT_SET_UP
@@ -120,7 +125,7 @@ def queue(probes: Probes, _policy: Policy) -> Verdict:
     controls=("NIST AU-8", "HIPAA 164.312(b)"),
     site_variable="log_shipping_host",
 )
-def clock(probes: Probes, _policy: Policy) -> Verdict:
+def clock(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["log_shipping"]
     if not found["installed"]:
         raise NotApplicable("no forwarder is set up")
