@@ -1,3 +1,4 @@
+import hashlib
 import json
 import time
 
@@ -38,7 +39,8 @@ def suricata_has(site, interface="eno1", loaded=3, failed=0):
 def feed_changed(site, days_ago):
     feeds = {"pools": {"changed_at": time.time() - days_ago * 86400}}
     site.put(
-        state.RECORD, json.dumps({"schema_version": 1, "feeds": feeds, "files": {"suricata.yaml": state.digest(b"")}})
+        state.RECORD,
+        json.dumps({"schema_version": 1, "feeds": feeds, "files": {"suricata.yaml": hashlib.sha256().hexdigest()}}),
     )
 
 

@@ -1,3 +1,4 @@
+import grp
 import os
 import subprocess
 
@@ -129,3 +130,11 @@ def test_an_api_log_is_unsafe_if_another_account_can_plant_a_link_on_its_way(hos
         pytest.skip("only root can give a folder away")
     reason = sources.unsafe_api_logs(host, {"api_logs": [{"path": pattern}, {"path": ""}]}).get(pattern, "")
     assert (cause in reason, bool(reason)) == (True, bool(cause)), reason
+
+
+@pytest.mark.parametrize(("mode", "is_safe"), [(0o775, True), (0o777, False)])
+def test_ubuntus_var_log_is_safe(host, monkeypatch, mode, is_safe):
+    host.put("/var/log/api/a.log")
+    host.at("/var/log").chmod(mode)
+    monkeypatch.setattr(grp, "getgrnam", {"syslog": grp.struct_group(("syslog", "", os.getegid(), []))}.get)
+    assert (not sources.unsafe_api_logs(host, {"api_logs": [{"path": "/var/log/api/a.log"}]})) == is_safe

@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from ..._core import auditd
+from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
 from ..._core.text import some
@@ -91,11 +92,9 @@ def _restart(run: Enforcement) -> None:
     process = auditd.daemon(run.host)
     if process and run.change("stop auditd"):
         os.kill(process.pid, signal.SIGTERM)
-        deadline = time.monotonic() + 30
-        while run.host.run(["systemctl", "is-active", "auditd.service"]).stdout.strip() not in ("inactive", "failed"):
-            if time.monotonic() > deadline:
-                raise Refused("auditd did not stop within 30 s; see `systemctl status auditd`")
-            time.sleep(0.2)
+        ask = ["systemctl", "is-active", "auditd.service"]
+        if not wait_until(lambda: run.host.run(ask).stdout.strip() in ("inactive", "failed"), 30, 0.2):
+            raise Refused("auditd did not stop within 30 s; see `systemctl status auditd`")
     run.run(["systemctl", "start", "auditd.service"])
 
 

@@ -6,10 +6,10 @@ import json
 import os
 import re
 import sys
-import time
 from typing import Any
 
 from ..._core import system, systemd, text, units
+from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
 from ..._core.programs import install_program, remove_program
@@ -78,12 +78,8 @@ def _install_collector(run: Enforcement, settings: dict[str, Any]) -> None:
         run.run(["systemctl", "restart", paths.TIMER])
 
 
-def _wait_until_listening(host: Host, port: int) -> None:
-    deadline = time.monotonic() + START_SECONDS
-    while not any(each.is_listening and each.port == port for each in tcp_sockets(host)):
-        if time.monotonic() > deadline:
-            raise Refused(f"node_exporter does not listen on port {port}. See `journalctl -u {paths.EXPORTER}`.")
-        time.sleep(0.1)
+def _is_listening(host: Host, port: int) -> bool:
+    return any(each.is_listening and each.port == port for each in tcp_sockets(host))
 
 
 def _install_exporter(run: Enforcement, program: str, settings: dict[str, Any], version: tuple[int, ...]) -> None:
@@ -94,8 +90,9 @@ def _install_exporter(run: Enforcement, program: str, settings: dict[str, Any], 
     process = exporter.daemon(run.host)
     if is_changed or is_reloaded or not process or not exporter.is_current(run.host, process):
         run.run(["systemctl", "restart", paths.EXPORTER])
-        if not run.check_mode:
-            _wait_until_listening(run.host, settings["port"])
+        port = settings["port"]
+        if not run.check_mode and not wait_until(lambda: _is_listening(run.host, port), START_SECONDS, 0.1):
+            raise Refused(f"node_exporter does not listen on port {port}. See `journalctl -u {paths.EXPORTER}`.")
 
 
 def apply(run: Enforcement, settings: dict[str, Any]) -> None:

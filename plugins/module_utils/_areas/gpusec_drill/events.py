@@ -6,10 +6,10 @@ import contextlib
 import ipaddress
 import os
 import sys
-import time
 from typing import NamedTuple
 
 from ..._core import systemd
+from ..._core.clock import wait_until
 from ..._core.enforcement import Refused
 from ..._core.files import replace_file
 from ..._core.host import Host
@@ -81,11 +81,8 @@ class Drill(NamedTuple):
         options = [f"--property={name}={value}" for name, value in properties.items()]
         command = [sys.executable, "-IS", "-c", f"exec({LISTENER!r})", str(seconds)]
         self.host.output(["systemd-run", "--quiet", "--collect", f"--unit={self.unit}", *options, *command])
-        deadline = time.monotonic() + 60
-        while not (port := self.host.value(self.port_file)):
-            if time.monotonic() > deadline or not systemd.is_active(self.host, self.unit):
-                raise Refused(f"The drill's listener did not start: see `journalctl --unit {self.unit}`.")
-            time.sleep(0.05)
+        wait_until(lambda: self.host.value(self.port_file) or not systemd.is_active(self.host, self.unit), 60, 0.05)
+        port = self.host.value(self.port_file) or f"see `journalctl --unit {self.unit}`."
         if not port.isdigit():
             raise Refused(f"The drill's listener did not start: {port[-200:]}")
         return int(port)
@@ -110,16 +107,8 @@ class Drill(NamedTuple):
         own = [(ipaddress.ip_address(address.strip("[]")), port) for address, _colon, port in places]
         address, port = min(own, key=lambda place: place[0].version)
         target = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(str(address), str(address))
-        argv = [
-            "ssh",
-            "-F",
-            "/dev/null",
-            "-p",
-            port,
-            "-l",
-            self.account,
-            *["-b", LOGIN_SOURCE] * (address.version == 4),
-        ]
+        argv = ["ssh", "-F", "/dev/null", "-p", port, "-l", self.account]
+        argv += ["-b", LOGIN_SOURCE] * (address.version == 4)
         done = self.host.run([*argv, *(f"-o{each}" for each in LOGIN_OPTIONS), target, "true"])
         if "Permission denied" not in done.stderr:
             raise NotMade(f"sshd was not reached: {done.complaint}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import grp
 import os
@@ -33,16 +34,12 @@ def places(host: Host, settings: dict[str, Any]) -> dict[str, str]:
 
 
 def _is_open_to_others(folder: os.stat_result) -> bool:
-    """An ACL that lets somebody write shows as the group's bit. Ubuntu opens /var/log to rsyslog's own group."""
-    is_open_to_group = folder.st_mode & stat.S_IWGRP and folder.st_gid != _syslog_group()
-    return bool(folder.st_uid not in (0, os.geteuid()) or folder.st_mode & stat.S_IWOTH or is_open_to_group)
-
-
-def _syslog_group() -> int | None:
-    try:
-        return grp.getgrnam("syslog").gr_gid
-    except KeyError:
-        return None
+    """An ACL that lets somebody write shows as the group's bit."""
+    writers = stat.S_IWGRP | stat.S_IWOTH
+    # Ubuntu opens /var/log to the group of rsyslog's own account.
+    with contextlib.suppress(KeyError):
+        writers = stat.S_IWOTH if folder.st_gid == grp.getgrnam("syslog").gr_gid else writers
+    return bool(folder.st_uid not in (0, os.geteuid()) or folder.st_mode & writers)
 
 
 def _open_folder(host: Host, pattern: str, links: int = 0) -> str | None:

@@ -16,7 +16,7 @@ from ..files import make_folder, replace_file
 from ..host import Host, Unreadable
 from . import aide, database, ledger, paths
 from .database import ABSENT, Database
-from .result import last_result
+from .result import sound_result
 from .scope import Scope
 
 SYSLOG_TAG = "gpusec-integrity"
@@ -189,11 +189,8 @@ def check(host: Host, scope: Scope) -> None:
         _compare(host, scope)
     except ledger.TROUBLE as error:
         cause = str(error) if isinstance(error, (Unreadable, OSError)) else f"its state is damaged ({error!r})"
-        earlier = {}
-        with contextlib.suppress(Unreadable):
-            earlier = last_result(host) or {}
         log(host, "alert", [{"event": "check failed", "cause": cause}])
-        ledger.store(host, paths.RESULT, {**earlier, "error": cause})
+        ledger.store(host, paths.RESULT, {**sound_result(host), "error": cause})
         raise Unreadable(cause) from error
 
 

@@ -11,7 +11,7 @@ from ...._core import blocks, systemd, units
 from ...._core.enforcement import Enforcement, Refused
 from ...._core.host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ...._core.integrity import check, database, ledger, paths
-from ...._core.integrity.result import last_result
+from ...._core.integrity.result import sound_result
 from ...._core.integrity.scope import Scope, wanted_scope
 from ...._core.programs import install_program, remove_program
 from . import program
@@ -40,18 +40,10 @@ def _refuse_data(host: Host, wanted: Scope, built_in: list[str]) -> None:
         )
 
 
-def _last_result(host: Host) -> dict[str, Any]:
-    """A damaged one counts as none: the next check writes it again."""
-    try:
-        return last_result(host) or {}
-    except Unreadable:
-        return {}
-
-
 def _is_sound(host: Host) -> bool:
     """Reading the whole baseline is kept for when a check has failed."""
     try:
-        if "error" in (_last_result(host) or {"error": ""}):
+        if "error" in (sound_result(host) or {"error": ""}):
             database.Database.read(host, paths.BASELINE)
     except Unreadable:
         return False
@@ -71,7 +63,7 @@ def _keep_baseline(run: Enforcement, wanted: Scope, accepted: list[str]) -> None
             with check.alone(host):
                 check.make_baseline(host, wanted)
         return
-    result = _last_result(host)
+    result = sound_result(host)
     if result.get("id") and result["id"] in accepted and run.change(f"accept {result['count']} changed files"):
         with check.alone(host):
             # A scheduled check may just have found more.

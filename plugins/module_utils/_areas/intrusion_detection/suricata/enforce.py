@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 import json
 import os
@@ -47,7 +48,7 @@ def before_install(run: Enforcement) -> None:
 
 
 def _digest(text: str) -> str:
-    return state.digest(text.encode())
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _render(run: Enforcement, feeds: Feeds, folder: str, run_folder: str) -> dict[str, str]:

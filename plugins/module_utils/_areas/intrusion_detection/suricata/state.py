@@ -26,14 +26,10 @@ def record(host: Host) -> dict[str, Any] | None:
     return records.read(host, RECORD, (), "Delete it, and run harden")
 
 
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def _digest_on_disk(host: Host, path: str) -> str | None:
     """Without Host's limit on size."""
     try:
-        return digest(Path(host.path(path)).read_bytes())
+        return hashlib.sha256(Path(host.path(path)).read_bytes()).hexdigest()
     except FileNotFoundError:
         return None
     except OSError as error:
