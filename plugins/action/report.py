@@ -15,6 +15,7 @@ from ..plugin_utils._evidence.run import Run
 from ..plugin_utils._judge import judge
 from ..plugin_utils._judge.selection import Selection
 from ..plugin_utils._policy import roles
+from ..plugin_utils._policy.fleet import Policies
 from ..plugin_utils._render import groups, terminal
 
 LOST = "the run lost this host before its audit"
@@ -38,10 +39,10 @@ def _refuse_what_would_fail_late(policy: dict[str, Any], run: Run, sends: bool) 
 class ActionModule(EvidenceAction):
     _VALID_ARGS = frozenset(("stored", "rehearse", "defer_failure", "after_harden"))
 
-    def _todays(self, task_vars: dict[str, Any], host: str) -> tuple[dict[str, Any], list[str]]:
+    def _todays(self, policies: Policies, task_vars: dict[str, Any], host: str) -> tuple[dict[str, Any], list[str]]:
         variables = internals.variables_of(self, task_vars, host)
         try:
-            return self.policy(variables), list(variables["group_names"])
+            return policies.of(variables), list(variables["group_names"])
         except Invalid as error:
             raise Invalid(f"The policy of {host} was refused:", *error.problems) from None
 
@@ -66,7 +67,8 @@ class ActionModule(EvidenceAction):
             for host in recall.hosts
         }
         earlier = self._drift_from(times, fleet, policy, or_same=recall.is_today)
-        records = recall.records(run.folder, lambda host: self._todays(task_vars, host))
+        policies = Policies(self.policy)
+        records = recall.records(run.folder, lambda host: self._todays(policies, task_vars, host))
         recall.copy_to(run.folder)
         return {**judge.assess(records.values(), now, earlier, only), "sources": recall.sources}
 

@@ -106,19 +106,26 @@ def parse_probes(text: object) -> dict[str, Any]:
     return probes
 
 
-def store(folder: Path, path: Path, record: Mapping[str, Any]) -> None:
-    """Write a record that has a policy, which goes into the folder's own files."""
-    with writing(path) as file:
+def save(folder: Path, record: Mapping[str, Any]) -> None:
+    """Its policy goes into the folder's own files."""
+    with writing(path_for(folder, record["host"])) as file:
         stored = {**record, "policy": stored_policy.save(folder, record["policy"])}
         file.write(json.dumps(stored, indent=1).encode() + b"\n")
 
 
-def save(folder: Path, record: Mapping[str, Any]) -> None:
-    store(folder, path_for(folder, record["host"]), record)
+class _Gap(dict[str, Any]):
+    """Stands for what could not be read."""
+
+
+def _guarded(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Most mappings have no gap, and a plain one is several times quicker to read."""
+    if UNREADABLE in mapping and len(mapping) == 1:
+        return _Gap(mapping)
+    return Observed(mapping) if _Gap in map(type, mapping.values()) else mapping
 
 
 def parse(content: bytes) -> Any:
-    return json.loads(content, object_pairs_hook=Observed)
+    return json.loads(content, object_hook=_guarded)
 
 
 def as_observed(probes: dict[str, Any]) -> Observed:

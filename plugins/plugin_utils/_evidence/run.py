@@ -100,8 +100,8 @@ def join(marker: Path, requested: str, group: str) -> Run:
 
 
 @contextlib.contextmanager
-def writing(path: Path, mode: int = PRIVATE) -> Iterator[BinaryIO]:
-    """A file of the controller's, of any size. It takes its name only once it is whole."""
+def writing(path: Path, mode: int = PRIVATE, is_copy: bool = False) -> Iterator[BinaryIO]:
+    """A file of the controller's, of any size. It takes its name only once it is whole. A copy does not wait for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".gpusec-")
     try:
@@ -109,9 +109,11 @@ def writing(path: Path, mode: int = PRIVATE) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
+            if not is_copy:
+                os.fsync(descriptor)
         os.replace(draft, path)
     except BaseException:
         os.unlink(draft)
         raise
-    sync_folder(str(path.parent))
+    if not is_copy:
+        sync_folder(str(path.parent))

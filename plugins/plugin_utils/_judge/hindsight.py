@@ -11,6 +11,7 @@ from ansible.template import Templar
 
 from ...module_utils._core.host import Unreadable
 from .. import _registry
+from .._core.recent import remembered
 from .._evidence import observation
 from .._evidence.evidence import MISSHAPEN, Observed
 from .._policy.resolve import resolve
@@ -37,12 +38,17 @@ def complete(policy: Policy) -> dict[str, Any]:
     return {**defaults(policy["gpusec_profile"]), **policy}
 
 
+@remembered
+def _asked(policy: Policy) -> dict[str, dict[str, Any]]:
+    return observation.settings(complete(policy))
+
+
 def unasked(record: Mapping[str, Any]) -> set[str]:
     """The checks that cannot pass on this evidence, because under today's policy their probes would look elsewhere."""
     if "collected_under" not in record:
         return set()
     try:
-        then, now = (observation.settings(complete(record[key])) for key in ("collected_under", "policy"))
+        then, now = _asked(record["collected_under"]), _asked(record["policy"])
     except MISSHAPEN:
         return set(CHECKS) - {"host.reachable"}
     found: set[str] = set()

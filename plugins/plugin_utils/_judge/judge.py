@@ -99,7 +99,8 @@ def _finding(
 
 
 def _policy(record: Record) -> dict[str, Any]:
-    return {**hindsight.complete(record["policy"]), "judged_on": record.get("judged_on") or record["collected_at"][:10]}
+    judged_on = record.get("judged_on") or record["collected_at"][:10]
+    return {**hindsight.complete(record["policy"]), **record.get("in_fleet", {}), "judged_on": judged_on}
 
 
 def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: risk.Stakes) -> dict[Check, Finding]:
@@ -188,7 +189,7 @@ def _among(records: Iterable[Record]) -> Callable[[Record], Record]:
     found = {name: first_pass(records) for passes in areas for name, first_pass in passes.items()}
     return lambda record: {
         **record,
-        "policy": {**record["policy"], **{name: by_host.get(record["host"]) for name, by_host in found.items()}},
+        "in_fleet": {name: by_host.get(record["host"]) for name, by_host in found.items()},
     }
 
 

@@ -82,7 +82,7 @@ def _misspellings(variables: Mapping[str, Any], role: str, valid: list[str]) -> 
     ]
 
 
-def _refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
+def refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
     """Any module can return facts, and Ansible ranks them above the inventory. So a host could set its own policy."""
     facts = list(map(str, task_vars.get("ansible_facts") or ()))
     if not facts:
@@ -99,7 +99,7 @@ def _refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
 
 def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None) -> Policy:
     """Raises Invalid with everything that is wrong. `only_role` leaves the roster and the other roles' variables unread."""
-    _refuse_planted_facts(task_vars)
+    refuse_planted_facts(task_vars)
     chosen = [roles.FLEET_ROLE, only_role] if only_role else roles.names()
     by_role = {role: roles.specification(role)["options"] for role in chosen}
     options = {name: spec for each in by_role.values() for name, spec in each.items()}

@@ -6,6 +6,7 @@ import shutil
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.findings import Finding, Findings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import page, terminal
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -165,7 +166,9 @@ def test_the_terminal_summary_is_short_and_holds_no_control_character(report):
 
 
 def test_the_terminal_summary_shows_where_it_cuts_a_text(report):
-    findings = [{**each, "observed": "x" * 500} for each in report["findings"]]
+    findings = Findings()
+    for host, own in report["findings"].by_host.items():
+        findings.add(host, [Finding(each, observed="x" * 500) for each in own])
     cut = [line for line in terminal.render({**report, "findings": findings}).split("\n") if "xxx" in line]
     assert cut
     assert all(line.endswith("x...") for line in cut)

@@ -85,4 +85,4 @@ def narrow_to_host(policy: dict[str, Any], host: str | None) -> None:
     """After `problems`. A host's policy is stored in its evidence, so it holds no other host's share of the baseline."""
     named = policy.get("gpu_firmware_baseline")
     if named:
-        named["gpus"] = baseline.load(Path(named["file"]))["hosts"].get(host)
+        policy["gpu_firmware_baseline"] = {**named, "gpus": baseline.load(Path(named["file"]))["hosts"].get(host)}

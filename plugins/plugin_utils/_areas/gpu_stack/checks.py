@@ -14,6 +14,7 @@ from ....module_utils._core.host import Unreadable
 from ....module_utils._core.packages.sources import location
 from ....module_utils._core.text import some
 from ..._ansible.role import own_settings
+from ..._core.recent import remembered
 from ..._judge.base import (
     DRIVER,
     NotApplicable,
@@ -70,11 +71,15 @@ def _packaged_state(probes: Evidence, vendor: str) -> State:
 
 def _as_installed(vendor: str, policy: Policy, state: State) -> list[Part]:
     """The parts, as if the policy named what most of their packages are."""
-    own = {**policy, "nvidia_stack_modules": "auto", f"{ROLES[vendor]}_extra_packages": []}
-    own.update(
-        {part.variable: part.installed_version() for part in all_parts(vendor, own_settings(ROLES[vendor], own), state)}
-    )
-    parts = all_parts(vendor, own_settings(ROLES[vendor], own), state)
+    role = ROLES[vendor]
+    own = own_settings(role, {**policy, "nvidia_stack_modules": "auto", f"{role}_extra_packages": []})
+    return _parts_installed(vendor, own, state)
+
+
+@remembered
+def _parts_installed(vendor: str, own: dict[str, Any], state: State) -> list[Part]:
+    named = {part.variable: part.installed_version() for part in all_parts(vendor, own, state)}
+    parts = all_parts(vendor, {**own, **own_settings(ROLES[vendor], named)}, state)
     for part in parts:
         # For a release that cannot be told, it would otherwise be the one that came with ROCm.
         part.version = part.installed_version()

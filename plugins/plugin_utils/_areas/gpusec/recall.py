@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._core.errors import Invalid
-from ..._evidence import bundle, evidence
+from ..._core.recent import remembered
+from ..._evidence import bundle, evidence, stored_policy
 from ..._evidence.run import DEFAULT_PARENT, writing
 from ..._policy import credentials
 from ..._render.groups import age
@@ -178,7 +181,7 @@ class Recall:
                     f"{path} is an audit's own evidence, and would be overwritten. Give gpusec_report_dir a new folder."
                 )
         for path, stored in copies.items():
-            with writing(path, COPY_MODE) as copy:
+            with writing(path, COPY_MODE, is_copy=True) as copy:
                 archive.copy(stored, copy)
         for source in {stored.source for stored in copies.values()}:
             archive.copy_policy(source, (path for path, stored in copies.items() if stored.source == source), folder)
@@ -186,10 +189,21 @@ class Recall:
     def records(self, folder: Path, todays: Callable[[str], tuple[dict[str, Any], list[str]]]) -> Records:
         """`todays` gives an inventory host's policy and groups. Each is validated and stored before any is judged."""
         current = {host for host in self.fleet.asked if self.is_today or host not in self.chosen}
+        save = remembered(lambda policy: tuple(stored_policy.save(folder, policy)))
+        load = functools.lru_cache(64)(
+            lambda parts: stored_policy.load(parts, lambda name: (folder / name).read_bytes())
+        )
+        today: dict[str, dict[str, Any]] = {}
         for host in sorted(current):
             policy, groups = todays(host)
-            judged_under = {"schema_version": evidence.SCHEMA_VERSION, "host": host, "groups": groups, "policy": policy}
-            evidence.store(folder, publish.policy_path(folder, host), judged_under)
+            today[host] = {
+                "schema_version": evidence.SCHEMA_VERSION,
+                "host": host,
+                "groups": groups,
+                "policy": save(policy),
+            }
+            with writing(publish.policy_path(folder, host), is_copy=True) as file:
+                file.write(json.dumps(today[host], indent=1).encode() + b"\n")
 
         # Whether the run fails is today's question, whatever the day of the evidence.
         fail_on = {host: todays(host)[0]["gpusec_fail_on"] for host in self.fleet.asked - current}
@@ -207,10 +221,8 @@ class Recall:
                     "collected_at": None,
                 }
             if host in current:
-                today = evidence.load(publish.policy_path(folder, host))
-                record.update(
-                    collected_under=record["policy"] or today["policy"], policy=today["policy"], groups=today["groups"]
-                )
+                policy = dict(load(today[host]["policy"]))
+                record.update(collected_under=record["policy"] or policy, policy=policy, groups=today[host]["groups"])
             own_day = self.day or (record["collected_at"] or evidence.moment(self.reference))[:10]
             return {**record, "judged_on": self.now[:10] if self.is_today else own_day}
 
