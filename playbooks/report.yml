@@ -5,21 +5,16 @@
   gather_facts: false
   vars:
     __gpusec_stored: true
+  # Not as a role, whose end costs Ansible time for each pair of hosts.
   tasks:
     - name: Validate the policy # noqa: run-once[task]
-      ansible.builtin.import_role:
-        name: gpusec.hardening.gpusec
-        tasks_from: preflight
+      ansible.builtin.import_tasks: ../roles/gpusec/tasks/preflight.yml
       run_once: true
 
     - name: Retrieve the kept bundles # noqa: run-once[task]
-      ansible.builtin.import_role:
-        name: gpusec.hardening.gpusec
-        tasks_from: retrieve
+      ansible.builtin.import_tasks: ../roles/gpusec/tasks/retrieve.yml
       when: __gpusec_preflight.policy.gpusec_report_retrieve
       run_once: true
 
     - name: Report
-      ansible.builtin.import_role:
-        name: gpusec.hardening.gpusec
-        tasks_from: report
+      ansible.builtin.import_tasks: ../roles/gpusec/tasks/report.yml

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
-KEPT = 8
+KEPT = 16
 
 
 def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
     """For a pure function, whose callers change neither what they gave it nor what it returned."""
     recent: deque[tuple[Any, Result]] = deque(maxlen=KEPT)
 
-    @functools.wraps(function)
     def recall(*arguments: Any) -> Result:
         for earlier, result in recent:
             if earlier == arguments:

@@ -16,6 +16,7 @@ FOLDER = "policies"
 # A larger variable, such as the roster, is a part of its own: hosts that differ in a small one still share it.
 OWN_PART_BYTES = 1024
 MAX_PARTS = 256
+NAMED = re.compile(rb'"policy":\s*\[([^\]]{0,32768})\]')
 
 
 def name_of(digest: str) -> str:
@@ -59,11 +60,6 @@ def load(digests: list[str], read: Callable[[str], bytes]) -> dict[str, Any]:
 
 def named_by(records: Iterable[Path]) -> list[str]:
     """The parts that these files refer to. Evidence of version 1 holds its own policy, and a damaged file has none."""
-    names: set[str] = set()
-    for path in records:
-        try:
-            policy = json.loads(path.read_bytes())["policy"]
-            names.update(map(name_of, policy[:MAX_PARTS] if isinstance(policy, list) else ()))
-        except (ValueError, LookupError, TypeError, RecursionError):
-            continue
-    return sorted(names)
+    # Parsing each file whole would take a tenth of a large report's time.
+    lists = {found for path in records for found in NAMED.findall(path.read_bytes())}
+    return sorted({name_of(digest.decode()) for each in lists for digest in re.findall(rb'"([0-9a-f]{64})"', each)})

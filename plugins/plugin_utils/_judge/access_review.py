@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ...module_utils._core.host import Unreadable
+from .._core.recent import remembered
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
 from .._policy.commands import declared_commands, shown_rules
@@ -26,8 +27,8 @@ class Grant(NamedTuple):
     sudo: tuple[str, ...] | None
 
 
-def _grants(probes: Probes, policy: Policy) -> dict[str, Grant]:
-    accounts, keys, sudo = probes["accounts"], probes["ssh_keys"], probes["sudo"]
+@remembered
+def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dict[str, Grant]:
     listed = {each["name"]: each for each in roster.accounts(policy)}
     certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
     members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
@@ -51,6 +52,6 @@ def _grants(probes: Probes, policy: Policy) -> dict[str, Grant]:
 def grants(probes: Probes | None, policy: Policy) -> dict[str, Grant] | None:
     """By account. None if they could not be read, which is not the same as nobody."""
     try:
-        return _grants(probes or {}, policy)
+        return _grants(*((probes or {})[name] for name in ("accounts", "ssh_keys", "sudo")), policy)
     except (Unreadable, *MISSHAPEN):
         return None

@@ -11,16 +11,19 @@ from ....module_utils._areas.gpu_isolation.evidence import Driver
 from ....module_utils._core.host import Unreadable, attempt
 from ....module_utils._core.text import some
 from ..._core.errors import Invalid
+from ..._core.recent import remembered
 from ..._evidence.evidence import Observed
 from ..._judge.base import DRIVER, Check, Logic, Policy, Verdict, check, failed, passed, pending, unknown, worst
 from ..._judge.each_gpu import gpus_of, hosts_own_gpus
 from . import table
 from .exposure import Advisories
 
+_on_day = remembered(Advisories)
+
 
 def _advisories(policy: Policy, product: str, gpus: Sequence[str] = ()) -> Advisories:
     try:
-        return Advisories(table.load(table.in_force(policy)), product, policy["judged_on"], gpus)
+        return _on_day(table.load(table.in_force(policy)), product, policy["judged_on"], gpus)
     except Invalid as error:
         raise Unreadable(str(error)) from error
 
@@ -49,6 +52,7 @@ def _as_it_is(advisories: Advisories, copy: Copy, policy: Policy) -> Verdict:
     return passed(f"{seen} has no open advisory in the table of {as_of}")
 
 
+@remembered
 def _judge(advisories: Advisories, copy: Copy, policy: Policy) -> Verdict:
     verdict = _as_it_is(advisories, copy, policy)
     try:

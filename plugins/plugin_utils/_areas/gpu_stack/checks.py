@@ -69,17 +69,13 @@ def _packaged_state(probes: Evidence, vendor: str) -> State:
     return state
 
 
+@remembered
 def _as_installed(vendor: str, policy: Policy, state: State) -> list[Part]:
     """The parts, as if the policy named what most of their packages are."""
     role = ROLES[vendor]
     own = own_settings(role, {**policy, "nvidia_stack_modules": "auto", f"{role}_extra_packages": []})
-    return _parts_installed(vendor, own, state)
-
-
-@remembered
-def _parts_installed(vendor: str, own: dict[str, Any], state: State) -> list[Part]:
     named = {part.variable: part.installed_version() for part in all_parts(vendor, own, state)}
-    parts = all_parts(vendor, {**own, **own_settings(ROLES[vendor], named)}, state)
+    parts = all_parts(vendor, {**own, **own_settings(role, named)}, state)
     for part in parts:
         # For a release that cannot be told, it would otherwise be the one that came with ROCm.
         part.version = part.installed_version()
@@ -111,8 +107,9 @@ def _part_pin(part: Part, state: State) -> Verdict:
     return pending(f"{part} is installed, and a reboot will load it in place of {state['loaded'] or 'what runs now'}")
 
 
-def _pin(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
-    state, settings = _state(probes, vendor), own_settings(ROLES[vendor], policy)
+@remembered
+def _pin(vendor: str, policy: Policy, state: State) -> Verdict:
+    settings = own_settings(ROLES[vendor], policy)
     if state["owner"]:
         seen = f"{state['owner']} owns the driver, and {state['loaded'] or 'no version'} is loaded"
         if not settings["version"]:
@@ -126,8 +123,8 @@ def _pin(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
     return worst(verdicts, "")
 
 
-def _lock(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
-    state = _packaged_state(probes, vendor)
+@remembered
+def _lock(vendor: str, policy: Policy, state: State) -> Verdict:
     settings = own_settings(ROLES[vendor], policy)
     parts = pinned_parts(vendor, settings, state) if settings["version"] else _as_installed(vendor, policy, state)
     names = sorted({each.name for part in parts for each in part.installed if part.owns(each)})
@@ -135,6 +132,16 @@ def _lock(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
         raise NotApplicable("no package of the vendor's is installed")
     loose = [name for name in names if name not in state["locked"]]
     return failed(f"an update can move {some(loose, 8)}") if loose else passed(f"{len(names)} packages are locked")
+
+
+@remembered
+def _set(vendor: str, policy: Policy, state: State) -> list[Verdict]:
+    verdicts = [failed("a change of the packages was interrupted")] * bool(state["is_unfinished"])
+    for part in _as_installed(vendor, policy, state):
+        faults = [f"{part} is mixed with {stray}" for stray in part.strays()]
+        faults += [f"{part} lacks Fabric Manager" for each in part.missing() if each.purpose == "Fabric Manager"]
+        verdicts.append(none_of(faults, f"{part} has one version"))
+    return verdicts
 
 
 @check(
@@ -148,7 +155,7 @@ def _lock(probes: Evidence, policy: Policy, vendor: str) -> Verdict:
     **PIN,
 )
 def nvidia_pin(probes: Evidence, policy: Policy) -> Verdict:
-    return _pin(probes, policy, "nvidia")
+    return _pin("nvidia", policy, _state(probes, "nvidia"))
 
 
 @check(
@@ -162,7 +169,7 @@ def nvidia_pin(probes: Evidence, policy: Policy) -> Verdict:
     **LOCK,
 )
 def nvidia_locked(probes: Evidence, policy: Policy) -> Verdict:
-    return _lock(probes, policy, "nvidia")
+    return _lock("nvidia", policy, _packaged_state(probes, "nvidia"))
 
 
 @check(
@@ -176,7 +183,7 @@ def nvidia_locked(probes: Evidence, policy: Policy) -> Verdict:
     **PIN,
 )
 def amd_pin(probes: Evidence, policy: Policy) -> Verdict:
-    return _pin(probes, policy, "amd")
+    return _pin("amd", policy, _state(probes, "amd"))
 
 
 @check(
@@ -190,7 +197,7 @@ def amd_pin(probes: Evidence, policy: Policy) -> Verdict:
     **LOCK,
 )
 def amd_locked(probes: Evidence, policy: Policy) -> Verdict:
-    return _lock(probes, policy, "amd")
+    return _lock("amd", policy, _packaged_state(probes, "amd"))
 
 
 @check(
@@ -204,15 +211,9 @@ def amd_locked(probes: Evidence, policy: Policy) -> Verdict:
     controls=("NIST CM-2", "NIST SI-2"),
 )
 def driver_set(probes: Evidence, policy: Policy) -> Verdict:
-    def judge(vendor: str, state: State) -> list[Verdict]:
-        verdicts = [failed("a change of the packages was interrupted")] * bool(state["is_unfinished"])
-        for part in _as_installed(vendor, policy, state):
-            faults = [f"{part} is mixed with {stray}" for stray in part.strays()]
-            faults += [f"{part} lacks Fabric Manager" for each in part.missing() if each.purpose == "Fabric Manager"]
-            verdicts.append(none_of(faults, f"{part} has one version"))
-        return verdicts
-
-    return _each_vendor(probes, judge, "no package of a GPU vendor's is installed")
+    return _each_vendor(
+        probes, lambda vendor, state: _set(vendor, policy, state), "no package of a GPU vendor's is installed"
+    )
 
 
 @check(

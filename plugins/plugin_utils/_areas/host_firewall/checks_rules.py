@@ -13,6 +13,7 @@ from ....module_utils._core.host import Unreadable
 from ....module_utils._core.networks import joined
 from ....module_utils._core.ports import LAST_PORT, port_ranges
 from ....module_utils._core.text import some
+from ..._core.recent import remembered
 from ..._judge.base import REMOTE_API, Policy, Verdict, check, failed, none_of
 from ..._policy import templates
 from .plan import plan_of, template_values
@@ -44,6 +45,7 @@ def _differences(loaded: Mapping[str, object], wanted: Plan | None, keys: tuple[
     return [f"the loaded rules differ from the policy in: {some(differing, 8)}"] * bool(differing)
 
 
+@remembered
 def _everywhere(networks: list[str]) -> list[str]:
     return [each for version in (4, 6) for each in joined(networks, version) if each.endswith("/0")]
 
@@ -53,6 +55,7 @@ def _open_uplinks(found: Firewall, plan: Plan) -> list[str]:
     return [f"all traffic passes on {name}, which has the default route" for name in names]
 
 
+@remembered
 def _open_to_all(plan: Plan) -> list[str]:
     faults = [f"every port is open to {each}" for each in _everywhere(plan["cluster"])]
     public = [rule for rule in plan["inbound"] if _everywhere([*rule["networks"], *plan["cluster"]])]
