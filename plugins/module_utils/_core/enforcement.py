@@ -8,9 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from . import deferred
-from .busy import running_work
 from .files import make_folder, replace_file
-from .flashing import flashes
 from .host import Host
 from .integrity import ledger
 from .text import some
@@ -141,6 +139,9 @@ class Enforcement:
         return self._is_clear(step, checks, only_gpu_containers=True)
 
     def work(self, only_gpu_containers: bool = False) -> list[str]:
+        # Not at the top: a host compiles what is imported, and most calls have nothing to ask.
+        from .busy import running_work
+
         return running_work(self.host, self.busy_ignore, only_gpu_containers, site_has_drained=self.site_has_drained)
 
     def _is_clear(self, step: str, checks: Sequence[str], only_gpu_containers: bool) -> bool:
@@ -150,6 +151,8 @@ class Enforcement:
             work = []
         else:
             # Jobs are the site's to sacrifice. A device whose flash is cut off may never start again.
+            from .flashing import flashes
+
             work = flashes(self.host)
         if work:
             self.defer(step, f"{BUSY}: {some(work, 3)}", checks)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from .. import _registry
 from .._core.errors import Invalid
 from .._evidence.run import Run, join
 from .._policy import roles
@@ -31,6 +32,7 @@ PLAIN_CAUSES = {
 
 # Ansible imports an action before it forks, so this is done once and not for each task of each host.
 roles.preload()
+_registry.hooks("policy", "problems")
 
 
 def cause_of(result: dict[str, Any]) -> str:
