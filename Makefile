@@ -34,13 +34,13 @@ TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=tar
 
 test: packages tools
 	@$(TOGETHER) images evidence-tools unit lint workflows
-	@$(TOGETHER) --assume-old=images sanity molecule-default $(filter-out $(LATER_JOBS),$(LIVE_JOBS))
+	@$(TOGETHER) --assume-old=images sanity molecule-default witness $(filter-out $(LATER_JOBS),$(LIVE_JOBS))
 
 test-later: images evidence-tools
 	@$(TOGETHER) --assume-old=images machines $(LATER_JOBS)
 
 test-all: test
-	@$(MAKE) --no-print-directory --keep-going test-later slow luks-all every-role detection-vm debian-nvidia
+	@$(MAKE) --no-print-directory --keep-going test-later slow witness-long luks-all every-role detection-vm debian-nvidia
 
 slow: every-role-image
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)

@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
+import ansible
 import pytest
 import testinfra
 
 from lab import hosts, plays
-from lab.common import SSH_KEY, USER, wait_for
+from lab.common import REPOSITORY, SSH_KEY, USER, wait_for
 
 # For a test that is repeated on each release.
 RELEASES = os.environ.get("GPUSEC_LAB_RELEASES", "debian12 debian13").split()
@@ -103,6 +106,15 @@ class Node:
         return self.sh(
             "find /etc /usr/local /var/lib/gpusec /var/lib/dpkg -printf '%p %C@\\n' 2>/dev/null | sort"
         ).splitlines()
+
+
+def copy_host_code(node, path):
+    """Let a script in this folder of a container import the host code, with no Ansible in between."""
+    folder, code = node.on_disk(path), "plugins/module_utils"
+    shutil.copytree(REPOSITORY / code, folder / "ansible_collections/gpusec/hardening" / code)
+    shutil.copytree(Path(ansible.__file__).parent / "module_utils", folder / "ansible/module_utils")
+    (folder / "ansible/__init__.py").touch()
+    return folder
 
 
 def changed(done):

@@ -14,14 +14,14 @@ import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import ansible
 import yaml
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.state import ROLES
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope, own_settings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
-from support.fakes import REPOSITORY, listed, policy
+from support.fakes import listed, policy
+from support.nodes import copy_host_code
 from support.repositories import Signer, Tiny, publish_apt, publish_dnf
 
 from lab import addons
@@ -356,13 +356,7 @@ class Direct:
 
     def __init__(self, node):
         self.node = node
-        folder = node.lab.folder / "root/opt/direct"
-        shutil.copytree(
-            REPOSITORY / "plugins/module_utils", folder / "ansible_collections/gpusec/hardening/plugins/module_utils"
-        )
-        shutil.copytree(Path(ansible.__file__).parent / "module_utils", folder / "ansible/module_utils")
-        (folder / "ansible/__init__.py").touch()
-        (folder / "direct.py").write_text(DIRECT)
+        (copy_host_code(node, "/opt/direct") / "direct.py").write_text(DIRECT)
 
     def command(self):
         # As libpam-tmpdir would set it. The lab's modules, like AMD's, do not build with it.
