@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import permissions
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.entry import prepared
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Host
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
@@ -89,6 +90,8 @@ class FakeHost(Host):
     def stand_in(self, monkeypatch):
         """Make its programs the only ones that the code under test finds."""
         monkeypatch.setenv("PATH", str(self.bin))
+        # Its files belong to whoever runs the tests.
+        monkeypatch.setattr(permissions, "ROOT", os.getuid())
         monkeypatch.setattr(sys, "executable", str(self.bin / "python-with-nvml"))
         return self
 
@@ -102,6 +105,14 @@ class FakeHost(Host):
         self.mkdir(os.path.dirname(path))
         self.at(path).write_bytes(content if isinstance(content, bytes) else content.encode())
         self.at(path).chmod(mode)
+
+    def allow(self, path, users=(), groups=(), mask=7):
+        """Give it an access control list, as setfacl does. `users` and `groups` are pairs of an id and its bits."""
+        mode = self.at(path).stat().st_mode
+        entries = [(1, mode >> 6 & 7, 0), *((2, bits, uid) for uid, bits in sorted(users)), (4, mode >> 3 & 7, 0)]
+        entries += [*((8, bits, gid) for gid, bits in sorted(groups)), (16, mask, 0), (32, mode & 7, 0)]
+        packed = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *each) for each in entries)
+        os.setxattr(self.path(path), "system.posix_acl_access", packed)
 
     def edit(self, path, old, new):
         assert old in self.read(path)
