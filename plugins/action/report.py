@@ -58,7 +58,7 @@ class ActionModule(EvidenceAction):
     def _judge_stored(
         self, task_vars: dict[str, Any], policy: dict[str, Any], run: Run, fleet: Fleet
     ) -> dict[str, Any]:
-        now, only = evidence.now(), Selection(policy["gpusec_report_only"])
+        now, only = evidence.now(), Selection(policy["gpusec_report_only"], internals.words_left_over(self._loader))
         only.require_known(publish.judging_inputs(policy).values())
         recall = Recall(policy, fleet, now)
         publish.refuse_replaced_bundles(task_vars, recall.sources)

@@ -23,6 +23,11 @@ def extra_vars(loader: Any) -> dict[str, Any]:
     return dict(load_extra_vars(loader))
 
 
+def words_left_over(loader: Any) -> str:
+    """Those of the last `-e 'a=b c'` that had any which belong to no variable."""
+    return str(extra_vars(loader).get("_raw_params", ""))
+
+
 def variables_of(action: ActionBase, task_vars: dict[str, Any], host: str) -> dict[str, Any]:
     """Another host's variables, not yet templated. A task for that host would give the same, at the cost of a fork."""
     return {

@@ -30,6 +30,14 @@ class NotApplicable(Exception):
     """What the check is about is known to be absent."""
 
 
+class NotExamined(NotApplicable):
+    """The policy gives the check nothing to go by. It raises no alarm, and keeps its controls from being satisfied."""
+
+
+class Unexamined(Verdict):
+    """The verdict for that."""
+
+
 def passed(observed: str) -> Verdict:
     return Verdict("pass", observed)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -186,6 +187,13 @@ def _order(control: str) -> tuple[int, list[tuple[tuple[int, ...], str]]]:
     return list(FRAMEWORKS).index(framework), [(version_key(part), part) for part in re.findall(r"\w+", identifier)]
 
 
+@functools.cache
+def with_parents(controls: tuple[str, ...]) -> list[str]:
+    """A control includes its enhancements, as a rule does its paragraphs: IA-2(1) bears on IA-2."""
+    parents = (control[: found.start()] for control in controls for found in re.finditer(r"\(", control))
+    return list(dict.fromkeys([*controls, *parents]))
+
+
 class Tally:
     """Counts hosts by their worst status for each control, one host at a time."""
 
@@ -198,13 +206,14 @@ class Tally:
         self.checks.update(dict.fromkeys(checks))
         by_status: dict[str, list[str]] = {status: [] for status in reversed(STATUSES)}
         for check in checks:
-            by_status[statuses.get(check.id, "unknown")] += check.controls
+            by_status[statuses.get(check.id, "unknown")] += with_parents(check.controls)
         self.hosts.update({control: status for status, each in by_status.items() for control in each}.items())
 
     def result(self, is_shown: Callable[[Check], bool]) -> list[dict[str, Any]]:
         by_control: dict[str, list[Check]] = {}
+        named = {control for check in self.checks for control in check.controls}
         for check in self.checks:
-            for control in check.controls:
+            for control in with_parents(check.controls):
                 by_control.setdefault(control, []).append(check)
         return [
             {
@@ -216,6 +225,6 @@ class Tally:
                 "hosts": {status: self.hosts[control, status] for status in STATUSES if self.hosts[control, status]},
             }
             for control, checks in sorted(by_control.items(), key=lambda item: _order(item[0]))
-            # Some of a control's checks alone would flatter it.
-            if all(map(is_shown, checks))
+            # Its enhancements alone would flatter a control, and so would some of its checks.
+            if control in named and all(map(is_shown, checks))
         ]

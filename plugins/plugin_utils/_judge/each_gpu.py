@@ -16,7 +16,7 @@ VENDOR_NAMES = {"nvidia": "NVIDIA ", "amd": "AMD ", None: ""}
 # Daemons and monitors hold a GPU and run no work on it. The kernel cuts names to 15 characters.
 NO_CLIENTS = (
     *("nvidia-persiste", "nv-fabricmanage", "nv-hostengine", "dcgm-exporter", "nvidia-smi", "nvtop", "nvitop"),
-    *("nvidia-device-p", "gpu-feature-dis"),
+    *("nvidia-device-p", "gpu-feature-dis", "slurmd", "slurmstepd", "nvidia-cuda-mps", "nvidia-imex", "nvidia-powerd"),
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 class Finding(dict[str, Any]):
     """A finding of findings.json less its host. Hosts share it, so nothing changes it."""
 
+    is_examined = True
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 

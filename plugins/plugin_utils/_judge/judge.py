@@ -19,7 +19,20 @@ from .._evidence import evidence
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roles, waivers
 from . import access_review, controls, hindsight, providers, risk
-from .base import NEEDS_ATTENTION, SEVERITIES, SITE, Check, NotApplicable, Policy, Probes, Verdict, pending, unknown
+from .base import (
+    NEEDS_ATTENTION,
+    SEVERITIES,
+    SITE,
+    Check,
+    NotApplicable,
+    NotExamined,
+    Policy,
+    Probes,
+    Unexamined,
+    Verdict,
+    pending,
+    unknown,
+)
 from .catalogue import CHECKS, own_checks
 from .drift import Drift, State
 from .findings import Finding, Findings
@@ -52,7 +65,7 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
     try:
         verdict = check.logic(probes, policy)
     except NotApplicable as absence:
-        return Verdict("not_applicable", str(absence))
+        return (Unexamined if isinstance(absence, NotExamined) else Verdict)("not_applicable", str(absence))
     except Unreadable as error:
         return unknown(str(error))
     except MISSHAPEN as error:
@@ -123,6 +136,7 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
         findings[check] = _finding(
             check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake
         )
+        findings[check].is_examined = not isinstance(verdict, Unexamined)
     return findings
 
 
@@ -214,7 +228,7 @@ def assess(
         hosts.append(state.host)
         findings.add(name, state.findings)
         standing = state.findings if state.host["answered"] else ()
-        tally.add(state.checks, {finding["check"]: finding["status"] for finding in standing})
+        tally.add(state.checks, {finding["check"]: finding["status"] for finding in standing if finding.is_examined})
         for grant in (state.grants or {}).values():
             reach.setdefault(grant, []).append(name)
         if earlier is not None:

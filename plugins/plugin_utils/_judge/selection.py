@@ -12,6 +12,7 @@ from typing import Any
 from .._core.errors import Invalid
 from .._policy.values import nearest
 from .._policy.waivers import REACHABLE
+from . import controls
 from .base import NEEDS_ATTENTION, Check
 from .catalogue import CHECKS
 
@@ -26,7 +27,8 @@ CUT_SHORT = re.compile(r" and [0-9]+ more\b")
 
 
 def _names(check: Check) -> list[str]:
-    return [name.lower() for name in (check.id, check.area, *check.controls)]
+    named = controls.with_parents(check.controls)
+    return [name.lower() for name in (check.id, check.area, *named, *(controls.split(each)[1] for each in named))]
 
 
 def _is_named(check: Check, term: str) -> bool:
@@ -36,8 +38,11 @@ def _is_named(check: Check, term: str) -> bool:
 class Selection:
     """With no terms, everything. Whether each host answered is always part of the answer."""
 
-    def __init__(self, terms: Iterable[str] = ()) -> None:
+    def __init__(self, terms: Iterable[str] = (), cut_off: str = "") -> None:
+        """Ansible cuts `-e 'gpusec_report_only=NIST IA-2'` at the space. `cut_off` is what it had left over."""
         self.terms = list(terms)
+        if cut_off and self.terms and self.terms[-1].upper() in (name.split()[0] for name in controls.FRAMEWORKS):
+            self.terms[-1:] = map(str.strip, f"{self.terms[-1]} {cut_off}".split(","))
         self.cves = {term.upper() for term in self.terms if CVE.fullmatch(term)}
         self.advisory_checks = {name for name, each in CHECKS.items() if self.cves and _is_named(each, "advisories")}
         self.shows = functools.cache(self._shows)

@@ -56,6 +56,12 @@ function filterHosts() {
   }
 }
 
+// SC-2 includes SC-2(1), and is not SC-28.
+function namesControl(controls, text) {
+  const after = controls.toLowerCase().split(text).slice(1);
+  return after.some((rest) => !(/\d$/.test(text) && /^\d/.test(rest)));
+}
+
 function filter() {
   filterHosts();
   const statuses = new FormData(form).getAll("status");
@@ -63,7 +69,7 @@ function filter() {
   const holdsText = (parent, selector) => !text || parent.querySelector(selector).textContent.toLowerCase().includes(text);
   let shown = 0;
   for (const group of document.querySelectorAll("#findings details")) {
-    const aboutMatches = holdsText(group, ".title") || holdsText(group, ".mapped");
+    const aboutMatches = holdsText(group, ".title") || namesControl(group.querySelector(".mapped").textContent, text);
     const rows = [...group.querySelectorAll("tr")];
     for (const row of rows) {
       const textMatches = aboutMatches || holdsText(row, ".observed");

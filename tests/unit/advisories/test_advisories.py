@@ -10,6 +10,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories.refresh import refresh, render
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from support.fakes import PUBLIC, REPOSITORY, ansible, needs_public_data, problems
+from support.site import findings_of
 
 SHIPPED = table.load(table.SHIPPED)
 MADE_UP = REPOSITORY / "tests/data/advisories.json"
@@ -62,6 +63,41 @@ def test_what_came_after_the_day_of_judgement_does_not_count():
     assert exposure("2026-06-30").is_clear
     assert (exposure("2026-07-01").ended, exposure("2026-09-29").possible_cves) == ("2026-06-30", [])
     assert exposure("2026-09-30").possible_cves
+
+
+@pytest.mark.parametrize(
+    ("version", "cve", "is_hit"),
+    [
+        ("535.247.01", "CVE-2025-23279", True),
+        ("570.158.01", "CVE-2025-23286", True),
+        ("570.158.01", "CVE-2025-23277", True),
+        ("575.51.03", "CVE-2025-23286", True),
+        ("570.172.08", "CVE-2025-23286", False),
+        ("580.65.06", "CVE-2025-23286", False),
+    ],
+)
+def test_a_bulletins_silence_clears_only_what_came_out_with_it_or_later(version, cve, is_hit):
+    exposure = Advisories(SHIPPED, "nvidia_driver", "2025-08-01").exposure(version)
+    assert (cve in exposure.cves + exposure.possible_cves) == is_hit
+
+
+@pytest.mark.parametrize(
+    ("mode", "version", "day", "status"),
+    [
+        ("Host VGPU", "580.159.01", "2026-06-01", "pass"),
+        ("Host VGPU", "580.129.08", "2026-06-01", "fail"),
+        ("Host VGPU", "580.178.04", DAY, "fail"),
+        ("Host VGPU", "580.178.05", DAY, "pass"),
+        ("None", "580.159.01", "2026-06-01", "fail"),
+    ],
+)
+def test_a_vgpu_host_is_judged_by_its_own_version_line(site, mode, version, day, status):
+    site.put("/sys/module/nvidia/version", version)
+    site.modinfo(version)
+    site.smi((">Pass-Through<", f">{mode}<"))
+    site.policy["gpusec_advisories_file"] = ""
+    record = {**site.record("nvidia.driver_advisories"), "judged_on": day}
+    assert findings_of(record)["nvidia.driver_advisories"]["status"] == status
 
 
 def test_a_changelog_cannot_excuse_a_bulletin_whose_cves_are_not_all_listed():
@@ -173,6 +209,7 @@ def test_only_the_data_centre_driver_for_linux_is_taken(feed):
     part = content["products"]["nvidia_driver"]
     assert (part["advisories"][-1]["fixed"], part["as_of"], warnings) == (["580.300.01", "990.10"], "2090-01-01", [])
     assert Advisories(content, "nvidia_driver", "2090-01-02").exposure("990.10").is_clear
+    assert content["products"]["nvidia_vgpu_manager"]["advisories"][-1]["fixed"] == ["580.500.01"]
     assert content["products"]["runc"] == SHIPPED["products"]["runc"]
     assert refreshed(feed)[0] == content
 

@@ -1,15 +1,19 @@
 """Mappings to frameworks, and risk."""
 
 import csv
+import json
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firewall.probe_listeners import listeners
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import controls, risk
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.selection import Selection
-from support.fakes import PUBLIC, needs_public_data
-from support.stored import assess, by_check, like, silent, waiver
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import oscal
+from support.fakes import PUBLIC, ansible, needs_public_data
+from support.stored import assess, by_check, like, save, silent, waiver
 
 pytest_plugins = ["support.stored"]
 MAPPED = sorted({control for check in CHECKS.values() for control in check.controls} | {*controls.TITLES})
@@ -53,6 +57,45 @@ def test_a_control_counts_each_host_by_its_worst_check_and_a_silent_host_as_unkn
     assert view["IA-2(8)"]["hosts"] == {"fail": 1, "unknown": 2, "pass": 1}
     assert view["AU-9"]["hosts"] == {"unknown": 1, "pass": 3}
     assert list(view).index("AC-6(2)") < list(view).index("AC-6(10)") < list(view).index("AC-17")
+
+
+def control(report, identifier):
+    return next(each for each in report["controls"] if each["id"] == identifier)
+
+
+@pytest.mark.parametrize(
+    "only", [Selection(), Selection(["NIST IA-2"]), Selection(["ia-2"]), Selection(["NIST"], "IA-2")]
+)
+def test_a_control_includes_its_enhancements(kept, only):
+    kept["probes"]["sshd"]["logins"]["root"]["passwordauthentication"] = "yes"
+    report = assess([kept], only=only)
+    assert control(report, "IA-2")["hosts"] == {"fail": 1}
+    assert by_check(report, kept["host"])["ssh.password_auth"]["status"] == "fail"
+    findings = json.loads("".join(oscal.stream(report)))["assessment-results"]["results"][0]["findings"]
+    assert {each["target"]["target-id"]: each["target"]["status"]["state"] for each in findings}[
+        "ia-2_obj"
+    ] == "not-satisfied"
+
+
+def test_a_controls_name_matches_whole(kept):
+    assert control(assess([kept], only=Selection(["SC-28"])), "SC-28")
+    with pytest.raises(Invalid, match="matches no check"):
+        assess([kept], only=Selection(["NIST SC-2"]))
+
+
+def test_what_was_not_examined_satisfies_no_control(kept):
+    assert control(assess([kept]), "SC-28")["hosts"] == {"pass": 1}
+    report = assess([like(kept, "a", luks_protected_paths=[], luks_volumes=[])])
+    assert by_check(report, "a")["luks.protected_paths"]["status"] == "not_applicable"
+    assert control(report, "SC-28")["hosts"] == {"unknown": 1}
+
+
+def test_a_control_with_a_space_survives_the_command_line(kept, tmp_path):
+    save(tmp_path / "stored", like(kept, "a", evidence.now()))
+    words = "gpusec_report_from=stored gpusec_report_only=NIST IA-2,NIST SC-28 gpusec_report_dir=out"
+    done = ansible(tmp_path, "gpusec.hardening.report", "-e", words)
+    assert done.returncode == 0, done.stdout
+    assert json.loads((tmp_path / "out/findings.json").read_text())["only"] == ["NIST IA-2", "NIST SC-28"]
 
 
 def keep_to_one_person(record):

@@ -109,6 +109,15 @@ def test_the_filters(browser):
     assert browser.find_element(By.ID, "nothing").is_displayed()
 
 
+def test_the_search_takes_a_controls_name_whole(browser):
+    for box in browser.find_elements(By.NAME, "status"):
+        browser.execute_script("arguments[0].checked = true", box)
+    browser.find_element(By.NAME, "text").send_keys("SC-2")
+    assert browser.find_element(By.ID, "nothing").is_displayed()
+    browser.find_element(By.NAME, "text").send_keys("8")
+    assert not browser.find_element(By.ID, "nothing").is_displayed()
+
+
 def test_the_host_filter_and_the_heat_map(browser):
     browser.find_element(By.NAME, "host").send_keys("GPU1")
     failing = "[data-check='gpu.ecc'] bdi"

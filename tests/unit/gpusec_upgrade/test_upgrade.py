@@ -24,6 +24,10 @@ def fabric(host, state, status):
     host.nvidia_smi(QUERY, (NO_FABRIC, f"<state>{state}</state><status>{status}</status>"))
 
 
+def recovery(host, element):
+    host.nvidia_smi(QUERY, ("<gpu_recovery_action>None</gpu_recovery_action>", element))
+
+
 @pytest.fixture
 def healthy(host):
     host.load("h100")
@@ -52,6 +56,12 @@ def healthy(host):
         (lambda h: fabric(h, "Completed", "Insufficient Resources"), "has not joined the NVSwitch fabric: Completed"),
         (lambda h: fabric(h, "N/A", "N/A"), "fabric: it reports none"),
         (lambda h: h.delete(f"{AMD_DEVICE}/xgmi_hive_info/node2"), "hive of 1 GPUs, not 2"),
+        (lambda h: recovery(h, "<gpu_recovery_action>Reset</gpu_recovery_action>"), "recovery action as Reset"),
+        (lambda h: recovery(h, "<gpu_recovery_action>Drain P2P</gpu_recovery_action>"), "action as Drain P2P"),
+        (
+            lambda h: recovery(h, "<gpu_reset_status><reset_required>Yes</reset_required></gpu_reset_status>"),
+            "as Reset",
+        ),
         (lambda h: h.delete("/proc/7"), "nv-fabricmanage does not run"),
     ],
 )

@@ -52,6 +52,10 @@ class Mps(TypedDict):
 
 class Users(TypedDict):
     holders: list[Holder]
+    # Processes whose open files even root cannot read. They have no `devices`.
+    hidden: list[Holder]
+    # Those that NVIDIA's driver says have work on a GPU. It is asked only if two parties could have any.
+    working: list[Holder]
     mps: list[Mps]
 
 

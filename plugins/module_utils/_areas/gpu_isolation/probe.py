@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ..._core.gpu import facts, nodes, nvidia
+from ..._core.gpu import facts, nodes, nvidia, nvidia_smi
 from ..._core.gpu.record import Gpus
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.modprobe import configured_options
 from ..._core.observe import Probes
-from ..._core.processes import list_processes, user_name
+from ..._core.parallel import failure
+from ..._core.processes import Process, list_processes, user_name
 from ..._core.text import pairs
-from .evidence import Build, DeviceNodes, Driver, Drivers, Holder, Mps, Signatures, Users
+from .evidence import Build, DeviceNodes, Driver, Drivers, Holder, Signatures, Users
 
 MODULE_FILES = {"nvidia": nvidia.MODULE_NAMES, "amdgpu": ("amdgpu",)}
 GPU_MODULE_PREFIXES = ("nvidia", "amdgpu", "amdkcl", "amdttm", "amd_sched", "amdxcp", "amddrm")
@@ -78,26 +79,38 @@ def drivers(host: Host, _settings: object) -> Drivers:
     }
 
 
+def _holder(process: Process, devices: list[str]) -> Holder:
+    user = user_name(process.uid())
+    return {"name": process.name, "container": process.container(), "user": user, "devices": devices}
+
+
+def _working(host: Host, processes: list[Process]) -> list[Holder]:
+    """CUDA opens every GPU's node, so only the driver knows where a process works."""
+    devices: dict[int, list[str]] = {}
+    for gpu in nvidia_smi.parse_usage(nvidia.query_text(host)):
+        for pid in gpu["pids"]:
+            devices.setdefault(pid, []).append(f"/dev/nvidia{gpu['device_minor']}")
+    return [_holder(process, devices[process.pid]) for process in processes if process.pid in devices]
+
+
 def gpu_users(host: Host, _settings: object) -> Users:
     """Who holds a GPU, and the MPS daemons. Command lines can hold secrets, so none is kept."""
     if host.is_container():
         raise Unreadable("this host is a container, and cannot see the GPUs' other users")
-    holders: list[Holder] = []
-    mps: list[Mps] = []
-    for process in list_processes(host):
+    found: Users = {"holders": [], "hidden": [], "working": [], "mps": []}
+    processes = list_processes(host)
+    for process in processes:
         if process.name.startswith("nvidia-cuda-mps"):
             is_multiuser = any("multiuser" in argument for argument in process.arguments())
-            mps.append({"user": user_name(process.uid()), "multiuser": is_multiuser})
-        elif devices := process.gpu_devices():
-            holders.append(
-                {
-                    "name": process.name,
-                    "container": process.container(),
-                    "user": user_name(process.uid()),
-                    "devices": devices,
-                }
-            )
-    return {"holders": holders, "mps": mps}
+            found["mps"].append({"user": user_name(process.uid()), "multiuser": is_multiuser})
+        elif failure(devices := attempt(process.gpu_devices)):
+            found["hidden"].append(_holder(process, []))
+        elif devices:
+            found["holders"].append(_holder(process, devices))
+    parties = {each["container"] or each["user"] for each in (*found["holders"], *found["hidden"])}
+    if len(parties) > 1 and nvidia.loaded_version(host):
+        found["working"] = attempt(_working, host, processes)
+    return found
 
 
 PROBES: Probes = {"device_nodes": device_nodes, "gpus": gpus, "drivers": drivers, "gpu_users": gpu_users}

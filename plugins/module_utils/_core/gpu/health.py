@@ -18,10 +18,11 @@ SERVICES = ("slurmd", *KUBELETS, "dockerd", "containerd", "crio", FABRIC_MANAGER
 NVSWITCHES = "/proc/driver/nvidia-nvswitch/devices"
 
 
-def _nvswitch_fabric(host: Host, gpus: list[Gpu]) -> dict[str, str]:
+def _fabric_and_recovery(host: Host, gpus: list[Gpu]) -> tuple[dict[str, str], dict[str, str]]:
     if not any(gpu["driver"] == "nvidia" for gpu in gpus) or not host.which("nvidia-smi"):
-        return {}
-    return nvidia_smi.parse_fabric(host.output(["nvidia-smi", "-q", "-x"]))
+        return {}, {}
+    text = host.output(["nvidia-smi", "-q", "-x"])
+    return nvidia_smi.parse_fabric(text), nvidia_smi.parse_recovery(text)
 
 
 def _xgmi_peers(host: Host, address: str) -> int:
@@ -33,9 +34,9 @@ def read(host: Host) -> dict[str, Any]:
     if gaps:
         raise Unreadable(f"the GPUs could not be listed: {gaps[0]}")
     try:
-        fabric, tool_problem = _nvswitch_fabric(host, gpus), None
+        (fabric, recovery), tool_problem = _fabric_and_recovery(host, gpus), None
     except Unreadable as error:
-        fabric, tool_problem = {}, str(error)
+        fabric, recovery, tool_problem = {}, {}, str(error)
     return {
         "boot": host.boot_id(),
         "tool_problem": tool_problem,
@@ -52,6 +53,7 @@ def read(host: Host) -> dict[str, Any]:
                 "silence": gpu["missing"].get("compute_mode"),
                 "mig": gpu.get("mig"),
                 "fabric": fabric.get(str(gpu["pci_address"])),
+                "recovery": recovery.get(str(gpu["pci_address"])),
                 "xgmi_peers": _xgmi_peers(host, str(gpu["pci_address"])),
             }
             for gpu in gpus
@@ -70,6 +72,8 @@ def _gpu_problems(before: Mapping[str, Any], now: Mapping[str, Any], version: st
         yield f"runs driver {now['driver_version']}, not {version}"
     if now["silence"] and not before["silence"]:
         yield f"does not answer: {now['silence']}"
+    if now["recovery"]:
+        yield f"is not fit for work: nvidia-smi gives its recovery action as {now['recovery']}"
     if now["fabric"] != "ready" and (now["fabric"] or before["fabric"]):
         yield f"has not joined the NVSwitch fabric: {now['fabric'] or 'it reports none'}"
     if now["xgmi_peers"] < before["xgmi_peers"]:

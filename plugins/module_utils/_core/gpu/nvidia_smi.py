@@ -144,6 +144,18 @@ def parse_fabric(text: str) -> dict[str, str]:
     return found
 
 
+def parse_recovery(text: str) -> dict[str, str]:
+    """From `nvidia-smi -q -x`, each GPU that needs something done before it works, and what."""
+    found = {}
+    for gpu in _document(text).findall("gpu"):
+        action = (gpu.findtext("gpu_recovery_action") or "").strip()
+        # Drivers before 570 have two flags in its place.
+        is_flagged = any((flag.text or "").strip() == "Yes" for flag in gpu.iterfind("gpu_reset_status/*"))
+        if is_flagged or action.lower() not in (*ABSENT, "none"):
+            found[str(_read_gpu(gpu, None)["pci_address"])] = "Reset" if is_flagged else action
+    return found
+
+
 def parse_confidential(text: str) -> Reading:
     """`nvidia-smi conf-compute -q`. It does not tell `devtools` from `on`."""
     rows = {name: value.lower() for name, value in pairs(text).items()}

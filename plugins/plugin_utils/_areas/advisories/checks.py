@@ -116,11 +116,14 @@ def _advisory_check(check_id: str, subject: str, why: str, remedy: str) -> Calla
     "Set nvidia_stack_version to the lowest safe version or a later one, and run upgrade.",
 )
 def nvidia_driver(probes: Evidence, policy: Policy) -> Verdict:
-    hosts_own_gpus(probes, "nvidia")
+    # A hypervisor's module has version lines of its own.
+    is_vgpu_host = any(gpu["virtualization"] == "host_vgpu" for gpu in hosts_own_gpus(probes, "nvidia"))
     driver = _loaded_driver(probes["drivers"]["nvidia"], "nvidia")
     # That it could not be read matters only for a version with advisories.
     driver["distribution"] = attempt(lambda: probes["software"]["nvidia_driver_distribution"])
-    return _judge_all(policy, "nvidia_driver", [cast(Copy, Observed(driver))])
+    return _judge_all(
+        policy, "nvidia_vgpu_manager" if is_vgpu_host else "nvidia_driver", [cast(Copy, Observed(driver))]
+    )
 
 
 @_advisory_check(

@@ -15,16 +15,19 @@ from .table import is_date
 
 TITLES = {
     "nvidia_driver": re.compile(r"(?i)\b(display|gpu) driver"),
+    "nvidia_vgpu_manager": re.compile(r"(?i)vgpu"),
     "nvidia_toolkit": re.compile(r"(?i)container toolkit"),
 }
-DATA_CENTRE = re.compile(r"(?i)tesla|data ?center")
-DESKTOP = re.compile(r"(?i)geforce|rtx|quadro")
+DRIVERS_BY_RANK = ("guest driver", "geforce|rtx|quadro", "tesla|data ?center")
 FIXED_VERSION = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9}){1,2})(?:\s*\(.*)?")
 
 
 class Entry(NamedTuple):
     product: str
-    is_data_centre: bool
+    # Of two fixes for one branch, the higher rank's counts.
+    rank: int
+    # The branch that the bulletin files it under, if any.
+    branch: str
     # A version where it is fixed, and prose where it is affected.
     text: str
 
@@ -37,30 +40,36 @@ class Bulletin(NamedTuple):
 
 
 def _entries(branches: list[Any], title: str, platform: str = "") -> Iterator[tuple[str, Entry]]:
-    """By product id. vGPU, cloud gaming and hypervisor rows say Linux too, and have version lines of their own."""
+    """By product id. Cloud gaming has version lines of its own, which are left out."""
     for branch in branches:
         name = branch["name"]
         yield from _entries(
             branch.get("branches", []), title, name if branch["category"] == "architecture" else platform
         )
-        if not branch["category"].startswith("product_version"):
+        if not branch["category"].startswith("product_version") or re.search(r"(?i)gaming", platform + name):
             continue
-        is_linux = re.match(r"(?i)linux|all\b", platform) and not re.search(r"(?i)vgpu|gaming", platform + name)
         product_id, text = branch["product"]["product_id"], branch["product"]["name"].strip()
+        is_linux, filed = re.match(r"(?i)linux|all\b", platform), "".join(re.findall(r"\(R([0-9]{3})\b", platform))
+        ranks = [rank for rank, names in enumerate(DRIVERS_BY_RANK) if re.search(names, name, re.IGNORECASE)]
         if is_linux and TITLES["nvidia_toolkit"].search(name):
-            yield product_id, Entry("nvidia_toolkit", True, text)
-        elif is_linux and TITLES["nvidia_driver"].search(title) and (DATA_CENTRE.search(name) or DESKTOP.search(name)):
-            yield product_id, Entry("nvidia_driver", bool(DATA_CENTRE.search(name)), text)
+            yield product_id, Entry("nvidia_toolkit", 0, "", text)
+        elif re.search(r"(?i)virtual gpu manager", name) and re.search(r"(?i)kvm|ubuntu", platform):
+            yield product_id, Entry("nvidia_vgpu_manager", 0, filed, text)
+        elif is_linux and ranks and TITLES["nvidia_driver"].search(title):
+            yield product_id, Entry("nvidia_driver", max(ranks), filed, text)
 
 
-def _fixes(entries: list[Entry]) -> tuple[str, ...]:
-    """One for each branch: the data centre driver's, where that differs from the desktop's."""
+def _fixes(entries: list[Entry], filed: set[str]) -> tuple[str, ...]:
+    """One for each branch. `filed` has the branches that the bulletin's headings name."""
     ranked = []
     for entry in entries:
         version = FIXED_VERSION.fullmatch(entry.text)
         if not version:
             raise ValueError(f"the fixed version {entry.text[:80]!r} is of no known form")
-        ranked.append((entry.is_data_centre, order(version[1]), branch_of(entry.product, version[1]), version[1]))
+        branch = branch_of(entry.product, version[1])
+        # The bulletins have slips, such as 575.274.02 under R535.
+        if not entry.branch or branch in filed:
+            ranked.append((entry.rank, order(version[1]), branch, version[1]))
     return tuple(sorted({branch: fix for *_rank, branch, fix in sorted(ranked)}.values(), key=order))
 
 
@@ -68,20 +77,21 @@ def _rows(document: Mapping[str, Any], product: str, about: dict[str, str]) -> l
     """One row for each set of CVEs that share their fixes."""
     tree = _entries(document.get("product_tree", {}).get("branches", []), document["document"]["title"])
     entries = {product_id: entry for product_id, entry in tree if entry.product == product}
-    cves_by_fixes: dict[tuple[str, ...], list[str]] = {}
+    filed = {entry.branch for entry in entries.values()}
+    alike: dict[tuple[tuple[str, ...], tuple[str, ...]], list[str]] = {}
     for flaw in document.get("vulnerabilities", ()) if entries else ():
-        status = flaw.get("product_status", {})
-        fixes = _fixes([entries[each] for each in status.get("fixed", ()) if each in entries])
-        if fixes or any(each in entries for each in status.get("known_affected", ())):
-            cves_by_fixes.setdefault(fixes, []).append(flaw["cve"].strip())
-    examined = {branch_of(product, fix) for fixes in cves_by_fixes for fix in fixes}
-    rows: list[dict[str, Any]] = []
-    for fixes, cves in cves_by_fixes.items():
-        cleared = sorted(examined - {branch_of(product, fix) for fix in fixes}, key=order) if fixes else []
-        rows.append(
-            {**about, "cves": sorted(cves), "fixed": list(fixes), **({"unaffected": cleared} if cleared else {})}
+        fixed, affected, spared = (
+            [entries[each] for each in flaw.get("product_status", {}).get(status, ()) if each in entries]
+            for status in ("fixed", "known_affected", "known_not_affected")
         )
-    return rows
+        # The bulletins' rows are patchy, so silence clears no branch.
+        cleared = {each.branch for each in spared} - {"", *(each.branch for each in (*fixed, *affected))}
+        if fixed or affected:
+            alike.setdefault((_fixes(fixed, filed), tuple(sorted(cleared))), []).append(flaw["cve"].strip())
+    return [
+        {**about, "cves": sorted(cves), "fixed": list(fixes), **({"unaffected": list(cleared)} if cleared else {})}
+        for (fixes, cleared), cves in alike.items()
+    ]
 
 
 def read(path: Path) -> Bulletin | None:

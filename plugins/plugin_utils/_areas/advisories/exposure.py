@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ....module_utils._core.host import Unreadable
@@ -12,12 +12,13 @@ from ....module_utils._core.text import some
 from .table import PRODUCTS, VERSION
 
 MOST_CVES = 20
+Place = tuple[tuple[int, ...], str, int]
 # Stands for the CVEs that a `partial` row leaves out. No changelog can name it.
 OTHERS = "others of bulletin {}"
 
 
 @functools.lru_cache(maxsize=1024)
-def order(version: str) -> tuple[tuple[int, ...], str, int]:
+def order(version: str) -> Place:
     """7.14 equals 7.14.0, a release candidate comes before its release, and a packager's suffix does not count."""
     match = VERSION.match(version)
     if not match:
@@ -71,6 +72,19 @@ class Advisories:
     def age(self) -> int:
         return (datetime.date.fromisoformat(self.day) - datetime.date.fromisoformat(self.part["as_of"])).days
 
+    def _on_branch(self, fixes: Iterable[str], branch: str) -> list[Place]:
+        return [order(fix) for fix in fixes if branch_of(self.product, fix) == branch]
+
+    def _may_lack(self, row: Mapping[str, Any], branch: str, place: Place) -> bool:
+        """Whether a version may lack a fix that names none for its branch. One that came out with it, or later, has it."""
+        if not row["fixed"]:
+            return True
+        beside = [fix for each in self.rows if each["id"] == row["id"] for fix in each["fixed"]]
+        if released_with_it := self._on_branch(beside, branch):
+            return place < max(released_with_it)
+        earlier = [fix for each in self.rows if each["published"] < row["published"] for fix in each["fixed"]]
+        return bool(self._on_branch(earlier, branch)) or place < max(map(order, beside))
+
     def exposure(self, version: str, backported: Sequence[str] = ()) -> Exposure:
         branch, place = branch_of(self.product, version), order(version)
         cves: list[str] = []
@@ -80,10 +94,12 @@ class Advisories:
                 continue
             named = [cve for cve in row["cves"] or [row["id"]] if cve not in backported]
             named += [OTHERS.format(row["id"])] * row.get("partial", False)
-            own_fixes = [fix for fix in row["fixed"] if branch_of(self.product, fix) == branch]
-            if not row["fixed"] or place < max(map(order, own_fixes or row["fixed"])):
-                is_sure = own_fixes or PRODUCTS[self.product].unfixed_is_affected
-                (cves if is_sure else possible).extend(named)
+            if own_fixes := self._on_branch(row["fixed"], branch):
+                cves += named * (place < max(own_fixes))
+            elif PRODUCTS[self.product].unfixed_is_affected:
+                cves += named * (not row["fixed"] or place < max(map(order, row["fixed"])))
+            else:
+                possible += named * self._may_lack(row, branch, place)
         end = self.part["branches"].get(branch, {}).get("end_of_life")
         ended = end if end and end < self.day else None
         return Exposure(

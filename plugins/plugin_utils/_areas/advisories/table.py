@@ -30,6 +30,7 @@ class Product(NamedTuple):
 
 PRODUCTS = {
     "nvidia_driver": Product("NVIDIA driver", 1, unfixed_is_affected=False),
+    "nvidia_vgpu_manager": Product("NVIDIA Virtual GPU Manager", 1, unfixed_is_affected=False),
     "nvidia_toolkit": Product("NVIDIA Container Toolkit", 1),
     "rocm": Product("ROCm", 1),
     "amdgpu": Product("amdgpu module", 1),

@@ -10,7 +10,18 @@ from ....module_utils._areas.ssh_mfa import evidence as of_sshd
 from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
 from ....module_utils._core.text import some
-from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Verdict, check, failed, none_of, passed
+from ..._judge.base import (
+    DRIVER,
+    REMOTE_API,
+    NotApplicable,
+    NotExamined,
+    Policy,
+    Verdict,
+    check,
+    failed,
+    none_of,
+    passed,
+)
 from ..._policy import lockout, roster
 from ..._policy.commands import concealed, declared_commands, shown_rules
 
@@ -38,7 +49,7 @@ def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any
     """By name, less those who were offboarded on this host."""
     accounts = roster.accounts(policy)
     if not accounts:
-        raise NotApplicable("there is no roster")
+        raise NotExamined("there is no roster")
     return {each["name"]: each for each in accounts if each["name"] not in probes["accounts"]["offboarded"]["people"]}
 
 
@@ -221,7 +232,7 @@ def docker_group(probes: Evidence, policy: Policy) -> Verdict:
 )
 def admin_login(probes: Evidence, policy: Policy) -> Verdict:
     if not roster.accounts(policy):
-        raise NotApplicable("there is no roster")
+        raise NotExamined("there is no roster")
     survey = probes["entry"]
     if not survey["has_sshd"]:
         raise NotApplicable("sshd is neither installed nor running")

@@ -137,7 +137,14 @@ def driver_loaded(probes: Evidence, _policy: Policy) -> Verdict:
             driver = probes["drivers"]["nvidia"] if module == "nvidia" else probes["drivers"]["amdgpu"]
             verdicts.append(_compare_driver(driver, module))
         except Unreadable as error:
-            verdicts.append(unknown(str(error)))
+            # NVIDIA's installed libraries answer only to the module of their own version.
+            own = [gpu for gpu in gpus if MODULES[gpu["vendor"]] == module]
+            if module == "nvidia" and all(gpu["compute_mode"] for gpu in own):
+                verdicts.append(
+                    passed(f"nvidia {own[0]['driver_version']} is loaded, and is of the installed libraries")
+                )
+            else:
+                verdicts.append(unknown(str(error)))
     return worst(verdicts, "the host has no GPU")
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ....module_utils._areas.gpu_isolation.evidence import Evidence
+import re
+from collections.abc import Iterable
+
+from ....module_utils._areas.gpu_isolation.evidence import Evidence, Holder
 from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
@@ -30,16 +33,34 @@ ARCHITECTURE_OF = {
 }
 # MI300 firmware has been seen with this bit set over an ordinary version: 32945 is 177.
 VARIANT_BIT = 0x8000
+GPU_NODE = re.compile(r"/dev/nvidia[0-9]+")
+
+
+def _parties(holders: Iterable[Holder]) -> set[str]:
+    """Each container counts as one, since most run as root whoever started them."""
+    clients = (each for each in holders if each["name"] not in NO_CLIENTS)
+    return {f"container {each['container'][:12]}" if each["container"] else each["user"] for each in clients}
 
 
 def _tenants(probes: Evidence, gpu: Gpu) -> list[str]:
-    """Who has work on a GPU. Each container counts as one, since most run as root whoever started them."""
+    """Who has work on a GPU: as the driver says, or else by the nodes that they hold."""
     if gpu["device_minor"] is None:
         raise Unreadable("its device node is not known, so neither are its users")
-    node = f"/dev/nvidia{gpu['device_minor']}"
-    holders = probes["gpu_users"]["holders"]
-    clients = [each for each in holders if node in each["devices"] and each["name"] not in NO_CLIENTS]
-    return sorted({f"container {each['container'][:12]}" if each["container"] else each["user"] for each in clients})
+    node, users = f"/dev/nvidia{gpu['device_minor']}", probes["gpu_users"]
+    try:
+        working, hidden, silence = users["working"], [], "the driver lists no process"
+    except Unreadable as error:
+        working, hidden, silence = [], users["hidden"], str(error)
+    except KeyError:
+        working, hidden, silence = [], [], "this evidence was collected before the audit asked the driver"
+    if working:
+        return sorted(_parties(each for each in working if node in each["devices"]))
+    holders = [each for each in users["holders"] if node in each["devices"]]
+    # CUDA opens the node of each GPU that it may use.
+    sure = _parties(each for each in holders if len([*filter(GPU_NODE.fullmatch, each["devices"])]) == 1)
+    if len(sure) < 2 <= len(possible := _parties([*holders, *hidden])):
+        raise Unreadable(f"{some(sorted(possible))} may have work on it: {silence}")
+    return sorted(sure)
 
 
 @check(

@@ -14,7 +14,7 @@ from ....module_utils._core.text import some
 from ....module_utils._core.volumes.opening import CIPHER, KEY_BITS
 from ..._judge.base import (
     PHYSICAL,
-    NotApplicable,
+    NotExamined,
     Policy,
     Verdict,
     check,
@@ -101,7 +101,7 @@ def _each_header(probes: Evidence, policy: Policy, judge: Callable[[Volume, Keys
 )
 def protected_paths(probes: Evidence, policy: Policy) -> Verdict:
     if not _protected(policy):
-        raise NotApplicable("neither luks_protected_paths nor luks_volumes names a path")
+        raise NotExamined("neither luks_protected_paths nor luks_volumes names a path")
     return _all_stored(probes["storage"]["paths"], _protected(policy), "")
 
 

@@ -17,6 +17,7 @@ from ..._judge.base import (
     PHYSICAL,
     REMOTE_API,
     NotApplicable,
+    NotExamined,
     Policy,
     Verdict,
     check,
@@ -311,7 +312,7 @@ def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
     _sshd(probes)
     accounts = roster.accounts(policy)
     if not accounts:
-        raise NotApplicable("there is no roster")
+        raise NotExamined("there is no roster")
     others = [each for each in accounts if each["kind"] != "person"]
     loose = [
         each["name"]
@@ -347,7 +348,7 @@ def token_attestation(_probes: Evidence, policy: Policy) -> Verdict:
     """Of the policy alone: the preflight has verified each attestation."""
     people = policy["gpusec_people"]
     if not people:
-        raise NotApplicable("there is no roster")
+        raise NotExamined("there is no roster")
     unproven = [each["name"] for each in people if any(not key["attested_by"] for key in each["ssh_keys"])]
     if unproven:
         seen = f"the hardware is unproven for {some(unproven, 8)}"
