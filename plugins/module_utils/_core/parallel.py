@@ -2,12 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .host import UNREADABLE, attempt
+from .host import UNREADABLE, Host, Read, attempt
+
+
+def once(read: Callable[[], Read]) -> Callable[[], Read]:
+    """Readers that run side by side share one answer."""
+    lock, cached = threading.Lock(), functools.cache(read)
+
+    def answer() -> Read:
+        with lock:
+            return cached()
+
+    return answer
+
+
+def shared(read: Callable[[Host, Any], Read], host: Host, settings: dict[Any, Any]) -> Read:
+    """For an area's probes. The answer is kept in their settings, which last for one audit."""
+    answer: Callable[[], Read] = settings.setdefault(read, once(lambda: read(host, settings)))
+    return answer()
 
 
 def side_by_side(readers: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, Any]:

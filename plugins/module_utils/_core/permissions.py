@@ -10,7 +10,7 @@ import posixpath
 import re
 import stat
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from .access.accounts import Account, local_accounts, look_up, rows
@@ -113,7 +113,7 @@ class Permissions:
                     ways += [self._way(other, needed)] * os.path.samestat(os.lstat(self.host.path(other)), info)
         return ways
 
-    def _from_directory(self, database: str, *key: str) -> list[list[str]]:
+    def from_directory(self, database: str, *key: str) -> list[list[str]]:
         """From each source that is no local file. One may extend a local group, by having a group of its number."""
         line = re.search(rf"(?m)^{database}:([^#\n]*)", self.host.read("/etc/nsswitch.conf") or "")
         sources = set(re.sub(r"\[.*?\]", " ", line[1]).split() if line else ()) - {"files", "systemd"}
@@ -121,8 +121,8 @@ class Permissions:
         return [row.split(":") for text in said for row in text.splitlines() if row.count(":") > 2]
 
     @functools.cached_property
-    def _accounts(self) -> dict[str, Account]:
-        listed = [row for row in self._from_directory("passwd") if len(row) == PASSWD_FIELDS]
+    def accounts(self) -> dict[str, Account]:
+        listed = [row for row in self.from_directory("passwd") if len(row) == PASSWD_FIELDS]
         found = {row[0]: Account(row[0], int(row[2]), int(row[3]), row[5], row[6]) for row in listed}
         return {**found, **local_accounts(self.host)}
 
@@ -138,13 +138,13 @@ class Permissions:
         return found
 
     def _find_members(self, gid: int) -> set[int]:
-        groups = [*rows(self.host, "/etc/group", 4), *self._from_directory("group", str(gid))]
+        groups = [*rows(self.host, "/etc/group", 4), *self.from_directory("group", str(gid))]
         names = {name for row in groups if row[2] == str(gid) for name in row[3].split(",") if name}
         with contextlib.suppress(KeyError):
             names.update(grp.getgrgid(gid).gr_mem if self.host.root == "/" else ())
         # Enterprise Linux gives root's group to accounts such as `halt`, as which nothing runs.
-        members = [each for each in self._accounts.values() if each.gid == gid and each.has_shell]
-        members += filter(None, (self._accounts.get(name) or look_up(name) for name in names))
+        members = [each for each in self.accounts.values() if each.gid == gid and each.has_shell]
+        members += filter(None, (self.accounts.get(name) or look_up(name) for name in names))
         running = {uid for process, uid, gids in self._running if str(gid) in gids and not process.container()}
         return {each.uid for each in members} | running
 
@@ -153,7 +153,7 @@ class Permissions:
 
     @functools.cached_property
     def _names(self) -> dict[int, str]:
-        return {each.uid: each.name for each in reversed(self._accounts.values())}
+        return {each.uid: each.name for each in reversed(self.accounts.values())}
 
     def _admitted(self, way: list[_Node]) -> dict[str, str]:
         if all(each.admits(-1, ()) for each in way):
@@ -172,6 +172,10 @@ class Permissions:
     def users(self, path: str, needed: int) -> dict[str, str]:
         """Who can open it. Connecting to a socket needs WRITE."""
         return dict(sorted(each for way in self._ways(path, needed) for each in self._admitted(way).items()))
+
+    def group(self, name: str) -> dict[str, str]:
+        gids = [int(row[2]) for row in rows(self.host, "/etc/group", 4) if row[0] == name]
+        return {self._name(uid): f"in group {name}" for gid in gids for uid in self._members(gid) - {0, ROOT}}
 
     def lets(self, path: str, needed: int, uid: int, gids: Collection[int]) -> bool:
         return uid == 0 or any(all(each.admits(uid, gids) for each in way) for way in self._ways(path, needed))
@@ -208,3 +212,22 @@ class Permissions:
         info = self.host.stat(path)
         needed = WRITE | SEARCH if info and stat.S_ISDIR(info.st_mode) else WRITE
         return {**self.replacers(path), **self.users(path, needed)}
+
+    def writable(self, paths: Iterable[str]) -> Iterator[tuple[str, dict[str, str]]]:
+        """Those of many files and folders that have writers. Of root's closed files in one folder, the first stands for all."""
+        seen = set()
+        for path in paths:
+            try:
+                info = os.lstat(self.host.path(path))
+                # An access control list that gives write access shows in the group's bits.
+                kind = "closed" if info.st_uid in (0, ROOT) and not info.st_mode & 0o022 else path
+            except OSError:
+                kind = "absent"
+            if (like := (path.rpartition("/")[0], kind)) in seen:
+                continue
+            seen.add(like)
+            target = self.host.stat(path)
+            # Such as a link to /dev/null.
+            is_device = target and stat.S_ISCHR(target.st_mode)
+            if found := self.replacers(path) if is_device else self.writers(path):
+                yield path, found

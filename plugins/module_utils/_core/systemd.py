@@ -12,7 +12,9 @@ from .text import pairs
 
 UNIT_FOLDERS = (
     "/etc/systemd/system",
+    "/run/systemd/transient",
     "/run/systemd/system",
+    "/run/systemd/generator",
     "/usr/local/lib/systemd/system",
     "/usr/lib/systemd/system",
     "/lib/systemd/system",

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import gzip
 import re
-import threading
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from ..._core.gpu import nvidia
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.packages.installed import Package, database, installed_packages, upstream_version
-from ..._core.parallel import side_by_side
+from ..._core.parallel import once, side_by_side
 from ..._core.processes import list_processes
 from ..._core.text import matches, version_key
 from .evidence import Copy, Distribution, Software
@@ -43,18 +41,6 @@ OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/nvidia-ctk"
 PACKAGED_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/")
 DELETED = " (deleted)"
 MAX_CHANGELOG_BYTES = 4 * 1024 * 1024
-Item = TypeVar("Item")
-
-
-def _once(read: Callable[[], list[Item]]) -> Callable[[], list[Item]]:
-    """Readers that run side by side share one answer."""
-    lock, cached = threading.Lock(), functools.cache(read)
-
-    def shared() -> list[Item]:
-        with lock:
-            return cached()
-
-    return shared
 
 
 def _changelog(host: Host, package: Package) -> str:
@@ -73,8 +59,8 @@ class _Software:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self._processes = _once(lambda: list_processes(host))
-        self._packages = _once(lambda: installed_packages(host, [name for each in PACKAGES.values() for name in each]))
+        self._processes = once(lambda: list_processes(host))
+        self._packages = once(lambda: installed_packages(host, [name for each in PACKAGES.values() for name in each]))
 
     def packages(self, subject: str) -> list[Package]:
         return [each for each in self._packages() if matches(each.name, PACKAGES[subject])]
