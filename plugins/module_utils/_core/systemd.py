@@ -107,6 +107,16 @@ def _environment(host: Host, settings: list[tuple[str, str, str]]) -> dict[str, 
     return variables
 
 
+def files_of(host: Host, unit: str) -> list[str]:
+    """What decides its next start: its file, its drop-ins and their folders, and its files of variables."""
+    settings = _settings(host, unit, ())
+    folders = [each for each in (f"{folder}/{unit}.d" for folder in UNIT_FOLDERS) if settings and host.exists(each)]
+    variables = [value.lstrip("-") for value, _source in _values(settings, "EnvironmentFile")]
+    return list(
+        dict.fromkeys([*(path for _name, _value, path in settings[:1]), *folders, *drop_ins(host, folders), *variables])
+    )
+
+
 def environment(host: Host, unit: str) -> dict[str, str]:
     """What the unit's files give its next start."""
     return _environment(host, _settings(host, unit, ()))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ...module_utils._core.host import Unreadable
 from ...module_utils._core.text import some
 
 SEVERITIES = ("low", "medium", "high", "critical")
@@ -60,6 +61,16 @@ def passed_if(is_good: object, observed: str) -> Verdict:
 
 def none_of(offences: list[str], otherwise: str) -> Verdict:
     return failed(some(offences, 8)) if offences else passed(otherwise)
+
+
+def or_unknown(judge: Callable[[], Verdict]) -> Verdict:
+    """For one part of a verdict, so that what is unreadable, or newer than the evidence, hides no other part's failure."""
+    try:
+        return judge()
+    except Unreadable as error:
+        return unknown(str(error))
+    except KeyError as error:
+        return unknown(f"this evidence was collected before the audit read `{error.args[0]}`; audit the host again")
 
 
 def worst(verdicts: Iterable[Verdict], if_none: str) -> Verdict:

@@ -49,6 +49,8 @@ CASES = [
     ("tls.host_certificate", "fail", functools.partial(hold, name="node", key_of="web")),
     ("tls.host_certificate", "fail", functools.partial(hold, name="node", mode=0o644)),
     ("tls.host_certificate", "fail", overdue),
+    ("tls.host_certificate", "fail", lambda s: s.allow(paths.KEY, users=[(7001, 4)], mask=4)),
+    ("tls.host_certificate", "fail", lambda s: s.at(paths.CA).chmod(0o666)),
     (
         "tls.host_certificate",
         "fail",

@@ -38,6 +38,20 @@ def on_loopback_with_another_port(site):
     listen(site, 5570, pid=listen(site, 8000, ["vllm", "serve"], address="127.0.0.1"))
 
 
+def hidden_init(site):
+    """As on a rented H200, where root cannot read the open files of the first process."""
+    listen(site, 2024, pid=1)
+    site.spoil("/proc/1/fd")
+    site.also_answer("systemctl", "show --property=Id,Listen,Triggers,Accept -- *.socket", "true")
+    allow(site, ports=["2024"])
+
+
+# kube-proxy in its nftables or IPVS mode, a chain that it has left behind, and Cilium.
+OTHER_DATA_PLANES = [
+    lambda s: s.script("iptables", "echo No chain by that name. >&2; exit 1"),
+    lambda s: s.delete("/proc/82"),
+    lambda s: s.process(83, "cilium-agent"),
+]
 CASES = [
     *[(f"network.{name}", "unknown", lambda s: listen(s, 8889, JUPYTER)) for name in BY_LISTENERS[2:5]],
     ("network.plain_text", "pass", moved_and_named),
@@ -66,7 +80,11 @@ CASES = [
     ("network.exposed_apis", "fail", lambda s: listen(s, 8890, JUPYTER)),
     ("network.exposed_apis", "pass", lambda s: (listen(s, 8890, JUPYTER), allow(s, service="jupyter"))),
     ("network.exposed_apis", "fail", lambda s: publish(s, 18000, 5555, ["nv-hostengine"])),
-    ("network.exposed_apis", "unknown", lambda s: (allow(s, ports=["22"]), s.spoil("/proc/10/fd"))),
+    ("network.exposed_apis", "unknown", lambda s: s.spoil(f"/proc/{listen(s, 8890, JUPYTER)}/fd")),
+    *[(f"network.{name}", "pass", hidden_init) for name in BY_LISTENERS],
+    ("network.job_traffic", "unknown", lambda s: s.spoil(f"/proc/{listen(s, 40123, ['python'])}/fd")),
+    *[(f"network.{name}", "unknown", change) for name in BY_LISTENERS[:2] for change in OTHER_DATA_PLANES],
+    ("network.plain_text", "pass", OTHER_DATA_PLANES[0]),
     ("network.plain_text", "fail", served(tls=None)),
     ("network.plain_text", "pass", served()),
     ("network.plain_text", "fail", lambda s: listen(s, 5555, ["nv-hostengine"])),
@@ -89,5 +107,6 @@ CASES = [
 
 def add(site):
     sockets_of(site)
-    site.script("iptables", "echo No chain by that name. >&2; exit 1")
+    site.process(82, "kube-proxy")
+    site.script("iptables", "case $* in *NODEPORTS) echo -N KUBE-NODEPORTS;; *) exit 1;; esac")
     listen(site, 22, pid=10)

@@ -86,6 +86,7 @@ CASES = [
     ("firewall.in_force", "fail", lambda s: s.policy.update(host_firewall_admin_networks=["10.0.0.0/25"])),
     ("firewall.in_force", "fail", lambda s: s.mkdir("/sys/class/net/br-ex")),
     ("firewall.at_boot", "fail", lambda s: s.delete(state.UNIT_LINK)),
+    ("firewall.at_boot", "fail", lambda s: s.put(f"{state.UNIT_FILE}.d/off.conf", "[Service]\nExecStart=\n")),
     ("firewall.at_boot", "fail", lambda s: s.edit(state.RULES, "policy drop", "policy accept")),
     ("firewall.at_boot", "fail", lambda s: s.edit(state.UNIT_FILE, "ExecStart=", "ExecStart=-")),
     ("firewall.at_boot", "fail", lambda s: s.delete(state.NFTABLES_DROP_IN)),

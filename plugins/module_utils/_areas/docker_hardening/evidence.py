@@ -32,6 +32,10 @@ class Docker(TypedDict, total=False):
     obstacles: dict[str, str | None]
     files: list[File]
     remote: Clients | None
+    # By path, who besides root can change it, and how.
+    writers: dict[str, dict[str, str]]
+    # The same of each further daemon, where there is one.
+    others: list[Docker]
 
 
 class Containers(TypedDict):

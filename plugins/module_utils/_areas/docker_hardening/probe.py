@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from ..._core import systemd
 from ..._core.docker import toolkit
 from ..._core.docker.containers import list_containers
 from ..._core.docker.daemon import Daemon
@@ -13,6 +14,7 @@ from ..._core.gpu.nodes import group_name
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
 from ..._core.parallel import side_by_side
+from ..._core.permissions import Permissions
 from ..._core.processes import user_name
 from . import obstacles, remote
 from .evidence import Containers, Docker, File
@@ -23,6 +25,8 @@ KEPT_OPTIONS = (
     *("live-restore", "log-driver", "log-level", "no-new-privileges", "seccomp-profile", "storage-driver"),
     *("userland-proxy", "userns-remap"),
 )
+UNITS = ("docker.service", "docker.socket", "containerd.service")
+OTHER_SETTINGS = ("/etc/docker/certs.d", "/etc/containerd/config.toml")
 
 
 def _kept(options: dict[str, Any]) -> dict[str, object]:
@@ -56,10 +60,36 @@ def _obstacles(daemon: Daemon) -> dict[str, str | None]:
     return side_by_side(dict(finders), daemon.host.timeout / 3)
 
 
+def _writers(daemon: Daemon) -> dict[str, dict[str, str]]:
+    host, permissions = daemon.host, Permissions(daemon.host)
+    units = [path for unit in UNITS for path in systemd.files_of(host, unit)]
+    programs = [
+        daemon.process.program() if daemon.process else None,
+        *(daemon.command.expanded[:1] if daemon.command else ()),
+    ]
+    paths = [daemon.config_path, *OTHER_SETTINGS, *units, *(each for each in programs if each and each.startswith("/"))]
+    found = {path: permissions.writers(path) for path in dict.fromkeys(paths)}
+    if daemon.process:
+        # Its group is there to use it, and access.docker_group judges the members.
+        able = permissions.writers(daemon.api.socket_path)
+        found[daemon.api.socket_path] = {name: how for name, how in able.items() if not how.startswith("in group")}
+    return {path: able for path, able in found.items() if able}
+
+
 def docker(host: Host, _settings: None) -> Docker:
     daemon = Daemon(host)
     if not daemon.is_present():
         return {"installed": False}
+    found: Docker = {
+        **_described(daemon),
+        "obstacles": _obstacles(daemon),
+        "remote": attempt(remote.loaded_clients, daemon),
+    }
+    others = daemon.others()
+    return {**found, "others": [*map(_described, others)]} if others else found
+
+
+def _described(daemon: Daemon) -> Docker:
     return {
         "installed": True,
         "running": bool(daemon.process),
@@ -67,8 +97,7 @@ def docker(host: Host, _settings: None) -> Docker:
         "loaded": attempt(lambda: None if (options := daemon.loaded()) is None else _kept(options)),
         "configured": attempt(lambda: _kept(daemon.configured())),
         "files": attempt(_files, daemon),
-        "obstacles": _obstacles(daemon),
-        "remote": attempt(remote.loaded_clients, daemon),
+        "writers": attempt(_writers, daemon),
     }
 
 

@@ -13,6 +13,8 @@ class HostCertificate(TypedDict, total=False):
     life: float
     left: float
     key_is_open: bool
+    # Who can read the key, or replace it or the roots, besides root and the services of its group.
+    key_users: list[str]
 
 
 class Evidence(TypedDict):

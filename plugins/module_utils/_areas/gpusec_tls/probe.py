@@ -5,10 +5,23 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..._core.host import Host
+from ..._core.access.accounts import find
+from ..._core.host import Host, attempt
 from ..._core.observe import Probes
+from ..._core.permissions import READ, Permissions
+from ..._core.processes import is_person
 from ..._core.tls import paths, pem
 from .evidence import HostCertificate
+
+
+def _key_users(host: Host) -> list[str]:
+    permissions = Permissions(host)
+    readers = [
+        name
+        for name, how in permissions.users(paths.KEY, READ).items()
+        if how != f"in group {paths.GROUP}" or ((account := find(host, name)) and is_person(account.uid))
+    ]
+    return sorted({*readers, *permissions.writers(paths.KEY), *permissions.writers(paths.CA)})
 
 
 def host_certificate(host: Host, policy: dict[str, Any]) -> HostCertificate | None:
@@ -30,6 +43,7 @@ def host_certificate(host: Host, policy: dict[str, Any]) -> HostCertificate | No
         "life": found.ends - found.starts,
         "left": found.ends - time.time(),
         "key_is_open": bool(key and key.st_mode & 0o027),
+        "key_users": attempt(_key_users, host),
     }
 
 

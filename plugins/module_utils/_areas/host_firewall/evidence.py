@@ -63,11 +63,34 @@ class Listener(TypedDict):
     tls: Tls | None
 
 
+class RuntimeApi(TypedDict):
+    """A socket that leads to the API of a daemon that gives root."""
+
+    runtime: str
+    # Its address and what serves it, for a finding.
+    place: str
+    address: str
+    port: int | None
+    # Other machines cannot reach it directly.
+    is_local: bool
+    # The proxy or unit, unless the daemon itself opened it.
+    via: str | None
+    # A connection would start a service.
+    is_idle: bool
+    # Who can use it besides root, and how.
+    users: dict[str, str]
+    # Why it may not lead there.
+    doubt: str | None
+
+
 class Listeners(TypedDict):
     tcp_ports: list[int]
     open: list[Listener]
     # Why the list may lack a port or a process.
     gaps: list[str]
+    # Why it may lack ports that the kernel forwards to pods. Those have no process, and are never examined.
+    unlisted: list[str]
+    runtime_apis: list[RuntimeApi]
 
 
 class Rdma(TypedDict):

@@ -14,6 +14,7 @@ from ..._core.host import Unreadable
 from .evidence import Tls
 
 SECONDS = 2.0
+ANSWERS, REFUSES, OTHER = "answers", "refuses", "other"
 MOST_BYTES = 1 << 16
 ALERT, HANDSHAKE = 21, 22
 SERVER_HELLO, CERTIFICATE, SERVER_DONE = 2, 11, 14
@@ -186,3 +187,23 @@ def serves(address: str, port: int, path: str, identity: tuple[str, str] | None 
         raise Unreadable("it did not answer in time") from None
     except OSError:
         return False
+
+
+def ping(bound: str, port: int) -> str:
+    """Whether Docker's API answers a client with no credential, in plain text or else over TLS."""
+    address, question = own_address([bound]), b"GET /_ping HTTP/1.0\r\nHost: localhost\r\n\r\n"
+    with _connect(address, port) as connection, contextlib.suppress(OSError):
+        reply = b""
+        connection.sendall(question)
+        reply = b"".join(_pieces(connection))
+    # Status 400 is how a web server with TLS answers plain text.
+    if not reply.startswith(b"HTTP/") or reply.split()[1:2] == [b"400"]:
+        try:
+            with _connect(address, port) as connection, _client().wrap_socket(connection) as secured:
+                secured.sendall(question)
+                reply = secured.recv(MOST_BYTES)
+        except OSError as error:
+            return REFUSES if "ALERT" in str(error) else OTHER
+    if b"\napi-version:" in reply.lower() and reply.split()[1:2] == [b"200"]:
+        return ANSWERS
+    return REFUSES if reply.split()[1:2] in ([b"400"], [b"401"], [b"403"]) else OTHER

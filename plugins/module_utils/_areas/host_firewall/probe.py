@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._core import systemd
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
 from . import probe_listeners, state
@@ -20,6 +21,8 @@ def _boot_faults(host: Host) -> list[str]:
     faults = []
     if state.nftables_lacks_drop_in(host):
         faults.append("systemd has not read the drop-in, so a reload or stop of nftables.service would flush the table")
+    drop_ins = systemd.drop_ins(host, [f"{folder}/{state.UNIT}.d" for folder in systemd.UNIT_FOLDERS])
+    faults += [f"{path} changes the unit" for path in drop_ins]
     return faults + [f"{state.UNIT} is not enabled"] * (not host.exists(state.UNIT_LINK))
 
 

@@ -14,6 +14,7 @@ from ..._core.processes import NAME_LENGTH, user_name
 from ..._core.tls import paths
 from . import evidence, handshake
 from .inventory import Inventory, Listener
+from .runtime_apis import Survey
 
 MOST_LISTENERS = 5000
 MOST_EXAMINED = 64
@@ -21,10 +22,9 @@ MOVED = "its web port is not known. Give that port examine_tls in host_firewall_
 RDMA = "/sys/class/infiniband"
 
 
-def _is_named(listener: Listener, named: list[dict[str, Any]]) -> bool:
+def _is_named(name: str | None, port: int, named: list[dict[str, Any]]) -> bool:
     """Whether the site has said that this process, on this port, can take a stray connection."""
-    name = listener.process.name if listener.process and listener.protocol == "tcp" else None
-    return any(name == each["process"][:NAME_LENGTH] and includes(each["ports"], listener.port) for each in named)
+    return any(name == each["process"][:NAME_LENGTH] and includes(each["ports"], port) for each in named)
 
 
 def _examine(found: Inventory, listener: Listener) -> evidence.Tls:
@@ -48,7 +48,8 @@ def _encryption(found: Inventory, settings: dict[str, Any]) -> dict[str, Any]:
     told: dict[str, Any] = {}
     readers: dict[str, Callable[[], Any]] = {}
     for index, listener in enumerate(found.listeners):
-        if found.is_web_port(listener) or _is_named(listener, settings["named"]):
+        name = listener.process.name if listener.process and listener.protocol == "tcp" else None
+        if found.is_web_port(listener) or _is_named(name, listener.port, settings["named"]):
             if not settings["may_connect"]:
                 told[str(index)] = {UNREADABLE: "host_firewall_examine_tls is off"}
             elif len(readers) == MOST_EXAMINED:
@@ -60,7 +61,7 @@ def _encryption(found: Inventory, settings: dict[str, Any]) -> dict[str, Any]:
     return {**told, **side_by_side(readers, found.host.timeout)}
 
 
-def _describe(found: Inventory, listener: Listener, ephemeral: range) -> evidence.Listener:
+def _describe(found: Inventory, listener: Listener) -> evidence.Listener:
     process = listener.process
     return {
         "protocol": listener.protocol,
@@ -73,7 +74,7 @@ def _describe(found: Inventory, listener: Listener, ephemeral: range) -> evidenc
         "service": listener.service,
         "is_api": found.is_web_port(listener),
         "holds_gpu": bool(process and process.pid in found.gpu_holders),
-        "is_ephemeral": listener.port in ephemeral and not listener.published_by,
+        "is_ephemeral": listener.port in found.ephemeral and not listener.published_by,
         "tls": None,
     }
 
@@ -81,8 +82,7 @@ def _describe(found: Inventory, listener: Listener, ephemeral: range) -> evidenc
 def _open(found: Inventory, settings: dict[str, Any]) -> list[evidence.Listener]:
     if len(found.listeners) > MOST_LISTENERS:
         raise Unreadable(f"there are more than {MOST_LISTENERS} listeners")
-    first, last = map(int, (found.host.value("/proc/sys/net/ipv4/ip_local_port_range") or "32768 60999").split())
-    described = [_describe(found, each, range(first, last + 1)) for each in found.listeners]
+    described = [_describe(found, each) for each in found.listeners]
     encryption = _encryption(found, settings)
     examined = {described[int(index)]["pid"] for index in encryption}
     for index, each in enumerate(described):
@@ -97,7 +97,21 @@ def listeners(host: Host, settings: dict[str, Any]) -> evidence.Listeners:
     """What is open on an address other than loopback. A firewall may still stand before it."""
     found = Inventory(host)
     ports = sorted({each.port for each in found.listeners if each.protocol == "tcp"})
-    return {"tcp_ports": ports, "open": attempt(_open, found, settings), "gaps": found.gaps}
+
+    def runtime_apis() -> list[evidence.RuntimeApi]:
+        return [
+            *Survey(found, settings["may_connect"], functools.partial(_is_named, named=settings["named"])).apis.values()
+        ]
+
+    # A proxy's settings may be on storage that hangs.
+    parts = side_by_side({"open": lambda: _open(found, settings), "runtime_apis": runtime_apis}, host.timeout + 1)
+    return {
+        "tcp_ports": ports,
+        "open": parts["open"],
+        "runtime_apis": parts["runtime_apis"],
+        "gaps": found.gaps,
+        "unlisted": found.unlisted,
+    }
 
 
 def rdma(host: Host, _arguments: dict[str, Any]) -> evidence.Rdma:

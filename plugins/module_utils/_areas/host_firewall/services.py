@@ -37,6 +37,31 @@ SERVICES = {
     "gpu-exporter": Service("nvidia_gpu_exporter", {"--web.listen-address": 9835}),
     "amd-exporter": Service("amd-metrics-exporter", {"--port": 5000}),
 }
+# The rest go by a process's name, which the kernel cuts short. The daemons whose API gives root:
+RUNTIMES = {
+    "dockerd": "docker",
+    "containerd": "containerd",
+    "crio": "cri-o",
+    "cri-dockerd": "cri-dockerd",
+    "podman": "podman",
+    "buildkitd": "buildkit",
+}
+# These pass every connection on to the address that their arguments give.
+FORWARDERS = ("systemd-socket-", "socat", "socat1", "ncat", "nc", "nc.openbsd")
+# These have settings under /etc that may lead anywhere, and take a stray connection well.
+PROXIES = (
+    "nginx",
+    "haproxy",
+    "caddy",
+    "apache2",
+    "httpd",
+    "envoy",
+    "stunnel",
+    "stunnel4",
+    "ghostunnel",
+    "xinetd",
+    "inetd",
+)
 PYTHON_OPTIONS_WITH_VALUE = ("-W", "-X")
 
 

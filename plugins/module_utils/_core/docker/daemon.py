@@ -79,14 +79,26 @@ def parse_config(text: str | None, path: str) -> dict[str, Any]:
 class Daemon:
     """One look at the daemon. Make a new one after a change."""
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self.processes = list_processes(host)
-        self.process: Process | None = find_daemon(self.processes, "dockerd")
-        self.command = systemd.start_command(host, UNIT)
+    def __init__(self, host: Host, further: tuple[list[Process], Process] | None = None) -> None:
+        """It is the one of docker.service, unless `further` gives the host's processes and another among them."""
+        self.host, self.is_further = host, bool(further)
+        self.processes = further[0] if further else list_processes(host)
+        named = sorted(
+            (each for each in self.processes if each.name == "dockerd"), key=lambda each: not each.is_of_unit(UNIT)
+        )
+        self.process: Process | None = further[1] if further else find_daemon(named, "dockerd")
+        self.command = None if further else systemd.start_command(host, UNIT)
         self.running_flags = parse_flags(self.process.arguments()) if self.process else {}
         self.next_flags = parse_flags(self.command.expanded[1:]) if self.command else self.running_flags
         self.config_path = str({**self.running_flags, **self.next_flags}.get("config-file", DEFAULT_CONFIG))
+
+    def others(self) -> list[Daemon]:
+        """Every further dockerd that runs as root on the host itself."""
+        named = [each for each in self.processes if each.name == "dockerd" and each != self.process]
+        pids = {each.pid for each in (*named, self.process) if each}
+        # A child has its parent's name until it has started another program.
+        own = [each for each in named if each.parent not in pids and find_daemon([each], "dockerd")]
+        return [Daemon(self.host, (self.processes, each)) for each in own]
 
     def is_present(self) -> bool:
         runs = any(each.name == "dockerd" and not each.container() for each in self.processes)
@@ -99,6 +111,11 @@ class Daemon:
     def configured(self) -> dict[str, Any]:
         """The options that the next start would have."""
         return {**parse_config(self.config_text, self.config_path), **self.next_flags}
+
+    def configured_with(self, flags: dict[str, Any]) -> dict[str, Any]:
+        """The options of a dockerd that would be started with these flags."""
+        path = str(flags.get("config-file", DEFAULT_CONFIG))
+        return {**parse_config(self.host.read(path), path), **flags}
 
     def identity(self) -> str | None:
         """Tells one run of the daemon from every other."""
@@ -138,6 +155,11 @@ class Daemon:
             options = self.loaded() or self.configured()
         except Unreadable:
             options = self.running_flags
+        hosts = options.get("hosts") or ["unix://"]
+        is_local = any(each.startswith("unix://" if self.is_further else ("unix://", "fd://")) for each in hosts)
+        # The usual socket would then be another daemon's, and a connection might start that.
+        if not is_local and (self.is_further or systemd.is_active(self.host, "docker.socket")):
+            raise Unreadable("a dockerd runs that names no local socket at which to ask it")
         return DockerApi(self.host, options)
 
     def socket_unit_ports(self) -> list[str]:
@@ -152,7 +174,7 @@ class Daemon:
         # The daemon warns of each such listener, also when the file that named it has since changed.
         warned = re.findall(r"API is accessible on https?://(\S+) without", " ".join(info.get("Warnings") or ()))
         addresses = [host.removeprefix("tcp://") for host in open_tcp_hosts(options)]
-        if not verifies_clients(options):
+        if not verifies_clients(options) and not self.is_further:
             addresses += self.socket_unit_ports()
         return sorted({*warned, *addresses})
 

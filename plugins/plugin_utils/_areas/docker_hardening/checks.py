@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ....module_utils._areas.docker_hardening.breakage import CDI_FROM
 from ....module_utils._areas.docker_hardening.evidence import Docker, Evidence
+from ....module_utils._areas.host_firewall.evidence import Listeners, RuntimeApi
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some, version_key
 from ..._judge.base import (
@@ -18,9 +20,11 @@ from ..._judge.base import (
     check,
     failed,
     none_of,
+    or_unknown,
     passed,
     passed_if,
     pending,
+    unknown,
     worst,
 )
 from ..._judge.each_gpu import gpus_of
@@ -39,6 +43,21 @@ DEFAULTS: dict[str, Any] = {
 LOCAL_LOG_DRIVERS = ("json-file", "local", "none")
 
 
+class WithListeners(Evidence):
+    listeners: Listeners
+
+
+def open_ports(probes: WithListeners, counts: Callable[[RuntimeApi], object]) -> list[Verdict]:
+    """One for each TCP socket that lets anyone reach Docker, or that may."""
+    return [
+        unknown(f"{each['place']}: {each['doubt']}")
+        if each["doubt"]
+        else failed(f"anyone can use the API at {each['place']}")
+        for each in probes["listeners"]["runtime_apis"]
+        if each["runtime"] == "docker" and each["port"] and each["users"] and counts(each)
+    ]
+
+
 def installed(probes: Evidence) -> Docker:
     docker = probes["docker"]
     if not docker["installed"]:
@@ -54,18 +73,27 @@ def _spell(key: str, value: Any) -> str:
     return f"{key} is {value or 'unset'}"
 
 
+def _each_daemon(probes: Evidence, judge: Callable[[Docker], Verdict]) -> Verdict:
+    docker = installed(probes)
+    others = [or_unknown(functools.partial(judge, each)) for each in docker.get("others", ())]
+    further = [Verdict(status, f"in a further dockerd, {observed}") for status, observed in others]
+    return worst([or_unknown(lambda: judge(docker)), *further], "")
+
+
 def _setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
-    verdict = _judge_setting(probes, key, is_good)
+    return _each_daemon(probes, lambda docker: _with_obstacle(docker, key, _judge_setting(docker, key, is_good)))
+
+
+def _with_obstacle(docker: Docker, key: str, verdict: Verdict) -> Verdict:
     try:
-        why = verdict.status == "fail" and installed(probes).get("obstacles", {}).get(key)
+        why = verdict.status == "fail" and docker.get("obstacles", {}).get(key)
     except Unreadable:
         why = None
     return failed(f"{verdict.observed}; harden leaves it so, since {why}") if why else verdict
 
 
-def _judge_setting(probes: Evidence, key: str, is_good: Callable[[Any], object]) -> Verdict:
+def _judge_setting(docker: Docker, key: str, is_good: Callable[[Any], object]) -> Verdict:
     """Judge an option by the running daemon; one that only the next start would have is pending."""
-    docker = installed(probes)
     if (
         not docker["running"]
         and docker["configured"].get(key) not in (None, DEFAULTS[key])
@@ -98,9 +126,9 @@ def _is_off(value: Any) -> bool:
     "The Docker API has no open TCP socket",
     "critical",
     REMOTE_API,
-    expected="dockerd listens on TCP only with tlsverify.",
+    expected="No dockerd, socket unit or proxy offers the API over TCP to a client with no credential, even on loopback.",
     why="Whoever reaches that port is root on the host.",
-    remedy="Run harden with docker_hardening_close_tcp on, and use `docker -H ssh://host` or tlsverify instead.",
+    remedy="Run harden with docker_hardening_close_tcp on, and use `docker -H ssh://host` or tlsverify instead. Stop a proxy or socket unit yourself.",
     controls=(
         "NIST AC-3",
         "NIST AC-17",
@@ -112,13 +140,20 @@ def _is_off(value: Any) -> bool:
         "CIS Docker 2.7",
     ),
 )
-def tcp_socket(probes: Evidence, _policy: Policy) -> Verdict:
-    verdict = _setting(probes, "open-tcp", _is_off)
-    return Verdict(
-        verdict.status,
-        verdict.observed.replace("open-tcp is none", "no open TCP socket").replace(
-            "open-tcp is", "anyone can use the API at"
-        ),
+def tcp_socket(probes: WithListeners, _policy: Policy) -> Verdict:
+    if not probes["docker"]["installed"] and "runtime_apis" in probes["listeners"]:
+        # A dockerd in a container is not the host's, and serves anyone all the same.
+        return worst(open_ports(probes, bool), "Docker is neither installed nor running")
+    status, observed = _setting(probes, "open-tcp", _is_off)
+    said = observed.replace("open-tcp is none", "no open TCP socket").replace(
+        "open-tcp is", "anyone can use the API at"
+    )
+
+    def is_news(api: RuntimeApi) -> bool:
+        return bool(api["via"]) or f":{api['port']}" not in said
+
+    return worst(
+        [Verdict(status, said), or_unknown(lambda: worst([passed(said), *open_ports(probes, is_news)], ""))], ""
     )
 
 
@@ -192,8 +227,11 @@ def insecure_registries(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST SA-22", "CIS Docker 2.6", "CIS Docker 2.11"),
 )
 def storage_driver(probes: Evidence, _policy: Policy) -> Verdict:
-    driver = installed(probes)["in_force"]["storage-driver"]
-    return passed_if(driver not in ("aufs", "devicemapper", "overlay"), f"the driver is {driver}")
+    def judge(docker: Docker) -> Verdict:
+        driver = docker["in_force"]["storage-driver"]
+        return passed_if(driver not in ("aufs", "devicemapper", "overlay"), f"the driver is {driver}")
+
+    return _each_daemon(probes, judge)
 
 
 @check(
@@ -311,8 +349,11 @@ def userland_proxy(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)", "CIS Docker 2.17"),
 )
 def seccomp(probes: Evidence, _policy: Policy) -> Verdict:
-    profile = installed(probes)["in_force"]["seccomp"]
-    return passed_if(profile != "unconfined", f"the profile is {profile}")
+    def judge(docker: Docker) -> Verdict:
+        profile = docker["in_force"]["seccomp"]
+        return passed_if(profile != "unconfined", f"the profile is {profile}")
+
+    return _each_daemon(probes, judge)
 
 
 @check(
@@ -334,9 +375,9 @@ def experimental(probes: Evidence, _policy: Policy) -> Verdict:
     "Only root can change Docker's setup",
     "high",
     REMOTE_API,
-    expected="Only root can write daemon.json, its folder and the unit, and the socket is closed to others.",
+    expected="Only root can write or replace dockerd, its settings and its units, and only the socket's own group can use that.",
     why="Write access to any of them is root on the host.",
-    remedy="harden mends daemon.json. For the others, use `chown root` and `chmod o-w,g-w` (for the socket, 0660).",
+    remedy="harden mends daemon.json. For the others, use `chown root`, `setfacl --remove-all` and `chmod o-w,g-w` (for the socket, 0660).",
     controls=(
         "NIST AC-3",
         "NIST CM-5",
@@ -350,12 +391,20 @@ def experimental(probes: Evidence, _policy: Policy) -> Verdict:
     enforced_by="--skip-tags docker_hardening",
 )
 def file_permissions(probes: Evidence, _policy: Policy) -> Verdict:
-    offences = [
-        f"{file['path']} is {file['owner']}:{file['group']} {file['mode']:04o}"
-        for file in installed(probes)["files"]
-        if file["owner"] != "root" or file["mode"] & (0o002 if file["socket"] or file["group"] == "root" else 0o022)
-    ]
-    return none_of(offences, "only root can")
+    def by_mode(docker: Docker) -> Verdict:
+        offences = [
+            f"{file['path']} is {file['owner']}:{file['group']} {file['mode']:04o}"
+            for file in docker["files"]
+            if file["owner"] != "root" or file["mode"] & (0o002 if file["socket"] or file["group"] == "root" else 0o022)
+        ]
+        return none_of(offences, "only root can")
+
+    def by_effect(docker: Docker) -> Verdict:
+        writers = docker["writers"]
+        offences = [f"{name} can write {path} ({how})" for path in writers for name, how in writers[path].items()]
+        return none_of(offences, "only root can")
+
+    return worst([_each_daemon(probes, by_mode), _each_daemon(probes, by_effect)], "")
 
 
 @check(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from ....module_utils._areas.docker_hardening.evidence import Evidence
+import functools
+
 from ....module_utils._areas.docker_hardening.remote import CHECK, digest
-from ....module_utils._areas.host_firewall.evidence import Listener, Listeners
+from ....module_utils._areas.host_firewall.evidence import Listener
 from ....module_utils._core.text import some
 from ..._judge.base import (
     REMOTE_API,
@@ -12,17 +13,14 @@ from ..._judge.base import (
     Verdict,
     check,
     failed,
+    or_unknown,
     passed,
     pending,
     unknown,
     worst,
 )
-from .checks import installed
+from .checks import WithListeners, installed, open_ports
 from .policy import SWITCH
-
-
-class WithListeners(Evidence):
-    listeners: Listeners
 
 
 def _admission(listener: Listener) -> Verdict:
@@ -35,6 +33,21 @@ def _admission(listener: Listener) -> Verdict:
         return failed(f"{port} accepts a host's own certificate, so each host is root on the others")
     tried = ", and one with a host's" if tls["serves_hosts"] is False else ""
     return passed(f"{port} refuses a client with no certificate{tried}")
+
+
+def _other_ports(probes: WithListeners, tried: list[int]) -> Verdict:
+    """Those of proxies and of socket units, which are not tried with a certificate."""
+    untried = [
+        each
+        for each in probes["listeners"]["runtime_apis"]
+        if each["runtime"] == "docker" and not each["is_local"] and each["port"] not in tried
+    ]
+    verdicts = [
+        unknown(f"{each['place']} was not tried with a host's certificate") for each in untried if not each["users"]
+    ]
+    return worst(
+        [*verdicts, *open_ports(probes, untried.__contains__), passed("dockerd serves no API beyond loopback")], ""
+    )
 
 
 def _against_policy(probes: WithListeners, policy: Policy, ports: list[int]) -> list[Verdict]:
@@ -61,7 +74,11 @@ def _against_policy(probes: WithListeners, policy: Policy, ports: list[int]) -> 
 def remote_api(probes: WithListeners, policy: Policy) -> Verdict:
     installed(probes)
     apis = [each for each in probes["listeners"]["open"] if each["service"] == "docker" and each["is_api"]]
-    verdicts = [*map(_admission, apis), *map(unknown, probes["listeners"]["gaps"])]
+    verdicts = [
+        *(or_unknown(functools.partial(_admission, each)) for each in apis),
+        *map(unknown, probes["listeners"]["gaps"]),
+    ]
     if not probes["listeners"]["gaps"]:
         verdicts += _against_policy(probes, policy, [each["port"] for each in apis])
-    return worst(verdicts or [passed("dockerd serves no API beyond loopback")], "")
+    others = or_unknown(lambda: _other_ports(probes, [each["port"] for each in apis]))
+    return worst([*verdicts, *[others] * (others.status != "pass" or not verdicts)], "")

@@ -198,28 +198,6 @@ def role_groups(probes: Evidence, policy: Policy) -> Verdict:
 
 
 @check(
-    "access.docker_group",
-    "Only admins are in the docker group",
-    "high",
-    DRIVER,
-    expected="Each member of docker is an admin of the roster, or an account that it gives all of sudo.",
-    why="Membership is root access, with no sudo record: a member can mount the host's disk in a container.",
-    remedy="Remove the member with `gpasswd --delete NAME docker`, or make them an admin in gpusec_people.",
-    controls=("NIST AC-6", "NIST AC-6(5)", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)", "CIS Docker 1.1.2"),
-)
-def docker_group(probes: Evidence, policy: Policy) -> Verdict:
-    members = probes["accounts"]["groups"]["docker"]
-    admins = {
-        "root",
-        *(each["name"] for each in roster.accounts(policy) if each["role"] == "admin" or "ALL" in each["sudo"]),
-    }
-    others = [name for name in members if name not in admins]
-    if others:
-        return failed(f"root access through docker: {some(others, 8)}")
-    return passed(f"root access through docker, for admins only: {some(members, 8)}" if members else "it has no member")
-
-
-@check(
     "access.admin_login",
     "An admin and the break-glass account can get in",
     "high",

@@ -7,7 +7,7 @@ from ....module_utils._core.text import some
 from ....module_utils._core.tls import pem
 from ..._core.errors import Invalid
 from ..._core.user_files import located, read_text
-from ..._judge.base import REMOTE_API, NotApplicable, Policy, Verdict, check, failed, passed_if, unknown
+from ..._judge.base import REMOTE_API, NotApplicable, Policy, Verdict, check, failed, none_of, or_unknown, unknown
 
 # harden renews with a third left, so less than this means that it has missed its turn.
 OVERDUE_WITH_LEFT = 1 / 6
@@ -55,4 +55,8 @@ def host_certificate(probes: Evidence, policy: Policy) -> Verdict:
     # A certificate ends with its issuer, so one that is near its own end gives ever shorter ones.
     life = max(found["life"], policy["gpusec_tls_days"] * DAY * bool(policy["gpusec_tls_issuer_file"]))
     left = f"{found['left'] / DAY:.1f} of {life / DAY:.0f} days left, for {some(found['names'])}"
-    return passed_if(found["left"] >= life * OVERDUE_WITH_LEFT, left)
+    if found["left"] < life * OVERDUE_WITH_LEFT:
+        return failed(left)
+    return or_unknown(
+        lambda: none_of([f"its key or its roots are open to {name}" for name in found["key_users"]], left)
+    )

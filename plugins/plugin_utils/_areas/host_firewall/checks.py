@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Callable
 from typing import Any
 
+from ....module_utils._areas.gpusec_kubernetes.evidence import Node
 from ....module_utils._areas.host_firewall.evidence import Evidence, Listener, Tls
 from ....module_utils._core.gpu.record import WithGpus
 from ....module_utils._core.host import Unreadable
@@ -17,6 +18,7 @@ from ..._judge.base import (
     Verdict,
     check,
     failed,
+    or_unknown,
     passed,
     passed_if,
     unknown,
@@ -31,6 +33,10 @@ IN_TRANSIT = ("NIST SC-8", "NIST SC-8(1)", "HIPAA 164.312(e)(1)", "HIPAA 164.312
 FORWARDERS = ("conmon", "rootlessport", "rootlesskit", "pasta", "slirp4netns", "docker-proxy")
 ENCRYPTED_LINKS = "host_firewall_require_encrypted_links"
 RESTING_ON = dict.fromkeys(("may_connect", "named"), ("network",))
+
+
+class WithNode(Evidence):
+    kubernetes: Node
 
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
@@ -58,6 +64,15 @@ def _if_complete(probes: Evidence, observed: str) -> Verdict:
     return unknown(gaps[0]) if gaps else passed(observed)
 
 
+def _if_all_are_listed(probes: WithNode, observed: str) -> Verdict:
+    def of_pods() -> Verdict:
+        # Older evidence does not say, which matters only on a node.
+        is_moot = "unlisted" not in probes["listeners"] and not probes["kubernetes"]["is_node"]
+        return worst([passed(observed), *map(unknown, () if is_moot else probes["listeners"]["unlisted"])], "")
+
+    return worst([_if_complete(probes, observed), or_unknown(of_pods)], "")
+
+
 def _hides_its_program(listener: Listener) -> bool:
     is_hidden = listener["process"].startswith(FORWARDERS) if listener["process"] else listener["published_by"]
     return bool(is_hidden and listener["protocol"] == "tcp")
@@ -74,12 +89,12 @@ def _hides_its_program(listener: Listener) -> bool:
     controls=("NIST CM-7", "NIST SC-7", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
     site_variable="host_firewall_allowed_listeners",
 )
-def listeners(probes: Evidence, policy: Policy) -> Verdict:
+def listeners(probes: WithNode, policy: Policy) -> Verdict:
     found = probes["listeners"]["open"]
     if strays := allow_list.unexpected(found, policy):
         return failed(f"not on the allow-list: {_names(strays)}")
     steady = [each for each in found if not each["is_ephemeral"]]
-    return _if_complete(probes, f"open and expected: {_names(steady)}" if steady else "no fixed port is open")
+    return _if_all_are_listed(probes, f"open and expected: {_names(steady)}" if steady else "no fixed port is open")
 
 
 @check(
@@ -87,18 +102,58 @@ def listeners(probes: Evidence, policy: Policy) -> Verdict:
     "No notebook, model server or cluster API is open by accident",
     "high",
     REMOTE_API,
-    expected="Docker, the kubelet, Ray, Jupyter, Triton, vLLM, Ollama, DCGM and exporters are on loopback or on the allow-list.",
+    expected="Runtimes and their proxies, the kubelet, Ray, Jupyter, Triton, vLLM, Ollama, DCGM and exporters are on loopback or on the allow-list.",
     why="Most of them ask for no password by default. Several run any code that they are sent, and the rest give away models or what jobs do.",
     remedy="Bind the service to 127.0.0.1 and use an SSH tunnel, or give it a login and add it to host_firewall_allowed_listeners.",
     controls=("NIST AC-3", "NIST AC-17", "NIST CM-7", "HIPAA 164.312(a)(1)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
-def exposed_apis(probes: Evidence, policy: Policy) -> Verdict:
-    known = [each for each in probes["listeners"]["open"] if each["service"]]
-    if strays := allow_list.unexpected(known, policy):
-        return failed(f"not on the allow-list: {_names(strays)}")
-    if hidden := allow_list.unexpected(list(filter(_hides_its_program, probes["listeners"]["open"])), policy):
-        return unknown(f"forwarded to a program that cannot be seen, and not on the allow-list: {_names(hidden)}")
-    return _if_complete(probes, f"on the allow-list: {_names(known)}" if known else "none listens beyond loopback")
+def exposed_apis(probes: WithNode, policy: Policy) -> Verdict:
+    found = probes["listeners"]["open"]
+    known = [each for each in found if each["service"]]
+    seen = f"on the allow-list: {_names(known)}" if known else "none listens beyond loopback"
+
+    def leading_to_runtimes(are_certain: bool) -> list[Listener]:
+        apis = [each for each in probes["listeners"]["runtime_apis"] if not each["is_local"]]
+        runtimes = {each["port"]: each["runtime"] for each in apis if bool(each["doubt"]) != are_certain}
+        unnamed = [each for each in found if not each["service"] and each["protocol"] == "tcp"]
+        return [{**each, "service": runtimes[each["port"]]} for each in unnamed if each["port"] in runtimes]
+
+    def judge(listed: list[Listener], verdict: Callable[[str], Verdict], why: str = "") -> Verdict:
+        strays = allow_list.unexpected(listed, policy)
+        return verdict(f"{why}not on the allow-list: {_names(strays)}") if strays else passed(seen)
+
+    verdicts = [
+        judge(known, failed),
+        or_unknown(lambda: judge(leading_to_runtimes(are_certain=True), failed)),
+        judge([*filter(_hides_its_program, found)], unknown, "forwarded to a program that cannot be seen, and "),
+        or_unknown(lambda: judge(leading_to_runtimes(are_certain=False), unknown, "perhaps a runtime's proxy, and ")),
+        _if_all_are_listed(probes, seen),
+    ]
+    return worst([each for each in verdicts if each.status == "fail"] or verdicts, "")
+
+
+@check(
+    "network.runtime_apis",
+    "No other runtime's API has an open TCP socket",
+    "critical",
+    REMOTE_API,
+    expected="containerd, CRI-O, Podman, BuildKit, LXD, Incus and libvirt cannot be reached over TCP without a credential.",
+    why="Whoever reaches such a port, even on loopback, can start a container with the host's disk in it.",
+    remedy="Stop the proxy or socket unit that is named, or take the TCP address from the daemon. Use SSH to reach it from afar.",
+    controls=("NIST AC-3", "NIST AC-17", "NIST CM-7", "HIPAA 164.312(a)(1)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
+)
+def runtime_apis(probes: Evidence, _policy: Policy) -> Verdict:
+    def judge() -> Verdict:
+        verdicts = [
+            unknown(f"{each['place']}: {each['doubt']}")
+            if each["doubt"]
+            else failed(f"anyone can use {each['runtime']} at {each['place']}")
+            for each in probes["listeners"]["runtime_apis"]
+            if each["runtime"] != "docker" and each["port"] and each["users"]
+        ]
+        return worst(verdicts or [passed("none has")], "")
+
+    return or_unknown(judge)
 
 
 def _each_examined(probes: Evidence, judge: Callable[[Tls], Verdict | None], if_none: str) -> Verdict:
