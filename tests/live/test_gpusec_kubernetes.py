@@ -12,6 +12,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpusec_kub
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Host
 from support.fakes import PUBLIC, needs_public_data
 from support.kubernetes import BIN, needs_kubernetes
+from support.listeners import self_signed
 from support.namespaces import NAMESPACES
 from support.nodes import Node, changed
 
@@ -25,6 +26,23 @@ HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 OPEN = "authentication:\n  anonymous:\n    enabled: true\nauthorization:\n  mode: AlwaysAllow\nreadOnlyPort: 10255\n"
 # While this lock is held, the kubelet reads its settings, logs them, and does nothing more.
 WAITING = "--lock-file=/run/kubelet.lock -v=5"
+STRICT = f"""authentication:
+  x509:
+    clientCAFile: ca.crt
+tlsCertFile: /etc/kubelet/pair.pem
+tlsPrivateKeyFile: /etc/kubelet/pair.pem
+rotateCertificates: true
+featureGates:
+  {kubelet.GATE}: false
+tlsCipherSuites:
+- TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+streamingConnectionIdleTimeout: 0s
+makeIPTablesUtilChains: false
+eventRecordQPS: 0
+podPidsLimit: 4096
+seccompDefault: true
+staticPodPath: pods
+"""
 # Flags, and the files below /etc/kubelet.
 SETUPS = [
     ("", {}),
@@ -36,6 +54,14 @@ SETUPS = [
     ),
     ("--config=/etc/kubelet/main", {"main": json.dumps(yaml.safe_load(HEAD + OPEN), indent="\t")}),
     ("--config=/etc/kubelet/main", {"main": HEAD + "authentication: {anonymous: {enabled: yes}}\n---\n" + HEAD + OPEN}),
+    ("--config=/etc/kubelet/main", {"main": HEAD + STRICT}),
+    ("--config-dir=/etc/kubelet/d", {"d/1.conf": HEAD + STRICT.replace("ca.crt", "/etc/kubelet/ca.crt")}),
+    (
+        f"--config=/etc/kubelet/main --feature-gates={kubelet.GATE}=true --feature-gates=AllAlpha=false --pod-max-pids -1 "
+        "--rotate-server-certificates --tls-cipher-suites=TLS_AES_128_GCM_SHA256 --tls-cipher-suites TLS_AES_256_GCM_SHA384 "
+        "--streaming-connection-idle-timeout=0s --tls-min-version=VersionTLS13 --seccomp-default=false",
+        {"main": HEAD + STRICT},
+    ),
     ("--config-dir=/etc/kubelet/d", {"d/1.conf": HEAD + "readOnlyPort: 0\n", "d/2.yaml": HEAD + OPEN}),
     (
         "--config=/etc/kubelet/main --config-dir=/etc/kubelet/d",
@@ -105,6 +131,9 @@ def node():
 def lay_out(node, files):
     folder = node.lab.folder / "root/etc/kubelet"
     shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name in ("ca.crt", "pair.pem"):
+        self_signed(folder / name, 30)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(text.encode())
@@ -123,13 +152,30 @@ def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
     dump = re.search(r'(?s)"KubeletConfiguration" configuration=<(.*?)\n >', log)
     assert dump, log[-2000:]
     real = json.loads(dump[1])
-    read = kubelet.settings(Host(str(node.lab.folder / "root")), flags.split())
+    read = kubelet.settings(Host(str(node.lab.folder / "root")), kubelet.Launch(flags.split()))
     assert {name: each["value"] for name, each in read.items()} == {
         "anonymous": real["Authentication"]["Anonymous"]["Enabled"],
         "authorization": real["Authorization"]["Mode"],
         "read_only_port": real["ReadOnlyPort"],
         "server": real["EnableServer"],
         "runtime_endpoint": real["ContainerRuntimeEndpoint"],
+        "client_ca": real["Authentication"]["X509"]["ClientCAFile"],
+        "certificate": real["TLSCertFile"],
+        "key": real["TLSPrivateKeyFile"],
+        "asks_for_certificate": real["ServerTLSBootstrap"],
+        "rotates": real["RotateCertificates"],
+        "rotation_gate": (real["FeatureGates"] or {}).get(kubelet.GATE, True),
+        "ciphers": real["TLSCipherSuites"] or [],
+        "oldest_tls": real["TLSMinVersion"],
+        "idle_timeout": real["StreamingConnectionIdleTimeout"],
+        "iptables_chains": real["MakeIPTablesUtilChains"],
+        "event_rate": real["EventRecordQPS"],
+        "pod_pids": real["PodPidsLimit"],
+        "seccomp": real["SeccompDefault"],
+        "static_pods": real["StaticPodPath"],
+        # These two are only flags.
+        "node_name": "",
+        "kubeconfig": "",
     }
 
 

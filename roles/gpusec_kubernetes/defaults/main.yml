@@ -8,3 +8,5 @@ gpusec_kubernetes_dns:
 
 gpusec_kubernetes_policy_kinds: [kubernetes, calico, cilium]
 gpusec_kubernetes_policy_dir: network-policies
+
+gpusec_kubernetes_strict_node: "{{ gpusec_profile | default('') == 'strict' }}"

@@ -7,6 +7,11 @@ argument_specs:
         The playbook `network_policies` runs it. It writes one file for each kind of policy on the controller, and
         contacts no cluster. [Kubernetes](../../docs/kubernetes.md) says how to apply and remove them.
     options:
+      gpusec_kubernetes_strict_node:
+        type: bool
+        description: >-
+          Have the audit count the checks that a default install of a node fails, which are otherwise advice: file modes,
+          the kubelet's certificate and ciphers, the limit on processes, seccomp and the node's name. It changes no host.
       gpusec_kubernetes_namespaces:
         type: list
         elements: dict

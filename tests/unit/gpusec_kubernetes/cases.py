@@ -1,6 +1,16 @@
 VARIABLES = {}
 CONFIG = "/var/lib/kubelet/config.yaml"
 HEAD = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
+KUBECONFIG = "/etc/kubernetes/kubelet.conf"
+SOUND = """authentication: {x509: {clientCAFile: /pki/ca.crt}}
+rotateCertificates: true
+serverTLSBootstrap: true
+tlsCipherSuites:
+- TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+podPidsLimit: 65536
+seccompDefault: true
+staticPodPath: /etc/kubernetes/manifests
+"""
 TOOLKIT = "/usr/local/nvidia/toolkit/.config/nvidia-container-runtime/config.toml"
 DUMP = """version = 3
 imports = ['/etc/containerd/conf.d/*.toml']
@@ -25,8 +35,12 @@ def containerd(dump):
 
 
 def add(site):
-    site.process(80, "kubelet", arguments=[f"--config={CONFIG}"])
-    site.put(CONFIG, HEAD + "staticPodURLHeader:\n  Authorization: [PLANTED]\n")
+    site.process(80, "kubelet", arguments=[f"--config={CONFIG}", f"--kubeconfig={KUBECONFIG}"])
+    site.put(CONFIG, HEAD + SOUND + "staticPodURLHeader:\n  Authorization: [PLANTED]\n", 0o600)
+    site.put(KUBECONFIG, "user:\n  client-certificate: /pki/own.pem\n  client-key: /pki/own.pem\n", 0o600)
+    site.put("/pki/own.pem", "-----BEGIN EC PRIVATE KEY-----\nPLANTED\n", 0o600)
+    site.put("/pki/ca.crt", mode=0o600)
+    site.put("/proc/sys/kernel/hostname", "node\n")
     site.process(81, "containerd")
     site.at("/proc/81/exe").symlink_to("/var/lib/rancher/rke2/bin/containerd")
     containerd(DUMP)(site)

@@ -15,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.fakes import policy, problems
 from support.namespaces import NAMESPACES
+from support.site import findings_of
 
 NOISE = st.sampled_from(["it's", "a: b", "# c", "{", "x\ny: z\n", "b:\n  c: true", "---", "", 1, None, ["b", {"c": 1}]])
-VALUES = st.sampled_from([True, False, 0, 10255, "Webhook", "unix:///run/a.sock", None])
+VALUES = st.sampled_from([True, False, 0, 10255, "Webhook", "unix:///run/a.sock", None, -1, [], ["A_1", "b=2"]])
 OTHERS = st.dictionaries(st.sampled_from(["x", "y z", "c2", "memory.available"]), NOISE, max_size=3)
 
 
@@ -57,6 +58,21 @@ def test_what_could_be_misread_is_refused(text):
 def test_any_text_gives_a_value_or_a_reason(text):
     with contextlib.suppress(Unreadable):
         look_up(text, ["a", "b"], "file")
+
+
+def test_older_evidence_still_answers_the_three_checks_that_it_was_collected_for(site):
+    record = site.record()
+    node = record["probes"]["kubernetes"]
+    kept = ("anonymous", "authorization", "read_only_port", "server", "runtime_endpoint")
+    record["probes"]["kubernetes"] = {
+        **{name: node[name] for name in ("is_node", "next_start", "containerd")},
+        "running": {name: node["running"][name] for name in kept},
+    }
+    found = {
+        name: each for name, each in findings_of(record).items() if name.startswith("kubernetes.") and "gpu" not in name
+    }
+    assert [each["status"] for each in found.values()] == ["pass"] * 3 + ["unknown"] * 11
+    assert all("before the audit read" in each["observed"] for each in list(found.values())[3:])
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@
 import os
 
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.flags import DEFAULT_CONFIG
-from support.listeners import listen
+from support.listeners import listen, publish
 from unit.host_firewall.cases import allow
 
 VARIABLES = {}
@@ -90,6 +90,16 @@ def in_a_container(site):
     os.link(site.path(SOCKET), site.path("/proc/91/root/d.sock"))
 
 
+def published(site):
+    publish(site, 4243, 2000, ["socat", "TCP-LISTEN:2000", f"UNIX:{SOCKET}"])
+    pid = max(
+        int(name) for name in site.names("/proc") if name.isdigit() and site.value(f"/proc/{name}/cgroup") != "0::/"
+    )
+    site.at(f"/proc/{pid}/net").symlink_to("../21/net")
+    site.mkdir(f"/proc/{pid}/ns")
+    site.at(f"/proc/{pid}/ns/net").symlink_to("net:[2]")
+
+
 def libvirt(settings):
     def change(site):
         unix(site, "/run/libvirt/libvirt-sock", ["libvirtd"], 0o666)
@@ -113,6 +123,7 @@ OPEN_TO_THE_NETWORK = [
     waiting("/usr/bin/docker system dial-stdio", accept="yes"),
     waiting("/usr/bin/dockerd -H fd://"),
     nginx(PONG),
+    published,
     script(is_named=True),
 ]
 CRI_OVER_TCP = 'disable_tcp_service = false\n[grpc]\ntcp_address = "0.0.0.0:10010"\n'

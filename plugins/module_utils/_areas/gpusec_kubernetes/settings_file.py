@@ -1,6 +1,6 @@
 """Looking a setting up in a kubelet's YAML or JSON file. A host may have no YAML library.
 
-It reads the mappings and plain values that such files hold, and refuses whatever could make it read one wrongly.
+It reads the mappings, plain values and lists of them that such files hold, and refuses whatever could make it read one wrongly.
 """
 
 from __future__ import annotations
@@ -35,9 +35,17 @@ def _scalar(text: str) -> Any:
         return json.loads(text) if text[0] == '"' else text[1:-1].replace("''", "'")
     if text.lower() in WORDS and text in (text.lower(), text.upper(), text.title()):
         return WORDS[text.lower()]
-    if not re.fullmatch(r"[\w/][\w./:-]*", text):
+    if not re.fullmatch(r"-1|(?:--)?[\w/][\w./:=,<%-]*", text):
         raise ValueError("it is no plain value")
-    return int(text) if re.fullmatch(r"0|[1-9][0-9]{0,8}", text) else text
+    return int(text) if re.fullmatch(r"-1|0|[1-9][0-9]{0,8}", text) else text
+
+
+def _value(text: str) -> Any:
+    if text.strip().startswith("[") and text.strip().endswith("]"):
+        return [_scalar(each) for each in FLOW_TOKEN.findall(text)[1:-1] if each != ","]
+    if re.match(r"\s*- ", text):
+        return [_scalar(each) for each in re.split(r"(?m)^ *- ", text)[1:]]
+    return _scalar(text)
 
 
 def _flow_entries(text: str) -> Entries:
@@ -94,6 +102,6 @@ def look_up(text: str, keys: Sequence[str], path: str) -> Any:
             if [name for name, _inner in found] != [key]:
                 raise ValueError(f"{key} is given twice, in another case, or beside a merge")
             value = found[0][1]
-        return _scalar(value)
+        return _value(value)
     except ValueError as error:
         raise Unreadable(f"{'.'.join(keys)} in {path} is in a form that is not read here: {error}") from None

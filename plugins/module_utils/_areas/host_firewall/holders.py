@@ -101,9 +101,11 @@ class Holder:
         return bool(ours and its and os.path.samestat(ours, its))
 
     def settings_text(self, under_etc: str | None) -> str:
-        """Its arguments, the files that they name, and its settings under /etc. It holds secrets, and stays on the host."""
+        """Its arguments, the files that they name, and its settings and variables. It holds secrets, and stays on the host."""
         line = " ".join([*self.words, *re.findall(r"(?m)^Environment(?:Files)?=(.*)", self.shown)])
         paths = [self._own(each) for each in re.findall(r"[\w./+-]*[./][\w./+-]+", line)]
+        if under_etc and self.process:
+            line += " " + (self.host.read(f"/proc/{self.process.pid}/environ") or "").replace("\0", " ")
         for top in glob.glob(self.host.path(f"{self.root}/etc/{under_etc}*")) if under_etc else ():
             found = [top, *(f"{folder}/{name}" for folder, _inner, names in os.walk(top) for name in names)]
             paths += ["/" + os.path.relpath(each, self.host.root) for each in found if "-available/" not in each]
@@ -164,7 +166,13 @@ def find_holders(found: Inventory) -> list[Holder]:
         is_elsewhere = host.link(f"/proc/{process.pid}/ns/net") != host.link("/proc/self/ns/net")
         # A rootless daemon's network is out of reach, but for the ports that a process of the host holds for it.
         if is_elsewhere and (process.name not in RUNTIMES or process.uid() == 0):
-            doors += [each for each in _doors(host, process.pid) if found.owners.get(each.inode) == process]
+            for door in (each for each in _doors(host, process.pid) if found.owners.get(each.inode) == process):
+                published = [
+                    Door(each.addresses[0], each.port, door.inode)
+                    for each in found.listeners
+                    if (each.process, each.protocol, each.own_port) == (process, "tcp", door.port) and each.published_by
+                ]
+                doors += published if published and process.name not in RUNTIMES else [door]
     holders: dict[int, Holder] = {}
     idle = []
     for door in doors:

@@ -169,10 +169,8 @@ class Inventory:
         )
 
     def is_shared(self, port: int, process: Process) -> bool:
-        return any(
-            (each.protocol, each.port) == ("tcp", port) and self.owners.get(each.inode) != process
-            for each in self.sockets
-        )
+        owners = [self.owners.get(each.inode) for each in self.sockets if (each.protocol, each.port) == ("tcp", port)]
+        return any(not each or (each != process and each.name not in PORT_HOLDERS) for each in owners)
 
     @functools.cached_property
     def _docker_api_ports(self) -> list[int]:

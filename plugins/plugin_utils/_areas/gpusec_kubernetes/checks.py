@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any
 
 from ....module_utils._areas.gpusec_kubernetes.evidence import Evidence, Node, Setting
 from ....module_utils._core.containerd import Runtime
 from ....module_utils._core.docker.toolkit import ESCAPES, VISIBLE_DEVICES
 from ....module_utils._core.host import Unreadable
+from ....module_utils._core.text import some
 from ..._judge.base import (
     DRIVER,
     REMOTE_API,
@@ -19,6 +20,7 @@ from ..._judge.base import (
     Verdict,
     check,
     failed,
+    or_unknown,
     passed,
     pending,
     unknown,
@@ -27,38 +29,46 @@ from ..._judge.base import (
 
 ACCESS = ("NIST AC-3", "NIST AC-17", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
 RESTART = "in the kubelet's configuration, remove any flag that says otherwise, and restart the kubelet."
-Name = Literal["anonymous", "authorization", "read_only_port"]
 
 
-def _node(probes: Evidence) -> Node:
+def node_of(probes: Evidence) -> Node:
     node = probes["kubernetes"]
     if not node["is_node"]:
         raise NotApplicable("no kubelet runs or has a unit")
     return node
 
 
-def _setting(probes: Evidence, name: Name, label: str, good: object, needs_server: bool = True) -> Verdict:
+def setting_is(
+    probes: Evidence, name: str, label: str, is_good: Callable[[Any], object], needs_server: bool = True
+) -> Verdict:
     def seen(setting: Setting) -> str:
         value = setting["value"]
-        return f"{label} is {('off', 'on')[value] if isinstance(value, bool) else value}, {setting['source']}"
+        shown = (
+            some(value, 3) if isinstance(value, list) else ("off", "on")[value] if isinstance(value, bool) else value
+        )
+        return f"{label} is {'unset' if shown == '' else shown}, {setting['source']}"
 
-    node = _node(probes)
-    settings = node["running"] or node["next_start"]
-    if not settings:
-        return unknown("the kubelet does not run, and its unit does not show how it would")
-    setting, server = settings[name], settings["server"]
-    if needs_server and server["in_force"] and not server["value"]:
-        raise NotApplicable("the kubelet serves no API")
-    if setting["value"] == good:
-        if setting["in_force"]:
-            return passed(seen(setting))
-        if not node["running"]:
-            return unknown(f"the kubelet does not run; if it did, {seen(setting)}")
-        return pending(f"{seen(setting)}, at the kubelet's next start: its files have changed since the last")
-    with contextlib.suppress(Unreadable):
-        if node["next_start"] and node["next_start"][name]["value"] == good:
-            return pending(f"{seen(setting)}; after a restart, {seen(node['next_start'][name])}")
-    return failed(seen(setting))
+    def judge() -> Verdict:
+        settings: Any = node["running"] or node["next_start"]
+        if not settings:
+            return unknown("the kubelet does not run, and its unit does not show how it would")
+        setting = settings[name]
+        if needs_server and settings["server"]["in_force"] and not settings["server"]["value"]:
+            raise NotApplicable("the kubelet serves no API")
+        if is_good(setting["value"]):
+            if setting["in_force"]:
+                return passed(seen(setting))
+            if not node["running"]:
+                return unknown(f"the kubelet does not run; if it did, {seen(setting)}")
+            return pending(f"{seen(setting)}, at the kubelet's next start: its files have changed since the last")
+        with contextlib.suppress(Unreadable):
+            upcoming: Any = node["next_start"]
+            if upcoming and is_good(upcoming[name]["value"]):
+                return pending(f"{seen(setting)}; after a restart, {seen(upcoming[name])}")
+        return failed(seen(setting))
+
+    node = node_of(probes)
+    return or_unknown(judge)
 
 
 @check(
@@ -72,7 +82,7 @@ def _setting(probes: Evidence, name: Name, label: str, good: object, needs_serve
     controls=("NIST IA-2", "HIPAA 164.312(d)", *ACCESS),
 )
 def kubelet_anonymous(probes: Evidence, _policy: Policy) -> Verdict:
-    return _setting(probes, "anonymous", "anonymous access", False)
+    return setting_is(probes, "anonymous", "anonymous access", lambda is_on: is_on is False)
 
 
 @check(
@@ -86,7 +96,7 @@ def kubelet_anonymous(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST AC-6", *ACCESS),
 )
 def kubelet_authorization(probes: Evidence, _policy: Policy) -> Verdict:
-    return _setting(probes, "authorization", "authorisation", "Webhook")
+    return setting_is(probes, "authorization", "authorisation", lambda mode: mode == "Webhook")
 
 
 @check(
@@ -100,11 +110,11 @@ def kubelet_authorization(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST CM-7", *ACCESS),
 )
 def kubelet_read_only_port(probes: Evidence, _policy: Policy) -> Verdict:
-    return _setting(probes, "read_only_port", "the read-only port", 0, needs_server=False)
+    return setting_is(probes, "read_only_port", "the read-only port", lambda port: port == 0, needs_server=False)
 
 
 def _each_gpu_runtime(probes: Evidence, judge: Callable[[Runtime], Verdict | None], if_none: str) -> Verdict:
-    node = _node(probes)
+    node = node_of(probes)
     settings = node["running"] or node["next_start"]
     if not settings:
         return unknown("the kubelet does not run, and its unit does not show which runtime it would use")
