@@ -59,7 +59,7 @@ def publish(site, port, inner, command=("httpd",), address="0.0.0.0"):
         {"PrivatePort": 1, "Type": "tcp"},
     ]
     container.update(Names=["/train"], Ports=ports)
-    listen(site, inner, command, folder="/proc/21/net", cgroup=f"/system.slice/docker-{container['Id']}.scope")
+    return listen(site, inner, command, folder="/proc/21/net", cgroup=f"/system.slice/docker-{container['Id']}.scope")
 
 
 def add_gpu(site, *replacements, state="OFF", multi_gpu="None"):

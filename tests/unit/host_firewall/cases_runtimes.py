@@ -91,10 +91,7 @@ def in_a_container(site):
 
 
 def published(site):
-    publish(site, 4243, 2000, ["socat", "TCP-LISTEN:2000", f"UNIX:{SOCKET}"])
-    pid = max(
-        int(name) for name in site.names("/proc") if name.isdigit() and site.value(f"/proc/{name}/cgroup") != "0::/"
-    )
+    pid = publish(site, 4243, 2000, ["socat", "TCP-LISTEN:2000", f"UNIX:{SOCKET}"])
     site.at(f"/proc/{pid}/net").symlink_to("../21/net")
     site.mkdir(f"/proc/{pid}/ns")
     site.at(f"/proc/{pid}/ns/net").symlink_to("net:[2]")
