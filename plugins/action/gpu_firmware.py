@@ -85,6 +85,8 @@ class ActionModule(RoleAction):
         try:
             self._converge(policy, mode, outcomes)
             self._tidy(policy, mode)
+            if mode != "vet" and any(self.entries.get(name, {}).get("state") == "active" for name in outcomes):
+                self._take({"step": "boards"})
         except (Refused, Unreadable, Invalid, OSError) as error:
             result.update(failed=True, msg=str(error))
         finally:

@@ -31,8 +31,8 @@ set -e
 for name in trainer patched; do
   mkdir -p /tmp/$name/bin /tmp/$name/lib/torch.dist-info
   cp /bin/busybox /tmp/$name/bin
-  python3 -m zipfile --create /tmp/$name/lib/profiler.jar /etc/debian_version
 done
+python3 -m zipfile --create /tmp/trainer/lib/profiler.jar /etc/debian_version
 cp -L --parents /etc/os-release /etc/debian_version /var/lib/dpkg/status /tmp/trainer
 printf 'Name: torch\\nVersion: 2.5.1\\n' > /tmp/trainer/lib/torch.dist-info/METADATA
 printf 'Name: torch\\nVersion: 2.6.0\\n' > /tmp/patched/lib/torch.dist-info/METADATA
@@ -54,6 +54,8 @@ UNJUDGED = {
     "nameless": (PACKAGES, "does not know their distribution"),
     "sid": ({**PACKAGES, "etc/debian_version": "forky/sid\n"}, "no advisories for debian forky/sid"),
     "ended": ({**PACKAGES, "etc/debian_version": "9.1\n"}, "debian 9.1 has ended"),
+    "arch": ({"usr/lib/os-release": "ID=arch\n"}, "does not know their distribution"),
+    "nix": ({"nix/store/abc-glibc-2.40/lib/libc.so.6": "ELF"}, "does not know their distribution"),
     "fedora": ({"etc/os-release": "ID=fedora\nVERSION_ID=42\n"}, "no advisories for fedora"),
 }
 
@@ -179,6 +181,7 @@ def test_a_system_that_trivy_did_not_judge_is_a_blind_spot(node):
     assert all(reason in str(found[name].get("blind_spot")) for name, (_files, reason) in UNJUDGED.items()), found
     judged = [(found[name]["blind_spot"], found[name]["no_system"]) for name in ("trainer", "patched")]
     assert judged == [(None, False), (None, True)]
+    assert [found[name]["skipped_java"] for name in ("trainer", "patched")] == [True, False]
 
 
 def test_containerds_images_are_scanned_and_a_new_image_is_unknown_until_then(node):

@@ -58,7 +58,7 @@ def everything(node, playbook, *options, **variables):
 def test_the_audit_takes_none_of_the_sites_secrets(node):
     done = everything(node, "audit")
     assert (done.status, leaks(done)) == (0, [])
-    assert done.statuses(node.name)["gpu.repository_trust"] in ("fail", "not_applicable")
+    assert done.statuses(node.name)["gpu.repository_trust"] == "fail"
 
 
 def test_a_dry_run_with_a_roster_names_the_key_command_and_not_its_arguments(node, keys):

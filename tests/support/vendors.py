@@ -74,7 +74,7 @@ params = json.load(sys.stdin)
 if "areas" in params:
     from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
     readers = observe.readers(host.Host(timeout=60), AREAS, params["areas"])
-    print(json.dumps({name: host.attempt(readers[name]) for name in ("gpus", "stacks", "repositories", "deferred")}))
+    print(json.dumps({name: host.attempt(readers[name]) for name in ("gpus", "stacks", "package_trust", "deferred")}))
     sys.exit()
 run = entry.prepared(host.Host(timeout=60), params, params["check_mode"])
 try:

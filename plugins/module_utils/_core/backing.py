@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from . import blocks
+from . import blocks, containerd
 from .docker.daemon import DOCKER_ROOT, Daemon
 from .host import NETWORK_FILE_SYSTEMS, Host
 
+BLOBS = "io.containerd.content.v1.content/blobs"
 IN_MEMORY = ("tmpfs", "ramfs", "hugetlbfs")
 # Views of what is stored elsewhere, as Docker mounts under its folder.
 VIEWS = ("overlay", "nsfs", "proc", "sysfs", "devtmpfs", "devpts", "mqueue", "cgroup", "cgroup2")
@@ -20,6 +21,18 @@ def docker_folders(host: Host) -> list[str] | None:
         return None
     options = [each for each in (daemon.configured(), daemon.loaded()) if each is not None]
     return list(dict.fromkeys(str(each.get("data-root") or DOCKER_ROOT) for each in options))
+
+
+def containerd_folders(host: Host) -> list[str]:
+    """Where a containerd keeps images, or will for a Docker that has none yet."""
+    daemon = Daemon(host)
+    running = [each for each in daemon.processes if each.name == "containerd" and each.is_the_hosts_own()]
+    roots = [containerd.root_of(each, host.read(containerd.config_path(each)) or "") for each in running]
+    roots = roots or [containerd.configured_root(host.read(containerd.DEFAULT_CONFIG) or "")]
+    driver = daemon.api.get("/info").get("DriverStatus") if daemon.process else None
+    is_dockers_store = "io.containerd.snapshotter" in str(driver)
+    holding = [root for root in (*roots, containerd.CONTAINERD_ROOT) if host.names(f"{root}/{BLOBS}")]
+    return list(dict.fromkeys(roots * is_dockers_store + holding))
 
 
 class Storage:

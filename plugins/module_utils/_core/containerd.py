@@ -71,9 +71,13 @@ def socket_of(process: Process, config: str) -> str:
     return real_socket(process.host, _path_in_flag(process, "address") or next(filter(None, written), DEFAULT_SOCKET))
 
 
+def configured_root(config: str) -> str:
+    return _values(config).get("root", "").strip("\"'") or CONTAINERD_ROOT
+
+
 def root_of(process: Process, config: str) -> str:
     """Where it keeps its images, given its configuration's text."""
-    return _path_in_flag(process, "root") or _values(config).get("root", "").strip("\"'") or CONTAINERD_ROOT
+    return _path_in_flag(process, "root") or configured_root(config)
 
 
 def parse_dump(text: str) -> dict[str, Any]:

@@ -1,6 +1,28 @@
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.auditd import CONFIG
 
 VARIABLES = {"auditd_policy_model_dirs": ["/srv/models"]}
+SILENCING = [
+    "-a never,exit -S all -F uid=0",
+    "-a never,exit -S all -F path=/srv/models/llama.bin",
+    "-a never,exit -S all -F dir=/srv/models/new",
+    "-a never,exit -F arch=b64 -S init_module",
+    "-a never,exit -F arch=b64 -S openat -F auid>=1000",
+    "-a never,exit -S all -F exe=/usr/bin/kmod",
+    "-a never,exit -S all -F dir=/ -F perm=w",
+    "-a never,task -F uid=0",
+    "-a always,exclude -F msgtype>=1300",
+    "-a never,exclude -F msgtype!=USER_LOGIN",
+    "-a always,exclude -F uid=0",
+]
+HARMLESS = [
+    "-a never,exit -F arch=b64 -S adjtimex -F auid=-1 -F uid=113",
+    "-a never,exit -S all -F dir=/srv/models-old",
+    "-a never,exit -S all -F dir=/srv/models -F perm=r",
+    "-a never,user -F subj_type=crond_t",
+    "-a never,filesystem -F fstype=tracefs",
+    "-a always,exclude -F msgtype>=1400 -F msgtype<=1499",
+    "-a always,exclude -F msgtype=CRYPTO_KEY_USER",
+]
 
 
 def denied_auditctl(site):
@@ -55,6 +77,9 @@ CASES = [
     ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a never,exit -S all -F dir=/srv"])),
     ("auditd.rules", "fail", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=SYSCALL"])),
     ("auditd.rules", "pass", lambda s: s.auditctl(extra=["-a always,exclude -F msgtype=CWD"])),
+    *[("auditd.rules", "fail", lambda s, rule=rule: s.auditctl(extra=[rule])) for rule in SILENCING],
+    ("auditd.rules", "pass", lambda s: s.auditctl(extra=HARMLESS)),
+    ("auditd.rules", "pass", lambda s: s.auditctl(extra=[*s.output(["auditctl", "-l"]).splitlines(), SILENCING[0]])),
     ("auditd.rules", "unknown", mounted("/srv/models", "nfs4")),
     ("auditd.rules", "pass", mounted("/srv/models-old", "nfs4")),
 ]

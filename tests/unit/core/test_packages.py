@@ -55,10 +55,10 @@ def test_apt_sources_in_both_formats(host, newline):
         "Types: deb deb-src\nURIs: http://two/\n http://three/\n# Trusted: yes\nSigned-By:\n -----BEGIN X\n .\n abc\n\n\n"
         "types: deb\nuris: http://four/\nTRUSTED: Yes\n\nTypes: deb\nURIs: http://off/\nEnabled: no\n"
     )
-    host.put(sources.APT_LIST, one_line.replace("\n", newline))
-    host.put(f"{sources.APT_PARTS}/site.sources", deb822.replace("\n", newline))
-    host.put(f"{sources.APT_PARTS}/site.list.save", "deb http://off/ x\n")
-    assert [source[1:4] for source in sources.apt_sources(host)] == [
+    host.put("/etc/apt/sources.list", one_line.replace("\n", newline))
+    host.put("/etc/apt/sources.list.d/site.sources", deb822.replace("\n", newline))
+    host.put("/etc/apt/sources.list.d/site.list.save", "deb http://off/ x\n")
+    assert [source[1:4] for source in sources.apt_sources(host, {})] == [
         (["http://one/"], True, ["/a", "/b"]),
         (["http://two/", "http://three/"], True, ["-----BEGIN X\n\nabc\n"]),
         (["http://four/"], False, []),

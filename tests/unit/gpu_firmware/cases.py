@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmware import recording
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_firmware.policy import narrow_to_host
 from support.bundles import only_packages
@@ -28,6 +30,7 @@ def dpkg_finds(line=""):
 def add(site):
     narrow_to_host(site.policy, "node")
     recorded("active")(site)
+    recording.note_boards(Enforcement(site.host))
     site.put(GSP)
     dpkg_finds()(site)
 
@@ -89,6 +92,10 @@ CASES = [
         lambda s: only_packages(s, {"nvidia-container-toolkit": "1.20.1-1", "amdgpu-dkms": "1"}),
     ),
     ("firmware.updates", "fail", recorded("active", sha256="b" * 64)),
+    ("firmware.updates", "unknown", vbios("113-M3000100-099")),
+    ("firmware.updates", "unknown", lambda s: s.put(f"{AMD_DEVICE}/serial_number", "1")),
+    ("firmware.updates", "unknown", second_amd_gpu("113-M3000100-099")),
+    ("firmware.updates", "unknown", lambda s: s.delete(firmware.BOARDS)),
     ("firmware.updates", "fail", recorded("failed")),
     ("firmware.updates", "pending", recorded("staged")),
     ("firmware.updates", "unknown", recorded("flashing")),

@@ -49,6 +49,18 @@ def modules(nvidia=VERSION, signature="sig_id: PKCS#7\n"):
     return change
 
 
+VENDORS_ADDRESSES = (
+    "https://repo.download.nvidia.com/baseos/ubuntu/noble/x86_64/",
+    "https://developer.download.NVIDIA.cn:443/hpc-sdk/ubuntu/amd64",
+    "http://cache:3142/repo.radeon.com/graphics/7.0/ubuntu",
+    "https://mirror.example/compute/cuda/repos/ubuntu2404/x86_64",
+)
+
+
+def apt_config(line):
+    return lambda s: s.tool("apt-config", {"dump": f"{line}\n"})
+
+
 def source(line):
     return lambda s: s.put("/etc/apt/sources.list.d/site.list", f"deb {line}\n")
 
@@ -119,6 +131,17 @@ CASES = [
     ("gpu.next_kernel", "unknown", lambda s: s.delete("/boot")),
     ("gpu.repository_trust", "fail", source("[trusted=yes] http://mirror/site ./")),
     ("gpu.repository_trust", "fail", source(CUDA)),
+    *[("gpu.repository_trust", "fail", source(f"{url} noble main")) for url in VENDORS_ADDRESSES],
+    ("gpu.repository_trust", "pass", source("https://notnvidia.com/nvidia.community/ noble main")),
+    (
+        "gpu.repository_trust",
+        "fail",
+        lambda s: (source("mirror+file:/etc/mirrors noble main")(s), s.put("/etc/mirrors", VENDORS_ADDRESSES[0])),
+    ),
+    ("gpu.repository_trust", "fail", apt_config('Acquire::AllowInsecureRepositories "true";')),
+    ("gpu.repository_trust", "fail", apt_config('Binary::apt-get::APT::Get::AllowUnauthenticated "1";')),
+    ("gpu.repository_trust", "pass", apt_config('Acquire::AllowInsecureRepositories "0";')),
+    ("gpu.repository_trust", "unknown", lambda s: s.script("apt-config", "exit 100")),
     ("gpu.repository_trust", "fail", source(f"[signed-by={CUDA_FINGERPRINT},{'A' * 40}] {CUDA}")),
     ("gpu.repository_trust", "unknown", source(f"[signed-by=/etc/key-and-no-gpg] {CUDA}")),
 ]

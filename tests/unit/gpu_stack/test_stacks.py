@@ -25,6 +25,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.packages.ma
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.packages.offers import Offer
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import upgrade
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import hindsight, judge
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from support.fakes import NVIDIA_DEVICE, default_policy, policy, problems, role_run
 
 V100, H100, B200 = 0x1DB5, 0x2330, 0x2901
@@ -410,3 +412,10 @@ def test_values_as_people_write_them():
         "http://mirror/amd",
         [nvidia.TOOLKIT_FINGERPRINT],
     ]
+
+
+@pytest.mark.parametrize(("checks_signatures", "status"), [(True, "unknown"), (False, "fail")])
+def test_evidence_that_lacks_the_package_managers_settings_passes_no_repository(checks_signatures, status):
+    source = {"name": "a", "checks_signatures": checks_signatures, "is_vendors": False, "fingerprints": None}
+    probes = hindsight.StoredProbes(repositories=[source], deferred={})
+    assert judge.verdict_of(CHECKS["gpu.repository_trust"], probes, default_policy()).status == status

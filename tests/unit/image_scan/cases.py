@@ -54,6 +54,8 @@ def podman(site):
 
 
 CASES = [
+    ("image.vulnerabilities", "unknown", scanned(skipped_java=True)),
+    ("image.vulnerabilities", "fail", scanned(FIXABLE, skipped_java=True)),
     ("image.scanning", "fail", asking(source="")),
     ("image.scanning", "fail", asking(trivy_sha256=["a" * 64])),
     ("image.scanning", "fail", lambda s: s.put(state.TRIVY, "another")),

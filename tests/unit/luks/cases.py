@@ -161,6 +161,20 @@ ALLOWED = about(1, allowed_in="a boot", settings={"pcrs": []})
 EXTRA_SLOT = header(lambda found: found["keyslots"].update({"7": {"type": "luks2"}}))
 REENCRYPTING = header(lambda found: found["config"].update(requirements={"mandatory": ["online-reencrypt-v2"]}))
 PIN_FILE = header(lambda found: found["tokens"]["2"]["gpusec"]["settings"].update(pin_file="/etc/pin"))
+
+
+def moved_containerd(*folders, **info):
+    def change(site):
+        mount(site, "8:48", "/plain")
+        site.process(25, "containerd", arguments=["--config", "/etc/site.toml"])
+        site.put("/etc/site.toml", 'version = 2\nroot = "/plain/containerd"\n')
+        site.info.update(info)
+        for folder in folders:
+            site.mkdir(folder)
+
+    return change
+
+
 CASES = [
     ("luks.protected_paths", "fail", on("8:48")),
     ("luks.protected_paths", "fail", on("8:48", point=r"/data/my\040sets")),
@@ -178,6 +192,9 @@ CASES = [
     ("luks.protected_paths", "unknown", lambda s: s.spoil(MOUNTS)),
     ("luks.docker_data", "fail", on("8:48", point="/var/lib/docker")),
     ("luks.docker_data", "fail", lambda s: (mount(s, "8:48", "/plain"), s.daemon_json(data_root="/plain/docker"))),
+    ("luks.docker_data", "pass", moved_containerd()),
+    ("luks.docker_data", "fail", moved_containerd(DriverStatus=[["driver-type", "io.containerd.snapshotter.v1"]])),
+    ("luks.docker_data", "fail", moved_containerd("/plain/containerd/io.containerd.content.v1.content/blobs/sha256")),
     ("luks.docker_data", "pass", on("0:60", "overlay", "/var/lib/docker/overlay2/1/merged")),
     ("luks.docker_data", "unknown", lambda s: s.put("/etc/docker/daemon.json", "{")),
     ("luks.swap", "fail", lambda s: s.edit(SWAPS, "dm-3", "sdd")),

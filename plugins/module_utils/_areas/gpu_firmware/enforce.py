@@ -23,6 +23,9 @@ def _take(run: Enforcement, request: Mapping[str, Any]) -> dict[str, Any]:
     step, host = request["step"], run.host
     if step == "tidy":
         return {"flashing": recording.tidy(run, request["digests"], request["finished"], request["mode"] == "vet")}
+    if step == "boards":
+        recording.note_boards(run)
+        return {}
     if step == "fwupd":
         return _through_fwupd(run, request)
     name = request["settings"]["name"]

@@ -11,6 +11,7 @@ from ..._core.state.firmware import Entry
 class Updates(TypedDict):
     updates: dict[str, Entry]
     boot: str | None
+    boards: dict[str, dict[str, str]] | None
 
 
 class Files(TypedDict):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..._core import records
 from ..._core.host import Host, Unreadable
 from ..._core.observe import Probes
 from ..._core.state import firmware
@@ -12,7 +13,8 @@ from .evidence import Files, Updates
 
 
 def firmware_updates(host: Host, _arguments: dict[str, Any]) -> Updates:
-    return {"updates": firmware.read(host), "boot": host.boot_id()}
+    noted = records.read(host, firmware.BOARDS, ["boards"], "Delete it, and run harden")
+    return {"updates": firmware.read(host), "boot": host.boot_id(), "boards": noted["boards"] if noted else None}
 
 
 def firmware_files(host: Host, arguments: dict[str, Any]) -> Files:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
+from ..._core.gpu import facts
 from ..._core.gpu.pause import collector_paused
 from ..._core.host import Host
 from ..._core.state import firmware
@@ -87,3 +89,10 @@ def tidy(run: Enforcement, digests: Mapping[str, str], finished: Sequence[str], 
         else:
             _write(run, name, entry.get("before", {}))
     return flashing
+
+
+def note_boards(run: Enforcement) -> None:
+    """So that the audit can tell a record that no longer speaks for these GPUs."""
+    if not firmware.in_state(run.host, "flashing"):
+        record = {"schema_version": 1, "boards": firmware.boards(facts.collect(run.host).gpus)}
+        run.write(firmware.BOARDS, json.dumps(record, indent=1, sort_keys=True) + "\n", 0o644, show=False)

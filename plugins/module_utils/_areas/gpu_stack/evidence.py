@@ -41,6 +41,14 @@ class Source(TypedDict):
     fingerprints: list[str] | None
 
 
+class Trust(TypedDict):
+    # Settings that turn the check of signatures off for every repository.
+    waivers: list[str]
+    repositories: list[Source]
+
+
 class Evidence(WithGpus):
     stacks: dict[str, State]
+    package_trust: Trust
+    # In place of that, in evidence of release 0.1.0.
     repositories: list[Source] | None

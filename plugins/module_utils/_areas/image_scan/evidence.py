@@ -23,6 +23,8 @@ class Result(TypedDict):
     accepted: int
     blind_spot: str | None
     no_system: bool
+    # System packages that are not the distribution's, such as CUDA's.
+    third_party: int
     database: str | None
     skipped_java: bool
     error: str | None

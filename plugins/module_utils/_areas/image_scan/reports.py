@@ -57,7 +57,9 @@ def _of_trivy(report: Mapping[str, Any]) -> dict[str, Any]:
         blind_spot = f"{family} {release} has ended, and gets no more advisories"
     found = (each for result in results for each in result.get("Vulnerabilities") or ())
     rows = ((each["VulnerabilityID"], each["Severity"], bool(each.get("FixedVersion"))) for each in found)
-    return {"findings": _findings(rows), "blind_spot": blind_spot, "no_system": not family}
+    packages = (each for result in results for each in result.get("Packages") or ())
+    foreign = sum(each.get("Repository", {}).get("Class") == "third-party" for each in packages)
+    return {"findings": _findings(rows), "blind_spot": blind_spot, "no_system": not family, "third_party": foreign}
 
 
 def _clair_name(vulnerability: Mapping[str, Any]) -> str:
@@ -117,6 +119,7 @@ def summary(result: Mapping[str, Any], accepted: Collection[str]) -> Result:
         "accepted": len(result["findings"]) - sum(map(len, groups.values())),
         "blind_spot": result["blind_spot"],
         "no_system": result.get("no_system", False),
+        "third_party": result.get("third_party", 0),
         "database": result["database"],
         "skipped_java": result.get("skipped_java", False),
         "error": result.get("error"),

@@ -36,6 +36,8 @@ RETRY_SECONDS = 86400
 OFFLINE = ("--skip-db-update", "--skip-java-db-update", "--offline-scan", "--skip-version-check", "--disable-telemetry")
 # With no Java database, one such file would end the scan of its whole image.
 JAVA_ARCHIVES = "**/*.jar,**/*.war,**/*.ear,**/*.par"
+# Trivy says nothing of a system that it does not know, such as Arch or Nix. Told that such a file is Debian's, it reports one.
+FIND_ANY_SYSTEM = r"--file-patterns=debian:^((etc|usr/lib)/os-release|var/lib/pacman/local/ALPM_DB_VERSION|(nix|gnu)/store/[^/]+/(bin|lib)/[^/]+)$"
 
 
 def _server_database(host: Host, url: str) -> str:
@@ -100,7 +102,7 @@ class Scanner:
         return {
             "program": program,
             "database": own[0] if own and not server else _server_database(self.host, server),
-            "skipped_java": not database.cached(self.host, "java-db"),
+            "lacks_java_database": not database.cached(self.host, "java-db"),
         }
 
     def _watch(self, process: subprocess.Popen[bytes], folders: list[str]) -> str:
@@ -129,13 +131,21 @@ class Scanner:
             said = said.replace(self.settings["token"], "TOKEN") if self.settings["token"] else said
             raise Unreadable(f"Trivy exited {process.returncode}: {said[-300:]}")
 
-    def _command(self, image: Image, basis: dict[str, Any], output: str) -> list[str]:
+    def _command(self, image: Image, output: str) -> list[str]:
         argv = [self.host.path(state.TRIVY), "image", "--quiet", "--scanners=vuln", *OFFLINE, "--parallel=1"]
         argv += [f"--cache-dir={self.host.path(self.workplace)}", f"--timeout={self.settings['timeout']}s"]
         argv += ["--format=json", "--list-all-pkgs=true", f"--output={output}", f"--image-src={image.store}"]
         argv += [f"--docker-host=unix://{self.host.path(image.socket)}"] * (image.store == "docker")
         argv += [f"--server={self.settings['server']}"] * bool(self.settings["server"])
-        return [*argv, *[f"--skip-files={JAVA_ARCHIVES}"] * basis["skipped_java"], image.id]
+        return argv
+
+    def _report(self, image: Image, folders: list[str], *options: str) -> str:
+        output = self.host.path(f"{self.workplace}/{SCRATCH}/report.json")
+        self._run_trivy([*self._command(image, output), *options, image.id], folders)
+        if os.path.getsize(output) > MAX_REPORT_BYTES:
+            raise Unreadable(f"its report is larger than {MAX_REPORT_BYTES >> 20} MiB")
+        with open(output, encoding="utf-8", errors="replace") as file:
+            return file.read()
 
     def _examine(self, image: Image, basis: dict[str, Any]) -> dict[str, Any]:
         if not image.socket:
@@ -144,15 +154,20 @@ class Scanner:
         for folder in folders:
             room.require(self.host, folder, COPIES * image.size, self.settings["keep_free_percent"], "it")
         os.environ.update(CONTAINERD_ADDRESS=self.host.path(image.socket), CONTAINERD_NAMESPACE=image.namespace)
-        output = self.host.path(f"{self.workplace}/{SCRATCH}/report.json")
-        self._run_trivy(self._command(image, basis, output), folders)
+        skipping: list[str] = []
+        try:
+            text = self._report(image, folders)
+        except Unreadable as error:
+            if not basis["lacks_java_database"] or "Java DB" not in str(error):
+                raise
+            skipping.append(f"--skip-files={JAVA_ARCHIVES}")
+            text = self._report(image, folders, *skipping)
+        result, report = {**reports.parse_trivy(text), "skipped_java": bool(skipping)}, json.loads(text)
+        if result["no_system"] and not result["blind_spot"]:
+            again = self._report(image, folders, *skipping, "--pkg-types=os", FIND_ANY_SYSTEM)
+            result["blind_spot"] = None if reports.parse_trivy(again)["no_system"] else reports.NO_SYSTEM
         if self.offline_database != database.cached(self.host, "db"):
             raise Unreadable("the database changed during the scan")
-        if os.path.getsize(output) > MAX_REPORT_BYTES:
-            raise Unreadable(f"its report is larger than {MAX_REPORT_BYTES >> 20} MiB")
-        with open(output, encoding="utf-8", errors="replace") as file:
-            text = file.read()
-        result, report = reports.parse_trivy(text), json.loads(text)
         # That is the image's environment and history, which can hold secrets.
         report.get("Metadata", {}).pop("ImageConfig", None)
         self._store(f"{state.result_path(image.id)}.gz", gzip.compress(json.dumps(report).encode(), 3))

@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from ..._core import backing, blocks, records
-from ..._core.containerd import CONTAINERD_ROOT
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.state import firmware
@@ -29,12 +28,8 @@ def _cipher(host: Host, device: str) -> Cipher:
 
 
 def _docker(storage: backing.Storage) -> dict[str, backing.Places] | None:
-    folders = backing.docker_folders(storage.host)
-    if folders is None:
-        return None
-    # Only with its image store does containerd keep layers there.
-    has_images = storage.host.names(f"{CONTAINERD_ROOT}/io.containerd.content.v1.content/blobs")
-    return {each: attempt(storage.of_tree, each) for each in folders + [CONTAINERD_ROOT] * bool(has_images)}
+    folders = [*(backing.docker_folders(storage.host) or ()), *backing.containerd_folders(storage.host)]
+    return {each: attempt(storage.of_tree, each) for each in folders} or None
 
 
 def _swap(storage: backing.Storage) -> dict[str, backing.Places]:

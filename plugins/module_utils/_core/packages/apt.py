@@ -16,7 +16,7 @@ from ..integrity import ledger
 from .installed import Package, installed_packages
 from .manager import Manager, Transaction
 from .offers import Offer, Order
-from .sources import Source, apt_sources, location
+from .sources import Source, apt_settings, apt_sources, location
 
 LOCK_SECONDS = 900
 SETTINGS = {
@@ -64,7 +64,7 @@ class Apt(Manager):
         return str(unmet[0][:700]) if unmet else " ".join(errors)
 
     def sources(self) -> list[Source]:
-        return apt_sources(self.host)
+        return apt_sources(self.host, apt_settings(self.host))
 
     def fetch(self, url: str) -> bytes:
         path = self.fresh_folder("fetched") / "key"
@@ -88,7 +88,7 @@ class Apt(Manager):
         if self.repositories:
             self.must("apt refuses the vendor's repository", *self._apt("apt-get", "update", "--error-on=any"))
         for number, source in enumerate(kept):
-            path = self.folder / "sources" / f"{number:04}{os.path.splitext(source.path)[1]}"
+            path = self.folder / "sources" / f"{number:04}{'.sources' if source.path.endswith('.sources') else '.list'}"
             # Its URL can hold a password.
             replace_file(str(path), f"{source.entry}\n".encode(errors="surrogateescape"), 0o600)
         done = self.call(*self._apt("apt-get", "update", "--error-on=any", "--option=Dir::Etc::SourceList=/dev/null"))

@@ -5,16 +5,22 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from typing import TypedDict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypedDict
 
 from .. import records
 from ..deferred import STATE_FOLDER
 from ..host import Host, Unreadable
 
+if TYPE_CHECKING:
+    from ..gpu.record import Gpu
+
 PATH = f"{STATE_FOLDER}/firmware.json"
+# The GPUs as they were when the updates were last seen to be active.
+BOARDS = f"{STATE_FOLDER}/firmware-boards.json"
 SCHEMA_VERSION = 1
 IF_DAMAGED = "Once the BMC's tasks and fwupd show that no update is running, delete it"
+ON_THE_BOARD = ("serial", "uuid", "vbios", "inforom", "pldm")
 # Any other wording, such as "cold reboot", may mean a power cycle.
 WARM = re.compile(r"(?i)(a |system |host |warm )*(reboot|restart)|`fwupdmgr activate`")
 
@@ -57,6 +63,17 @@ def read(host: Host) -> dict[str, Entry]:
     ):
         raise Unreadable(f"{PATH} is damaged. {IF_DAMAGED}")
     return updates
+
+
+def boards(gpus: Iterable[Gpu]) -> dict[str, dict[str, str]]:
+    """By each GPU's address, what is known of who it is and of what its own flash holds."""
+    found = {}
+    for gpu in gpus:
+        told = {"serial": gpu["serial"], "uuid": gpu["uuid"], **gpu["firmware"]}
+        found[str(gpu["pci_address"])] = {
+            name: value for name, value in told.items() if name in ON_THE_BOARD and isinstance(value, str)
+        }
+    return found
 
 
 def may_be_staged(entry: Entry) -> bool:

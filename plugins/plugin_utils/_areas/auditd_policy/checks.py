@@ -61,7 +61,7 @@ def running(probes: Evidence, _policy: Policy) -> Verdict:
     FIRMWARE,
     expected="The kernel has every rule that this host should have, and none that silences them.",
     why="One bad line stops a rule file from loading, while the service still looks healthy.",
-    remedy="Run harden. Remove any `never,task` rule from /etc/audit/rules.d, and correct auditd_policy_model_dirs.",
+    remedy="Run harden. Remove a silencing rule from /etc/audit/rules.d, or move a `never,exit` after ours. Correct auditd_policy_model_dirs.",
     controls=("NIST AU-2", "NIST AU-12", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
     enforced_by="--skip-tags auditd_policy",
 )

@@ -9,7 +9,7 @@ from ....module_utils._areas.gpu_firmware.evidence import Evidence
 from ....module_utils._areas.gpu_firmware.versions import is_older, is_same
 from ....module_utils._core.gpu.record import Gpu
 from ....module_utils._core.host import Unreadable
-from ....module_utils._core.state.firmware import left_over, needs_proof_of_power_cycle, way_out
+from ....module_utils._core.state.firmware import boards, left_over, needs_proof_of_power_cycle, way_out
 from ....module_utils._core.text import some
 from ..._judge.base import (
     FIRMWARE,
@@ -232,12 +232,25 @@ def files(probes: Evidence, _policy: Policy) -> Verdict:
     return passed(f"the files of {some(found['packages'])} match")
 
 
+def _since_confirmed(probes: Evidence) -> str | None:
+    """Why a record of an active update may not speak for today's GPUs."""
+    then = probes["firmware_updates"].get("boards")
+    if then is None:
+        return "not on which GPUs"
+    now = boards(probes["gpus"]["gpus"])
+    changes = [f"{address} is new" for address in now if address not in then]
+    for address in sorted(now.keys() & then.keys()):
+        differing = [name for name, value in then[address].items() if now[address].get(name) != value]
+        changes += [f"the {name} of {address} is now {now[address].get(name, 'not known')}" for name in differing]
+    return some(changes, 3)
+
+
 @check(
     "firmware.updates",
     "The policy's firmware updates are active",
     "medium",
     FIRMWARE,
-    expected="The role's last run found each bundle of gpu_firmware_updates active.",
+    expected="The role's last run found each bundle of gpu_firmware_updates active, on the GPUs and the firmware that the host has now.",
     why="Staged firmware fixes nothing until the host is restarted, or its power is cycled.",
     remedy="Run upgrade. Cycle the power if the finding asks for it, and then run harden.",
     controls=("NIST SI-2", "NIST CM-14"),
@@ -256,6 +269,8 @@ def updates(probes: Evidence, policy: Policy) -> Verdict:
         entry = record["updates"].get(update["name"])
         if not entry or entry["sha256"] != update["sha256"]:
             return failed(f"{update['name']} has not been applied")
+        if entry["state"] == "active" and (doubt := _since_confirmed(probes)):
+            return unknown(f"{update['name']} is recorded as active, but {doubt}: run harden to ask the device again")
         detail = entry["detail"]
         if entry["state"] == "staged":
             detail = f"awaiting {detail}"

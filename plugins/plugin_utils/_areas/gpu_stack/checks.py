@@ -250,18 +250,15 @@ def next_kernel(probes: WithPlatform, policy: Policy) -> Verdict:
     "No repository can supply an unverified driver",
     "high",
     DRIVER,
-    expected="Every enabled repository checks signatures, and each of a GPU vendor's names a key file that holds only pinned keys.",
+    expected="No setting waives signatures, every enabled repository checks them, and each of a GPU vendor's names a key file that holds only pinned keys.",
     why="Any repository can offer a package under the driver's name, and its scripts run as root.",
     remedy=(
-        "Take trusted=yes and gpgcheck=0 out. Give a vendor's entry its own key file with signed-by or gpgkey=file://, "
+        "Take trusted=yes, gpgcheck=0 and the setting that the finding names out. Give a vendor's entry its own key file with signed-by or gpgkey=file://, "
         "or delete the entry: the roles do not need it."
     ),
     controls=("NIST CM-14", "NIST SI-7"),
 )
 def repository_trust(probes: Evidence, policy: Policy) -> Verdict:
-    hosts_own_gpus(probes)
-    if probes["repositories"] is None:
-        raise Unreadable("the PCI bus does not show the GPUs, so the repositories were not read")
     pins = {*nvidia.FINGERPRINTS, *rocm.FINGERPRINTS}
     pins.update(*(policy[f"{name}_key_fingerprints"] for name in (*ROLES.values(), "nvidia_stack_toolkit")))
 
@@ -273,9 +270,14 @@ def repository_trust(probes: Evidence, policy: Policy) -> Verdict:
         strangers = [each for each in source["fingerprints"] or () if each not in pins]
         return none_of([f"{source['name']} trusts {each}, which is not pinned" for each in strangers], fine)
 
-    fine = f"all {len(probes['repositories'])} enabled repositories check signatures"
-    verdicts = [passed(fine)]
-    for source in probes["repositories"]:
+    try:
+        sources, waivers = probes["package_trust"]["repositories"], probes["package_trust"]["waivers"]
+        fine = f"all {len(sources)} enabled repositories check signatures"
+        verdicts = [none_of([f"{each} lets unsigned packages in" for each in waivers], fine)]
+    except Unreadable as error:
+        # What older evidence has can prove a failure, and no pass.
+        sources, fine, verdicts = probes.get("repositories") or [], "", [unknown(str(error))]
+    for source in sources:
         try:
             verdicts.append(judge(source))
         except Unreadable as error:

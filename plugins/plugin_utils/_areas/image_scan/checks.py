@@ -142,6 +142,8 @@ def _doubt(result: Result, policy: Policy) -> str | None:
     """Why it proves nothing that an image has no finding."""
     if result["blind_spot"]:
         return result["blind_spot"]
+    if result["skipped_java"]:
+        return "its Java archives were skipped, for want of Trivy's Java database"
     if not result["database"]:
         return "the age of its advisories is not known"
     if _days_since(result["database"], policy) > policy["image_scan_max_age_days"]:
@@ -161,11 +163,11 @@ def _left_aside(results: list[Result], ignored: int, policy: Policy) -> str:
         "unrated": sum(each["count"] for each in groups if each["severity"] == "unrated"),
         "accepted": sum(result["accepted"] for result in results),
         "ignored images": ignored,
+        "third parties' system packages": sum(result.get("third_party", 0) for result in results),
         "images' own systems (no operating system recognised)": sum(result["no_system"] for result in results),
     }
     aside = [f"{count} {what}" for what, count in counts.items() if count]
-    aside += ["Java archives, for want of their database"] * any(result["skipped_java"] for result in results)
-    return f"; not counted: {', '.join(aside)}" if aside else ""
+    return f"; not counted: {', '.join([*aside, 'any packages of conda'])}"
 
 
 @check(

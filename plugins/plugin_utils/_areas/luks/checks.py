@@ -110,15 +110,15 @@ def protected_paths(probes: Evidence, policy: Policy) -> Verdict:
     "Docker's data is on an encrypted device",
     "medium",
     PHYSICAL,
-    expected="Docker's data root is encrypted, and containerd's if it holds images.",
+    expected="Docker's data root is encrypted, and containerd's if it holds images or is Docker's image store.",
     why="Images, volumes and containers' layers hold models and data too.",
-    remedy="Stop Docker, move its folder aside, mount one of luks_volumes there, and copy the data in.",
+    remedy="Stop Docker and containerd, move the folder that the finding names aside, mount one of luks_volumes there, and copy the data in.",
     controls=AT_REST,
     site_variable="luks_volumes",
 )
 def docker_data(probes: Evidence, _policy: Policy) -> Verdict:
     found = probes["storage"]["docker"]
-    return _all_stored(found or {}, found or (), "Docker is not installed")
+    return _all_stored(found or {}, found or (), "Docker is not installed, and containerd holds no image")
 
 
 @check(
