@@ -9,11 +9,11 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from .. import systemd
+from ..clock import wait_until
 from ..enforcement import Enforcement, Refused
 from ..files import make_folder, replace_file, sync_folder
 from ..host import Host
@@ -54,17 +54,18 @@ def locked(run: Enforcement, seconds: float, is_free: Callable[[], bool] = lambd
     # Run by hand, the script of 0.1.0 could lock everyone out. This one reads the same journal.
     if host.exists(paths.REVERT):
         _unreported(run).put(paths.REVERT)
-    deadline = time.monotonic() + seconds
     with open(host.path(paths.LOCK), "ab") as lock:
-        while True:
+
+        def take() -> bool:
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if is_free():
-                    break
+                    return True
                 fcntl.flock(lock, fcntl.LOCK_UN)
-            if time.monotonic() > deadline:
-                raise Refused(_why_unsettled(host))
-            time.sleep(0.2)
+            return False
+
+        if not wait_until(take, seconds, longest_pause=0.2):
+            raise Refused(_why_unsettled(host))
         yield
 
 

@@ -6,6 +6,7 @@ import shlex
 import time
 
 from .. import systemd
+from ..clock import wait_until
 from ..enforcement import Refused
 from ..guard.transaction import Guarded
 from ..host import Unreadable
@@ -76,12 +77,7 @@ class ManagedSshd(Sshd):
         done = self.host.run(["sh", "-c", shlex.join(self.reload_command())])
         if done.status:
             raise Refused(f"sshd could not be reloaded: {done.complaint}")
-        deadline = time.monotonic() + 20
-        while Sshd(self.host).unread_files():
-            if time.monotonic() < deadline:
-                time.sleep(0.1)
-            elif self.pid_file_time():
+        if not wait_until(lambda: not Sshd(self.host).unread_files(), 20, longest_pause=0.2):
+            if self.pid_file_time():
                 raise Refused("sshd did not read its files again, so a login would prove nothing.")
-            else:
-                guard.run.note("warning", "reload sshd", "it keeps no pid file, so the reload cannot be seen")
-                return
+            guard.run.note("warning", "reload sshd", "it keeps no pid file, so the reload cannot be seen")
