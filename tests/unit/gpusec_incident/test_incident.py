@@ -1,6 +1,8 @@
 """What containment decides. tests/live/test_gpusec_incident.py has the real rules, freezer and Slurm."""
 
 import base64
+import builtins
+import errno
 import hashlib
 import json
 import os
@@ -229,6 +231,24 @@ def test_work_that_no_group_can_freeze_is_stopped_by_signal_and_a_reused_id_is_s
     host.edit("/proc/6/stat", " 100 ", " 200 ")
     freezer.let_go(Enforcement(host), incident.read(host), kills=False)
     assert sent == [(5, "SIGSTOP"), (6, "SIGSTOP"), (5, "SIGCONT")]
+
+
+def test_a_group_that_is_being_removed_is_gone_and_one_that_cannot_be_read_is_not(host, monkeypatch):
+    def fail_with(number):
+        def opened(path, *args, **options):
+            if "/cgroup." in str(path):
+                raise OSError(number, os.strerror(number))
+            return real_open(path, *args, **options)
+
+        monkeypatch.setattr(builtins, "open", opened)
+
+    real_open, record = open, {"groups": ["/groups/gpusec-frozen"], "stopped": []}
+    host.put("/groups/gpusec-frozen/cgroup.procs", "5\n")
+    fail_with(errno.ENODEV)
+    assert freezer.let_go(Enforcement(host), record, kills=True)
+    fail_with(errno.EACCES)
+    with pytest.raises(Unreadable, match="Permission denied"):
+        freezer.let_go(Enforcement(host), record, kills=True)
 
 
 def test_frozen_work_of_an_earlier_boot_is_forgotten(host):

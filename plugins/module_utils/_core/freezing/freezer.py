@@ -28,9 +28,12 @@ SETTLE_SECONDS = 10
 
 def _tell(host: Host, path: str, value: object) -> None:
     """The group or the process may have ended."""
-    ended = (FileNotFoundError, ProcessLookupError)
-    with contextlib.suppress(*ended), open(host.path(path), "w", encoding="ascii") as file:
-        file.write(str(value))
+    try:
+        with open(host.path(path), "w", encoding="ascii") as file:
+            file.write(str(value))
+    except OSError as error:
+        if not frozen.is_gone(error):
+            raise
 
 
 def signal_each(pids: list[int], number: int) -> None:
@@ -90,7 +93,7 @@ def _still_running(work: Work, chosen: list[Process], tree: str | None) -> dict[
         own = _group_of(process)
         group = tree + group_for(work, process, own) if tree and own is not None else None
         is_inside = group in record["groups"] and is_under(f"{tree}{own}", str(group))
-        if not (is_inside and host.value(f"{group}/cgroup.freeze") == "1"):
+        if not (is_inside and frozen.read(host, f"{group}/cgroup.freeze") == "1"):
             found.setdefault(group, []).append(process)
     return found
 

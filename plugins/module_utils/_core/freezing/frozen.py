@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..host import Host
+from ..host import Host, Unreadable
 from ..text import pairs
+
+
+def is_gone(error: BaseException | None) -> bool:
+    """The files of a group that is being removed give ENODEV, as when systemd clears up after the last process."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ESRCH, errno.ENODEV)
+
+
+def read(host: Host, path: str) -> str:
+    """A file of a group. It is empty once the group has gone."""
+    try:
+        return (host.read(path) or "").strip()
+    except Unreadable as error:
+        if is_gone(error.__cause__):
+            return ""
+        raise
 
 
 def members(host: Host, group: str) -> list[int]:
     """The processes in it, at any depth. One of another PID namespace shows as 0, which is no process."""
     found = []
     for folder, _children, _files in os.walk(host.path(group)):
-        found += (host.read(f"/{os.path.relpath(folder, host.root)}/cgroup.procs") or "").split()
+        found += read(host, f"/{os.path.relpath(folder, host.root)}/cgroup.procs").split()
     return [pid for pid in map(int, found) if pid > 0]
 
 
 def is_frozen(host: Host, group: str) -> bool:
-    return pairs(host.read(f"{group}/cgroup.events") or "", None).get("frozen") == "1"
+    return pairs(read(host, f"{group}/cgroup.events"), None).get("frozen") == "1"
 
 
 def stopped(host: Host, record: Mapping[str, Any]) -> dict[int, str]:
