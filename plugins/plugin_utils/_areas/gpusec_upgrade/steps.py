@@ -322,7 +322,7 @@ class Steps:
             return self._give_up(f"{cause}. Whether it is drained could not be confirmed")
         if said["flashing"]:
             return self._give_up(f"{cause}. {_leave_the_power_on(said['flashing'])}. It stays drained as it is")
-        overrides = {name: str(version) for name, version in said["previous"].items() if name in plan.VERSION_VARIABLES}
+        overrides = {name: str(said["previous"][name]) for name in plan.VERSION_VARIABLES if name in said["previous"]}
         if not overrides:
             return self._give_up(f"{cause}. It stays drained")
         self.ledger.update(self.host, previous=overrides)
