@@ -38,11 +38,13 @@ APT_CONF = (
 @contextlib.contextmanager
 def served(platform):
     host = hosts.start("packages", release="debian12", gpu=None, addon="stacks")
-    with contextlib.closing(Mirror(platform)) as mirror:
-        node = Node(host)
-        equip(node, mirror)
-        yield node, mirror
-    hosts.running()[host.name].remove()
+    try:
+        with contextlib.closing(Mirror(platform)) as mirror:
+            node = Node(host)
+            equip(node, mirror)
+            yield node, mirror
+    finally:
+        host.remove()
 
 
 def install(node, folder, name, *options):
@@ -50,7 +52,7 @@ def install(node, folder, name, *options):
     wanted = {"packages": [{"names": [name], "with_recommends": True}]}
     request = {**envelope("gpusec", {}, default_policy()), "settings": wanted}
     request.update(needs_fit_host=True, diff=False, masked=[])
-    task = {"gpusec.hardening.install_packages": {"request": request}}
+    task = {"gpusec.hardening.install_packages": {"request": json.dumps(request)}}
     play = folder / "install.yml"
     play.write_text(json.dumps([{"hosts": node.name, "become": True, "gather_facts": False, "tasks": [task]}]))
     return plays.play(str(play), node.name, *options)
@@ -114,12 +116,16 @@ def test_a_dry_run_foresees_what_cannot_be_had_and_a_dead_repository_stops_nothi
         for name, lacking in ("absent", "absent"), ("needy", "from-elsewhere"):
             refused = install(node, tmp_path, name, "--check")
             assert refused.status != 0
-            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused))
+            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused)), (
+                refused.output
+            )
         assert node.sh(FILES).splitlines() == before
 
         for name, lacking in ("absent", "absent"), ("needy", "from-elsewhere"):
             refused = install(node, tmp_path, name)
             assert refused.status != 0
-            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused))
+            assert re.search(f"cannot install {name}: .*{lacking}.*enable a signed repository.*404", said(refused)), (
+                refused.output
+            )
         done = install(node, tmp_path, "tool")
         assert (done.status, node.sh("cat /usr/share/lab/tool /usr/share/lab/library")) == (0, "1-11-1"), done.output
