@@ -24,10 +24,10 @@ APT_ENTRIES = {
     "stanza.sources": "Types: deb\nURIs: {url}/\nSuites: ./\nTrusted: yes",
     "by-apt-conf.list": "deb {url}/ ./",
 }
-# All but the journal, the logs of logins, and the index that rpm's readers share.
+# All but the journal, the logs of logins, the lab's own bytecode, and the index that rpm's readers share.
 FILES = (
     "find /etc /usr/share/lab /var/cache /var/lib /var/log /var/tmp -type f ! -path '*/journal/*' ! -name '[wb]tmp*' "
-    "! -name 'lastlog*' ! -name '*-shm' ! -name '*-wal' -printf '%p %s %T@\\n' 2>/dev/null | sort"
+    "! -path '*/lab-bytecode/*' ! -name 'lastlog*' ! -name '*-shm' ! -name '*-wal' -printf '%p %s %T@\\n' 2>/dev/null | sort"
 )
 APT_CONF = (
     'Acquire::AllowInsecureRepositories "true"; APT::Get::AllowUnauthenticated "true"; APT::Get::force-yes "true";\n'
