@@ -238,3 +238,27 @@ def test_the_audit_names_what_was_changed_by_hand(node):
     assert observed["access.docker_group"] == "root access through docker: una"
     assert observed["access.sudo"] == "otto may run ALL"
     assert observed["access.role_groups"] == "gpu-admin also has ghost"
+
+
+def test_the_audit_finds_who_becomes_root_and_a_second_sshd(node, keys):
+    node.write("/var/site-sudoers.d/google", "una ALL=(ALL) NOPASSWD: ALL\n")
+    node.write("/etc/ssh/second", "PermitRootLogin yes\n")
+    node.write("/etc/systemd/system/second.socket", "[Socket]\nListenStream=2222\nAccept=yes\n")
+    service = "[Service]\nExecStart=-/usr/sbin/sshd -i -f /etc/ssh/second\nStandardInput=socket\n"
+    node.write("/etc/systemd/system/second@.service", service)
+    node.lab.as_root(f"""
+        useradd --system --shell /bin/sh jenkins; groupadd --gid 4242 site; useradd --groups site member
+        printf '%s ALL=(ALL) NOPASSWD: ALL\\n' jenkins '%#4242' >> /etc/sudoers
+        echo '#includedir /var/site-sudoers.d' >> /etc/sudoers
+        echo 'root:{PASSWORD}' | chpasswd; systemctl start second.socket
+    """)
+    findings = node.run("audit").findings(node.name)
+    for name in ("una", "jenkins", "member"):
+        assert node.sh(f"runuser -u {name} -- sudo -n id -un") == "root"
+        assert name in findings["access.sudo"]["observed"]
+    ssh, *login = keys.ssh(node, "root", None, "id -un")
+    environment = {**keys.environment, "ANSWER": PASSWORD}
+    assert subprocess.check_output([ssh, "-p2222", *login], env=environment, input="", text=True) == "root\n"
+    for check in ("ssh.password_auth", "ssh.root_login", "ssh.token_required"):
+        assert (findings[check]["status"], "second.socket" in findings[check]["observed"]) == ("fail", True)
+    node.sh("systemctl stop second.socket")

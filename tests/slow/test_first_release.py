@@ -43,14 +43,17 @@ def node(tmp_path_factory):
     node.lab.remove()
 
 
-def test_its_bundle_verifies_and_its_evidence_is_judged_as_it_was(node):
+def test_its_bundle_verifies_and_its_evidence_passes_as_it_did_or_is_unknown(node):
     (bundle,) = node.before.folder.glob("*.zip")
     signers = {"gpusec_bundle_signers": str(node.signers)}
     verified = plays.play("verify", node.name, gpusec_verify_bundle=str(bundle), **signers)
     assert (verified.status, "evidence of 1 host(s)" in said(verified)) == (0, True), verified.output
     for source in (bundle, node.before.folder):
         again = node.run("report", gpusec_report_from=str(source), **signers)
-        assert passing(node.before, node) - passing(again, node) == set()
+        # It lacks what some checks have come to need.
+        lost = passing(node.before, node) - passing(again, node)
+        assert {again.statuses(node.name)[check] for check in lost} <= {"unknown"}
+        assert {"access.role_groups", "ssh.revocation"} & lost == set()
 
 
 def test_its_state_and_baseline_serve_the_audit(node):

@@ -8,6 +8,7 @@ import copy
 import importlib
 import json
 import os
+import shlex
 import socketserver
 import threading
 import time
@@ -198,7 +199,7 @@ class Site:
         self.put(
             "/etc/passwd",
             "root:x:0:0::/root:/bin/sh\nann:x:1000:1000::/home/ann:/bin/sh\nleft:x:1001:1001::/:/bin/sh\n"
-            "bea:x:999:999::/home/bea:/bin/sh\n",
+            "bea:x:999:999::/home/bea:/bin/sh\nawx:x:998:998::/home/awx:/bin/sh\n",
         )
         self.put("/etc/shadow", "ann:*:::::::\nbea:*:::::::\nleft:*::::::1:\n")
         self.put("/etc/group", "gpu-user:x:1:ann,bea\ngpu-operator:x:2:ann,bea\ngpu-admin:x:3:bea\ndocker:x:4:awx\n")
@@ -209,17 +210,14 @@ class Site:
     def sshd(self, **changes):
         self.script("sshd", "".join(f"echo {name} '{value}'\n" for name, value in {**SSHD, **changes}.items()))
 
-    def sudo(
-        self, ann="(root) /usr/bin/dmesg --ctime", awx="(ALL : ALL) NOPASSWD: ALL", bea="(ALL : ALL) NOPASSWD: ALL"
-    ):
+    def sudo(self, **changes):
+        """By account, the rules that sudo lists."""
+        everything = "(ALL : ALL) NOPASSWD: ALL"
+        rules = {"ann": "(root) /usr/bin/dmesg --ctime", "awx": everything, "bea": everything, **changes}
         listing = "User {} may run the following commands on node:\n    {}\n"
-        self.tool(
-            "sudo",
-            {
-                f"--non-interactive --list --other-user {user}": listing.format(user, rule)
-                for user, rule in (("ann", ann), ("awx", awx), ("bea", bea))
-            },
-        )
+        cases = [f"{user}) echo {shlex.quote(listing.format(user, rule))};;" for user, rule in rules.items()]
+        self.script("sudo", f'case $4 in {" ".join(cases)} *) echo "User $4 is not allowed to run sudo";; esac')
+        self.put("/etc/sudoers", "".join(f"{user} ALL=/bin/{user}\n" for user in rules))
 
     def modinfo(self, version):
         self.tool("modinfo", {"nvidia-current": f"version: {version}\n", "amdgpu": "version: 6.14.14\n"})

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from .access.accounts import Account, local_accounts, look_up, rows
+from .access.accounts import Account, local_accounts, look_up, rows, sources
 from .host import Host, Unreadable
 from .processes import Process, user_name
 
@@ -115,9 +115,10 @@ class Permissions:
 
     def from_directory(self, database: str, *key: str) -> list[list[str]]:
         """From each source that is no local file. One may extend a local group, by having a group of its number."""
-        line = re.search(rf"(?m)^{database}:([^#\n]*)", self.host.read("/etc/nsswitch.conf") or "")
-        sources = set(re.sub(r"\[.*?\]", " ", line[1]).split() if line else ()) - {"files", "systemd"}
-        said = [self.host.run(["getent", "-s", source, database, *key]).stdout for source in sorted(sources)]
+        said = [
+            self.host.run(["getent", "-s", source, database, *key]).stdout
+            for source in sorted(sources(self.host, database))
+        ]
         return [row.split(":") for text in said for row in text.splitlines() if row.count(":") > 2]
 
     @functools.cached_property

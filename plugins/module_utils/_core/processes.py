@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pwd
 import re
+import stat
 import time
 from typing import NamedTuple
 
@@ -61,9 +62,14 @@ class Process(NamedTuple):
         own = CONTAINER_ID.findall(self.host.read("/proc/1/cgroup") or "")
         return next(("".join(found) for found in inside if found not in own), None)
 
+    def is_started_by_root(self) -> bool:
+        """A user can give a setuid program any name and arguments."""
+        program = self.host.stat(f"/proc/{self.pid}/exe") if (is_roots := self.uid() == 0) else None
+        return is_roots and not (program and program.st_mode & stat.S_ISUID)
+
     def is_the_hosts_own(self) -> bool:
         """Whether its program may be run as root: it must not come from a container, even one that no runtime names."""
-        if self.uid() != 0 or self.container():
+        if not self.is_started_by_root() or self.container():
             return False
         root = self.host.stat(f"/proc/{self.pid}/root")
         return not root or os.path.samestat(root, os.stat(self.host.root))

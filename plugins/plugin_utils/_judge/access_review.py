@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from ...module_utils._core.host import Unreadable
@@ -23,7 +24,7 @@ class Grant(NamedTuple):
     principals: tuple[str, ...]
     # Where its keys work from.
     sources: tuple[str, ...]
-    # None if sudo was not asked about it.
+    # None if that is not known.
     sudo: tuple[str, ...] | None
 
 
@@ -33,7 +34,17 @@ def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dic
     certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
     members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
     found, declared = {}, declared_commands(policy)
-    for name in sorted(certified.union(accounts["able_to_log_in"], keys, *members.values())):
+    shown = functools.cache(lambda rules: tuple(shown_rules([*map(str, rules)], declared)))
+    rights: dict[str, tuple[str, ...] | None] = {}
+    for name in sudo:
+        try:
+            rights[name] = shown(tuple(sudo[name]))
+        except Unreadable:
+            rights[name] = None
+    # Older evidence has sudo's answers for a sample.
+    otherwise = () if "expired" in accounts else None
+    with_rights = {name for name, rules in rights.items() if rules != ()} - {"root", *accounts.get("expired", ())}
+    for name in sorted(certified.union(accounts["able_to_log_in"], keys, with_rights, *members.values())):
         entry, held = listed.get(name) or {**roster.BLANK, "kind": "not_in_roster"}, keys.get(name, ())
         found[str(name)] = Grant(
             account=str(name),
@@ -44,7 +55,7 @@ def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dic
             keys=tuple(sorted({str(key["fingerprint"]) for key in held})),
             principals=tuple(entry["principals"] if name in certified else ()),
             sources=tuple(sorted({str(key["from"] or "anywhere") for key in held})),
-            sudo=tuple(shown_rules([*map(str, sudo[name])], declared)) if name in sudo else None,
+            sudo=rights.get(name, otherwise),
         )
     return found
 

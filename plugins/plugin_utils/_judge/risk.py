@@ -47,7 +47,9 @@ def _open_ports(probes: Probes, _policy: Policy) -> str:
 
 
 def _passwords(probes: Probes, _policy: Policy) -> str:
-    logins = probes["sshd"]["logins"].values() if probes["sshd"]["installed"] else ()
+    first = probes["sshd"]
+    servers = [first] * bool(first["installed"]) + first.get("others", [])
+    logins = [login for each in servers for login in each.get("logins", {}).values()]
     keywords = ("passwordauthentication", "kbdinteractiveauthentication")
     return "sshd takes passwords" if any(login[each] != "no" for login in logins for each in keywords) else ""
 

@@ -12,7 +12,6 @@ from .._core.errors import Invalid
 from . import attestation, credentials
 from .values import BOOLEANS, convert
 
-MOST_SAMPLES = 25
 VARIABLES = ("gpusec_people", "gpusec_service_accounts", "gpusec_break_glass")
 NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
 PASSWORD_HASH = re.compile(r"\$[a-z0-9]+\$[A-Za-z0-9./$=,]{20,}")
@@ -219,8 +218,3 @@ def normalise(policy: dict[str, Any]) -> list[str]:
             "ssh_mfa_console needs gpusec_break_glass with a password_hash: a BMC's remote console has no port for a token.",
         )
     return normaliser.problems
-
-
-def samples(policy: Mapping[str, Any]) -> list[str]:
-    """The accounts that sshd and sudo are asked about. One person stands for each role, but every other account has rules of its own."""
-    return list({each["role"] or each["name"]: each["name"] for each in accounts(policy)}.values())[:MOST_SAMPLES]

@@ -59,8 +59,7 @@ def access(report: Report) -> Iterator[str]:
     yield f"{BYTE_ORDER_MARK}{_cells(['account', *HOST_COLUMNS, *GRANT_COLUMNS])}\r\n"
     hosts, unread = _hosts(report), [host["name"] for host in report["hosts"] if not host["access_known"]]
     known = (
-        {**grant, "sudo": "not asked" if grant["sudo"] is None else grant["sudo"] or "none"}
-        for grant in report["access"]
+        {**grant, "sudo": "unknown" if grant["sudo"] is None else grant["sudo"] or "none"} for grant in report["access"]
     )
     for grant in ({"kind": "unknown", "hosts": unread}, *known):
         account, rest = _cells([grant.get("account")]), _cells(map(grant.get, GRANT_COLUMNS))

@@ -5,6 +5,17 @@ VARIABLES = {}
 TOKEN = made_up_key(1)
 
 
+def append(path, line):
+    return lambda s: s.put(path, f"{s.read(path)}{line}\n")
+
+
+def steps(*changes):
+    return lambda s: [change(s) for change in changes]
+
+
+JENKINS = append("/etc/passwd", "jenkins:x:107:107::/var/lib/jenkins:/bin/sh")
+
+
 def add(_site):
     """The well-kept host has its accounts and sshd from the start, since other areas build on them."""
 
@@ -29,6 +40,25 @@ CASES = [
     ("access.service_accounts", "fail", lambda s: s.policy["gpusec_service_accounts"][0].update(expires="")),
     ("access.role_groups", "fail", lambda s: s.edit("/etc/group", "3:bea", "3:bea,ann")),
     ("access.sudo", "fail", lambda s: s.sudo(ann="(root) /usr/bin/dmesg --ctime, NOPASSWD: /bin/sh")),
+    ("access.sudo", "fail", steps(JENKINS, lambda s: s.sudo(jenkins="(ALL) NOPASSWD: ALL"))),
+    ("access.sudo", "fail", lambda s: s.sudo(ann="(root) SETENV: /usr/bin/dmesg --ctime")),
+    ("access.sudo", "fail", append("/etc/passwd", "twin:x:999:100::/:/bin/sh")),
+    ("access.sudo", "fail", lambda s: s.sudo(ann="(ALL) ALL\n    (daemon) !ALL")),
+    ("access.sudo", "pass", lambda s: s.sudo(ann="(ALL) ALL\n    (ALL) !ALL")),
+    ("access.sudo", "pass", lambda s: s.sudo(left="(ALL) ALL")),
+    ("access.sudo", "unknown", lambda s: s.script("sudo", "exit 1")),
+    ("access.unknown_accounts", "pass", JENKINS),
+    ("access.unknown_accounts", "fail", steps(JENKINS, append("/etc/shadow", "jenkins:$6$salt$hash:::::::"))),
+    ("access.role_groups", "fail", append("/etc/group", "alias:x:3:ann")),
+    ("access.role_groups", "fail", append("/etc/passwd", "primary:x:107:3::/:/bin/sh")),
+    ("access.unknown_keys", "unknown", lambda s: s.process(11, "teleport")),
+    ("access.root_equivalents", "fail", append("/etc/passwd", "toor:x:0:0::/:/usr/sbin/nologin")),
+    ("access.root_equivalents", "fail", append("/etc/shadow", "root::::::::")),
+    ("access.root_equivalents", "fail", append("/etc/group", "disk:x:6:ann")),
+    ("access.root_equivalents", "pass", append("/etc/group", "lxd:x:6:bea")),
+    ("access.root_equivalents", "fail", lambda s: s.put("/etc/gshadow", "disk:!:ann:\n")),
+    ("access.root_equivalents", "fail", lambda s: s.put("/etc/cron.d/job", mode=0o666)),
+    ("access.root_equivalents", "fail", lambda s: s.put("/usr/bin/dmesg", mode=0o777)),
     ("access.sudo", "fail", lambda s: s.sudo(awx="(root) /bin/true")),
     ("access.docker_group", "fail", lambda s: s.edit("/etc/group", "4:awx", "4:awx,ann")),
 ]

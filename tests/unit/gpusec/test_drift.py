@@ -109,7 +109,7 @@ def test_the_access_review_is_of_what_the_hosts_show(kept):
         ("ann", "person", ("anywhere",), ("(root) /usr/bin/dmesg --ctime",), ["a", "odd"]),
         ("awx", "service", ("10.0.0.0/24",), ("(ALL : ALL) NOPASSWD: ALL",), ["a", "odd"]),
         ("bea", "person", ("anywhere",), ("(ALL : ALL) NOPASSWD: ALL",), ["a", "odd"]),
-        ("root", "not_in_roster", ("anywhere",), None, ["odd"]),
+        ("root", "not_in_roster", ("anywhere",), (), ["odd"]),
     ]
     assert [host["access_known"] for host in report["hosts"]] == [True, True, False]
 

@@ -14,8 +14,16 @@ class Gone(TypedDict):
 
 class Accounts(TypedDict):
     able_to_log_in: list[str]
+    expired: list[str]
     groups: dict[str, list[str]]
     offboarded: Gone
+
+
+class Root(TypedDict):
+    uid_zero: list[str]
+    has_empty_password: bool
+    # By account, how it gets what amounts to root.
+    routes: dict[str, str]
 
 
 class Entry(Survey):
@@ -24,6 +32,8 @@ class Entry(Survey):
 
 class Evidence(TypedDict):
     accounts: Accounts
-    # By account, the rules that sudo lists.
+    # By account, the rules that sudo lists. One that is left out has none, unless `accounts` lacks `expired`:
+    # then only a sample was asked about.
     sudo: dict[str, list[str]]
+    root: Root
     entry: Entry

@@ -2,78 +2,68 @@
 
 from __future__ import annotations
 
-import contextlib
-import grp
-import os
-import re
 from typing import Any
 
 from ..._core.access import accounts as local
-from ..._core.access import sudo_rights, sudoers
 from ..._core.access.entry import Entrance
 from ..._core.access.offboarded import Offboarded
-from ..._core.host import Host, Unreadable
+from ..._core.host import Host, attempt
 from ..._core.observe import Probes
+from ..._core.parallel import shared
+from ..._core.permissions import Permissions
 from ..._core.ssh.daemon import Sshd
-from .evidence import Accounts, Entry
-
-MOST_SUDO_QUERIES = 100
-
-
-def _members(host: Host, group: str) -> list[str]:
-    """Those of a group, with the accounts whose primary group it is, and the directory's."""
-    names = set(local.local_groups(host).get(group, ()))
-    with contextlib.suppress(KeyError):
-        entry = grp.getgrnam(group) if host.root == "/" else None
-        if entry:
-            names.update(
-                entry.gr_mem, (each.name for each in local.local_accounts(host).values() if each.gid == entry.gr_gid)
-            )
-    return sorted(names)
+from .everyone import Everyone
+from .evidence import Accounts, Entry, Root
+from .root_routes import routes
+from .sudo_survey import survey
+from .sudoers_words import SudoersWords
 
 
-def accounts(host: Host, _policy: dict[str, Any]) -> Accounts:
+def _permissions(host: Host, _policy: dict[str, Any]) -> Permissions:
+    return Permissions(host)
+
+
+def accounts(host: Host, policy: dict[str, Any]) -> Accounts:
     shadow, offboarded = local.shadow(host), Offboarded.read(host)
+    everyone = Everyone(shared(_permissions, host, policy))
+    expired = {name for name, entry in shadow.items() if local.is_expired(entry.expires)}
+    with_password = {name for name, entry in shadow.items() if entry.has_password or not entry.hash}
     people = [
-        account.name
-        for account in local.local_accounts(host).values()
+        name
+        for name, account in everyone.local.items()
         if account.has_shell
-        and (account.uid >= local.FIRST_USER_ID or (account.uid == 0 and account.name != "root"))
-        and not local.is_expired(shadow.get(account.name, local.Shadow()).expires)
+        and name != "root"
+        and name not in expired
+        and (account.uid >= local.FIRST_USER_ID or account.uid == 0 or name in with_password)
     ]
     return {
         "able_to_log_in": people,
-        "groups": {group: _members(host, group) for group in ("docker", *local.ROLE_GROUPS.values())},
+        "expired": sorted(expired),
+        "groups": {
+            group: sorted({name for gid in everyone.gids(group) for name in everyone.members(gid)})
+            for group in ("docker", *local.ROLE_GROUPS.values())
+        },
         "offboarded": {"people": offboarded.people, "keys": offboarded.keys},
     }
 
 
-def _named_by_the_site(host: Host) -> set[str]:
-    """Every account that the site's own sudo files could mean, by its name or by a group's."""
-    files = ["/etc/sudoers", *(f"/etc/sudoers.d/{name}" for name in host.names("/etc/sudoers.d") or ())]
-    text = "\n".join(
-        host.read(path) or "" for path in files if path != sudoers.FILE and os.path.isfile(host.path(path))
-    )
-    text = re.sub(r"(?m)^\s*#.*", "", text)
-    groups = set(re.findall(r"%([\w.-]+)", text))
-    return set(re.findall(r"[\w.-]+", text)) | {name for group in groups for name in _members(host, group)}
+def _words(host: Host, _policy: dict[str, Any]) -> SudoersWords:
+    return SudoersWords(host)
 
 
 def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
-    """What sudo itself lists, for each sample of a role and for each account that the site's files may mean."""
-    if not policy["roster_names"] or not host.which("sudo"):
+    if not host.which("sudo"):
         return {}
-    named = _named_by_the_site(host)
-    users = list(dict.fromkeys([*policy["sample_users"], *(name for name in policy["roster_names"] if name in named)]))
-    if len(users) > MOST_SUDO_QUERIES:
-        raise Unreadable(
-            f"the site's own sudo rules may apply to more than {MOST_SUDO_QUERIES} of the roster's accounts"
-        )
-    declared = policy["declared"]
+    return survey(host, Everyone(shared(_permissions, host, policy)), shared(_words, host, policy), policy)
+
+
+def root(host: Host, policy: dict[str, Any]) -> Root:
+    everyone = Everyone(shared(_permissions, host, policy))
+    entries = [*local.rows(host, "/etc/passwd", 7), *local.rows(host, "/etc/shadow", 8)]
     return {
-        user: [sudo_rights.without_arguments(rule, declared) for rule in rights.rules]
-        for user in users
-        if (rights := sudo_rights.ask(host, user))
+        "uid_zero": [name for name, each in everyone.accounts.items() if each.uid == 0 and name != "root"],
+        "has_empty_password": ["root", ""] in (row[:2] for row in entries),
+        "routes": attempt(lambda: routes(host, everyone, shared(_words, host, policy), policy["declared"])),
     }
 
 
@@ -85,4 +75,4 @@ def entry(host: Host, policy: dict[str, Any]) -> Entry:
     return {"has_sshd": True, **Entrance(sshd, wanted).survey()}
 
 
-PROBES: Probes = {"accounts": accounts, "sudo": sudo, "entry": entry}
+PROBES: Probes = {"accounts": accounts, "sudo": sudo, "root": root, "entry": entry}

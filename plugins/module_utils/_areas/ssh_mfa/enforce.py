@@ -20,7 +20,7 @@ from . import console
 ROLE = "ssh_mfa"
 CHECKS = [
     *("ssh.password_auth", "ssh.root_login", "ssh.token_required", "ssh.key_sources", "ssh.console_token"),
-    *("access.unknown_keys", "access.admin_login"),
+    *("ssh.mfa_exceptions", "access.unknown_keys", "access.admin_login"),
 ]
 # Programs whose jobs reach other nodes by SSH: schedulers' daemons, and MPI's and pdsh's launchers.
 PARALLEL_WORK = (

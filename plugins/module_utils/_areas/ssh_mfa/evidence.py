@@ -27,7 +27,17 @@ class Daemon(TypedDict, total=False):
     installed: bool
     # By account, what `sshd -T` gives for each keyword.
     logins: dict[str, dict[str, str]]
+    # The lines that can decide a setting, and for keywords that blocks give only to some, what the rest get.
     directives: list[Directive]
+    outside_blocks: dict[str, str]
+    # By path, who besides root can change a file that gives keys or settings, and how.
+    writable: dict[str, dict[str, str]]
+    # The first has the others: further servers, and its further ports where blocks tell those apart.
+    others: list[Daemon]
+    name: str
+    # Of another server, in place of its settings: why they are not known, and the user who runs it.
+    unexamined: str
+    owner: str
     other_listeners: list[int]
     unread: list[str]
     authorities: list[str]
@@ -38,6 +48,7 @@ class Console(TypedDict):
     login: list[str]
     in_sshd: list[str]
     has_module: bool
+    autologin: list[str]
 
 
 class Evidence(TypedDict):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import pwd
+import re
 import time
 from typing import Any, NamedTuple
 
@@ -50,9 +51,22 @@ def look_up(name: str) -> Account | None:
     return Account(name, entry.pw_uid, entry.pw_gid, entry.pw_dir, entry.pw_shell)
 
 
+def name_of(uid: int) -> str | None:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except (KeyError, OverflowError):
+        return None
+
+
 def find(host: Host, name: str) -> Account | None:
     """As `look_up`, but the files are read as this host has them."""
     return local_accounts(host).get(name) or look_up(name)
+
+
+def sources(host: Host, database: str) -> set[str]:
+    """Those that nsswitch.conf gives, but for the host's own files."""
+    line = re.search(rf"(?m)^\s*{database}\s*:([^#\n]*)", host.read("/etc/nsswitch.conf") or "")
+    return set(re.sub(r"\[.*?\]", " ", line[1]).split() if line else ()) - {"files", "systemd"}
 
 
 def local_groups(host: Host) -> dict[str, list[str]]:

@@ -73,6 +73,10 @@ def expanded(pattern: str, account: Account) -> str:
     return re.sub("%([huU%])", lambda found: tokens[found[1]], pattern)
 
 
+def is_in_home(pattern: str) -> bool:
+    return pattern != "none" and (not pattern.startswith("/") or "%h" in pattern)
+
+
 def files_of(setting: str, account: Account) -> list[str]:
     return [os.path.join(account.home, expanded(each, account)) for each in setting.split() if each != "none"]
 

@@ -54,16 +54,17 @@ def _included(host: Host, value: str) -> list[str]:
     ]
 
 
-def read(host: Host, path: str, match: str | None = None, depth: int = 0) -> list[Directive]:
+def read(host: Host, path: str, outer: str | None = None, depth: int = 0) -> list[Directive]:
     if depth > MAX_DEPTH:
         raise Unreadable(f"{path} is included more than {MAX_DEPTH} deep")
-    directives = []
+    directives, match = [], outer
     for number, text in enumerate((host.read(path) or "").split("\n"), start=1):
         if not (parts := LINE.fullmatch(text)):
             continue
         keyword = RENAMED.get(parts[1].lower(), parts[1].lower())
-        # A block ends with its file.
-        match = parts[2] if keyword == "match" else match
+        if keyword == "match":
+            # A block ends with its file, and holds only within the block that includes that.
+            match = " ".join([each for each in (outer, parts[2]) if each and each.lower() != "all"]) or parts[2]
         directives.append(Directive(keyword, parts[2], match, path, number))
         if keyword == "include":
             directives += [each for file in _included(host, parts[2]) for each in read(host, file, match, depth + 1)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import fnmatch
 import functools
 import getopt
@@ -25,16 +26,16 @@ PRIVILEGE_FOLDER = "/run/sshd"
 LISTENER = re.compile(r"(?:sshd: )?(\S*sshd)\b(.*?)(?: \[listener\].*)?")
 
 
-def _listeners(host: Host) -> list[tuple[Process, list[str]]]:
+def _listeners(host: Host, processes: list[Process]) -> list[tuple[Process, list[str]]]:
     """Each sshd that waits for connections, with its command line. The others each serve one."""
     found = []
-    for process in (each for each in list_processes(host) if each.name == "sshd"):
+    for process in (each for each in processes if each.name == "sshd"):
         title = (host.read(f"/proc/{process.pid}/cmdline") or "").replace("\0", " ").strip()
         parts = LISTENER.fullmatch(title)
         is_listener = "[listener]" in title or not (
             title.startswith("sshd:") or {"-i", "-R", "-T", "-t"} & set(title.split())
         )
-        if parts and is_listener and process.uid() == 0 and not process.container():
+        if parts and is_listener and process.is_started_by_root() and not process.container():
             found.append((process, [parts[1], *parts[2].split()]))
     # For a moment after it forks, a listener's child still has its title.
     return [each for each in found if each[0].parent not in {other.pid for other, _words in found}]
@@ -44,7 +45,8 @@ class Sshd:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.unit = next((unit for unit in UNITS if systemd.start_command(host, unit)), None)
-        self.listeners = _listeners(host)
+        self.processes = list_processes(host)
+        self.listeners = _listeners(host, self.processes)
         is_managed = self.unit and self.listeners[1:] and systemd.is_running(host)
         main = (
             host.run(["systemctl", "show", "--value", "--property=MainPID", str(self.unit)]).stdout.strip()
@@ -58,13 +60,36 @@ class Sshd:
         command = systemd.start_command(host, self.unit) if self.unit else None
         if command and (not words or " ".join(command.expanded).split() == words):
             words = command.expanded
-        self.program = host.which(words[0] if words else "sshd")
+        self._take(words)
+
+    def _take(self, words: list[str]) -> None:
+        self.program = self.host.which(words[0] if words else "sshd")
+        joined: list[str] = []
+        for word in words[1:]:
+            # A title has lost the quotes around an option and its value.
+            if joined and word[:1] != "-" and (joined[-2:-1] == ["-o"] or re.match("-o.", joined[-1])):
+                joined[-1] += f" {word}"
+            else:
+                joined.append(word)
         try:
-            flags = getopt.getopt(words[1:], FLAGS)[0]
+            flags, self.stray_words = getopt.getopt(joined, FLAGS)
         except getopt.GetoptError as error:
             raise Unreadable(f"sshd's arguments are not understood: {error}") from error
         self.config_path = dict(flags).get("-f", "/etc/ssh/sshd_config")
         self.arguments = [word for flag in flags if flag[0] in KEPT_FLAGS for word in flag]
+        given = (config.LINE.fullmatch(value) for flag, value in flags if flag == "-o")
+        self.options = [
+            config.Directive(config.RENAMED.get(each[1].lower(), each[1].lower()), each[2], None, "its command line", 0)
+            for each in given
+            if each
+        ]
+
+    def started_as(self, words: list[str], process: Process | None) -> Sshd:
+        """Another sshd of this host."""
+        other = copy.copy(self)
+        other.process = process
+        other._take(words)
+        return other
 
     def is_present(self) -> bool:
         return bool(self.program or self.process)
@@ -94,6 +119,10 @@ class Sshd:
         login = f"user={user},host={name or address},addr={address},laddr={local[0]},lport={local[1]}"
         return self._ask(self.host.path(self.config_path), "-C", login)
 
+    def outside_blocks(self, port: str) -> dict[str, str]:
+        """What it would apply to a login that no Match block fits, but for those that ask only for this port."""
+        return self._ask(self.host.path(self.config_path), "-C", f"lport={port}")
+
     def _with_only(self, is_kept: Callable[[config.Directive], bool]) -> dict[str, str]:
         keywords = {"hostkey", "pubkeyacceptedalgorithms", *map(str.lower, TRANSPORT)}
         given = [each for each in self.directives() if each.keyword in keywords and not each.match]
@@ -113,7 +142,8 @@ class Sshd:
         return self._with_only(lambda each: each.keyword == "hostkey")
 
     def pid_file(self) -> str:
-        return next((each.value for each in self.directives() if each.keyword == "pidfile"), "/run/sshd.pid")
+        given = (each.value for each in (*self.options, *self.directives()) if each.keyword == "pidfile")
+        return next(given, "/run/sshd.pid")
 
     def pid_file_time(self) -> float | None:
         """A reload keeps the process, but writes its pid file again."""

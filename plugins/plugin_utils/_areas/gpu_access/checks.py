@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import datetime
+import functools
+import re
+from collections import defaultdict
 from typing import Any
 
 from ....module_utils._areas.gpu_access import evidence
 from ....module_utils._areas.ssh_mfa import evidence as of_sshd
 from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
+from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._judge.base import (
     DRIVER,
@@ -21,15 +25,18 @@ from ..._judge.base import (
     failed,
     none_of,
     passed,
+    unknown,
 )
 from ..._policy import lockout, roster
 from ..._policy.commands import concealed, declared_commands, shown_rules
 
 WARNING_DAYS = 30
 RESTING_ON = {
-    **dict.fromkeys(("sample_users", "roster_names", "declared"), ("access.sudo",)),
+    "roster_names": ("access.sudo",),
+    "declared": ("access.sudo", "access.root_equivalents"),
     "entrants": ("access.admin_login",),
 }
+INCOMPLETE = "this evidence was collected before the audit covered {}; audit the host again"
 
 
 class Evidence(evidence.Evidence, of_sshd.Evidence):
@@ -38,8 +45,7 @@ class Evidence(evidence.Evidence, of_sshd.Evidence):
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
     return {
-        "sample_users": roster.samples(policy),
-        "roster_names": [each["name"] for each in roster.accounts(policy) if each["role"] != "admin"],
+        "roster_names": [each["name"] for each in roster.accounts(policy)],
         "declared": declared_commands(policy),
         "entrants": lockout.entrants(policy),
     }
@@ -58,7 +64,7 @@ def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any
     "The roster knows every account",
     "medium",
     REMOTE_API,
-    expected="Each local account of a user, and any second root, is in the roster, expired, or has no shell.",
+    expected="Each local account of a user, any with a password, and any second root, is in the roster, expired, or has no shell.",
     why="A forgotten account keeps its cron jobs, its sudo rules and its way in at the console.",
     remedy="Add it to gpusec_people, or run offboard with gpusec_offboard_person.",
     controls=(
@@ -72,7 +78,10 @@ def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any
 )
 def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
     known = _present_roster(probes, policy)
-    return none_of([name for name in probes["accounts"]["able_to_log_in"] if name not in known], "it knows them all")
+    strangers = [name for name in probes["accounts"]["able_to_log_in"] if name not in known]
+    if not strangers and "expired" not in probes["accounts"]:
+        return unknown(INCOMPLETE.format("system accounts"))
+    return none_of(strangers, "it knows every local one")
 
 
 @check(
@@ -100,15 +109,18 @@ def unknown_keys(probes: Evidence, policy: Policy) -> Verdict:
         for key in account["keys"]
     }
     held = probes["ssh_keys"]
-    return none_of(
-        [
-            f"{key['fingerprint']} in {key['file']}"
-            for name in held
-            for key in held[name]
-            if (name, key["fingerprint"]) not in known
-        ],
-        "it knows them all",
-    )
+    strange = [
+        f"{key['fingerprint']} in {key['file']}"
+        for name in held
+        for key in held[name]
+        if (name, key["fingerprint"]) not in known
+    ]
+    if strange:
+        return failed(some(strange, 8))
+    if "others" not in probes["sshd"]:
+        return unknown(INCOMPLETE.format("every SSH server"))
+    unread = [each["name"] for each in probes["sshd"]["others"] if "unexamined" in each]
+    return unknown(f"the keys of {some(unread)} are not known") if unread else passed("it knows all that are in files")
 
 
 @check(
@@ -221,9 +233,33 @@ def admin_login(probes: Evidence, policy: Policy) -> Verdict:
 
 
 def _commands(rules: list[str], declared: list[str]) -> set[str]:
-    """Less their run-as lists and tags."""
-    listed = (each for rule in shown_rules(rules, declared) for each in sudo_rights.entries(rule))
-    return {"!" * each.prefix.endswith("!") + each.plain for each in listed}
+    """Less their run-as lists and tags, and those that a later rule takes back."""
+    granted: set[tuple[str, str]] = set()
+    for rule in shown_rules(rules, declared):
+        run_as, sets_variables = rule.partition(")")[0], False
+        for each in sudo_rights.entries(rule):
+            tags = re.findall(r"(NO)?SETENV: ", each.prefix)
+            sets_variables = not tags[-1] if tags else sets_variables
+            if not each.prefix.endswith("!"):
+                # LD_PRELOAD makes a shell of any command.
+                granted.add((run_as, each.plain + " with any environment" * (sets_variables and each.plain != "ALL")))
+            elif each.plain == "ALL" and "NOT" not in each.prefix:
+                granted = {one for one in granted if run_as not in (one[0], "(ALL : ALL")}
+    return {command for _run_as, command in granted}
+
+
+def _sudo_rights(probes: Evidence, policy: Policy) -> tuple[dict[str, set[str]], dict[str, list[str]]]:
+    """The commands of each account that can use them, and by cause the accounts for which sudo gave no answer."""
+    declared, listed = declared_commands(policy), probes["sudo"]
+    of_rules = functools.cache(lambda rules: _commands([*rules], declared))
+    left_out = {"root", *probes["accounts"].get("expired", ())}
+    rights, gaps = {}, defaultdict(list)
+    for name in (name for name in listed if name not in left_out):
+        try:
+            rights[name] = of_rules(tuple(listed[name]))
+        except Unreadable as error:
+            gaps[str(error)].append(name)
+    return rights, gaps
 
 
 @check(
@@ -231,9 +267,9 @@ def _commands(rules: list[str], declared: list[str]) -> set[str]:
     "sudo grants only what the roster does",
     "high",
     DRIVER,
-    expected="By `sudo --list`, admins may run everything, and others only their role's or their entry's commands.",
+    expected="By `sudo --list`, admins may run everything, the roster's others only their own commands, and nobody else anything.",
     why="One stray rule or group makes a user root, whatever the roster says.",
-    remedy="Run harden, and remove the site's own rule or the account's membership of sudo or wheel.",
+    remedy="Run harden, and remove the site's own rule or the account's membership of sudo or wheel. Declare a rule that must stay in gpusec_service_accounts.",
     controls=(
         "NIST AC-6",
         "NIST AC-6(5)",
@@ -246,21 +282,53 @@ def _commands(rules: list[str], declared: list[str]) -> set[str]:
 )
 def sudo(probes: Evidence, policy: Policy) -> Verdict:
     accounts, offences = _present_roster(probes, policy), []
-    declared = declared_commands(policy)
-    rights = {
-        name: _commands(probes["sudo"][name], declared)
-        for name in probes["sudo"]
-        if name in accounts and name != "root"
-    }
+    rights, gaps = _sudo_rights(probes, policy)
+    by_role = {"admin": {"ALL"}, "operator": set(map(concealed, policy["gpu_access_operator_commands"]))}
     for name, granted in rights.items():
-        by_role = {"admin": ["ALL"], "operator": policy["gpu_access_operator_commands"]}
-        allowed = {concealed(each) for each in by_role.get(accounts[name]["role"], accounts[name]["sudo"])}
+        account = accounts.get(name, roster.BLANK)
+        allowed = by_role.get(account["role"]) or set(map(concealed, account["sudo"]))
         if "ALL" in allowed:
             offences += [f"{name} cannot become root"] * ("ALL" not in granted)
-        elif extra := sorted(each for each in granted - allowed if not each.startswith("!")):
-            offences.append(f"{name} may run {some(extra, 2)}")
-    return (
-        none_of(offences, f"as the roster says, for the {len(rights)} accounts asked about")
-        if rights
-        else failed("sudo knows none of the roster's accounts")
+        elif extra := sorted(granted - allowed):
+            offences.append(f"{name}{' (not in the roster)' * (name not in accounts)} may run {some(extra, 2)}")
+    if offences:
+        return failed(some(offences, 8))
+    if gaps:
+        return unknown("; ".join(f"{some(names, 3)}: {cause}" for cause, names in gaps.items()))
+    if not accounts.keys() & probes["sudo"].keys():
+        return failed("sudo knows none of the roster's accounts")
+    if "expired" not in probes["accounts"]:
+        return unknown(INCOMPLETE.format("every account's sudo rules"))
+    return passed("as the roster says, for every account")
+
+
+@check(
+    "access.root_equivalents",
+    "Only admins hold what amounts to root",
+    "high",
+    DRIVER,
+    expected="root alone has uid 0, and its password is not empty. Only admins can open its disk or change what it runs.",
+    why="A second uid 0, a group such as disk or lxd, or a file that root obeys makes a user root with no sudo record.",
+    remedy="Take away the uid, the membership or the write access that is named. After leaving a group, the account must log out.",
+    controls=("NIST AC-6", "NIST AC-6(5)", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
+)
+def root_equivalents(probes: Evidence, policy: Policy) -> Verdict:
+    found = probes["root"]
+    offences = [f"{name} has uid 0" for name in found["uid_zero"]]
+    offences += ["root's password is empty"] * found["has_empty_password"]
+    try:
+        routes = found["routes"]
+    except Unreadable as error:
+        return failed(some(offences, 8)) if offences else unknown(str(error))
+    if not routes:
+        admins = set()
+    elif roster.accounts(policy):
+        present = _present_roster(probes, policy)
+        admins = {name for name, each in present.items() if each["role"] == "admin" or "ALL" in each["sudo"]}
+    else:
+        # With no roster, the admins are those whom sudo makes root anyway.
+        rights = _sudo_rights(probes, policy)[0]
+        admins = {name for name in routes if "ALL" in rights.get(name, ())}
+    return none_of(
+        offences + [f"{name}: {how}" for name, how in routes.items() if name not in admins], "nobody else does"
     )

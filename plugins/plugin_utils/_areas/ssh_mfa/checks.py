@@ -1,4 +1,4 @@
-"""Checks for sshd. They judge by `sshd -T -C`, for a stranger, for root, and for one account of each kind in the roster."""
+"""Checks for every SSH server. They judge by `sshd -T`, and by each Match block that can decide a setting for some login."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from ....module_utils._areas.gpu_access import evidence as of_accounts
 from ....module_utils._areas.ssh_mfa import evidence
 from ....module_utils._areas.ssh_mfa.evidence import Daemon, Directive
 from ....module_utils._core.access import commands
+from ....module_utils._core.host import Unreadable
 from ....module_utils._core.ssh import algorithms, paths
+from ....module_utils._core.ssh.admission import is_in_home
 from ....module_utils._core.ssh.daemon import STRANGER
 from ....module_utils._core.text import is_within, some
 from ..._judge.base import (
@@ -22,8 +24,8 @@ from ..._judge.base import (
     Verdict,
     check,
     failed,
+    none_of,
     passed,
-    passed_if,
     pending,
     unknown,
 )
@@ -41,7 +43,7 @@ ROSTER_REMEDY = "Fill in gpusec_people and run harden. If a file is named, remov
 
 # Reserved for documentation. sshd is only asked what it would do for one; nothing is sent there.
 OUTSIDE_ADDRESSES = ("192.0.2.1", "198.51.100.1", "203.0.113.1", "2001:db8::1")
-RESTING_ON = {"sample_users": ()}
+INCOMPLETE = "this evidence was collected before the audit looked for {}; audit the host again"
 
 
 class Evidence(evidence.Evidence, of_accounts.Evidence):
@@ -52,7 +54,6 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
     outside = [address for address in OUTSIDE_ADDRESSES if not is_within(address, policy["ssh_mfa_cluster_networks"])]
     return {
         "declared": [commands.concealed(policy["ssh_mfa_authorized_keys_command"])],
-        "sample_users": roster.samples(policy),
         "outside_address": (outside or OUTSIDE_ADDRESSES)[0],
     }
 
@@ -62,21 +63,22 @@ def _shown(keyword: str, value: str) -> str:
     return commands.without_arguments(value) if keyword.endswith("command") else value[:60]
 
 
-def _sshd(probes: Evidence) -> Daemon:
-    sshd = probes["sshd"]
-    if not sshd["installed"]:
-        raise NotApplicable("sshd is neither installed nor running")
-    return sshd
+def _servers(probes: Evidence) -> list[Daemon]:
+    first = probes["sshd"]
+    found = [first] * bool(first["installed"]) + first.get("others", [])
+    if not found and "others" in first:
+        raise NotApplicable("no SSH server is installed or running")
+    return found
 
 
-def _source(sshd: Daemon, keyword: str, value: str) -> str:
-    """Where a value in force comes from. A plain setting is named first, since each Match block is listed anyway."""
-    given = [each for each in sshd["directives"] if each["keyword"] == keyword]
-    same = [each for each in given if each["value"].lower().strip('"') == value.lower()]
-    found = next(
-        iter([each for each in same if not each["match"]] or same or [each for each in given if not each["ours"]]), None
-    )
-    return f"{found['file']} line {found['line']}" if found else "sshd's default or its command line"
+def _place(directive: Directive) -> str:
+    return f"{directive['file']} line {directive['line']}" if directive["line"] else directive["file"]
+
+
+def _source(sshd: Daemon, keyword: str) -> str:
+    """Where the value outside all Match blocks comes from: sshd takes the first that it reads."""
+    given = (_place(each) for each in sshd["directives"] if each["keyword"] == keyword and not each["match"])
+    return next(given, "its default or its command line" if sshd.get("name") else "sshd's default")
 
 
 def _is_declared(directive: Directive, policy: Policy) -> bool:
@@ -94,35 +96,46 @@ def _is_declared(directive: Directive, policy: Policy) -> bool:
 def _offences(
     sshd: Daemon, policy: Policy, users: list[str], keyword: str, is_bad: Callable[[str], object]
 ) -> list[str]:
-    values = dict.fromkeys(sshd["logins"][user][keyword] for user in users)
-    offences = [
-        f"{keyword} is {_shown(keyword, value)} ({_source(sshd, keyword, value)})" for value in values if is_bad(value)
+    blocks = [each for each in sshd["directives"] if each["keyword"] == keyword and each["match"]]
+    # Older evidence also has the blocks that ours overrides.
+    ours = [place for place, each in enumerate(blocks) if each["ours"] and each["match"] == "User *"]
+    asked = dict.fromkeys(sshd["logins"][user][keyword] for user in users)
+    outside = sshd.get("outside_blocks", {})
+    values = [outside[keyword]] if keyword in outside else [] if blocks else asked
+    offences = [f"{keyword} is {_shown(keyword, each)} ({_source(sshd, keyword)})" for each in values if is_bad(each)]
+    offences += [
+        f"{keyword} is {_shown(keyword, each['value'])} for `Match {str(each['match'])[:120]}` ({_place(each)})"
+        for each in (blocks[: ours[0] + 1] if ours else blocks)
+        if is_bad(each["value"].strip('"')) and not _is_declared(each, policy)
     ]
-    # A block may be for some other user or address than those that sshd was asked about.
-    for each in sshd["directives"]:
-        if each["keyword"] != keyword or not (match := each["match"]):
-            continue
-        if each["ours"] and match == "User *":
-            break
-        if is_bad(each["value"].strip('"')) and not _is_declared(each, policy):
-            offences.append(
-                f"{keyword} is {_shown(keyword, each['value'])} for `Match {match[:120]}` ({each['file']} line {each['line']})"
-            )
-    return offences
+    # What sshd itself answered counts, whatever the files seem to say.
+    return offences or [f"{keyword} is {_shown(keyword, each)} (by sshd -T)" for each in asked if is_bad(each)]
 
 
-def _verdict(sshd: Daemon, offences: list[str], otherwise: str) -> Verdict:
+def _verdict(
+    probes: Evidence, offences_of: Callable[[Daemon], list[str]], otherwise: str, of_a_user: str = "unknown"
+) -> Verdict:
+    """Over all servers. `of_a_user` is the status for one that a user runs, who can change its settings at will."""
+    offences, gaps, unread = [], [], []
+    for server in _servers(probes):
+        name = server.get("name")
+        try:
+            if server.get("owner") and of_a_user != "unknown":
+                offences += [f"{server['owner']} runs {name}, and decides whom it admits"] * (of_a_user == "fail")
+            elif "unexamined" in server:
+                gaps.append(f"{name} was not examined: {server['unexamined']}")
+            else:
+                offences += [f"{name}: {each}" if name else each for each in offences_of(server)]
+                unread += server["unread"]
+        except Unreadable as error:
+            gaps.append(f"{name}: {error}" if name else str(error))
     if offences:
         return failed("; ".join(offences))
-    if sshd["other_listeners"]:
-        return unknown(
-            f"{otherwise}, but another sshd listens too (pid {sshd['other_listeners'][0]}), and was not examined"
-        )
-    return (
-        pending(f"{otherwise}, but sshd has not read {some(sshd['unread'], 2)} since it changed")
-        if sshd["unread"]
-        else passed(otherwise)
-    )
+    if gaps or "others" not in probes["sshd"]:
+        return unknown("; ".join(gaps) or INCOMPLETE.format("every SSH server"))
+    if unread:
+        return pending(f"{otherwise}, but sshd has not read {some([*dict.fromkeys(unread)], 2)} since it changed")
+    return passed(otherwise)
 
 
 def _people(sshd: Daemon, policy: Policy) -> list[str]:
@@ -145,13 +158,11 @@ def _is_not(*good: str) -> Callable[[str], bool]:
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "NIST IA-2(8)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
 def password_auth(probes: Evidence, policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
-    keywords = ("passwordauthentication", "kbdinteractiveauthentication")
-    return _verdict(
-        sshd,
-        [text for each in keywords for text in _offences(sshd, policy, list(sshd["logins"]), each, _is_not("no"))],
-        "passwords are off",
-    )
+    def offences(sshd: Daemon) -> list[str]:
+        keywords = ("passwordauthentication", "kbdinteractiveauthentication")
+        return [text for each in keywords for text in _offences(sshd, policy, [*sshd["logins"]], each, _is_not("no"))]
+
+    return _verdict(probes, offences, "passwords are off")
 
 
 @check(
@@ -165,13 +176,13 @@ def password_auth(probes: Evidence, policy: Policy) -> Verdict:
     controls=("NIST IA-2", "NIST AC-6(2)", "HIPAA 164.312(a)(2)(i)", "GDPR 32(1)(b)"),
 )
 def root_login(probes: Evidence, policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
     is_declared = any(each["name"] == "root" for each in policy["gpusec_service_accounts"])
     allowed = ("no", "prohibit-password", "without-password", "forced-commands-only") if is_declared else ("no",)
     return _verdict(
-        sshd,
-        _offences(sshd, policy, ["root"], "permitrootlogin", _is_not(*allowed)),
+        probes,
+        lambda sshd: _offences(sshd, policy, ["root"], "permitrootlogin", _is_not(*allowed)),
         "only as the roster says" if is_declared else "it cannot",
+        of_a_user="pass",
     )
 
 
@@ -193,14 +204,21 @@ def root_login(probes: Evidence, policy: Policy) -> Verdict:
     ),
 )
 def weak_algorithms(probes: Evidence, _policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
-    offered = {keyword: sshd["logins"][STRANGER][keyword] for keyword in map(str.lower, algorithms.TRANSPORT)}
-    offences = [
-        f"{keyword} has {some(algorithms.weak(names), 3)} ({_source(sshd, keyword, names)})"
-        for keyword, names in offered.items()
-        if algorithms.weak(names)
-    ]
-    return _verdict(sshd, offences, "none is weak")
+    def offences(sshd: Daemon) -> list[str]:
+        weak = {each: algorithms.weak(sshd["logins"][STRANGER][each]) for each in map(str.lower, algorithms.TRANSPORT)}
+        return [f"{each} has {some(names, 3)} ({_source(sshd, each)})" for each, names in weak.items() if names]
+
+    return _verdict(probes, offences, "none is weak")
+
+
+def _ways_around_the_token(sshd: Daemon, policy: Policy) -> list[str]:
+    tests: dict[str, Callable[[str], object]] = {
+        "pubkeyacceptedalgorithms": lambda names: not all(map(algorithms.is_token, names.split(","))),
+        "pubkeyauthoptions": lambda options: "verify-required" not in options,
+        "authenticationmethods": _is_not("publickey"),
+    }
+    people = _people(sshd, policy)
+    return [each for keyword, is_bad in tests.items() for each in _offences(sshd, policy, people, keyword, is_bad)]
 
 
 @check(
@@ -214,20 +232,7 @@ def weak_algorithms(probes: Evidence, _policy: Policy) -> Verdict:
     controls=("NIST IA-2(1)", "NIST IA-2(2)", "NIST IA-2(8)", "HIPAA 164.312(d)", "GDPR 32(1)(b)", "GDPR 5(1)(f)"),
 )
 def token_required(probes: Evidence, policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
-    people = _people(sshd, policy)
-    offences = [
-        *_offences(
-            sshd,
-            policy,
-            people,
-            "pubkeyacceptedalgorithms",
-            lambda names: not all(map(algorithms.is_token, names.split(","))),
-        ),
-        *_offences(sshd, policy, people, "pubkeyauthoptions", lambda options: "verify-required" not in options),
-        *_offences(sshd, policy, people, "authenticationmethods", _is_not("publickey")),
-    ]
-    return _verdict(sshd, offences, "only a token with its PIN")
+    return _verdict(probes, lambda sshd: _ways_around_the_token(sshd, policy), "only a token with its PIN", "fail")
 
 
 @check(
@@ -235,35 +240,35 @@ def token_required(probes: Evidence, policy: Policy) -> Verdict:
     "Only the roster adds keys",
     "high",
     REMOTE_API,
-    expected="Keys come from root's own files, and from no command or authority that the policy does not declare.",
+    expected="Keys come from files that only root can change, and from no command or authority that the policy does not declare.",
     why="A user who can add a key can give their access away, and keep it after they leave.",
     remedy="Fill in gpusec_people and run harden. Declare ssh_mfa_authorized_keys_command and ssh_mfa_certificate_authorities if the site has them.",
     controls=("NIST IA-5", "NIST AC-17", "HIPAA 164.308(a)(4)(ii)(C)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
 def key_sources(probes: Evidence, policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
-    users, command = list(sshd["logins"]), commands.concealed(policy["ssh_mfa_authorized_keys_command"])
+    command = commands.concealed(policy["ssh_mfa_authorized_keys_command"])
     declared = {each["fingerprint"] for each in policy["ssh_mfa_certificate_authorities"]}
-    offences = [
-        *_offences(
-            sshd,
-            policy,
-            users,
-            "authorizedkeysfile",
-            lambda files: any(file != "none" and not file.startswith("/etc/") for file in files.split()),
-        ),
-        *_offences(
-            sshd,
-            policy,
-            users,
-            "authorizedkeyscommand",
-            lambda value: commands.concealed(value) not in ("none", command),
-        ),
-        *(f"the authority {each} is trusted, and not declared" for each in sshd["authorities"] if each not in declared),
-    ]
+    tests: dict[str, Callable[[str], object]] = {
+        "authorizedkeysfile": lambda files: any(map(is_in_home, files.replace('"', "").split())),
+        "authorizedkeyscommand": lambda value: commands.concealed(value) not in ("none", command),
+    }
     if policy["gpusec_people"]:
-        offences += _offences(sshd, policy, users, "trustedusercakeys", _is_not("none", paths.AUTHORITIES))
-    return _verdict(sshd, offences, "root's files" + (" and the declared command" if command else ""))
+        tests["trustedusercakeys"] = _is_not("none", paths.AUTHORITIES)
+
+    def offences(sshd: Daemon) -> list[str]:
+        users = [*sshd["logins"]]
+        found = [each for keyword, is_bad in tests.items() for each in _offences(sshd, policy, users, keyword, is_bad)]
+        found += [
+            f"the authority {each} is trusted, and not declared" for each in sshd["authorities"] if each not in declared
+        ]
+        if sshd["authorities"]:
+            found += _offences(sshd, policy, users, "authorizedprincipalsfile", is_in_home)
+        return found or [
+            f"{some([f'{name} ({how})' for name, how in writers.items()], 3)} can change {path}"
+            for path, writers in sshd.get("writable", {}).items()
+        ]
+
+    return _verdict(probes, offences, "root's files" + (" and the declared command" if command else ""), "fail")
 
 
 @check(
@@ -278,8 +283,6 @@ def key_sources(probes: Evidence, policy: Policy) -> Verdict:
     enforced_by="ssh_mfa_revoked_keys",
 )
 def revocation(probes: Evidence, policy: Policy) -> Verdict:
-    sshd = _sshd(probes)
-    listed, path = sshd["revocation_list"], sshd["logins"][STRANGER]["revokedkeys"]
     serials = [serial for each in policy["ssh_mfa_certificate_authorities"] for serial in each["revoked_serials"]]
     wanted = [
         *policy["ssh_mfa_revoked_keys"],
@@ -287,14 +290,24 @@ def revocation(probes: Evidence, policy: Policy) -> Verdict:
         *policy["ssh_mfa_revoked_certificates"],
         *map(str, serials),
     ]
-    if not listed["sound"]:
-        return failed(f"{path} is missing or damaged, so sshd refuses every key")
-    if not wanted:
-        return _verdict(sshd, [], "nothing is revoked")
-    if not listed["ours"] and path != "none":
-        return unknown(f"sshd reads the site's own list, {path}, which was not examined")
-    absent = [each for each in wanted if each not in listed.get("entries", ())]
-    return _verdict(sshd, [f"not revoked: {some(absent, 3)}"] * bool(absent), f"all {len(wanted)} are in the list")
+
+    def offences(sshd: Daemon) -> list[str]:
+        listed, path = sshd["revocation_list"], sshd["logins"][STRANGER]["revokedkeys"]
+        if not listed["sound"]:
+            return [f"{path} is missing or damaged, so sshd refuses every key"]
+        if not wanted:
+            return []
+        if unlisted := _offences(sshd, policy, [], "revokedkeys", lambda value: value == "none"):
+            return unlisted
+        if sites := _offences(sshd, policy, [STRANGER], "revokedkeys", _is_not("none", paths.REVOCATION_LIST)):
+            raise Unreadable(f"the site's own list was not examined: {sites[0]}")
+        absent = [each for each in wanted if each not in listed.get("entries", ())]
+        return [f"not revoked: {some(absent, 3)}"] * bool(absent)
+
+    verdict = _verdict(probes, offences, f"all {len(wanted)} are in the list" if wanted else "nothing is revoked")
+    # With nothing revoked, a server that was not examined cannot change the answer.
+    is_sound = not wanted and all(each["revocation_list"]["sound"] for each in _servers(probes) if "logins" in each)
+    return passed("nothing is revoked") if is_sound and verdict.status == "unknown" else verdict
 
 
 @check(
@@ -309,7 +322,7 @@ def revocation(probes: Evidence, policy: Policy) -> Verdict:
     enforced_by="gpusec_people",
 )
 def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
-    _sshd(probes)
+    _servers(probes)
     accounts = roster.accounts(policy)
     if not accounts:
         raise NotExamined("there is no roster")
@@ -322,6 +335,9 @@ def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
     ]
     if loose:
         return failed(f"a key is not held to the roster's sources: {some(loose)}")
+    undeclared = _verdict(probes, lambda sshd: _ways_around_the_token(sshd, policy), "none is undeclared", "fail")
+    if undeclared.status != "pass":
+        return undeclared
     declared = [
         f"{each['name']} ({each['kind'].replace('_', '-')}) from {some(each['sources']) or 'anywhere'}"
         for each in others
@@ -382,4 +398,10 @@ def console_token(probes: Evidence, _policy: Policy) -> Verdict:
     ]
     if required and not stack["has_module"]:
         return failed("login needs pam_u2f.so, which is not installed")
-    return passed_if(required, "login needs a token and its PIN" if required else "login needs no token")
+    if not required:
+        return failed("login needs no token")
+    if "autologin" not in stack:
+        return unknown(INCOMPLETE.format("ways around login's token"))
+    return none_of(
+        [f"{each} logs a console in unasked" for each in stack["autologin"]], "login needs a token and its PIN"
+    )
