@@ -7,6 +7,7 @@ from __future__ import annotations
 from ._areas.advisories import probe as advisories
 from ._areas.auditd_policy import probe as auditd_policy
 from ._areas.confidential import probe as confidential
+from ._areas.containers import probe as containers
 from ._areas.docker_hardening import probe as docker_hardening
 from ._areas.gpu_access import probe as gpu_access
 from ._areas.gpu_firmware import probe as gpu_firmware

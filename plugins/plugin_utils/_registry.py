@@ -29,6 +29,7 @@ AREAS = (
     "log_shipping",
     "gpu_telemetry",
     "docker_hardening",
+    "containers",
     "image_scan",
     "gpusec_kubernetes",
     "host_firewall",

@@ -20,6 +20,9 @@ class Mount(NamedTuple):
     point: str
     type: str
     source: str
+    # The folder of the file system that is mounted.
+    root: str
+    is_writable: bool
 
 
 def unescaped(field: str) -> str:
@@ -30,14 +33,16 @@ def is_under(path: str, folder: str) -> bool:
     return (path.rstrip("/") + "/").startswith(folder.rstrip("/") + "/")
 
 
-def mounts(host: Host) -> list[Mount]:
+def mounts(host: Host, seen_by: int | str = "self") -> list[Mount]:
     found = []
-    for line in (host.read("/proc/self/mountinfo") or "").split("\n"):
+    for line in (host.read(f"/proc/{seen_by}/mountinfo") or "").split("\n"):
         before, after = (part.split(" ") for part in line.partition(" - ")[::2])
         if len(before) > 4 and len(after) > 1:
-            found.append(Mount(before[0], before[1], before[2], unescaped(before[4]), after[0], unescaped(after[1])))
+            root, point, source = map(unescaped, (before[3], before[4], after[1]))
+            is_writable = "ro" not in ",".join(before[5:6] + after[2:]).split(",")
+            found.append(Mount(before[0], before[1], before[2], point, after[0], source, root, is_writable))
     if not found:
-        raise Unreadable("/proc/self/mountinfo is not visible")
+        raise Unreadable(f"/proc/{seen_by}/mountinfo is not visible")
     return found
 
 

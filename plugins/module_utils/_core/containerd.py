@@ -9,7 +9,8 @@ import re
 from typing import Any, TypedDict
 
 from .docker import toolkit
-from .host import Host, Unreadable, attempt
+from .docker.toolkit_calls import Toolkit, called_as
+from .host import Host, Unreadable
 from .processes import Process
 
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
@@ -18,14 +19,7 @@ DEFAULT_SOCKET = "/run/containerd/containerd.sock"
 # The plugin's name differs between versions 2 and 3 of the file, and a dump may show both.
 DEFAULT_RUNTIME = re.compile(r"plugins\..+\.containerd\.default_runtime_name")
 RUNTIME_PROGRAM = re.compile(r"plugins\..+\.containerd\.runtimes\.(.+)\.options\.BinaryName")
-VENDORS = {"nvidia-container-runtime": "nvidia", "amd-container-runtime": "amd"}
-# The GPU Operator installs a toolkit of its own, with the settings beside its programs.
-OPERATOR_CONFIG = ".config/nvidia-container-runtime/config.toml"
-
-
-class Toolkit(TypedDict):
-    path: str
-    settings: dict[str, bool]
+AMD_RUNTIME = "amd-container-runtime"
 
 
 class Runtime(TypedDict):
@@ -103,12 +97,6 @@ def _changed_since(host: Host, path: str, imports: list[str], moment: float) -> 
     return any(os.path.exists(each) and os.stat(each).st_ctime >= moment for each in [*files, *map(host.path, folders)])
 
 
-def _toolkit(host: Host, program: str) -> Toolkit:
-    beside = posixpath.join(posixpath.dirname(program), OPERATOR_CONFIG)
-    path = beside if program.startswith("/") and host.exists(beside) else toolkit.CONFIG
-    return {"path": path, "settings": toolkit.parse(host.read(path) or "", path)}
-
-
 def _program(host: Host, process: Process) -> str:
     """The one that runs: RKE2 and MicroK8s have their own, off PATH."""
     program = host.link(f"/proc/{process.pid}/exe") or ""
@@ -134,12 +122,11 @@ def gpu_runtimes(host: Host, process: Process) -> Containerd | None:
     runtimes: list[Runtime] = [
         {
             "name": name,
-            "vendor": vendor,
+            "vendor": "nvidia" if called else "amd",
             "is_default": name in dump["defaults"],
-            "toolkit": attempt(_toolkit, host, binary) if vendor == "nvidia" else None,
+            "toolkit": called,
         }
         for name, binary in dump["programs"]
-        for prefix, vendor in VENDORS.items()
-        if posixpath.basename(binary).startswith(prefix)
+        if binary and ((called := called_as(host, binary, process)) or AMD_RUNTIME in binary)
     ]
     return {"config": path, "socket": socket_of(process, done.stdout), "in_force": in_force, "runtimes": runtimes}

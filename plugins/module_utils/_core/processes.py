@@ -45,6 +45,11 @@ class Process(NamedTuple):
     def arguments(self) -> list[str]:
         return (self.host.read(f"/proc/{self.pid}/cmdline") or "").rstrip("\0").split("\0")[1:]
 
+    def environment(self) -> dict[str, str]:
+        """As it was started. It may hold secrets."""
+        entries = (self.host.read(f"/proc/{self.pid}/environ") or "").split("\0")
+        return dict(entry.partition("=")[::2] for entry in entries)
+
     def program(self) -> str | None:
         path = self.host.link(f"/proc/{self.pid}/exe")
         return path and path.removesuffix(" (deleted)")

@@ -21,6 +21,7 @@ UNIT_FOLDERS = (
 )
 # systemd stops these with a unit, and does not start them with it.
 DEPENDANTS = "--property=RequiredBy,RequisiteOf,BoundBy,ConsistsOf"
+ROOT_PROPERTIES = "--property=RootDirectory,RootImage,TemporaryFileSystem"
 INHIBITORS = "/run/systemd/inhibit"
 
 
@@ -38,6 +39,14 @@ def is_running(host: Host) -> bool:
 
 def is_active(host: Host, unit: str) -> bool:
     return is_running(host) and host.run(["systemctl", "is-active", "--quiet", unit]).status == 0
+
+
+def confines(host: Host, service: str) -> bool:
+    """Whether snapd or systemd gave the service its root."""
+    if service.startswith("snap."):
+        return True
+    asked = host.which("systemctl") and host.run(["systemctl", "show", "--value", ROOT_PROPERTIES, service])
+    return bool(asked and asked.stdout.strip())
 
 
 def shutdown_blockers(host: Host) -> list[str]:

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 
-from . import schedulers
+from . import schedulers, systemd
 from .host import Host, Unreadable
 from .processes import NAME_LENGTH, Process, has_login_shell, is_person, user_name
 
@@ -43,7 +43,6 @@ PACKAGE_LOCKS = {
     *("/var/lib/dpkg/lock", "/var/lib/dpkg/lock-frontend"),
     *("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock"),
 }
-ROOT_PROPERTIES = "--property=RootDirectory,RootImage,TemporaryFileSystem"
 
 
 class Seen:
@@ -190,16 +189,7 @@ class Workloads:
             return True
         if not has_programs and self.host.link(f"{proc}/ns/pid") == self.host.link("/proc/1/ns/pid"):
             return False
-        return not (seen.service and self._is_confined(seen.service))
-
-    def _is_confined(self, service: str) -> bool:
-        """Whether snapd or systemd gave the service its root."""
-        if service.startswith("snap."):
-            return True
-        asked = self.host.which("systemctl") and self.host.run(
-            ["systemctl", "show", "--value", ROOT_PROPERTIES, service]
-        )
-        return bool(asked and asked.stdout.strip())
+        return not (seen.service and systemd.confines(self.host, seen.service))
 
     def _container(self, seen: Seen) -> str | None:
         if seen.container or seen.in_groups(MACHINE):

@@ -17,6 +17,7 @@ gpusec_fail_on: never
 gpusec_data_class: internal
 gpusec_site_checks: []
 gpusec_waivers: []
+gpusec_privileged_containers: []
 gpusec_drift_from: []
 
 gpusec_report_from: []

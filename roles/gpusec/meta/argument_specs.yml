@@ -80,6 +80,25 @@ argument_specs:
             type: raw
             required: true
             description: Its last day, as YYYY-MM-DD in UTC. After that the finding fails.
+      gpusec_privileged_containers:
+        type: list
+        elements: dict
+        description: >-
+          Pods and containers that are [privileged by design](../../docs/containers.md#privileged-by-design). The
+          `container.*` checks show them as waived, and still fail for any other.
+        options:
+          namespace:
+            type: str
+            default: ""
+            description: The pods' namespace. Leave it out for a container that is no pod.
+          name:
+            type: str
+            default: "*"
+            description: The name of the pod or container, or a shell pattern.
+          reason:
+            type: str
+            required: true
+            description: Why it needs the host.
       gpusec_drift_from:
         type: list
         elements: path

@@ -58,6 +58,15 @@ def containerd_in_a_container_with_no_name(site):
     site.mkdir("/proc/70/root")
 
 
+def called_toolkit(path, banner):
+    def change(site):
+        site.daemon_json(runtimes={"gpu": {"path": "/opt/nv/nvidia-container-runtime"}})
+        program(site, path, banner)
+        site.at("/opt/nv/nvidia-container-runtime").touch()
+
+    return change
+
+
 def no_rocm(site):
     site.delete("/opt/rocm/.info")
     only_packages(site, {})
@@ -73,6 +82,12 @@ CASES = [
     ("nvidia.driver_advisories", "pending", driver("580.95.05", on_disk="580.178.04")),
     ("nvidia.driver_advisories", "unknown", driver("580.95.05", package="580.95.05-1~deb12u1")),
     ("nvidia.toolkit_advisories", "fail", lambda s: program(s, OPERATOR_TOOLKIT, "CLI version 1.19.1-rc.2")),
+    ("nvidia.toolkit_advisories", "fail", called_toolkit("/opt/nv/nvidia-ctk", "CLI version 1.17.7")),
+    (
+        "nvidia.toolkit_advisories",
+        "fail",
+        called_toolkit("/opt/nv/nvidia-container-runtime", "NVIDIA Container Runtime version 1.17.7"),
+    ),
     ("nvidia.toolkit_advisories", "unknown", lambda s: s.delete(OPERATOR_TOOLKIT)),
     (
         "amd.driver_advisories",

@@ -30,8 +30,53 @@ def renewed(site):
     site.daemons_started = 1000
 
 
-def bind(source):
-    return lambda s: s.container.update(Mounts=[{"Type": "bind", "Source": source, "RW": False}])
+OWN = "/usr/local/nvidia/toolkit"
+OWN_CONFIG = f"{OWN}/.config/nvidia-container-runtime/config.toml"
+TRUSTING = "[features]\nallow-ldconfig-from-container = true\n"
+MOUNTS_COMPAT = '[nvidia-container-runtime.modes.legacy]\ncuda-compat-mode = "mount"\n'
+
+
+def calls(program, files, **runtime):
+    def change(site):
+        site.daemon_json(runtimes={"gpu": runtime or {"path": program}})
+        for path, content in files.items():
+            site.put(path, content)
+
+    return change
+
+
+def wrapper(line):
+    return f'#!/bin/sh\n# XDG_CONFIG_HOME=/old\n{line} \\\n\t/opt/nv/nvidia-container-runtime.real "$@"\n'
+
+
+def linked(site):
+    calls("gpu-runtime", {f"{OWN}/nvidia-container-runtime": "", OWN_CONFIG: TRUSTING})(site)
+    site.at("/usr/bin/gpu-runtime").symlink_to("../local/nvidia/toolkit/nvidia-container-runtime")
+
+
+def reloaded(site):
+    site.info["Runtimes"] = {"gpu": {"path": f"{OWN}/nvidia-container-runtime"}}
+    site.daemon_json(after_start=True)
+    site.put(OWN_CONFIG, TRUSTING)
+
+
+def profile(text):
+    return lambda s: (s.info.update(SecurityOptions=["name=seccomp,profile=/etc/p.json"]), s.put("/etc/p.json", text))
+
+
+OPERATORS = f"{OWN}/nvidia-container-runtime"
+ESCAPE_ROUTES = [
+    lambda s: s.put(toolkit.CONFIG, MOUNTS_COMPAT),
+    calls(OPERATORS, {OWN_CONFIG: TRUSTING}),
+    calls("", {OWN_CONFIG: TRUSTING}, runtimeType="io.containerd.runc.v2", options={"BinaryName": OPERATORS}),
+    calls("/opt/run", {"/opt/run": wrapper("NVIDIA_CTK_CONFIG_FILE_PATH=/opt/c.toml"), "/opt/c.toml": TRUSTING}),
+    calls("/opt/run", {"/opt/run": wrapper(f'XDG_CONFIG_HOME="{OWN}/.config"'), OWN_CONFIG: TRUSTING}),
+    calls(OPERATORS, {toolkit.CONFIG: TRUSTING, "/usr/bin/nvidia-container-runtime-hook": ""}),
+    lambda s: (s.put("/proc/20/environ", f"XDG_CONFIG_HOME={OWN}/.config\0"), s.put(OWN_CONFIG, TRUSTING)),
+    lambda s: (s.process(20, "dockerd", arguments=["--add-runtime", f"gpu={OPERATORS}"]), s.put(OWN_CONFIG, TRUSTING)),
+    linked,
+    reloaded,
+]
 
 
 def silent_docker(s):
@@ -39,9 +84,7 @@ def silent_docker(s):
 
 
 DOCKER_API_CHECKS = [
-    name
-    for name in CHECKS
-    if name.startswith(("docker.", "container.")) and "nvidia" not in name and "file_" not in name
+    name for name in CHECKS if name.startswith("docker.") and "nvidia" not in name and "file_" not in name
 ]
 
 
@@ -120,25 +163,15 @@ CASES = [
         "unknown",
         lambda s: s.put(toolkit.CONFIG, "features = { allow-ldconfig-from-container = true }\n"),
     ),
-    ("container.privileged", "fail", lambda s: s.container["HostConfig"].update(Privileged=True)),
-    (
-        "container.privileged",
-        "unknown",
-        lambda s: s.process(50, "pod", cgroup=f"/kubepods/cri-containerd-{'d' * 64}.scope"),
-    ),
-    *[
-        ("container.docker_socket", "fail", bind(path))
-        for path in ("/var/run/docker.sock", "/run", "/", "/var/run/", "/run/containerd")
-    ],
-    ("container.docker_socket", "pass", bind("/run/docker.sock.d")),
-    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp=unconfined"])),
-    ("container.seccomp", "fail", lambda s: s.container["HostConfig"].update(SecurityOpt=["seccomp:unconfined"])),
-    ("container.all_gpus", "fail", lambda s: s.container["HostConfig"].update(Runtime="nvidia")),
-    (
-        "container.all_gpus",
-        "pass",
-        lambda s: s.container["HostConfig"].update(Runtime="nvidia", DeviceRequests=[{"DeviceIDs": ["0"]}]),
-    ),
+    *[("docker.nvidia_escapes", "fail", route) for route in ESCAPE_ROUTES],
+    ("docker.nvidia_escapes", "pass", calls(OPERATORS, {toolkit.CONFIG: TRUSTING})),
+    ("docker.nvidia_escapes", "pass", lambda s: s.put(toolkit.CONFIG, MOUNTS_COMPAT.replace("mount", "hook"))),
+    ("docker.nvidia_escapes", "unknown", calls("/opt/run", {"/opt/run": wrapper("XDG_CONFIG_HOME=$HOME")})),
+    ("docker.nvidia_escapes", "unknown", lambda s: s.put(toolkit.CONFIG, "[nvidia-container-runtime]\nmodes = {}\n")),
+    ("docker.nvidia_visible_devices", "fail", calls(OPERATORS, {OWN_CONFIG: ""})),
+    ("docker.seccomp", "fail", profile('{"defaultAction": "SCMP_ACT_ALLOW"}')),
+    ("docker.seccomp", "pass", profile('{"defaultAction": "SCMP_ACT_ERRNO"}')),
+    ("docker.seccomp", "unknown", profile("{")),
     (remote.CHECK, "pass", serve),
     (remote.CHECK, "pass", lambda s: serve(s, tls=("TLSv1_2", "TLSv1_2"))),
     (remote.CHECK, "fail", lambda s: serve(s, "anyone")),

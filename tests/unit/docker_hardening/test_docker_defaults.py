@@ -5,7 +5,7 @@ import os
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import enforce
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening.probe import nvidia_toolkit
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening.probe import toolkits
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker import stopped, toolkit
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.daemon import LOADED_COPY, Daemon
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement
@@ -88,8 +88,15 @@ def test_the_toolkit_keeps_the_feature_that_its_ldconfig_needs(host, cli, is_kep
     assert ("the toolkit would reject its file" in apply(host, nvidia_toolkit=True)) == is_kept
     assert toolkit.read(host)[toolkit.ESCAPES[0]] == is_kept
     host.put(toolkit.CONFIG, cli)
-    verdict = nvidia_escapes.logic({"nvidia_toolkit": nvidia_toolkit(host, {})}, {})
+    verdict = nvidia_escapes.logic({"toolkits": toolkits(host, None)}, {})
     assert verdict.status == ("fail" if is_kept else "pass")
+
+
+def test_the_toolkit_stops_mounting_the_images_libraries(host):
+    before = '[nvidia-container-runtime.modes.legacy]\ncuda-compat-mode = "mount" # mount\n'
+    host.put(toolkit.CONFIG, before)
+    apply(host, nvidia_toolkit=True)
+    assert host.read(toolkit.CONFIG) == before.replace('"mount"', '"ldconfig"')
 
 
 def test_without_docker_the_variable_is_still_honoured_until_cdi_names_the_gpus(host):

@@ -84,5 +84,7 @@ CASES = [
     (RUNTIME[0], "unknown", containerd(DUMP + "[grpc]\n  address = '/run/other.sock'\n")),
     (RUNTIME[0], "pass", lambda s: (endpoint("/k.sock")(s), s.process(81, "containerd", arguments=["-a", "/k.sock"]))),
     (RUNTIME[0], "pending", edited_since_start),
+    (RUNTIME[1], "fail", lambda s: s.put(TOOLKIT, 'nvidia-container-runtime.modes.legacy.cuda-compat-mode = "mount"')),
+    (RUNTIME[1], "fail", lambda s: s.put(TOOLKIT, 'nvidia-container-cli.ldconfig = "/sbin/ldconfig"')),
     (RUNTIME[1], "fail", lambda s: s.put(TOOLKIT, "[features]\nallow-ldconfig-from-container = true\n")),
 ]

@@ -8,6 +8,11 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from ..._core import containerd
+from ..._core.busy import KUBELETS
+from ..._core.docker import toolkit, toolkit_calls
+from ..._core.docker.daemon import Daemon
+from ..._core.docker.toolkit_calls import Toolkit
 from ..._core.gpu import nvidia
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
@@ -22,6 +27,7 @@ BANNERS = {
     "containerd": r"containerd \S+ v?(\S+)",
     "dockerd": r"Docker version v?([^\s,]+)",
     "nvidia-ctk": r"CLI version v?(\S+)",
+    "nvidia-container-runtime": r"NVIDIA Container Runtime (?:Hook )?version v?(\S+)",
     "nvidia-container-cli": r"lib-version: v?(\S+)",
 }
 # The names that distributions give their own builds. Docker's are docker-ce and containerd.io.
@@ -109,11 +115,31 @@ class _Software:
                 copies.append(self.program(name, path))
         return copies or self.installed(name)
 
+    def _called_toolkits(self) -> list[Toolkit]:
+        processes = self._processes()
+        called = toolkit_calls.of_docker(Daemon(self.host, processes))
+        is_node = any(each.name in KUBELETS for each in processes)
+        for daemon in (each for each in processes if is_node and each.name == "containerd" and each.is_the_hosts_own()):
+            offered = containerd.gpu_runtimes(self.host, daemon)
+            called += [each["toolkit"] for each in (offered["runtimes"] if offered else ()) if each["toolkit"]]
+        return called
+
+    def _parts_of(self, called: Toolkit) -> dict[str, str]:
+        """By path, the programs that tell the versions of a toolkit and of its library."""
+        named = toolkit.values(self.host.read(called["path"]) or "", called["path"]).get("nvidia-container-cli.path")
+        folder = called["program"].rpartition("/")[0]
+        parts = {named or f"{folder}/nvidia-container-cli": "nvidia-container-cli"}
+        if self.host.exists(f"{folder}/nvidia-ctk"):
+            return {f"{folder}/nvidia-ctk": "nvidia-ctk", **parts}
+        return {called["program"]: "nvidia-container-runtime", **parts}
+
     def toolkit(self) -> list[Copy]:
-        copies = self.installed("nvidia-ctk", "toolkit") + self.installed("nvidia-container-cli", "toolkit")
-        if self.host.exists(OPERATOR_TOOLKIT):
-            copies.append(self.program("nvidia-ctk", self.host.path(OPERATOR_TOOLKIT)))
-        return copies
+        parts = {OPERATOR_TOOLKIT: "nvidia-ctk"}
+        for called in self._called_toolkits():
+            parts.update(self._parts_of(called))
+        paths = {self.host.which(name): name for name in ("nvidia-ctk", "nvidia-container-cli")}
+        paths.update({self.host.path(path): name for path, name in parts.items() if self.host.exists(path)})
+        return [self.program(name, path, "toolkit") for path, name in paths.items() if path]
 
     def nvidia_driver(self) -> Distribution | None:
         version = nvidia.loaded_version(self.host)

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ..._core import systemd
 from ..._core.busy import KUBELETS
-from ..._core.docker.containers import Container, list_containers
+from ..._core.docker.containers import PLAIN_RUNTIMES, Container, list_containers
 from ..._core.docker.daemon import Daemon
 from ..._core.text import some, version_key
 from .obstacles import obstacle
 
 CDI_FROM = (25,)
-PLAIN_RUNTIMES = ("runc", "io.containerd.runc.v2", "crun")
 GPUS_FLAG_USES_CDI_FROM = (29, 2)
 
 

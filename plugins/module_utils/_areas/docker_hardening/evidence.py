@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ..._core.docker.containers import Container
 from ..._core.docker.daemon import InForce
+from ..._core.docker.toolkit_calls import Toolkit
 from ..._core.gpu.record import WithGpus
 
 
@@ -38,15 +38,12 @@ class Docker(TypedDict, total=False):
     others: list[Docker]
 
 
-class Containers(TypedDict):
-    docker: list[Container]
-    socket: str | None
-    # Those that Docker does not know: another runtime's, or ones that outlived their daemon.
-    foreign: list[str]
+class Toolkits(TypedDict):
+    called: list[Toolkit]
 
 
 class Evidence(WithGpus):
     docker: Docker
-    # By the names of the toolkit's settings.
+    toolkits: Toolkits
+    # Only in older evidence: the settings of the file in /etc.
     nvidia_toolkit: dict[str, bool] | None
-    containers: Containers

@@ -6,8 +6,7 @@ import functools
 from typing import Any
 
 from ..._core import systemd
-from ..._core.docker import toolkit
-from ..._core.docker.containers import list_containers
+from ..._core.docker import toolkit_calls
 from ..._core.docker.daemon import Daemon
 from ..._core.docker.flags import open_tcp_hosts
 from ..._core.gpu.nodes import group_name
@@ -17,7 +16,7 @@ from ..._core.parallel import side_by_side
 from ..._core.permissions import Permissions
 from ..._core.processes import user_name
 from . import obstacles, remote
-from .evidence import Containers, Docker, File
+from .evidence import Docker, File, Toolkits
 
 # daemon.json can hold proxy passwords and log tokens, so only these keys reach the evidence.
 KEPT_OPTIONS = (
@@ -101,25 +100,8 @@ def _described(daemon: Daemon) -> Docker:
     }
 
 
-def nvidia_toolkit(host: Host, _settings: None) -> dict[str, bool] | None:
-    settings = toolkit.read(host)
-    if settings is None:
-        return None
-    return {**settings, toolkit.CONTAINERS_LDCONFIG: toolkit.runs_containers_ldconfig(host.read(toolkit.CONFIG) or "")}
+def toolkits(host: Host, _settings: None) -> Toolkits:
+    return {"called": toolkit_calls.of_docker(Daemon(host))}
 
 
-def containers(host: Host, _settings: None) -> Containers:
-    daemon = Daemon(host)
-    seen = {process.container(): process for process in daemon.processes}
-    running = list_containers(daemon.api) if daemon.process else []
-    known = {container["id"] for container in running}
-    return {
-        "docker": running,
-        "socket": daemon.api.socket_path if daemon.process else None,
-        "foreign": sorted(
-            each[:12] for each, process in seen.items() if each and each not in known and process.container()
-        ),
-    }
-
-
-PROBES: Probes = {"docker": docker, "nvidia_toolkit": nvidia_toolkit, "containers": containers}
+PROBES: Probes = {"docker": docker, "toolkits": toolkits}

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from .api import DockerApi
 
 GPU_VARIABLES = ("NVIDIA_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES")
+PLAIN_RUNTIMES = ("runc", "io.containerd.runc.v2", "crun")
 
 
 class Bind(TypedDict):
@@ -33,6 +34,14 @@ class Container(TypedDict):
 def _seccomp(options: list[str]) -> str:
     profiles = [option[len("seccomp=") :] for option in options if option.startswith(("seccomp=", "seccomp:"))]
     return "default" if not profiles else "unconfined" if profiles[-1] == "unconfined" else "custom"
+
+
+def asks_for_all_gpus(variables: dict[str, str]) -> bool:
+    """By the word, by a CDI name, or as an old CUDA image does: by naming none."""
+    if GPU_VARIABLES[0] not in variables and variables.get("CUDA_VERSION") and not variables.get("NVIDIA_REQUIRE_CUDA"):
+        return True
+    lists = ([each.strip() for each in variables.get(name, "").lower().split(",")] for name in GPU_VARIABLES)
+    return any(each.rpartition("=")[2] == "all" for names in lists if "void" not in names for each in names)
 
 
 def has_restart_policy(inspected: dict[str, Any]) -> bool:

@@ -9,9 +9,10 @@ from typing import Any, TypedDict
 
 from .. import records, systemd
 from ..deferred import STATE_FOLDER
-from ..host import Host, Unreadable
+from ..host import Host, Unreadable, attempt
 from ..processes import Process, find_daemon, list_processes
 from ..text import version_key
+from . import seccomp
 from .api import DockerApi
 from .flags import DEFAULT_CONFIG, open_tcp_hosts, parse_flags, verifies_clients
 
@@ -33,6 +34,7 @@ InForce = TypedDict(
         "userns-remap": bool,
         "no-new-privileges": bool,
         "seccomp": str,
+        "seccomp-is-open": bool,
         "live-restore": bool,
         "debug": bool,
         "experimental": bool,
@@ -79,14 +81,14 @@ def parse_config(text: str | None, path: str) -> dict[str, Any]:
 class Daemon:
     """One look at the daemon. Make a new one after a change."""
 
-    def __init__(self, host: Host, further: tuple[list[Process], Process] | None = None) -> None:
-        """It is the one of docker.service, unless `further` gives the host's processes and another among them."""
+    def __init__(self, host: Host, processes: list[Process] | None = None, further: Process | None = None) -> None:
+        """It is the one of docker.service, unless `further` is another among the host's processes."""
         self.host, self.is_further = host, bool(further)
-        self.processes = further[0] if further else list_processes(host)
+        self.processes = processes or list_processes(host)
         named = sorted(
             (each for each in self.processes if each.name == "dockerd"), key=lambda each: not each.is_of_unit(UNIT)
         )
-        self.process: Process | None = further[1] if further else find_daemon(named, "dockerd")
+        self.process: Process | None = further or find_daemon(named, "dockerd")
         self.command = None if further else systemd.start_command(host, UNIT)
         self.running_flags = parse_flags(self.process.arguments()) if self.process else {}
         self.next_flags = parse_flags(self.command.expanded[1:]) if self.command else self.running_flags
@@ -98,7 +100,7 @@ class Daemon:
         pids = {each.pid for each in (*named, self.process) if each}
         # A child has its parent's name until it has started another program.
         own = [each for each in named if each.parent not in pids and find_daemon([each], "dockerd")]
-        return [Daemon(self.host, (self.processes, each)) for each in own]
+        return [Daemon(self.host, self.processes, each) for each in own]
 
     def is_present(self) -> bool:
         runs = any(each.name == "dockerd" and not each.container() for each in self.processes)
@@ -208,6 +210,8 @@ class Daemon:
             "default-runtime": info.get("DefaultRuntime"),
             "open-tcp": self._open_tcp(info),
         }
+        if found["seccomp"] not in seccomp.NAMED:
+            found["seccomp-is-open"] = attempt(seccomp.is_open_file, self.host, found["seccomp"])
         # Older daemons do not tell.
         if version_key(info["ServerVersion"]) >= (23,):
             found["no-new-privileges"] = "no-new-privileges" in security

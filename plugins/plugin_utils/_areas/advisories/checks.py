@@ -134,9 +134,13 @@ def nvidia_driver(probes: Evidence, policy: Policy) -> Verdict:
 )
 def nvidia_toolkit(probes: Evidence, policy: Policy) -> Verdict:
     copies = probes["software"]["nvidia_toolkit"]
-    if not copies and probes["nvidia_toolkit"] is not None:
-        raise Unreadable("the toolkit has a config.toml, but neither nvidia-ctk nor nvidia-container-cli is on PATH")
-    return _judge_all(policy, "nvidia_toolkit", copies)
+    verdict = _judge_all(policy, "nvidia_toolkit", copies) if copies else None
+    if verdict and verdict.status == "fail":
+        return verdict
+    # Older evidence has no such probe, and did not ask which toolkit is called.
+    if probes["toolkits"]["called"] and not copies:
+        raise Unreadable("the toolkit has a config.toml, but none of its programs was found")
+    return verdict or _judge_all(policy, "nvidia_toolkit", copies)
 
 
 @_advisory_check(

@@ -9,6 +9,7 @@ from typing import Any
 from ....module_utils._areas.docker_hardening.breakage import CDI_FROM
 from ....module_utils._areas.docker_hardening.evidence import Docker, Evidence
 from ....module_utils._areas.host_firewall.evidence import Listeners, RuntimeApi
+from ....module_utils._core.docker.seccomp import NAMED
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some, version_key
 from ..._judge.base import (
@@ -343,7 +344,7 @@ def userland_proxy(probes: Evidence, _policy: Policy) -> Verdict:
     "The daemon filters system calls",
     "high",
     DRIVER,
-    expected="The daemon has a seccomp profile.",
+    expected="The daemon has a seccomp profile that refuses the riskiest system calls.",
     why="The profile keeps containers from the parts of the kernel that most escapes use.",
     remedy="Remove seccomp-profile from daemon.json, and restart dockerd.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)", "CIS Docker 2.17"),
@@ -351,6 +352,8 @@ def userland_proxy(probes: Evidence, _policy: Policy) -> Verdict:
 def seccomp(probes: Evidence, _policy: Policy) -> Verdict:
     def judge(docker: Docker) -> Verdict:
         profile = docker["in_force"]["seccomp"]
+        if profile not in NAMED and docker["in_force"]["seccomp-is-open"]:
+            return failed(f"the profile {profile} allows the riskiest system calls")
         return passed_if(profile != "unconfined", f"the profile is {profile}")
 
     return _each_daemon(probes, judge)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from ....module_utils._areas.docker_hardening.evidence import Evidence
 from ....module_utils._core.docker import toolkit
-from ..._judge.base import DRIVER, SIDE_CHANNEL, NotApplicable, Policy, Verdict, check, none_of, passed_if
+from ....module_utils._core.docker.toolkit_calls import Toolkit
+from ..._judge.base import DRIVER, SIDE_CHANNEL, Policy, Verdict, check, or_unknown, passed_if, worst
+from ..._judge.each_toolkit import trust_in_the_image
 
 
-def _toolkit(probes: Evidence) -> dict[str, bool]:
-    settings = probes["nvidia_toolkit"]
-    if settings is None:
-        raise NotApplicable("the NVIDIA Container Toolkit is not installed")
-    return settings
+def _each_toolkit(probes: Evidence, judge: Callable[[Toolkit], Verdict]) -> Verdict:
+    if in_etc := probes.get("nvidia_toolkit"):
+        verdict = judge({"program": "", "path": toolkit.CONFIG, "settings": in_etc})
+        if verdict.status == "fail":
+            return verdict
+    verdicts = (or_unknown(functools.partial(judge, each)) for each in probes["toolkits"]["called"])
+    return worst(verdicts, "Docker calls no NVIDIA toolkit, and none is on PATH")
 
 
 @check(
@@ -26,11 +33,14 @@ def _toolkit(probes: Evidence) -> dict[str, bool]:
     strict_variable="docker_hardening_nvidia_toolkit",
 )
 def nvidia_visible_devices(probes: Evidence, _policy: Policy) -> Verdict:
-    is_honoured = _toolkit(probes)[toolkit.VISIBLE_DEVICES]
-    return passed_if(
-        not is_honoured,
-        f"unprivileged containers' NVIDIA_VISIBLE_DEVICES is {'honoured' if is_honoured else 'ignored'}",
-    )
+    def judge(called: Toolkit) -> Verdict:
+        is_honoured = called["settings"][toolkit.VISIBLE_DEVICES]
+        fate = "honoured" if is_honoured else "ignored"
+        return passed_if(
+            not is_honoured, f"by {called['path']}, unprivileged containers' NVIDIA_VISIBLE_DEVICES is {fate}"
+        )
+
+    return _each_toolkit(probes, judge)
 
 
 @check(
@@ -38,15 +48,11 @@ def nvidia_visible_devices(probes: Evidence, _policy: Policy) -> Verdict:
     "The NVIDIA toolkit does not trust the image",
     "high",
     DRIVER,
-    expected="The toolkit's allow-* features are off, and its ldconfig is the host's.",
+    expected="The toolkit's allow-* features are off, its cuda-compat-mode is not `mount`, and its ldconfig is the host's.",
     why="They bring back behaviour that the toolkit turned off to mend escapes from a container to the host.",
-    remedy="Set docker_hardening_nvidia_toolkit and run harden. In the toolkit's config.toml, ldconfig must begin with @.",
+    remedy="Set docker_hardening_nvidia_toolkit and run harden, or edit a file outside /etc yourself. ldconfig must begin with @.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",
 )
 def nvidia_escapes(probes: Evidence, _policy: Policy) -> Verdict:
-    settings = _toolkit(probes)
-    offences = [f"{key} is on" for key in toolkit.ESCAPES if settings[key]]
-    if settings.get(toolkit.CONTAINERS_LDCONFIG):
-        offences.append(f"{toolkit.LDCONFIG} is a path in the container, which harden does not change")
-    return none_of(offences, "they are off")
+    return _each_toolkit(probes, trust_in_the_image)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ....module_utils._areas.gpusec_kubernetes.evidence import Evidence, Node, Setting
 from ....module_utils._core.containerd import Runtime
-from ....module_utils._core.docker.toolkit import ESCAPES, VISIBLE_DEVICES
+from ....module_utils._core.docker.toolkit import VISIBLE_DEVICES
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._judge.base import (
@@ -26,6 +26,7 @@ from ..._judge.base import (
     unknown,
     worst,
 )
+from ..._judge.each_toolkit import trust_in_the_image
 
 ACCESS = ("NIST AC-3", "NIST AC-17", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)")
 RESTART = "in the kubelet's configuration, remove any flag that says otherwise, and restart the kubelet."
@@ -167,19 +168,13 @@ def gpu_runtime(probes: Evidence, _policy: Policy) -> Verdict:
     "containerd's NVIDIA runtime has its unsafe features off",
     "high",
     DRIVER,
-    expected="The toolkit that containerd calls, which may be the GPU Operator's own, has no allow-* feature on.",
+    expected="The toolkit that containerd calls, which may be the GPU Operator's own, meets docker.nvidia_escapes.",
     why="Each turns off a defence against an image that attacks the toolkit, which runs as root on the node.",
-    remedy="Remove the feature from the file that is named, or from the GPU Operator's values.",
+    remedy="Remove the setting from the file that is named, or from the GPU Operator's values.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
 )
 def gpu_runtime_escapes(probes: Evidence, _policy: Policy) -> Verdict:
     def judge(runtime: Runtime) -> Verdict | None:
-        toolkit = runtime["toolkit"]
-        if not toolkit:
-            return None
-        on = [name for name in ESCAPES if toolkit["settings"][name]]
-        return (
-            failed(f"{toolkit['path']} turns on {', '.join(on)}") if on else passed(f"none is on in {toolkit['path']}")
-        )
+        return trust_in_the_image(runtime["toolkit"]) if runtime["toolkit"] else None
 
     return _each_gpu_runtime(probes, judge, "containerd has no NVIDIA runtime")
