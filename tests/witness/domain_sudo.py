@@ -67,6 +67,9 @@ def scramble(chance):
     attempts = [Attempt("someone runs id as root", " || ".join(becomes_root), (SUDO,))]
     steps, undo = [], [f"rm -f {quote(path)} {' '.join(OBEYED)}", "cat /etc/sudoers.tidy > /etc/sudoers"]
     extra = chance.choice(("none", "file", "file", "file", "variables", "uid", "join"))
+    if chance.random() < 0.1:
+        steps.append("chage --expiredate 1 wjenkins")
+        undo.append("chage --expiredate -1 wjenkins")
     if extra == "variables":
         lines.append(
             chance.choice(
