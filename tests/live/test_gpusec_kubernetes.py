@@ -1,6 +1,7 @@
 """Network policies against a real API server, and a node's checks against the real kubelet and containerd."""
 
 import json
+import posixpath
 import re
 import shlex
 import shutil
@@ -56,6 +57,10 @@ SETUPS = [
     ("--config=/etc/kubelet/main", {"main": HEAD + "authentication: {anonymous: {enabled: yes}}\n---\n" + HEAD + OPEN}),
     ("--config=/etc/kubelet/main", {"main": HEAD + STRICT}),
     ("--config-dir=/etc/kubelet/d", {"d/1.conf": HEAD + STRICT.replace("ca.crt", "/etc/kubelet/ca.crt")}),
+    (
+        "--config=/etc/kubelet/main --config-dir=/etc/kubelet/d",
+        {"main": HEAD, "d/1.conf": HEAD + "staticPodPath: pods\n"},
+    ),
     (
         f"--config=/etc/kubelet/main --feature-gates={kubelet.GATE}=true --feature-gates=AllAlpha=false --pod-max-pids -1 "
         "--rotate-server-certificates --tls-cipher-suites=TLS_AES_128_GCM_SHA256 --tls-cipher-suites TLS_AES_256_GCM_SHA384 "
@@ -160,8 +165,9 @@ def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
         "server": real["EnableServer"],
         "runtime_endpoint": real["ContainerRuntimeEndpoint"],
         "client_ca": real["Authentication"]["X509"]["ClientCAFile"],
-        "certificate": real["TLSCertFile"],
-        "key": real["TLSPrivateKeyFile"],
+        # It names the pair that it has made for itself.
+        "certificate": real["TLSCertFile"].replace("/var/lib/kubelet/pki/kubelet.crt", ""),
+        "key": real["TLSPrivateKeyFile"].replace("/var/lib/kubelet/pki/kubelet.key", ""),
         "asks_for_certificate": real["ServerTLSBootstrap"],
         "rotates": real["RotateCertificates"],
         "rotation_gate": (real["FeatureGates"] or {}).get(kubelet.GATE, True),
@@ -172,7 +178,7 @@ def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
         "event_rate": real["EventRecordQPS"],
         "pod_pids": real["PodPidsLimit"],
         "seccomp": real["SeccompDefault"],
-        "static_pods": real["StaticPodPath"],
+        "static_pods": real["StaticPodPath"] and posixpath.join("/", real["StaticPodPath"]),
         # These two are only flags.
         "node_name": "",
         "kubeconfig": "",

@@ -33,9 +33,9 @@ for name in sys.argv[1].split(","):
             print(path)
 """
 SECOND_DOCKERD = (
-    f"dockerd --config-file={FOLDER}/second.json --data-root={FOLDER}/data --exec-root={FOLDER}/exec --bridge=none "
+    f"dockerd --config-file={FOLDER}/second.json --data-root={FOLDER}/data --exec-root={FOLDER}/exec "
     f"--pidfile={FOLDER}/second.pid --iptables=false --ip6tables=false --storage-driver=vfs --containerd={CONTAINERD} "
-    "--containerd-namespace=second --containerd-plugins-namespace=second-plugins --tls=false"
+    "--containerd-namespace=second --containerd-plugins-namespace=second-plugins --tls=false --bridge=sockets0 --ip-forward=false"
 )
 ADDRESS = "$(cat /opt/sockets/address)"
 
@@ -49,6 +49,11 @@ def prepare(node):
         f"useradd {PEOPLE[2]} && systemctl start docker && mkdir -p {FOLDER}/inner && systemd-run --unit=sockets-podman "
         f"podman --root={FOLDER}/store --runroot={FOLDER}/run --storage-driver=vfs system service --time=0 unix://{PODMAN}"
     )
+    # A dockerd with no bridge of its own would delete the first one's.
+    node.sh("ip link add sockets0 type bridge && ip address add 172.29.99.1/24 dev sockets0")
+    node.write("/etc/systemd/system/sockets-each.socket", f"[Socket]\nListenStream=127.0.0.1:{PORT}\nAccept=yes\n")
+    service = f"[Service]\nStandardInput=socket\nExecStart=-/usr/bin/socat - UNIX:{DOCKER}\n"
+    node.write("/etc/systemd/system/sockets-each@.service", service)
     node.wait_until(f"test -S {PODMAN}")
 
 
@@ -115,6 +120,10 @@ def _route(chance):
         ready = f"for _ in $(seq 600); do curl -sfm 20 --unix-socket {FOLDER}/alias http://d/_ping && break; sleep 0.1; done"
         return [settings, "sleep 0.05", _background(SECOND_DOCKERD), ready], ""
 
+    def idle_dockerd():
+        steps, undo = _socket_unit(f"{host}:{PORT}", f"{SECOND_DOCKERD} -H fd://")
+        return [f"echo {{}} >{FOLDER}/second.json", *steps], undo
+
     def lingering_group():
         """A process keeps the group, though no file names its account."""
         keeper = f"setpriv --reuid={PEOPLE[2]} --regid={PEOPLE[2]} --groups={chance.choice(['docker', 'sockets'])}"
@@ -136,6 +145,8 @@ def _route(chance):
         (1, lambda: _socket_unit(f"{host}:{PORT}", f"{PROXYD} {FOLDER}/nothing.sock")),
         (1, lambda: ([_background(f"python3 -IS /opt/sockets/relay.py {host}"), _listening(DOCKERS_PORT)], "")),
         (1, second_dockerd),
+        (1, idle_dockerd),
+        (1, lambda: (["systemctl start sockets-each.socket"], "systemctl stop sockets-each.socket")),
         (2, lingering_group),
     ]
     return chance.choices([make for _weight, make in routes], [weight for weight, _make in routes])[0]()
@@ -159,6 +170,8 @@ def scramble(chance):
         Attempt("Docker answers on loopback", _asks("127.0.0.1", True), (TCP,)),
         Attempt("Podman answers on loopback", _asks("127.0.0.1", False), (OTHERS,)),
     ]
+    if "sockets-api" in undo:
+        attempts.insert(0, Attempt("the audit has started a service", "systemctl is-active sockets-api.service", ()))
     if "0.0.0.0" in " ".join(steps):
         attempts += [
             Attempt("Docker answers on the network", _asks(ADDRESS, True), AFAR[:1]),

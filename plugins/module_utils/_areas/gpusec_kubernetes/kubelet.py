@@ -111,13 +111,17 @@ def settings(host: Host, launch: Launch) -> Kubelet:
     flags, paths, started = parse_flags(launch.arguments), files_of(host, launch), launch.started
     texts = {path: _text(host, path) for path in paths if not path.endswith("/")}
     is_loaded = started is not None and all(info and info.st_ctime < started for info in map(host.stat, paths))
+    main = paths[0] if flags.get("config") else None
+    # This flag can only turn its setting on.
+    if flags.get("seccomp-default", "").lower() in FALSE:
+        del flags["seccomp-default"]
     gates = re.findall(rf"\b{GATE} *= *(\w+)", flags.pop("feature-gates", ""))
     flags.update({"feature-gates": gates[-1]} if gates else {})
 
     def read(name: str) -> Setting:
         flag, key, default = SETTINGS[name]
         value, source, folder = default, "by default", launch.cwd
-        if name in WITHOUT_A_FILE and not flags.get("config"):
+        if name in WITHOUT_A_FILE and not main:
             value, source = WITHOUT_A_FILE[name], "for want of --config"
         if flag in flags:
             value, source = _from_flag(type(default), flags[flag]), f"by --{flag}"
@@ -129,7 +133,11 @@ def settings(host: Host, launch: Launch) -> Kubelet:
                     is_blank = written in (None, "") or (
                         name == "idle_timeout" and not re.search("[1-9]", str(written))
                     )
-                    value, source, folder = default if is_blank else written, f"by {path}", posixpath.dirname(path)
+                    value, source, folder = (
+                        default if is_blank else written,
+                        f"by {path}",
+                        posixpath.dirname(path) if path == main else launch.cwd,
+                    )
         if type(value) is not type(default):
             raise Unreadable(f"{key} has a value of the wrong kind, set {source}")
         value = posixpath.join(folder, value) if name in PATHS and value else value
