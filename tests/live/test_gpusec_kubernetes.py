@@ -186,11 +186,13 @@ def test_the_settings_are_those_that_the_kubelet_logs(node, flags, files):
 
 
 def test_a_node_fails_then_is_pending_until_its_daemons_restart(node):
+    latest = {}
+
     def statuses():
         done = node.run("audit")
         assert "PLANTED" not in (done.folder / f"evidence/{node.name}.json").read_text()
         names = ("kubelet_anonymous", "kubelet_authorization", "kubelet_read_only_port", "gpu_runtime")
-        found = done.findings(node.name)
+        latest.update(found := done.findings(node.name))
         return [found[f"kubernetes.{name}"]["status"] for name in names], found["kubernetes.gpu_runtime"]["observed"]
 
     lay_out(node, {"main": HEAD + OPEN})
@@ -212,5 +214,8 @@ def test_a_node_fails_then_is_pending_until_its_daemons_restart(node):
         "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n",
     )
     assert statuses()[0] == ["pending"] * 4
+    assert latest["kubernetes.node_files"]["status"] == "pass"
+    node.sh("chown nobody /etc/kubelet/main")
     node.sh("systemctl restart containerd kubelet")
     assert statuses()[0] == ["pass"] * 4
+    assert latest["kubernetes.node_files"]["observed"] == "nobody can write /etc/kubelet/main (as owner)"
