@@ -19,7 +19,7 @@ BEYOND_THE_ROLES = {
     "logs.clock": "the lab has no time server",
     "docker.authorization": "the lab has no such plugin",
 }
-# For each role, a setting undone by hand and the check that must see it. rocm_stack's is in live/test_stacks.
+# For each role, a setting undone by hand and the check that must see it. rocm_stack's is in live/test_gpu_stack.
 UNDOINGS = {
     "docker.live_restore": """sed -i 's/"live-restore": true/"live-restore": false/' /etc/docker/daemon.json; systemctl reload docker""",
     "access.sudo": "echo 'una ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/una",
