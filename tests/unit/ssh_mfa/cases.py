@@ -26,6 +26,8 @@ def second(*arguments, name="sshd", uid=0):
         sound = (s.bin / "sshd").read_text()
         s.script("sshd", f'case "$*" in *lax*) sh {s.bin}/sshd -T | grep -v "^p[ae]"; {lax}; exit;; esac\n{sound}')
         s.process(11, name, uid=uid, arguments=arguments)
+        s.mkdir("/proc/11/ns")
+        s.at("/proc/11/ns/net").symlink_to(s.at("/proc/self/ns/net").readlink())
 
     return start
 
