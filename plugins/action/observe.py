@@ -34,11 +34,18 @@ def _refusal(cause: str) -> dict[str, Any]:
 class ActionModule(PolicyAction):
     _VALID_ARGS = frozenset(("step",))
 
+    def _send(self, request: dict[str, Any], task_vars: dict[str, Any], retries: int = 3) -> dict[str, Any]:
+        try:
+            return dict(self._execute_module(module_args=request, task_vars=task_vars))
+        except AnsibleError as error:
+            # When Python or sudo does not start, Ansible now and then says this in place of the cause.
+            if retries and "Data could not be sent" in str(error):
+                return self._send(request, task_vars, retries - 1)
+            return {"failed": True, "msg": str(error)}
+
     def _ask(self, inquiry: observation.Inquiry, task_vars: dict[str, Any]) -> dict[str, Any]:
         try:
-            result = self._execute_module(module_args=inquiry.request, task_vars=task_vars)
-        except AnsibleError as error:
-            result = {"failed": True, "msg": str(error)}
+            result = self._send(inquiry.request, task_vars)
         except RecursionError:
             return _refusal(evidence.TOO_DEEP)
         if result.get("failed") or result.get("unreachable"):

@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See roles/docker_hardening/tasks."
+EXAMPLES = r"""
+# See roles/docker_hardening/tasks.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

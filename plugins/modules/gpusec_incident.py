@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See roles/gpusec_incident/tasks."
+EXAMPLES = r"""
+# See roles/gpusec_incident/tasks.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

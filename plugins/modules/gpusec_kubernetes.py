@@ -12,4 +12,7 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See roles/gpusec_kubernetes/tasks."
+EXAMPLES = r"""
+# See roles/gpusec_kubernetes/tasks.
+[]
+"""

@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See playbooks/harden.yml."
+EXAMPLES = r"""
+# See playbooks/harden.yml.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

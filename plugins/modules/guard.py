@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See plugins/plugin_utils/_ansible/guard.py."
+EXAMPLES = r"""
+# See plugins/plugin_utils/_ansible/guard.py.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

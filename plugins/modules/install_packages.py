@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.2.0
 """
 
-EXAMPLES = "# See `packages` in a role's tasks."
+EXAMPLES = r"""
+# See `packages` in a role's tasks.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

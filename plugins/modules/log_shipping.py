@@ -12,7 +12,10 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See roles/log_shipping/tasks."
+EXAMPLES = r"""
+# See roles/log_shipping/tasks.
+[]
+"""
 
 from ansible.module_utils.basic import AnsibleModule
 

@@ -15,4 +15,7 @@ author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.2.0
 """
 
-EXAMPLES = "# See playbooks/harden.yml."
+EXAMPLES = r"""
+# See playbooks/harden.yml.
+[]
+"""

@@ -12,4 +12,7 @@ extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """
 
-EXAMPLES = "# See playbooks/upgrade.yml."
+EXAMPLES = r"""
+# See playbooks/upgrade.yml.
+[]
+"""

@@ -54,7 +54,8 @@ def test_sshd_and_the_gpus_stay_open_where_the_rosters_accounts_could_not_be_mad
     assert line.startswith("Failed on one: gpu_access: ")
     assert "the disk has gone" in line
     assert line.endswith("Skipped: ssh_mfa, gpu_isolation.")
-    for check in ("ssh.token_required", "gpu.device_access"):
-        assert [done.statuses(each.name)[check] == "pass" for each in nodes] == [False, True], check
+    assert [done.statuses(each.name)["ssh.token_required"] for each in nodes] == ["fail", "pass"]
+    # The driver's option takes effect when it is next loaded.
+    assert [done.statuses(each.name)["gpu.device_access"] for each in nodes] == ["fail", "pending"]
     assert broken.can_become_root()
     assert sound.can_become_root()

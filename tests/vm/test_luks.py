@@ -147,10 +147,11 @@ def test_what_is_in_use_or_in_the_way_is_refused(vm):
     vm.shell(
         f"mkfs.ext4 -q {spare} 4M; mount {spare} /mnt; systemd-run --unit holder -p StandardInput=file:{work} sleep 999"
     )
-    vm.shell("mkdir -p /var/lib/docker/image")
+    # The next test has harden install the real age. Nothing gets as far as running it here.
+    vm.shell("mkdir -p /var/lib/docker/image; ln -s /bin/false /usr/local/bin/age")
     listed = [volume("spare", "/srv/spare", []), {**WORK, "unlock": []}, DOCKER, SCRATCH]
     refused = vm.drive("apply", listed).refused
-    vm.shell("umount /mnt; systemctl stop holder")
+    vm.shell("umount /mnt; systemctl stop holder; rm /usr/local/bin/age")
     assert "mounted on /mnt, and has a signature of ext4" in refused
     assert "open in sleep" in refused
     assert "/var/lib/docker holds files" in refused

@@ -104,9 +104,8 @@ def _commands(runtime, option, mounts):
     else:
         # What enroot and Apptainer do. Debian 13 has neither.
         binds = "".join(f"mount --rbind -o {mode} {source} .{target}; " for source, target, mode in mounts)
-        inside = (
-            f'mount --rbind {IMAGE} {IMAGE}; cd {IMAGE}; {binds}mount --rbind /proc proc; pivot_root . tmp; exec "$@"'
-        )
+        leaving = "pivot_root . tmp; /bin/busybox umount -l /tmp"
+        inside = f'mount --rbind {IMAGE} {IMAGE}; cd {IMAGE}; {binds}mount --rbind /proc proc; {leaving}; exec "$@"'
         dropping = "/bin/setpriv --ambient-caps -all"
         start = f"{AS_USER} unshare --map-current-user --keep-caps --mount sh -ec '{inside}' sh {dropping} {JOB}"
     as_a_unit = f"systemd-run --quiet --collect --expand-environment=no --unit {NAME} -p Delegate=yes -p KillMode=mixed"
