@@ -132,7 +132,8 @@ def assert_no_secret(vm, output, *more):
         "systemctl stop watch; auditctl -D; journalctl --all; cat /run/processes /var/log/audit/audit.log*; sync"
     )
     # Each start of a program is in the audit log with its arguments, so that misses nothing that a list could show.
-    assert all(seen in logs for seen in ('a1="luksAddKey"', "Invoked with operation=", "ps axeww"))
+    for seen in ('a1="luksAddKey"', r"hardening\.luks\S* Invoked with request=", "ps axeww"):
+        assert re.search(seen, logs), seen
     assert not re.search(r"PUT .*AnsiballZ_luks", output)
     root_disk = (vm.lab.folder / "disk.qcow2").read_bytes()
     for secret in (PIN, *keys, *more):
