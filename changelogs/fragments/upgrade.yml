@@ -23,6 +23,8 @@ breaking_changes:
     to true. Hosts on which a setting is in force keep it.
 minor_changes:
   - Run ``harden`` once before the first ``upgrade``, so that AIDE does not take the hold on logins for an intruder's change.
+    Until then, on a host that 0.1.0 hardened, ``aide.scheduled`` and ``logs.shipping`` fail, and ``aide.changes`` and
+    ``firmware.updates`` are ``unknown``.
 bugfixes:
   - upgrade - nothing goes back or reboots while a flash may be running, and ``gpusec_disruption=always`` waits for a flash too.
   - upgrade - every deferred step is applied, the firewall included, and a node that is left with one fails.

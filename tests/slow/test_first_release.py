@@ -15,6 +15,13 @@ from lab import hosts, plays
 
 pytestmark = pytest.mark.skipif(not TRIVY, reason="Trivy is installed by micromamba, which is not on PATH")
 NO_KERNEL = "--skip-tags=auditd_policy,luks"
+# 0.1.0 shipped containers' logs, had AIDE watch other paths, and did not record which GPUs it had flashed.
+UNTIL_HARDEN = {
+    "logs.shipping": "fail",
+    "aide.scheduled": "fail",
+    "aide.changes": "unknown",
+    "firmware.updates": "unknown",
+}
 SERVICES = ("docker", "gpusec-logs", "gpusec-node-exporter")
 
 
@@ -52,19 +59,19 @@ def test_its_bundle_verifies_and_its_evidence_passes_as_it_did_or_is_unknown(nod
         again = node.run("report", gpusec_report_from=str(source), **signers)
         # It lacks what some checks have come to need.
         lost = passing(node.before, node) - passing(again, node)
-        assert {again.statuses(node.name)[check] for check in lost} <= {"unknown"}
+        failing = {check: again.findings(node.name)[check] for check in lost - UNTIL_HARDEN.keys()}
+        assert {check: each["observed"] for check, each in failing.items() if each["status"] != "unknown"} == {}
         assert {"access.role_groups", "ssh.revocation"} & lost == set()
 
 
 def test_its_state_and_baseline_serve_the_audit(node):
     done = node.run("audit")
-    assert "pending" in node.before.statuses(node.name).values()
     assert "firmware.baseline" in passing(done, node)
     assert {
-        check: (was, done.statuses(node.name)[check])
+        check: done.statuses(node.name)[check]
         for check, was in node.before.statuses(node.name).items()
-        if was in ("pass", "pending") and was != done.statuses(node.name)[check] and "advisor" not in check
-    } == {}
+        if was == "pass" and was != done.statuses(node.name)[check] and "advisor" not in check
+    } == UNTIL_HARDEN
 
 
 def test_harden_takes_the_busy_host_over_with_no_alarm_and_no_harm_to_its_job(node):
@@ -78,6 +85,7 @@ def test_harden_takes_the_busy_host_over_with_no_alarm_and_no_harm_to_its_job(no
 
 
 def test_the_step_that_it_deferred_is_taken_and_then_nothing_is_left_to_change(node):
+    assert "Deferred on old: restart dockerd" in node.before.output
     node.sh("docker rm --force job")
     done = node.run("harden", NO_KERNEL)
     assert "pending" not in done.statuses(node.name).values()

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from .access.accounts import Account, local_accounts, look_up, rows, sources
 from .host import Host, Unreadable
 from .processes import Process, user_name
+from .text import pairs
 
 ROOT = 0
 READ, WRITE, SEARCH = 4, 2, 1
@@ -133,9 +134,14 @@ class Permissions:
         found = []
         for pid in filter(str.isdigit, self.host.required_names("/proc")):
             info = self.host.stat(f"/proc/{pid}")
-            if info and info.st_uid != ROOT:
-                lines = re.findall(r"(?m)^(?:Gid|Groups):(.*)", self.host.read(f"/proc/{pid}/status") or "")
-                found.append((Process(self.host, int(pid), "", 0, 0), info.st_uid, " ".join(lines).split()))
+            if not info or info.st_uid == ROOT:
+                continue
+            status = pairs(self.host.read(f"/proc/{pid}/status") or "")
+            uids = [int(each) for each in status.get("Uid", "").split()]
+            # Root's programs borrow other uids: sudo reads its rules as uid 1 in root's group.
+            if uids and 0 not in uids:
+                gids = f"{status.get('Gid', '')} {status.get('Groups', '')}".split()
+                found.append((Process(self.host, int(pid), "", 0, 0), uids[1], gids))
         return found
 
     def _find_members(self, gid: int) -> set[int]:

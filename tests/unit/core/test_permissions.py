@@ -1,6 +1,7 @@
 """Who can open or replace a path. tests/witness holds the same answers against the kernel's."""
 
 import os
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
@@ -59,6 +60,20 @@ def test_a_directory_extends_a_local_group(host):
     people = f"dee:*:8001:1::/:/bin/sh\neve:*:8002:{TEAM}::/:/bin/sh\n"
     host.tool("getent", {"-s sss passwd": people, f"-s sss group {TEAM}": f"theirs:*:{TEAM}:dee\n"})
     assert list(Permissions(host).users(FILE, WRITE)) == ["ann", "cyd", "dee", "eve"]
+
+
+@pytest.mark.parametrize(
+    ("uids", "is_member"), [(f"{BOB} {BOB} {BOB} {BOB}", True), (f"0 {BOB} 0 {BOB}", False), ("0 0 0 0", False)]
+)
+def test_a_process_keeps_a_group_for_its_account_unless_root_has_only_borrowed_the_uid(
+    host, monkeypatch, uids, is_member
+):
+    host.allow(FILE, groups=[(TEAM, 6)])
+    host.process(50, "program")
+    host.put("/proc/50/status", f"Uid:\t{uids}\nGid:\t1 1 1 1\nGroups:\t{TEAM}\n")
+    stat = host.stat
+    monkeypatch.setattr(host, "stat", lambda path: SimpleNamespace(st_uid=BOB) if path == "/proc/50" else stat(path))
+    assert ("bob" in Permissions(host).users(FILE, WRITE)) == is_member
 
 
 def test_whoever_can_write_a_folder_on_the_way_can_replace_it(host):
