@@ -46,6 +46,15 @@ def test_a_missing_include_is_added_without_waking_other_files_or_showing_the_si
     assert changed(node.run("harden", ACCESS, **roster)) == 0
 
 
+def test_a_second_sshd_is_left_out_by_name_and_blamed_for_the_keys_that_it_reads(new_node, roster):
+    node = new_node()
+    node.write("/etc/ssh/second_config", "Port 2222\nPidFile none\n")
+    node.sh("systemd-run --unit second /usr/sbin/sshd -D -f /etc/ssh/second_config")
+    done = node.run("harden", ACCESS, **roster)
+    assert re.findall(r"apply the roster to (.*?): it does not read", said(done)) == ["the sshd on port 2222"]
+    assert "(read by the sshd on port 2222)" in done.findings(node.name)["ssh.mfa_exceptions"]["observed"]
+
+
 def test_socket_activation_is_kept_and_a_missing_run_sshd_does_no_harm(new_node, release, keys, roster):
     node = new_node(release)
     node.sh("systemctl disable ssh.service && systemctl enable ssh.socket")

@@ -96,7 +96,7 @@ def _commands(runtime, option, mounts):
         return start, f"docker rm --force {NAME}"
     if runtime in ("podman", "rootless"):
         podman, image = (PODMAN, IMAGE) if runtime == "podman" else (f"{AS_USER} {PODMAN}", USERS_IMAGE)
-        start = f"{podman} run --detach --name {NAME} --network none --pids-limit=0 {option} {volumes} --rootfs {image} {JOB}"
+        start = f"{podman} run --replace --detach --name {NAME} --network none --pids-limit=0 {option} {volumes} --rootfs {image} {JOB}"
         return start, f"{podman} rm --force --time 0 {NAME}"
     if runtime == "nspawn":
         binds = " ".join(f"--bind{'-ro' * (mode == 'ro')} {source}:{target}" for source, target, mode in mounts)

@@ -66,7 +66,7 @@ def scramble(chance):
     becomes_root = [f'[ "$({as_user(name)} sudo -n id -u)" = 0 ]' for name in USERS]
     attempts = [Attempt("someone runs id as root", " || ".join(becomes_root), (SUDO,))]
     steps, undo = [], [f"rm -f {quote(path)} {' '.join(OBEYED)}", "cat /etc/sudoers.tidy > /etc/sudoers"]
-    extra = chance.choice(("none", "file", "file", "file", "variables", "uid", "join"))
+    extra = chance.choice(("none", "file", "file", "file", "variables", "uid", "join", "program"))
     if chance.random() < 0.1:
         steps.append("chage --expiredate 1 wjenkins")
         undo.append("chage --expiredate -1 wjenkins")
@@ -87,6 +87,20 @@ def scramble(chance):
         undo.append("sed -i /^wtoor:/d /etc/passwd")
         attempts.append(Attempt("wtoor reads /etc/shadow", f"{as_user('wtoor')} head -c1 /etc/shadow", (ROOT,)))
         attempts.append(Attempt("wtoor uses sudo", f"{as_user('wtoor')} sudo -n true", (SUDO,)))
+    elif extra == "program":
+        user = chance.choice(("root", "root", "wjenkins"))
+        steps += [
+            "mkdir /opt/witness",
+            "cp /usr/bin/true /opt/witness/job",
+            f"{chance.choice(GRANTS)} /opt/witness/job",
+        ]
+        steps.append(
+            f"echo 'wada ALL=({user}) NOPASSWD: /opt/witness/{chance.choice(('job', '*', ''))}' > {OBEYED[-1]}"
+        )
+        undo.append("rm -r /opt/witness")
+        writes = " || ".join(f"{as_user(name)} sh -c 'cat /usr/bin/id > /opt/witness/job'" for name in USERS)
+        script = f'({writes}) && [ "$({as_user("wada")} sudo -n -u {user} /opt/witness/job -u)" = 0 ]'
+        attempts.append(Attempt("someone replaces a program that sudo runs as root", script, (ROOT,)))
     elif extra == "join":
         steps.append("echo '%wjoin ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/witness-empty")
         steps.append(f"gpasswd --administrators '{chance.choice(('wuna', ''))}' wjoin")

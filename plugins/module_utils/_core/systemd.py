@@ -131,6 +131,17 @@ def environment(host: Host, unit: str) -> dict[str, str]:
     return _environment(host, _settings(host, unit, ()))
 
 
+def commands_as_root(host: Host, unit: str) -> list[str]:
+    """The lines that a service runs as root among the host's own files, less their prefixes."""
+    settings = _settings(host, unit, ())
+    last = {name: value for name, value, _source in settings}
+    is_root = last.get("User", "") in ("", "root", "0") and last.get("DynamicUser") not in ("yes", "true", "on", "1")
+    is_confined = bool(last.get("RootDirectory") or last.get("RootImage"))
+    lines = [line for name in last if re.match(r"Exec(?!Paths|Search)", name) for line, _ in _values(settings, name)]
+    # These prefixes keep root's rights.
+    return [line.lstrip("-@:+!") for line in lines if not is_confined and (is_root or re.match(r"[-@:]*[+!]", line))]
+
+
 def start_command(host: Host, unit: str, without: Collection[str] = ()) -> Command | None:
     """What the next start would run, or would `without` some drop-ins. It is read from disk, since the manager's copy may be older."""
     settings = _settings(host, unit, without)

@@ -16,6 +16,14 @@ def steps(*changes):
 JENKINS = append("/etc/passwd", "jenkins:x:107:107::/var/lib/jenkins:/bin/sh")
 
 
+JOB = "/opt/site/job"
+UNIT, CRON = "/etc/systemd/system/site.service", "/etc/cron.d/site"
+
+
+def open_job(s):
+    s.put(JOB, mode=0o777)
+
+
 def add(_site):
     """The well-kept host has its accounts and sshd from the start, since other areas build on them."""
 
@@ -59,6 +67,32 @@ CASES = [
     ("access.root_equivalents", "fail", lambda s: s.put("/etc/gshadow", "disk:!:ann:\n")),
     ("access.root_equivalents", "fail", lambda s: s.put("/etc/cron.d/job", mode=0o666)),
     ("access.root_equivalents", "fail", lambda s: s.put("/usr/bin/dmesg", mode=0o777)),
+    *[
+        ("access.root_equivalents", status, steps(open_job, lambda s, rule=rule: s.sudo(ann=rule)))
+        for status, rule in [
+            ("fail", f"(root) NOPASSWD: /bin/true, {JOB} --key secret"),
+            ("fail", "(ALL) /opt/site/"),
+            ("fail", "(root) /opt/*/j?b"),
+            ("pass", f"(daemon) {JOB}"),
+            ("pass", f"(root) !{JOB}"),
+            ("pass", f"(root) sha224:{'0' * 56} {JOB}"),
+            ("pass", f"(root) /bin/cat {JOB}"),
+        ]
+    ],
+    *[
+        ("access.root_equivalents", status, steps(open_job, lambda s, path=path, text=text: s.put(path, text)))
+        for status, path, text in [
+            ("fail", CRON, f"*/5 * * * * root {JOB} >/dev/null 2>&1\n"),
+            ("fail", CRON, f"@daily root cd / && A=b flock -n /run/lock/site nice -n 5 /bin/sh {JOB}\n"),
+            ("fail", "/var/spool/cron/crontabs/root", f"0 3 * * mon sh -c 'date +\\%F; {JOB}' # it's ours\n"),
+            ("pass", CRON, f"# 0 3 * * * root {JOB}\n0 3 * * * ann {JOB}\n"),
+            ("pass", CRON, f"0 3 * * * root su ann -c 'true; {JOB}'; cp {JOB} /backup\n"),
+            ("fail", UNIT, f"[Service]\nExecStart=-/usr/bin/python3 -u {JOB}\n"),
+            ("fail", UNIT, f"[Service]\nUser=ann\nExecStartPre=+{JOB}\n"),
+            ("pass", UNIT, f"[Service]\nUser=ann\nExecStart={JOB}\n"),
+            ("pass", UNIT, f"[Service]\nExecStart={JOB}\nExecStart=\nExecStart=/bin/true\n"),
+        ]
+    ],
     ("access.sudo", "fail", lambda s: s.sudo(awx="(root) /bin/true")),
     ("access.docker_group", "fail", lambda s: s.edit("/etc/group", "4:awx", "4:awx,ann")),
 ]

@@ -92,3 +92,12 @@ def test_evidence_of_a_sample_cannot_pass(site):
         "unknown"
     }
     assert access_review.grants(record["probes"], site.policy)["ann"].sudo is None
+
+
+@pytest.mark.parametrize(("name", "status"), [("nobody", "fail"), ("ann", "not_applicable")])
+def test_with_no_roster_those_who_have_all_of_sudo_are_named_and_a_rule_for_anyone_fails(site, name, status):
+    site.put("/etc/passwd", site.read("/etc/passwd") + "nobody:x:65534:65534::/:/usr/sbin/nologin\n")
+    site.sudo(**{name: "(ALL) NOPASSWD: ALL"})
+    site.policy.update(gpusec_people=[], gpusec_service_accounts=[], gpusec_break_glass={})
+    finding = findings_of(site.record("access.sudo"))["access.sudo"]
+    assert (finding["status"], name in finding["observed"]) == (status, True)

@@ -9,7 +9,7 @@ from ..._core.access.entry import Entrance
 from ..._core.access.offboarded import Offboarded
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
-from ..._core.parallel import shared
+from ..._core.parallel import failure, shared
 from ..._core.permissions import Permissions
 from ..._core.ssh.daemon import Sshd
 from .everyone import Everyone
@@ -51,10 +51,20 @@ def _words(host: Host, _policy: dict[str, Any]) -> SudoersWords:
     return SudoersWords(host)
 
 
-def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
+def _sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
     if not host.which("sudo"):
         return {}
     return survey(host, Everyone(shared(_permissions, host, policy)), shared(_words, host, policy), policy)
+
+
+def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
+    return shared(_sudo, host, policy)
+
+
+def _routes(host: Host, everyone: Everyone, policy: dict[str, Any]) -> dict[str, str]:
+    # What sudo did not answer for makes access.sudo unknown.
+    rules = {rule for each in sudo(host, policy).values() if not failure(each) for rule in each}
+    return routes(host, everyone, shared(_words, host, policy), policy["declared"], rules)
 
 
 def root(host: Host, policy: dict[str, Any]) -> Root:
@@ -63,7 +73,7 @@ def root(host: Host, policy: dict[str, Any]) -> Root:
     return {
         "uid_zero": [name for name, each in everyone.accounts.items() if each.uid == 0 and name != "root"],
         "has_empty_password": ["root", ""] in (row[:2] for row in entries),
-        "routes": attempt(lambda: routes(host, everyone, shared(_words, host, policy), policy["declared"])),
+        "routes": attempt(_routes, host, everyone, policy),
     }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..._core.access import accounts as local
 from ..._core.host import Host
 from ..._core.permissions import READ
+from . import root_programs
 from .everyone import Everyone
 from .sudoers_words import SudoersWords
 
@@ -55,13 +56,18 @@ def _by_group(everyone: Everyone, words: SudoersWords) -> Iterator[tuple[str, st
             )
 
 
-def routes(host: Host, everyone: Everyone, words: SudoersWords, declared: list[str]) -> dict[str, str]:
+def routes(host: Host, everyone: Everyone, words: SudoersWords, declared: list[str], rules: set[str]) -> dict[str, str]:
     """By account, one way."""
     found = dict(_by_group(everyone, words))
     device = os.stat(host.path("/etc")).st_dev
     readers = everyone.permissions.users(f"/dev/block/{os.major(device)}:{os.minor(device)}", READ)
     found.update({name: f"can open the root disk, {how}" for name, how in readers.items()})
     programs = [each.split()[0] for each in declared if each.startswith("/")]
+    programs += [
+        *root_programs.of_sudo(host, sorted(rules)),
+        *root_programs.of_cron(host),
+        *root_programs.of_services(host),
+    ]
     for path, writers in everyone.permissions.writable([*_obeyed(host), *words.files, *programs]):
         found.update({name: f"can change {path}, {how}" for name, how in writers.items() if name not in found})
     return found

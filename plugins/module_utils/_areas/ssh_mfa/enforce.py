@@ -15,7 +15,7 @@ from ..._core.ssh import algorithms, config, denials, keys, logins, paths
 from ..._core.ssh.daemon import STRANGER, Sshd
 from ..._core.ssh.reloading import ManagedSshd
 from ..._core.text import some
-from . import console
+from . import console, servers
 
 ROLE = "ssh_mfa"
 CHECKS = [
@@ -116,6 +116,9 @@ def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None
     changed = _set_algorithms(guard, sshd, policy["ssh_mfa_modern_algorithms"], policy["gpusec_profile"] == "strict")
     if request["accounts"]:
         changed = _set_logins(guard, sshd, request, accounts) or changed
+        for name in servers.unmanaged(sshd):
+            why = f"it does not read {sshd.config_path}, so stop it or configure it yourself"
+            run.note("left_out", f"apply the roster to {name}", why)
     if changed or any(map(guard.host.exists, (paths.ALGORITHMS, paths.LOGINS))):
         changed = sshd.include_drop_ins(guard) or changed
         # Somebody else's unread edit is no reason for a reload of ours.

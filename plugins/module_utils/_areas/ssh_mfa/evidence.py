@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-# Its options' names are sshd's. `expiry` is YYYYMMDD, or empty.
-HeldKey = TypedDict("HeldKey", {"file": str, "fingerprint": str, "from": "str | None", "expiry": str})
+# Its options' names are sshd's. `expiry` is YYYYMMDD, or empty. `server` is empty if the main one reads the file.
+HeldKey = TypedDict("HeldKey", {"file": str, "server": str, "fingerprint": str, "from": "str | None", "expiry": str})
+
+
+def key_place(key: HeldKey) -> str:
+    return f"{key['file']} (read by {key['server']})" if key.get("server") else key["file"]
 
 
 class Directive(TypedDict):

@@ -175,16 +175,6 @@ def _dropbear(words: list[str]) -> Daemon:
     }
 
 
-def _as_sshd(main: Sshd, way: servers.Server) -> Sshd:
-    """Only a program that is known to be OpenSSH's is run, to ask it."""
-    if way.words and os.path.basename(way.words[0]) not in servers.OTHER_DAEMONS:
-        daemon = main.started_as(way.words, way.process)
-        is_same = daemon.program and main.program and os.path.samefile(daemon.program, main.program)
-        if (way.process or is_same) and not daemon.stray_words:
-            return daemon
-    raise Unreadable("its settings cannot be asked for")
-
-
 def _survey(host: Host, policy: dict[str, Any]) -> Daemon:
     main = Sshd(host)
     ways, gaps = servers.find(host, main.processes, main.process)
@@ -197,7 +187,7 @@ def _survey(host: Host, policy: dict[str, Any]) -> Daemon:
             if way.words and os.path.basename(way.words[0]) == "dropbear":
                 others.append({**_dropbear(way.words), "name": way.name})
                 continue
-            daemon = main if way.process and way.process == main.process else _as_sshd(main, way)
+            daemon = main if way.process and way.process == main.process else servers.as_sshd(main, way)
             alike.setdefault((daemon.config_path, *daemon.arguments), (daemon, []))[1].append(way)
         except Unreadable as error:
             others.append({"name": way.name, "unexamined": str(error), "owner": way.owner})
@@ -217,11 +207,12 @@ def sshd(host: Host, policy: dict[str, Any]) -> Daemon:
     return shared(_survey, host, policy)
 
 
-def _keys_in(host: Host, path: str) -> list[HeldKey]:
+def _keys_in(host: Host, path: str, server: str) -> list[HeldKey]:
     held = ((key, keys.options_of(key.options)) for key in keys.parse_file(admission.read_plain_file(host, path)))
     return [
         {
             "file": path,
+            "server": server,
             "fingerprint": key.fingerprint,
             "from": options.get("from"),
             "expiry": options.get("expiry-time", "")[:8],
@@ -251,10 +242,12 @@ def authorized_keys(host: Host, policy: dict[str, Any]) -> dict[str, list[HeldKe
     """By account, the keys in the files that any server reads for a login from outside the cluster."""
     first = sshd(host, policy)
     found: dict[str, list[HeldKey]] = {}
-    for name, path in dict.fromkeys(
-        each for one in (first, *first["others"]) if "logins" in one for each in _key_files(host, one)
-    ):
-        found.setdefault(name, []).extend(_keys_in(host, path))
+    readers: dict[tuple[str, str], str] = {}
+    for server in (each for each in (first, *first["others"]) if "logins" in each):
+        for place in _key_files(host, server):
+            readers.setdefault(place, server["name"])
+    for (name, path), reader in readers.items():
+        found.setdefault(name, []).extend(_keys_in(host, path, reader))
     return {name: held for name, held in found.items() if held}
 
 

@@ -13,6 +13,7 @@ from ..._core import systemd
 from ..._core.host import Host, Unreadable
 from ..._core.processes import Process, user_name
 from ..._core.sockets import tcp_sockets
+from ..._core.ssh.daemon import Sshd
 
 SERVER = r"(?:sshd(?:-(?!session|auth|keygen)\w+)?|dropbear|tinysshd|wolfsshd)"
 TITLE = re.compile(r"(?:\S+: )(/.*?) \[listener\] \d+ of .*")
@@ -141,3 +142,22 @@ def find(host: Host, processes: list[Process], main: Process | None) -> tuple[li
         return [*found, *(_of_socket_units(host) if systemd.is_running(host) else ())], []
     except Unreadable as error:
         return found, [str(error)]
+
+
+def as_sshd(main: Sshd, way: Server) -> Sshd:
+    """Only a program that is known to be OpenSSH's is run, to ask it."""
+    if way.words and os.path.basename(way.words[0]) not in OTHER_DAEMONS:
+        daemon = main.started_as(way.words, way.process)
+        is_same = daemon.program and main.program and os.path.samefile(daemon.program, main.program)
+        if (way.process or is_same) and not daemon.stray_words:
+            return daemon
+    raise Unreadable("its settings cannot be asked for")
+
+
+def unmanaged(main: Sshd) -> Iterator[str]:
+    """The names of those that do not read the main server's file."""
+    for way in find(main.host, main.processes, main.process)[0]:
+        with contextlib.suppress(Unreadable):
+            if not way.name or as_sshd(main, way).config_path == main.config_path:
+                continue
+        yield way.name

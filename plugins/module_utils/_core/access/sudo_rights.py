@@ -70,8 +70,9 @@ def ask(host: Host, user: str) -> Rights | None:
     )
 
 
-def _is_root(run_as: str) -> bool:
-    users = [each.strip() for each in run_as.partition(":")[0].split(",")]
+def is_as_root(rule: str) -> bool:
+    run_as = RUN_AS.match(rule)
+    users = [each.strip() for each in run_as[1].partition(":")[0].split(",")] if run_as else []
     named = [each for each in users if each.lstrip("!") in ("ALL", "root", "#0")]
     return bool(named) and not named[-1].startswith("!")
 
@@ -80,8 +81,8 @@ def tags_of_all(rights: Rights) -> dict[str, bool] | None:
     """The tags with which the account may run everything as root, or None if it may not. The last match decides."""
     decided = None
     for rule in rights.rules:
-        run_as, tags = RUN_AS.match(rule), {}
-        for entry in entries(rule) if run_as and _is_root(run_as[1]) else ():
+        tags = {}
+        for entry in entries(rule) if is_as_root(rule) else ():
             tags.update({name: not negated for negated, name in re.findall(r"\b(NO)?([A-Z_]+): ", entry.prefix)})
             if entry.command == "ALL":
                 decided = None if entry.prefix.endswith("!") else dict(tags)

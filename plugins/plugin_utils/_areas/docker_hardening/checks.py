@@ -129,7 +129,10 @@ def _is_off(value: Any) -> bool:
     REMOTE_API,
     expected="No dockerd, socket unit or proxy offers the API over TCP to a client with no credential, even on loopback.",
     why="Whoever reaches that port is root on the host.",
-    remedy="Run harden with docker_hardening_close_tcp on, and use `docker -H ssh://host` or tlsverify instead. Stop a proxy or socket unit yourself.",
+    remedy=(
+        "Run harden with docker_hardening_close_tcp on, and use `docker -H ssh://host` or tlsverify instead. "
+        "Stop a proxy or socket unit yourself. To settle an unknown port, give it `examine_tls` in host_firewall_allowed_listeners."
+    ),
     controls=(
         "NIST AC-3",
         "NIST AC-17",

@@ -10,6 +10,7 @@ from typing import Any
 
 from ....module_utils._areas.gpu_access import evidence
 from ....module_utils._areas.ssh_mfa import evidence as of_sshd
+from ....module_utils._areas.ssh_mfa.evidence import key_place
 from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
 from ....module_utils._core.host import Unreadable
@@ -91,7 +92,7 @@ def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
     REMOTE_API,
     expected="Each key that sshd would accept from outside the cluster is in its account's entry.",
     why="A key that nobody answers for is how a leaver or an intruder comes back.",
-    remedy="Run harden, which leaves only the roster's keys in force.",
+    remedy="Run harden, which leaves only the roster's keys in force. If a second SSH server is named, stop it or configure it yourself.",
     controls=(
         "NIST AC-2",
         "NIST IA-5",
@@ -110,7 +111,7 @@ def unknown_keys(probes: Evidence, policy: Policy) -> Verdict:
     }
     held = probes["ssh_keys"]
     strange = [
-        f"{key['fingerprint']} in {key['file']}"
+        f"{key['fingerprint']} in {key_place(key)}"
         for name in held
         for key in held[name]
         if (name, key["fingerprint"]) not in known
@@ -152,7 +153,7 @@ def expiry(probes: Evidence, policy: Policy) -> Verdict:
         }
         for key in probes["ssh_keys"].get(name, ()):
             if due.get(key["fingerprint"]) and key["expiry"] != due[key["fingerprint"]].replace("-", ""):
-                offences[f"{key['file']} lacks the roster's expiry"] = None
+                offences[f"{key_place(key)} lacks the roster's expiry"] = None
     return none_of(list(offences), f"none within {WARNING_DAYS} days")
 
 
@@ -262,6 +263,18 @@ def _sudo_rights(probes: Evidence, policy: Policy) -> tuple[dict[str, set[str]],
     return rights, gaps
 
 
+def _sudo_with_no_roster(probes: Evidence, policy: Policy) -> Verdict:
+    """Only a roster says who should have it, but the account `nobody` has only what anyone has."""
+    able = [name for name, granted in _sudo_rights(probes, policy)[0].items() if "ALL" in granted]
+    if "nobody" in able:
+        return failed(
+            f"even the account nobody may run everything, as may {some(sorted({*able} - {'nobody'}), 8) or 'root'}"
+        )
+    raise NotExamined(
+        "there is no roster" + f" to say who should have sudo; {some(able, 8)} may run everything" * bool(able)
+    )
+
+
 @check(
     "access.sudo",
     "sudo grants only what the roster does",
@@ -281,6 +294,8 @@ def _sudo_rights(probes: Evidence, policy: Policy) -> tuple[dict[str, set[str]],
     enforced_by="gpusec_people",
 )
 def sudo(probes: Evidence, policy: Policy) -> Verdict:
+    if not roster.accounts(policy):
+        return _sudo_with_no_roster(probes, policy)
     accounts, offences = _present_roster(probes, policy), []
     rights, gaps = _sudo_rights(probes, policy)
     by_role = {"admin": {"ALL"}, "operator": set(map(concealed, policy["gpu_access_operator_commands"]))}

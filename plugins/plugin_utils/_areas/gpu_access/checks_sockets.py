@@ -18,7 +18,7 @@ class Evidence(evidence.Evidence):
     "Only admins can use a runtime's socket",
     "high",
     DRIVER,
-    expected="Whoever is in the group docker, or can open a socket of Docker or another runtime, is an admin or has all of sudo.",
+    expected="Whoever is in the group docker, or can open a socket of Docker or another runtime, has all of sudo by the roster.",
     why="That is root access, with no sudo record: a client can mount the host's disk in a container.",
     remedy=(
         "Remove the member with `gpasswd --delete NAME docker` and end their sessions, or make them an admin in "

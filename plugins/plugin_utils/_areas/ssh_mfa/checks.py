@@ -8,7 +8,7 @@ from typing import Any
 
 from ....module_utils._areas.gpu_access import evidence as of_accounts
 from ....module_utils._areas.ssh_mfa import evidence
-from ....module_utils._areas.ssh_mfa.evidence import Daemon, Directive
+from ....module_utils._areas.ssh_mfa.evidence import Daemon, Directive, key_place
 from ....module_utils._core.access import commands
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.ssh import algorithms, paths
@@ -38,7 +38,10 @@ EXCEPTED = (
     "authenticationmethods",
     "permitrootlogin",
 )
-ROSTER_REMEDY = "Fill in gpusec_people and run harden. If a file is named, remove the line there that overrides it."
+ROSTER_REMEDY = (
+    "Fill in gpusec_people and run harden. If a file is named, remove the line there that overrides it. "
+    "If a second SSH server is named, stop it or configure it yourself."
+)
 
 
 # Reserved for documentation. sshd is only asked what it would do for one; nothing is sent there.
@@ -328,10 +331,10 @@ def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
         raise NotExamined("there is no roster")
     others = [each for each in accounts if each["kind"] != "person"]
     loose = [
-        each["name"]
+        f"{each['name']}'s in {key_place(key)}"
         for each in others
-        if each["sources"]
-        and any(key["from"] != ",".join(each["sources"]) for key in probes["ssh_keys"].get(each["name"], ()))
+        for key in probes["ssh_keys"].get(each["name"], ())
+        if each["sources"] and key["from"] != ",".join(each["sources"])
     ]
     if loose:
         return failed(f"a key is not held to the roster's sources: {some(loose)}")
