@@ -392,9 +392,7 @@ def test_a_host_gets_a_certificate_only_if_its_key_is_the_committed_one(site, ma
     known = site.project / "ssh_known_hosts"
 
     def signed(**more):
-        job = site.play(
-            "renew", {"gpusec.hardening.host_certificate": None, "tags": "always"}, more, "--limit=a,localhost"
-        )
+        job = site.play("renew", {"gpusec.hardening.gpusec_tls": None, "tags": "always"}, more, "--limit=a,localhost")
         return job.said, bool(
             host.as_root("find /etc/gpusec -name '*.crt' -o -name '*.pem' 2>/dev/null || true").strip()
         )

@@ -138,7 +138,7 @@ def test_missing_rights_and_unknown_nodes_show_before_the_drain(cluster):
 
 def test_a_kubelets_identity_names_its_node(cluster):
     config = cluster.kubeconfig("system:node:named-by-cloud")
-    kubelet = types.SimpleNamespace(arguments=lambda: [f"--kubeconfig={config}"])
+    kubelet = types.SimpleNamespace(arguments=lambda: [f"--kubeconfig={config}"], is_the_hosts_own=lambda: False)
     assert schedulers.kubernetes_node(Host(timeout=60), kubelet) == "named-by-cloud"
 
 

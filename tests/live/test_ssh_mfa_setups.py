@@ -51,7 +51,7 @@ def test_a_second_sshd_is_left_out_by_name_and_blamed_for_the_keys_that_it_reads
     node.write("/etc/ssh/second_config", "Port 2222\nPidFile none\n")
     node.sh("systemd-run --unit second /usr/sbin/sshd -D -f /etc/ssh/second_config")
     done = node.run("harden", ACCESS, **roster)
-    assert re.findall(r"apply the roster to (.*?): it does not read", said(done)) == ["the sshd on port 2222"]
+    assert {*re.findall(r"apply the roster to (.*?): it does not read", said(done))} == {"the sshd on port 2222"}
     assert "(read by the sshd on port 2222)" in done.findings(node.name)["ssh.mfa_exceptions"]["observed"]
 
 

@@ -438,7 +438,7 @@ def test_the_escrow_of_the_first_release_brings_its_volume_back(vm, tang):
     tang.shell("systemctl stop tang7001.socket")
     vm.shell(f"systemctl stop systemd-cryptsetup@released; dd if=/dev/zero of={device} bs=1M count=16 conv=fsync")
     vm.follow_manual("luksHeaderRestore", "released", device)
-    assert "it is closed (tang" in vm.drive("apply", [RELEASED]).refused
+    assert "no key at hand opens it (tang" in vm.drive("apply", [RELEASED]).refused
     vm.do("apply", [{**RELEASED, "passphrase": key}])
     assert reads_back(vm, RELEASED["mount"])
     tang.shell("systemctl start tang7001.socket")

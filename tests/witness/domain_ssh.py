@@ -20,7 +20,7 @@ printf '#!/bin/sh\\necho witnessed\\n' > askpass; chmod +x askpass
 for name in root wsam; do usermod --password "$(openssl passwd -5 witnessed)" $name; done
 cp key.pub /root/.ssh/authorized_keys; cp key.pub ~wsam/.ssh/authorized_keys; chown -R wsam ~wsam/.ssh
 ln -s /usr/sbin/sshd sshd-second; ln -s /bin/busybox inetd
-echo 'PerSourcePenalties no' > /etc/ssh/sshd_config.d/witness.conf; systemctl reload ssh
+echo 'PerSourcePenalties no' > /etc/ssh/sshd_config.d/witness.conf
 """
 TIDY = {
     **dict.fromkeys(("PasswordAuthentication", "KbdInteractiveAuthentication", "PermitRootLogin"), "no"),
@@ -63,7 +63,7 @@ RELOAD = "touch /run/witness-reloading; systemctl reload ssh; until [ /run/sshd.
 
 def prepare(node):
     roster.apply(node)
-    node.lab.as_root(PREPARE)
+    node.lab.as_root(PREPARE + RELOAD)
 
 
 def _lines(settings):
