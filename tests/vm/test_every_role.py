@@ -57,7 +57,7 @@ def node(tmp_path_factory):
         node.run("harden")
         node.lab.reboot()
         node.sh("systemctl start gpusec-image-scan gpusec-telemetry; gpusec-integrity check || true")
-        node.settled = node.run("harden")
+        node.settled = node.run("harden", "--diff")
         yield node
     node.lab.remove()
 
@@ -67,7 +67,7 @@ def test_after_a_reboot_nothing_is_left_that_a_role_could_mend(node):
     # The advisories' verdicts change with the date.
     left = {c: f["observed"] for c, f in findings.items() if f["status"] in ("fail", "pending") and "advisor" not in c}
     assert set(left) == set(BEYOND_THE_ROLES), left
-    assert changed(node.settled) == 0
+    assert changed(node.settled) == 0, node.settled.output
 
 
 def test_the_kernels_audit_records_reach_the_siem(node):

@@ -90,16 +90,16 @@ def scramble(chance):
     elif extra == "program":
         user = chance.choice(("root", "root", "wjenkins"))
         steps += [
-            "mkdir /opt/witness",
-            "cp /usr/bin/true /opt/witness/job",
-            f"{chance.choice(GRANTS)} /opt/witness/job",
+            "mkdir /opt/site-tools",
+            "cp /usr/bin/true /opt/site-tools/job",
+            f"{chance.choice(GRANTS)} /opt/site-tools/job",
         ]
         steps.append(
-            f"echo 'wada ALL=({user}) NOPASSWD: /opt/witness/{chance.choice(('job', '*', ''))}' > {OBEYED[-1]}"
+            f"echo 'wada ALL=({user}) NOPASSWD: /opt/site-tools/{chance.choice(('job', '*', ''))}' > {OBEYED[-1]}"
         )
-        undo.append("rm -r /opt/witness")
-        writes = " || ".join(f"{as_user(name)} sh -c 'cat /usr/bin/id > /opt/witness/job'" for name in USERS)
-        script = f'({writes}) && [ "$({as_user("wada")} sudo -n -u {user} /opt/witness/job -u)" = 0 ]'
+        undo.append("rm -r /opt/site-tools")
+        writes = " || ".join(f"{as_user(name)} sh -c 'cat /usr/bin/id > /opt/site-tools/job'" for name in USERS)
+        script = f'({writes}) && [ "$({as_user("wada")} sudo -n -u {user} /opt/site-tools/job -u)" = 0 ]'
         attempts.append(Attempt("someone replaces a program that sudo runs as root", script, (ROOT,)))
     elif extra == "join":
         steps.append("echo '%wjoin ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/witness-empty")
