@@ -1,5 +1,7 @@
 """Every role together under `strict`, on one virtual machine. The tests run in this order."""
 
+import re
+
 import pytest
 from support.every_role import ADDON, RELEASE, TRIVY, every_role
 from support.nodes import SLOW_TO_HASH, Node, changed
@@ -57,7 +59,7 @@ def node(tmp_path_factory):
         node.run("harden")
         node.lab.reboot()
         node.sh("systemctl start gpusec-image-scan gpusec-telemetry; gpusec-integrity check || true")
-        node.settled = node.run("harden", "--diff")
+        node.settled = node.run("harden", "-v")
         yield node
     node.lab.remove()
 
@@ -67,7 +69,9 @@ def test_after_a_reboot_nothing_is_left_that_a_role_could_mend(node):
     # The advisories' verdicts change with the date.
     left = {c: f["observed"] for c, f in findings.items() if f["status"] in ("fail", "pending") and "advisor" not in c}
     assert set(left) == set(BEYOND_THE_ROLES), left
-    assert changed(node.settled) == 0, node.settled.output
+    # The reboot has loaded the driver with its new options, so that step is struck off.
+    changes = re.findall(r'(?m)^changed: .*?"changes": \[(.*?)\]', node.settled.output)
+    assert (changed(node.settled), changes) == (1, ['"remove /var/lib/gpusec/deferred/gpu_isolation.json"'])
 
 
 def test_the_kernels_audit_records_reach_the_siem(node):
