@@ -96,8 +96,10 @@ def _commands(runtime, option, mounts):
         return start, f"docker rm --force {NAME}"
     if runtime in ("podman", "rootless"):
         podman, image = (PODMAN, IMAGE) if runtime == "podman" else (f"{AS_USER} {PODMAN}", USERS_IMAGE)
-        start = f"{podman} run --replace --detach --name {NAME} --network none --pids-limit=0 {option} {volumes} --rootfs {image} {JOB}"
-        return start, f"{podman} rm --force --time 0 {NAME}"
+        start = f"{podman} run --detach --name {NAME} --network none --pids-limit=0 {option} {volumes} --rootfs {image} {JOB}"
+        # Rootless Podman, with no control group, cannot end a container that shares the host's processes.
+        end = f"{podman} inspect --format '{{{{.State.Pid}}}}' {NAME} | grep -vx 0 | xargs -r kill -KILL"
+        return start, f"{end}; {podman} rm --force --time 0 {NAME}"
     if runtime == "nspawn":
         binds = " ".join(f"--bind{'-ro' * (mode == 'ro')} {source}:{target}" for source, target, mode in mounts)
         start = f"systemd-nspawn --quiet --register=no --keep-unit --console=pipe --directory {IMAGE} {binds} {JOB}"
