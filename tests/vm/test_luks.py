@@ -443,5 +443,5 @@ def test_the_escrow_of_the_first_release_brings_its_volume_back(vm, tang):
     assert reads_back(vm, RELEASED["mount"])
     tang.shell("systemctl start tang7001.socket")
     vm.do("rotate", [RELEASED])
-    assert {path.name for path in vm.site.files("released", "retired/*")} == {path.name for path in files}
+    assert {path.name for path in vm.site.files("released", "retired/*")} >= {path.name for path in files} != set()
     assert (vm.opens(device, key), vm.opens(device, vm.site.current_key("released"))) == (False, True)

@@ -137,7 +137,7 @@ def commands_as_root(host: Host, unit: str) -> list[str]:
     last = {name: value for name, value, _source in settings}
     is_root = last.get("User", "") in ("", "root", "0") and last.get("DynamicUser") not in ("yes", "true", "on", "1")
     is_confined = bool(last.get("RootDirectory") or last.get("RootImage"))
-    lines = [line for name in last if re.match(r"Exec(?!Paths|Search)", name) for line, _ in _values(settings, name)]
+    lines = [each[0] for name in last if re.match(r"Exec(?!Paths|Search)", name) for each in _values(settings, name)]
     # These prefixes keep root's rights.
     return [line.lstrip("-@:+!") for line in lines if not is_confined and (is_root or re.match(r"[-@:]*[+!]", line))]
 
