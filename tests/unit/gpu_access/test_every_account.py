@@ -77,6 +77,18 @@ def test_a_directory_group_that_hides_its_members_is_a_gap(site):
     assert (finding["status"], finding["observed"]) == ("unknown", "%hidden: the directory does not list its members")
 
 
+@pytest.mark.parametrize("has_roster", [True, False])
+def test_an_account_that_sudo_gives_no_answer_for_leaves_both_checks_unknown(site, has_roster):
+    site.put("/opt/site/job", mode=0o777)
+    site.sudo(ann="(root) /opt/site/job")
+    site.script("sudo", '[ $4 = ann ] && exit 1; echo "User $4 is not allowed to run sudo"')
+    if not has_roster:
+        site.policy.update(gpusec_people=[], gpusec_service_accounts=[], gpusec_break_glass={})
+    findings = findings_of(site.record())
+    for check in ("access.root_equivalents", *["access.sudo"] * (not has_roster)):
+        assert (findings[check]["status"], findings[check]["observed"][:4]) == ("unknown", "ann:")
+
+
 def test_the_review_has_a_system_account_with_rules(site):
     site.put("/etc/passwd", site.read("/etc/passwd") + "jenkins:x:107:107::/:/bin/sh\n")
     site.sudo(jenkins="(ALL) ALL")

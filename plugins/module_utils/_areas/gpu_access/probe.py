@@ -62,7 +62,7 @@ def sudo(host: Host, policy: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _routes(host: Host, everyone: Everyone, policy: dict[str, Any]) -> dict[str, str]:
-    # What sudo did not answer for makes access.sudo unknown.
+    # What sudo did not answer for makes the check unknown.
     rules = {rule for each in sudo(host, policy).values() if not failure(each) for rule in each}
     return routes(host, everyone, shared(_words, host, policy), policy["declared"], rules)
 

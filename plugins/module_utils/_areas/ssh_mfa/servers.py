@@ -156,7 +156,9 @@ def as_sshd(main: Sshd, way: Server) -> Sshd:
 
 def unmanaged(main: Sshd) -> Iterator[str]:
     """The names of those that do not read the main server's file."""
-    for way in find(main.host, main.processes, main.process)[0]:
+    ways, gaps = find(main.host, main.processes, main.process)
+    yield from (f"a server that a socket unit may start ({gap})" for gap in gaps)
+    for way in ways:
         with contextlib.suppress(Unreadable):
             if not way.name or as_sshd(main, way).config_path == main.config_path:
                 continue

@@ -263,13 +263,20 @@ def _sudo_rights(probes: Evidence, policy: Policy) -> tuple[dict[str, set[str]],
     return rights, gaps
 
 
+def _unanswered(gaps: dict[str, list[str]]) -> Verdict:
+    return unknown("; ".join(f"{some(names, 3)}: {cause}" for cause, names in gaps.items()))
+
+
 def _sudo_with_no_roster(probes: Evidence, policy: Policy) -> Verdict:
     """Only a roster says who should have it, but the account `nobody` has only what anyone has."""
-    able = [name for name, granted in _sudo_rights(probes, policy)[0].items() if "ALL" in granted]
+    rights, gaps = _sudo_rights(probes, policy)
+    able = [name for name, granted in rights.items() if "ALL" in granted]
     if "nobody" in able:
         return failed(
             f"even the account nobody may run everything, as may {some(sorted({*able} - {'nobody'}), 8) or 'root'}"
         )
+    if gaps:
+        return _unanswered(gaps)
     raise NotExamined(
         "there is no roster" + f" to say who should have sudo; {some(able, 8)} may run everything" * bool(able)
     )
@@ -309,7 +316,7 @@ def sudo(probes: Evidence, policy: Policy) -> Verdict:
     if offences:
         return failed(some(offences, 8))
     if gaps:
-        return unknown("; ".join(f"{some(names, 3)}: {cause}" for cause, names in gaps.items()))
+        return _unanswered(gaps)
     if not accounts.keys() & probes["sudo"].keys():
         return failed("sudo knows none of the roster's accounts")
     if "expired" not in probes["accounts"]:
@@ -335,15 +342,15 @@ def root_equivalents(probes: Evidence, policy: Policy) -> Verdict:
         routes = found["routes"]
     except Unreadable as error:
         return failed(some(offences, 8)) if offences else unknown(str(error))
-    if not routes:
-        admins = set()
-    elif roster.accounts(policy):
+    if offences and not routes:
+        return failed(some(offences, 8))
+    rights, gaps = _sudo_rights(probes, policy)
+    if roster.accounts(policy):
         present = _present_roster(probes, policy)
         admins = {name for name, each in present.items() if each["role"] == "admin" or "ALL" in each["sudo"]}
     else:
-        # With no roster, the admins are those whom sudo makes root anyway.
-        rights = _sudo_rights(probes, policy)[0]
-        admins = {name for name in routes if "ALL" in rights.get(name, ())}
-    return none_of(
-        offences + [f"{name}: {how}" for name, how in routes.items() if name not in admins], "nobody else does"
-    )
+        # With no roster, the admins are those whom sudo makes root anyway, or may.
+        admins = {name for name in routes if "ALL" in rights.get(name, ())}.union(*gaps.values())
+    offences += [f"{name}: {how}" for name, how in routes.items() if name not in admins]
+    # The rules that sudo did not list may name a program that a user can change.
+    return _unanswered(gaps) if gaps and not offences else none_of(offences, "nobody else does")
