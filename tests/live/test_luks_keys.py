@@ -158,6 +158,15 @@ def test_tang_needs_its_thumbprint_and_k_of_n_servers(machine):
     assert "no key at hand" in image.refusal("rotate", **two_of_three)
 
 
+def test_more_than_eight_pcrs_are_sealed_or_refused_with_the_fix(machine):
+    image, nine = Image(machine, unlock="tpm2"), [0, 1, 2, 3, 4, 5, 6, 7, 8]
+    refused = machine.drive("keys_only", [image.volume], luks_tpm2_pcrs=nine).refused
+    if refused:
+        assert "name fewer in luks_tpm2_pcrs" in refused
+        image.make(luks_tpm2_pcrs=nine[:8])
+    assert image.opens_unattended()
+
+
 def test_a_rejected_pin_is_never_tried_again(machine):
     def sealed(pin):
         return {"luks_pkcs11": {**HSM, "pin": pin, "pin_sealed_by": "tang"}}
