@@ -40,7 +40,14 @@ class ActionModule(RoleAction):
             # So that `upgrade` remembers a failed driver also where ROCm implies it.
             settings["driver_version"] = rocm.driver_release(settings)
         # To run `upgrade` is to try a version again, with a canary.
-        unverified = None if is_vetting or self.memory.get("is_upgrading") else self._unverified()
+        is_upgrading = is_vetting or self.memory.get("is_upgrading")
+        if is_upgrading and not is_vetting and settings.get("kernel") == "":
+            # The one that was vetted, and that the canary stands for, whatever has been published since.
+            settings["kernel"] = self.memory.get("vetted kernel", "")
+        unverified = None if is_upgrading else self._unverified()
         result = self.call({**settings, **self.given, "vet": is_vetting, "unverified": unverified})
         pins = {f"{self.ROLE}_{name}": settings[name] for name in settings if name.endswith(("version", "modules"))}
+        if is_vetting and result.get("kernel"):
+            self.memory.set("vetted kernel", result["kernel"])
+            pins["nvidia_stack_kernel"] = result["kernel"]
         return {**result, "pins": pins}

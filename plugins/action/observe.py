@@ -36,7 +36,7 @@ class ActionModule(PolicyAction):
 
     def _send(self, request: dict[str, Any], task_vars: dict[str, Any], retries: int = 3) -> dict[str, Any]:
         try:
-            return dict(self._execute_module(module_args=request, task_vars=task_vars))
+            return self.with_system_named(dict(self._execute_module(module_args=request, task_vars=task_vars)))
         except AnsibleError as error:
             # When Python or sudo does not start, Ansible now and then says this in place of the cause.
             if retries and "Data could not be sent" in str(error):

@@ -14,12 +14,15 @@ NO_ROOM = (
     "cp -a /home/lab/.ssh /run; mount -t tmpfs -o size=8k,mode=755,uid=1000 full /home/lab; "
     "cp -a /run/.ssh /home/lab; cat /dev/zero > /home/lab/all || true; "
 )
+EL8 = r"printf 'PRETTY_NAME=\"Rocky Linux 8.10\"\nID=rocky\nID_LIKE=rhel\nVERSION_ID=8.10\n' > /etc/os-release"
+TOO_OLD = "echo 'SyntaxError: future feature annotations is not defined' >&2; exit 1"
 BRACKETS = "$(printf %05000d 0 | tr 0 [)$(printf %05000d 0 | tr 0 ])"
 # Each host's name, what is done to it, its status, and what the report says.
 FAULTS = [
     ("down", None, "unknown", "Connection refused"),
     ("hanging", ANSWER.format("exec sleep 9000"), "unknown", "no answer within 5 s"),
     ("no-python", "rm /usr/bin/python3", "unknown", "Python is not installed"),
+    ("el8", f"{EL8}; {ANSWER.format(TOO_OLD)}", "unknown", "Rocky Linux 8.10 is not supported"),
     ("full-disk", NO_ROOM + FILL.format("/tmp /var/tmp /root"), "unknown", "its disk is full"),
     ("no-sudo", "rm /etc/sudoers.d/lab", "unknown", "sudo refuses this account"),
     ("sudo-absent", "rm /usr/bin/sudo", "unknown", "sudo is not installed"),
@@ -52,6 +55,7 @@ def test_the_others_finish_and_each_cause_is_named(playbook, exit_status):
     for name, _fault, status, cause in FAULTS:
         assert done.statuses(name) == {"host.reachable": status}
         assert cause in done.findings(name)["host.reachable"]["observed"]
+    assert "SyntaxError" not in done.output
 
 
 def test_harden_changes_nothing_on_a_host_whose_disk_is_nearly_full(new_node):

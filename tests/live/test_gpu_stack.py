@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import hashlib
 import json
 import re
 import shutil
@@ -254,6 +255,8 @@ def spoilt(mirror, path, key_file, fault, stranger, expired):
 @pytest.mark.parametrize("vendor", ["nvidia", "amd"])
 def test_a_faulty_repository_is_refused_and_leaves_no_trace(server, others, vendor, fault):
     mirror = server.mirror
+    if (vendor, server.is_el) == ("amd", True) and fault in ("tampered signed file", "unsigned repository"):
+        pytest.skip("the signatures of AMD's rpms count, and not that of their index")
     if vendor == "nvidia":
         role, version, path, key = "nvidia_stack", NEW, mirror.cuda, f"{mirror.cuda}/{KEY_FILES[mirror.platform]}.pub"
     else:
@@ -267,6 +270,46 @@ def test_a_faulty_repository_is_refused_and_leaves_no_trace(server, others, vend
         result = server.attempt(vendor, **{f"{role}_version": version, f"{role}_key_fingerprints": [pin]})
     assert re.search(FAULTS[fault], result["refusal"]), result
     assert (result["changes"], server.snapshot()) == ([], before)
+
+
+def test_an_unsigned_index_cannot_pass_an_older_signed_rpm_off_as_the_pinned_one(rocky):
+    folder, old = (rocky.mirror.folder / rocky.mirror.amdgpu(each) for each in ("7.2.4", "7.0.0"))
+    saved = shutil.copytree(folder, rocky.mirror.folder / "saved")
+    victim, older = (next(each.glob("amdgpu-dkms-firmware*")) for each in (folder, old))
+    index, top = next(folder.glob("repodata/*primary.xml.gz")), folder / "repodata/repomd.xml"
+    listed, before = gzip.decompress(index.read_bytes()), index.read_bytes()
+    for measure in (
+        lambda path: hashlib.sha256(path.read_bytes()).hexdigest(),
+        lambda path: f'"{path.stat().st_size}"',
+    ):
+        listed = listed.replace(measure(victim).encode(), measure(older).encode())
+    shutil.copy(older, victim)
+    index.write_bytes(gzip.compress(listed))
+    digests = [hashlib.sha256(each).hexdigest() for each in (before, index.read_bytes())]
+    top.write_text(re.sub(r"<(open-\w+|size)\b.*", "", top.read_text().replace(f">{digests[0]}<", f">{digests[1]}<")))
+    snapshot, result = rocky.snapshot(), rocky.attempt("amd", rocm_stack_version="7.2.4")
+    shutil.rmtree(folder)
+    saved.rename(folder)
+    assert "gave another package for it" in result["refusal"]
+    assert rocky.snapshot() == snapshot
+
+
+def test_rocm_takes_what_it_needs_from_code_ready_builder_which_stays_switched_off(rocky):
+    wanted = {"rocm_stack_version": "7.0.0", "rocm_stack_extra_packages": ["solver"]}
+    with subscribed(rocky, "solvers", [Tiny("solver", "1-1", ["suitesparse-devel"])]):
+        assert "CodeReady Builder" in rocky.attempt("amd", **wanted)["refusal"]
+        with subscribed(rocky, "crb", [Tiny("suitesparse-devel", "5-1")], edit="/^baseurl/a enabled=0"):
+            rocky.apply("amd", **wanted)
+            assert "crb" not in rocky.node.sh("dnf repolist")
+    assert rocky.files("suitesparse-devel") == {"suitesparse-devel": "5-1"}
+
+
+def test_ubuntu_26_04_has_both_vendors_repositories():
+    with new_server("ubuntu2604") as server:
+        server.nvidia(NEW)
+        assert "7.14.0 or later" in server.attempt("amd", rocm_stack_version="7.2.4")["refusal"]
+        server.rocm("10.1.0")
+        assert (server.module("nvidia"), server.module("amdgpu")) == (NEW, "7.1.9")
 
 
 def test_updates_flow_past_the_lock(server):
@@ -504,8 +547,8 @@ def test_dkms_from_epel_brings_no_new_kernel(rocky):
     rocky.node.sh("rpm --erase epel-dkms kernel-devel-matched kernel-core")
 
 
-def test_a_precompiled_module_that_the_resolver_drops_is_named(ubuntu):
-    name = "linux-modules-nvidia-580-generic"
+def test_a_leftover_precompiled_module_that_the_resolver_drops_is_named(ubuntu):
+    name = "linux-modules-nvidia-580-6.8.0-1-generic"
     ubuntu.nvidia(OLD)
     with subscribed(ubuntu, "precompiled", [Tiny(name, "6.8.0-1", ["libnvidia-compute-580"])]):
         ubuntu.node.sh(f"apt-get update && apt-get install -y {name}")

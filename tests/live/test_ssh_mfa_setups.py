@@ -148,3 +148,16 @@ def test_a_thousand_people_as_typed_take_as_many_tasks_as_ten(new_node, keys, tm
     assert keys.run(node, "ann", "ann") == "ann"
     assert thousand.statuses(node.name)["access.role_groups"] == "pass"
     assert changed(harden(1000)) == 0
+
+
+@pytest.mark.parametrize("unit", ["ssh.service", "ssh.socket"])
+def test_options_on_the_command_line_are_taken_as_systemd_reads_them(new_node, release, unit):
+    node, command = new_node(release), "AuthorizedKeysCommand /usr/bin/%p-keys --user %%u\\x20%%f"
+    start = f'/usr/sbin/sshd -D -o "{command}" -o "AuthorizedKeysCommandUser nobody" $SSHD_OPTS'
+    node.write("/etc/systemd/system/ssh.service.d/keys.conf", f"[Service]\nExecStart=\nExecStart={start}\n")
+    node.sh(f"systemctl daemon-reload; systemctl stop ssh.service; systemctl start {unit}")
+    found = node.run("harden", "--tags=ssh_mfa").findings(node.name)
+    assert (found["ssh.algorithms"]["status"], "/usr/bin/ssh-keys" in found["ssh.key_sources"]["observed"]) == (
+        "pass",
+        True,
+    )

@@ -211,5 +211,5 @@ def listed(role, tasks="main"):
 def role_run(host, role, policy=None, check_mode=False, values=None, tasks="main"):
     """An Enforcement as the role's task would send it, with its templates rendered."""
     if not host.exists("/etc/os-release"):
-        host.put("/etc/os-release", "ID=debian\n")
+        host.put("/etc/os-release", "ID=debian\nVERSION_ID=12\n")
     return prepared(host, envelope(role, listed(role, tasks), policy or default_policy(), values), check_mode)

@@ -57,6 +57,7 @@ class Tiny:
     after_install: str = ""
     before_removal: str = ""
     is_side_by_side: bool = False
+    source: str = ""
 
     def contents(self):
         own = self.files if self.is_side_by_side else {f"/usr/share/lab/{self.name}": self.version, **self.files}
@@ -83,6 +84,7 @@ def _deb(package):
 
     fields = {"Package": package.name, "Version": package.version, "Architecture": "all", "Maintainer": "lab"}
     fields.update(Depends=relations(package.depends), Provides=relations(package.provides), Description="tiny")
+    fields.update(Source=package.source)
     fields.update(dict.fromkeys(("Conflicts", "Replaces"), relations(package.replaces)))
     control = "".join(f"{name}: {value}\n" for name, value in fields.items() if value)
     scripts = {"postinst": package.after_install, "prerm": package.before_removal}

@@ -22,7 +22,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import jud
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from support.fakes import listed, policy
 from support.nodes import copy_host_code
-from support.repositories import Signer, Tiny, publish_apt, publish_dnf
+from support.repositories import Signer, Tiny, index_dnf, publish_apt, publish_dnf, sign_rpms
 
 from lab import addons
 from lab.common import CONTROLLER, run, state_dir
@@ -39,10 +39,17 @@ ROCMS = {
 }
 RELEASES = {
     "ubuntu2404": 'ID=ubuntu\nID_LIKE=debian\nVERSION_ID="24.04"\nVERSION_CODENAME=noble\n',
+    "ubuntu2604": 'ID=ubuntu\nID_LIKE=debian\nVERSION_ID="26.04"\nVERSION_CODENAME=resolute\n',
     "rhel9": 'ID="rocky"\nID_LIKE="rhel centos fedora"\nVERSION_ID="9.6"\nPLATFORM_ID="platform:el9"\n',
 }
-SUITES = {"ubuntu2404": "noble", "debian12": "jammy", "debian13": "noble"}
-KEY_FILES = {"ubuntu2404": "3bf863cc", "debian12": "3bf863cc", "debian13": "8793F200", "rhel9": "D42D0685"}
+SUITES = {"ubuntu2404": "noble", "ubuntu2604": "resolute", "debian12": "jammy", "debian13": "noble"}
+KEY_FILES = {
+    "ubuntu2404": "3bf863cc",
+    "ubuntu2604": "60DF8A40",
+    "debian12": "3bf863cc",
+    "debian13": "8793F200",
+    "rhel9": "D42D0685",
+}
 PCI, MODULES = "/run/replay/root/sys/bus/pci/devices", "/run/replay/root/sys/module"
 BUILD = """
 if [ -e /run/lab-pause ]; then touch /run/lab-paused; sleep 9000; fi
@@ -113,7 +120,7 @@ def nvidia_packages(platform, version):
     if platform == "rhel9":
         whole, module, firmware = f"3:{version}-1.el9", "kmod-nvidia-open-dkms", "nvidia-kmod-common"
         library, others, closed = "nvidia-driver-cuda-libs", ["nvidia-driver-cuda"], "kmod-nvidia-latest-dkms"
-    elif platform == "ubuntu2404":
+    elif platform.startswith("ubuntu"):
         suffix = f"-{branch}" * (branch < 590)
         whole, module, firmware = f"{version}-1ubuntu1", f"nvidia-dkms{suffix}-open", f"nvidia-firmware{suffix}"
         library, others, closed = f"libnvidia-compute{suffix}", [f"libnvidia-encode{suffix}"], f"nvidia-dkms{suffix}"
@@ -268,11 +275,15 @@ class Mirror:
             (self.folder / self.cuda).mkdir(parents=True)
             (self.folder / self.cuda / "streams").write_text(streams(versions))
         drivers = [each for version in versions for each in nvidia_packages(self.platform, version)]
-        # NVIDIA publishes the toolkit in both repositories, under two keys.
+        # NVIDIA publishes the toolkit in both repositories.
         tools = [each for version in TOOLKITS for each in toolkit_packages(version)]
         self.publish(self.cuda, [*drivers, *tools])
         toolkit = "toolkit/stable/" + ("rpm/x86_64" if self.platform == "rhel9" else "deb/amd64")
         self.publish(toolkit, tools, signer=self.toolkit)
+        if self.platform == "rhel9":
+            # Some of those copies bear the toolkit's signature, and not that of the repository that they are in.
+            sign_rpms((self.folder / self.cuda).glob("*nvidia-container*.rpm"), self.toolkit)
+            index_dnf(self.folder / self.cuda, self.vendor)
         self.put_key(f"{self.cuda}/{KEY_FILES[self.platform]}.pub")
         self.put_key("toolkit/gpgkey", self.toolkit)
         return {
@@ -297,6 +308,9 @@ class Mirror:
                 )
             else:
                 self.publish(f"core/rocm/core/packages/{self.platform}" + "/x86_64" * is_el, rocm, "stable")
+        # AMD signs its rpms, and makes no promise for their index.
+        for path in [each for top in ("radeon", "core") for each in (self.folder / top).rglob("repomd.xml.asc")]:
+            path.unlink()
         self.put_key("radeon/rocm/rocm.gpg.key")
         self.put_key("core/rocm/gpg/packages.gpg")
         return {

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import deferred
+from . import deferred, selinux
 from .files import make_folder, replace_file
 from .host import Host
 from .integrity import ledger
@@ -67,7 +67,7 @@ class Enforcement:
             self.show(path, before or "", content)
         if self.change(f"write {path}"):
             encoded = content.encode(errors="surrogateescape")
-            with ledger.writing(self.host, path, encoded, mode, owner):
+            with ledger.writing(self.host, path, encoded, mode, owner), selinux.labelled(self.host, path):
                 replace_file(self.host.path(path), encoded, mode, owner)
         return True
 
@@ -98,8 +98,8 @@ class Enforcement:
             return False
         self.remove(path)
         if self.change(f"link {path}"):
-            make_folder(os.path.dirname(real))
-            with ledger.linking(self.host, path, target):
+            with ledger.linking(self.host, path, target), selinux.labelled(self.host, path):
+                make_folder(os.path.dirname(real))
                 os.symlink(target, real)
         return True
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import signal
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import system
@@ -20,9 +20,11 @@ WRITTEN_FOLDERS = ("/etc", "/var/lib")
 LEAST_FREE_MIB = 16
 
 
-def refuse_unfit(host: Host) -> None:
-    if not system.family(host):
-        raise Refused(f"{system.system(host)['os']} is not supported: the roles know the Debian and Red Hat families.")
+def refuse_unfit(host: Host, accepted_platforms: Collection[str] = ()) -> None:
+    release = system.release(host)
+    if why := system.why_unsupported(release, accepted_platforms):
+        consent = f" To harden it all the same, add {system.platform(release)} to gpusec_accept_platforms."
+        raise Refused(why + consent * bool(system.family(host)))
     if os.geteuid():
         raise Refused("The roles need root. Run them with `become: true`.")
     for folder in WRITTEN_FOLDERS:
@@ -65,7 +67,7 @@ def enforce(module: AnsibleModule, work: Work) -> None:
 
     def on_fit_host() -> dict[str, Any]:
         if sent["needs_fit_host"]:
-            refuse_unfit(run.host)
+            refuse_unfit(run.host, sent["accepted_platforms"])
         return {**(work(run, sent["settings"]) or {}), "install": run.to_install}
 
     conclude(module, run, on_fit_host, sent["diff"])

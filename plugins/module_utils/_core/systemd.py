@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shlex
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 from .host import Host, Unreadable
 from .text import pairs
@@ -105,15 +106,23 @@ def _values(settings: list[tuple[str, str, str]], wanted: str) -> list[tuple[str
     return values
 
 
+def _in_files(host: Host, paths: list[str]) -> dict[str, str]:
+    variables = {}
+    for path in paths:
+        text = re.sub(r"(?m)^[ \t]*[#;].*", "", host.read(path) or "").replace("\\\n", "")
+        for name, double, single, bare in re.findall(r"""(?m)^[ \t]*(\w+)=(?:"([^"]*)"|'([^']*)'|(.*))""", text):
+            variables[name] = double or single or bare.strip()
+    return variables
+
+
 def _environment(host: Host, settings: list[tuple[str, str, str]]) -> dict[str, str]:
     variables = {}
     for value, source in _values(settings, "Environment"):
         variables.update(pairs("\n".join(_words(value, source)), "="))
-    for value, _source in _values(settings, "EnvironmentFile"):
-        text = re.sub(r"(?m)^[ \t]*[#;].*", "", host.read(value.lstrip("-")) or "").replace("\\\n", "")
-        for name, double, single, bare in re.findall(r"""(?m)^[ \t]*(\w+)=(?:"([^"]*)"|'([^']*)'|(.*))""", text):
-            variables[name] = double or single or bare.strip()
-    return variables
+    return {
+        **variables,
+        **_in_files(host, [value.lstrip("-") for value, _source in _values(settings, "EnvironmentFile")]),
+    }
 
 
 def files_of(host: Host, unit: str) -> list[str]:
@@ -142,17 +151,50 @@ def commands_as_root(host: Host, unit: str) -> list[str]:
     return [line.lstrip("-@:+!") for line in lines if not is_confined and (is_root or re.match(r"[-@:]*[+!]", line))]
 
 
-def start_command(host: Host, unit: str, without: Collection[str] = ()) -> Command | None:
-    """What the next start would run, or would `without` some drop-ins. It is read from disk, since the manager's copy may be older."""
+def _with_variables(words: list[str], variables: Mapping[str, str]) -> list[str]:
+    """systemd fills these in only as it starts the program, so it cannot be asked."""
+    expanded = []
+    for word in words:
+        if re.fullmatch(r"\$\w+", word):
+            expanded += _words(variables.get(word[1:], ""), word)
+        else:
+            expanded.append(
+                re.sub(r"\$\$|\$\{(\w+)\}", lambda found: variables.get(found[1], "") if found[1] else "$", word)
+            )
+    return expanded
+
+
+def _loaded(host: Host, unit: str) -> dict[str, Any]:
+    """The manager's own reading of a unit, while that is of the present files. `systemctl show` would lose the quotes."""
+    if not is_running(host) or not host.which("busctl"):
+        return {}
+    # Only an instance of a template can be loaded.
+    name = re.sub(r"[^A-Za-z0-9]", lambda sign: f"_{ord(sign[0]):02x}", unit.replace("@.", "@gpusec."))
+    where = ("org.freedesktop.systemd1", f"/org/freedesktop/systemd1/unit/{name}", "org.freedesktop.DBus.Properties")
+    done = host.run(["busctl", "--json=short", "call", *where, "GetAll", "s", ""])
+    found = {} if done.status else {key: each["data"] for key, each in json.loads(done.stdout)["data"][0].items()}
+    return found if found.get("ExecStart") and not found["NeedDaemonReload"] else {}
+
+
+def command_on_disk(host: Host, unit: str, without: Collection[str] = ()) -> Command | None:
+    """What its files say, or would `without` some drop-ins. Of systemd's specifiers, only %% is known here."""
     settings = _settings(host, unit, without)
     commands = _values(settings, "ExecStart")
     if not commands:
         return None
     line, source = commands[-1]
-    written, variables, expanded = _words(line, source), _environment(host, settings), []
-    for word in written:
-        if re.fullmatch(r"\$\w+", word):
-            expanded += _words(variables.get(word[1:], ""), word)
-        else:
-            expanded.append(re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], ""), word))
-    return Command(written, expanded, source)
+    written = _words(line, source)
+    words = [word.replace("%%", "%") for word in written]
+    return Command(written, _with_variables(words, _environment(host, settings)), source)
+
+
+def start_command(host: Host, unit: str) -> Command | None:
+    """What the next start would run, as systemd says. Where its copy is older than the files, what those say."""
+    command = command_on_disk(host, unit)
+    loaded = _loaded(host, unit) if command else {}
+    if not command or not loaded:
+        return command
+    variables = pairs("\n".join(loaded["Environment"]), "=")
+    variables.update(_in_files(host, [path for path, _is_optional in loaded["EnvironmentFiles"]]))
+    program, words = loaded["ExecStart"][-1][:2]
+    return command._replace(expanded=_with_variables([program, *words[1:]], variables))

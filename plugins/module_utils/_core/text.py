@@ -24,11 +24,6 @@ def version_key(version: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"[0-9]{1,18}", version))
 
 
-def kernel_order(release: str) -> tuple[int, ...]:
-    """The numbers before the first letter: in 5.14.0-427.el9 the 9 is no part of the version."""
-    return version_key(re.split("[A-Za-z]", release)[0])
-
-
 def is_within(address: str, networks: list[str]) -> bool:
     found = ipaddress.ip_address(address.partition("%")[0])
     return any((getattr(found, "ipv4_mapped", None) or found) in ipaddress.ip_network(network) for network in networks)

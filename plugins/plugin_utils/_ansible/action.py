@@ -10,6 +10,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ...module_utils._core import system
 from .. import _registry
 from .._core.errors import Invalid
 from .._evidence.run import Run, join
@@ -20,6 +21,7 @@ from .memory import Memory
 
 MOST_PROBLEMS = 30
 NOTE_KINDS = ("deferred", "left_out", "warning")
+TOO_OLD_OR_ABSENT = ("its Python is too old", "Python is not installed")
 # What Ansible's own words come down to.
 PLAIN_CAUSES = {
     r"No space left on device|No usable temporary directory|Disk quota exceeded": "its disk is full",
@@ -89,6 +91,19 @@ class PolicyAction(ActionBase):
         for warning in policy.warnings:
             self._display.warning(warning)
         return policy
+
+    def with_system_named(self, result: dict[str, Any]) -> dict[str, Any]:
+        """A module's result. If no Python could run it, the cause is often a system that is too old, so the shell is asked."""
+        if not result.get("failed") or "changes" in result or not cause_of(result).startswith(TOO_OLD_OR_ABSENT):
+            return result
+        said = self._low_level_execute_command("cat /etc/os-release", sudoable=False)  # type: ignore[no-untyped-call]
+        why = system.why_unsupported(system.parse_release(said["stdout"])) if not said["rc"] else None
+        if not why:
+            return result
+        return {
+            "failed": True,
+            "msg": f"{why} The audit needs Python 3.9 or later, named in ansible_python_interpreter.",
+        }
 
     def policy(
         self, task_vars: dict[str, Any], only_role: str | None = None, with_secrets: bool = False

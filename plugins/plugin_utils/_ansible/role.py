@@ -125,6 +125,7 @@ class RoleAction(PolicyAction):
             **envelope(self.ROLE, listed, self.values, values),
             "site_has_drained": self._templar.template(self.variables.get(SITE_HAS_DRAINED, False)) is True,
             "needs_fit_host": self.NEEDS_FIT_HOST,
+            "accepted_platforms": self.values["gpusec_accept_platforms"],
             "diff": bool(self._task.diff),
             "masked": list(filter(None, masked)),
             "settings": settings,
@@ -132,7 +133,7 @@ class RoleAction(PolicyAction):
         name = f"gpusec.hardening.{module}" if module else None
         result = dict(self._execute_module(name, {"request": json.dumps(request)}, task_vars=self.variables))
         result.pop("invocation", None)
-        return result
+        return self.with_system_named(result)
 
     def call(self, settings: Any, masked: Sequence[str] = (), values: Mapping[str, Any] | None = None) -> Result:
         """Call the task's module, and again after each install that it asks for."""

@@ -13,8 +13,8 @@
         debian: prometheus-node-exporter
         # They are timers that poll the disks and the BMC.
         debian_recommends: false
-        # From EPEL.
-        redhat: golang-github-prometheus-node-exporter
+        # From EPEL, which has renamed it.
+        redhat: node-exporter | golang-github-prometheus-node-exporter
     files:
       - {src: gpusec-telemetry.service.j2, dest: /etc/systemd/system/gpusec-telemetry.service}
       - {src: gpusec-telemetry.timer.j2, dest: /etc/systemd/system/gpusec-telemetry.timer}

@@ -1,5 +1,6 @@
 ---
 gpusec_profile: standard
+gpusec_accept_platforms: []
 
 gpusec_disruption: when_idle
 gpusec_busy_ignore:

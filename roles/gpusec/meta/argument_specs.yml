@@ -12,6 +12,12 @@ argument_specs:
         description: >-
           `standard` changes nothing that ordinary GPU jobs rely on. `strict` turns on each variable whose default is
           "on under strict".
+      gpusec_accept_platforms:
+        type: list
+        elements: str
+        description: >-
+          Systems of the Debian or Red Hat family to harden although they are not [supported](../../docs/platforms.md),
+          as the refusal names them: `ubuntu2510`, for example. Cost: no role has been tested there.
       gpusec_disruption:
         type: str
         choices: [never, when_idle, always]

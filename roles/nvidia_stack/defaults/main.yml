@@ -1,6 +1,8 @@
 ---
 nvidia_stack_version: ""
 nvidia_stack_modules: auto
+nvidia_stack_precompiled: auto
+nvidia_stack_kernel: ""
 nvidia_stack_fabric_manager: auto
 nvidia_stack_extra_packages: []
 nvidia_stack_reboot_follows: false

@@ -17,6 +17,17 @@ argument_specs:
         description: >-
           `auto` keeps the kind that is installed. Otherwise, and from branch 620, it takes the open modules, unless a
           GPU is older than Turing.
+      nvidia_stack_precompiled:
+        type: str
+        choices: [auto, always, never]
+        description: >-
+          Whether the modules come [precompiled and signed](../../docs/drivers.md#precompiled-modules), or from a DKMS
+          build. `auto` keeps what the host has, and takes DKMS for a host with no driver.
+      nvidia_stack_kernel:
+        type: str
+        description: >-
+          With precompiled modules, the kernel to run, as `uname -r` gives it. Later kernels of its flavour are removed.
+          While it is empty, `upgrade` takes the newest kernel that has the modules.
       nvidia_stack_fabric_manager:
         type: str
         choices: [auto, always, never]

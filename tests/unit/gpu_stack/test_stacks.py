@@ -36,10 +36,11 @@ VERSION = "580.178.04"
 def parts(vendor, installed=(), platform="ubuntu2404", machine="x86_64", device=H100, fabric="", **variables):
     state = {
         "platform": platform,
-        "os_version": "9.6",
+        "os_version": "10.0" if platform == "rhel10" else "9.6",
         "machine": machine,
         "device_ids": [device],
         "fabric": fabric,
+        "kernels": [],
         "database": "rpm" if platform.startswith("rhel") else "dpkg",
         "packages": [Package(*each.split("="), "all", "", "") for each in installed],
     }
@@ -55,7 +56,7 @@ def offers(version, *names):
 
 
 def ordered(part, offered):
-    return {offer.name: offer.version for offer in order_for(part, offered, []).install}
+    return {offer.name: offer.version for offer in order_for(part, offered, [], None).install}
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_debians_newer_security_build_of_half_the_set_is_barred():
         *newer,
         Offer("nvidia-modprobe", "535.161.07-1"),
     ]
-    assert order_for(driver(version="535.261.03", platform="debian12"), offered, []).barred == newer
+    assert order_for(driver(version="535.261.03", platform="debian12"), offered, [], None).barred == newer
     with pytest.raises(Refused, match=r"Missing: the open kernel modules .*on offer: 535.261.03"):
         ordered(driver(version="535.309.01", platform="debian12"), offered)
 
@@ -154,7 +155,7 @@ def test_the_old_version_that_an_interrupted_dnf_left_listed_is_removed():
         "nvidia-libXNVCtrl=3:570.211.01-1.el9",
     ]
     offered = [*CORE, *offers(f"3:{VERSION}-1.el9", "libnvidia-ml", "nvidia-libXNVCtrl", "nvidia-driver-cuda")]
-    order = order_for(driver(installed, platform="rhel9"), offered, [])
+    order = order_for(driver(installed, platform="rhel9"), offered, [], None)
     assert [each[:2] for each in order.remove] == [("libnvidia-ml", "3:570.211.01-1.el9")]
 
 
@@ -196,7 +197,7 @@ def test_nvlink_5_brings_the_subnet_manager_at_its_own_version():
 )
 def test_a_resolver_may_not_go_beyond_the_order(installs, removes, message):
     part = driver()
-    order = order_for(part, CORE, [])
+    order = order_for(part, CORE, [], None)
     check_outcome([part], order, Transaction(CORE, [("linux-modules-nvidia-570-generic", "6.8.0-1")]), ["libc6"])
     with pytest.raises(Refused, match=message):
         check_outcome([part], order, Transaction(installs, removes), ["libc6"])
@@ -213,7 +214,7 @@ def test_a_resolver_may_not_go_beyond_the_order(installs, removes, message):
 )
 def test_the_kind_of_module(device, installed, version, flavour):
     part = driver(installed, version, device=device)
-    part.check_hardware()
+    part.check_host(None)
     assert part.flavour == flavour
 
 
@@ -223,7 +224,7 @@ def test_the_kind_of_module(device, installed, version, flavour):
 )
 def test_a_driver_that_cannot_drive_the_gpu_is_refused(device, version, modules):
     with pytest.raises(Unsupported, match="this host has a GPU"):
-        driver((), version, device=device, nvidia_stack_modules=modules).check_hardware()
+        driver((), version, device=device, nvidia_stack_modules=modules).check_host(None)
 
 
 @pytest.fixture
@@ -300,7 +301,7 @@ def test_a_blackwell_boards_switches_are_found_by_their_bridge(bare):
 @pytest.mark.parametrize(("origin", "is_accepted"), [("toolkit", True), ("cuda", True), ("", False)])
 def test_the_toolkit_comes_from_either_pinned_repository_and_no_other(origin, is_accepted):
     (part,) = parts("nvidia", nvidia_stack_toolkit_version="1.20.0")
-    order = order_for(part, [Offer(name, "1.20.0-1", "toolkit") for name in nvidia.TOOLKIT], [])
+    order = order_for(part, [Offer(name, "1.20.0-1", "toolkit") for name in nvidia.TOOLKIT], [], None)
     transaction = Transaction([offer._replace(repository=origin) for offer in order.install], [])
     with contextlib.nullcontext() if is_accepted else pytest.raises(Refused, match="as it was ordered"):
         check_outcome([part], order, transaction, [])

@@ -28,7 +28,7 @@ class Machine:
     def __init__(self, name, fleet):
         (fleet.folder / name).mkdir()
         self.name, self.fleet, self.host = name, fleet, FakeHost(fleet.folder / name)
-        self.host.put("/etc/os-release", "ID=debian\n")
+        self.host.put("/etc/os-release", "ID=debian\nVERSION_ID=12\n")
         self.host.put(BOOT_ID, "0")
         self.variables, self.is_up, self.digest = {"inventory_hostname": name}, True, None
         self.policy = default_policy(gpusec_upgrade_drain_timeout=0, gpusec_upgrade_verify_timeout=0)

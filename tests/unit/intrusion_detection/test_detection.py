@@ -1,5 +1,6 @@
 """The variables of intrusion_detection, its feeds, and the order of its work."""
 
+import itertools
 import os
 import pwd
 
@@ -187,7 +188,7 @@ def test_suricatas_files_are_those_of_the_first_release(host, home):
     assert run.text(f"/etc/systemd/system/{state.UNIT}") == old.UNIT
 
 
-def test_aides_units_and_what_it_watches_are_those_of_the_first_release(host):
+def test_aides_units_are_those_of_the_first_release_and_it_watches_no_less(host):
     run, old = role_run(host, ROLE), released("integrity.harden")
     assert [run.text(f"/etc/systemd/system/{unit}") for unit in (paths.SERVICE, paths.TIMER)] == [
         old.SERVICE,
@@ -196,4 +197,16 @@ def test_aides_units_and_what_it_watches_are_those_of_the_first_release(host):
     assert run.text(paths.HAD_BASELINE) == old.HEADER
     settings = checks.probe_settings(default_policy())
     now, then = wanted_scope(host, settings), released("integrity.scope").wanted_scope(host, settings)
-    assert (now.watched, now.excluded) == (then.watched, sorted([*then.excluded, hold.LIMITS]))
+    assert now.excluded == sorted([*then.excluded, hold.LIMITS])
+    assert set(then.watched) <= set(now.watched)
+
+
+def test_a_program_is_watched_through_each_link_that_leads_to_it(host):
+    hops = ["/usr/bin/sudo", "/etc/alternatives/sudo", "/usr/lib/cargo/bin/sudo"]
+    host.put(hops[-1])
+    for link, target in itertools.pairwise(hops):
+        host.mkdir(os.path.dirname(link))
+        os.symlink(target, host.path(link))
+    scope = wanted_scope(host, checks.probe_settings(default_policy()))
+    others = ["/etc/sudoers-rs", "/etc/crypto-policies/config", "/etc/sysconfig/sshd", "/etc/selinux/config"]
+    assert [path for path in (*hops, *others) if path not in scope] == []

@@ -60,9 +60,9 @@ def test_the_files_are_those_of_the_first_release(host, family, protocol, contai
     values, old = policy(**GOOD, **variables).values, released("logs.config")
     run, settings = rendered(host, **values), state.settings(values)
     places = {"audit_log": '/a"b\\c', "docker_root": '/{{ d }}") stop'}
-    assert enforce.configuration(run, places, settings["api_logs"], family == "debian") == old.rsyslog(
-        settings, family, "gpu1", places, ["1234"]
-    )
+    with_sudo_rs = ("(/usr)?/bin/(sudo|su)", "(/usr|/usr/lib/cargo)?/bin/(sudo|su)([.]ws|-rs)?")
+    before = old.rsyslog(settings, family, "gpu1", places, ["1234"]).replace(*with_sudo_rs)
+    assert enforce.configuration(run, places, settings["api_logs"], family == "debian") == before
     assert run.text(enforce.VET_RECEIVER) == old.vet_script(settings)
     assert run.text(enforce.BOOKMARK) == released("logs.refusal").BOOKMARK_SCRIPT
     assert run.text(UNIT, entry="" if family == "debian" else "/usr/bin/env ") == old.HEADER + old.unit(family)

@@ -49,6 +49,15 @@ CASES = [
     ("platform.kernel_reboot", "pending", lambda s: s.put("/boot/vmlinuz-6.1.0-11-amd64")),
     ("platform.kernel_reboot", "pending", lambda s: s.put("/proc/stat", "btime 1000\n")),
     ("platform.kernel_reboot", "fail", lambda s: s.delete("/boot/vmlinuz-6.1.0-10-amd64")),
+    ("platform.kernel_reboot", "pass", lambda s: s.put("/boot/vmlinuz-6.1.0-11-rt-amd64")),
+    (
+        "platform.kernel_reboot",
+        "fail",
+        lambda s: (
+            s.put("/boot/vmlinuz-6.1.0-11-amd64"),
+            s.put("/boot/grub/grub.cfg", "menuentry 'Debian' {\nlinux /vmlinuz-6.1.0-10-amd64\n}\n"),
+        ),
+    ),
     ("platform.kernel_reboot", "unknown", lambda s: s.delete("/boot")),
     ("platform.bmc_access", "unknown", lambda s: s.delete("/sys/firmware/dmi")),
 ]

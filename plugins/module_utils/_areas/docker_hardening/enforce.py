@@ -138,7 +138,7 @@ def _write_drop_in(run: Enforcement, text: str) -> bool:
 def _follow_the_sites_command(run: Enforcement, site: dict[str, Any]) -> bool:
     """Our drop-in is a copy of that command, and would otherwise hide every later change to it."""
     ours = (restart.DROP_IN, remote.DROP_IN)
-    command = systemd.start_command(run.host, UNIT, without=ours) if run.host.exists(restart.DROP_IN) else None
+    command = systemd.command_on_disk(run.host, UNIT, without=ours) if run.host.exists(restart.DROP_IN) else None
     if not command:
         return False
     flags = parse_flags(command.expanded[1:])

@@ -78,7 +78,7 @@ class RemoteApi:
             self._plan(others)
 
     def _plan(self, site: dict[str, Any]) -> None:
-        command = systemd.start_command(self.daemon.host, UNIT, without=[DROP_IN])
+        command = systemd.command_on_disk(self.daemon.host, UNIT, without=[DROP_IN])
         if not command:
             raise Refused(f"docker_hardening_remote_api needs {UNIT}, and this host has none.")
         flags = parse_flags(command.expanded[1:])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import time
 from collections import defaultdict
@@ -49,12 +50,24 @@ def _named(everyone: Everyone, words: SudoersWords) -> dict[str, list[object]]:
     return told
 
 
+def _as_declared(host: Host, rule: str, declared: Collection[str]) -> str:
+    """sudo-rs lists a program with the links of its folders followed: /opt/rocm/bin as /opt/rocm-7.0.0/bin."""
+    programs = {each.split()[0] for each in declared if each.startswith("/")}
+    by_place = {os.path.join(host.real_path(os.path.dirname(each)), os.path.basename(each)): each for each in programs}
+    # Only where a command begins, which is after the run-as list, a tag or a comma.
+    return re.sub(
+        r"(?<=[),:] )/[^\s,]+",
+        lambda found: found[0] if found[0] in programs else by_place.get(found[0], found[0]),
+        rule,
+    )
+
+
 def _rules(host: Host, name: str, declared: Collection[str], deadline: float) -> list[str]:
     if time.monotonic() > deadline:
         raise Unreadable("sudo had not answered for all accounts within gpusec_tool_timeout")
     if not (rights := sudo_rights.ask(host, name)):
         raise Unreadable("sudo does not know the account")
-    rules = [sudo_rights.without_arguments(rule, declared) for rule in rights.rules]
+    rules = [sudo_rights.without_arguments(_as_declared(host, rule, declared), declared) for rule in rights.rules]
     if rights.flag("setenv") or any(map(KEEPS_LOADER_VARIABLES.match, rights.defaults)):
         # These defaults do what the tag does.
         return [rule.replace(") ", ") SETENV: ", 1) for rule in rules]

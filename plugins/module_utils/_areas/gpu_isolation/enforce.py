@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import grp
-import os
 from typing import Any
 
-from ..._core import systemd, units
+from ..._core import selinux, systemd, units
 from ..._core.access.accounts import look_up
 from ..._core.enforcement import Enforcement
 from ..._core.gpu import amd_sysfs, cdi, nodes, nvidia, pci
 from ..._core.gpu.modes import set_nvidia_modes
-from ..._core.host import Unreadable, attempt
+from ..._core.host import attempt
 from ..._core.modprobe import configured_options
-from . import site_choices
+from . import initramfs, site_choices
 
 DEVICE_SCRIPT = "/usr/local/sbin/gpusec-gpu-devices"
 UDEV_RULES = "/etc/gpusec/gpu-devices.rules"
 # udev reads a new rule by itself, so making this link is part of the disruptive step.
 UDEV_LINK = "/etc/udev/rules.d/72-gpusec-gpu.rules"
-DEVICE_WATCH = "gpusec-gpu-devices.path"
+PATH_UNIT, WATCH_UNIT, WATCHER = (
+    "gpusec-gpu-devices.path",
+    "gpusec-gpu-watch.service",
+    "/usr/local/sbin/gpusec-gpu-watch",
+)
 MODES_UNIT = "gpusec-gpu-modes.service"
 MODULE_OPTIONS = "/etc/modprobe.d/zz-gpusec-gpu.conf"
 # The driver's daemons drop to these accounts, and lose the GPUs unless they are in the group.
@@ -55,14 +58,24 @@ def _put_unit(run: Enforcement, unit: str, is_wanted: bool) -> None:
         run.remove(f"{units.FOLDER}/{unit}")
 
 
+def _watch_unit(run: Enforcement) -> str:
+    """SELinux's policy does not let systemd watch a device node, so there a service of its own does."""
+    return WATCH_UNIT if selinux.is_on(run.host) else PATH_UNIT
+
+
 def _write_files(run: Enforcement, restricts_devices: bool) -> None:
-    for path in (DEVICE_SCRIPT, UDEV_RULES):
-        if restricts_devices:
+    watch_unit = _watch_unit(run)
+    for path in (DEVICE_SCRIPT, UDEV_RULES, WATCHER):
+        if restricts_devices and (path != WATCHER or watch_unit == WATCH_UNIT):
             run.put(path)
         else:
             run.remove(path)
-    for unit in ("gpusec-gpu-devices.service", DEVICE_WATCH):
-        _put_unit(run, unit, restricts_devices)
+    _put_unit(run, "gpusec-gpu-devices.service", restricts_devices)
+    for unit in (PATH_UNIT, WATCH_UNIT):
+        is_wanted = restricts_devices and unit == watch_unit
+        if not is_wanted and run.host.exists(f"{units.FOLDER}/{unit}") and systemd.is_active(run.host, unit):
+            run.run(["systemctl", "stop", unit])
+        _put_unit(run, unit, is_wanted)
     _put_unit(run, MODES_UNIT, bool(run.text(f"{units.FOLDER}/{MODES_UNIT}").strip()))
 
 
@@ -83,19 +96,13 @@ def restrict_nodes(run: Enforcement, group: str, remap_account: str) -> None:
     remapped = nodes.remapped_root_gid(run.host, remap_account)
     wanted = {"mode": 0o660, "owner": "root", "group": group, "acl": [] if remapped is None else [f"group:{remapped}"]}
     is_wrong = any(node != {**node, **wanted} for node in nodes.list_nodes(run.host))
-    must_watch = systemd.is_running(run.host) and not systemd.is_active(run.host, DEVICE_WATCH)
+    must_watch = systemd.is_running(run.host) and not systemd.is_active(run.host, _watch_unit(run))
     step = f"close the GPU devices to all but {group}"
     if (is_wrong or must_watch or not run.host.exists(UDEV_LINK)) and run.may_disrupt(step, ["gpu.device_access"]):
         run.link(UDEV_LINK, UDEV_RULES)
         if must_watch:
-            run.run(["systemctl", "start", DEVICE_WATCH])
+            run.run(["systemctl", "start", _watch_unit(run)])
         run.run([DEVICE_SCRIPT])
-
-
-def stop_restricting_nodes(run: Enforcement) -> None:
-    run.remove(UDEV_LINK)
-    if run.host.exists(f"{units.FOLDER}/{DEVICE_WATCH}") and systemd.is_active(run.host, DEVICE_WATCH):
-        run.run(["systemctl", "stop", DEVICE_WATCH])
 
 
 def isolate_amd_processes(run: Enforcement) -> None:
@@ -133,26 +140,6 @@ def _options_awaiting_load(run: Enforcement) -> list[str]:
     return sorted(set(waiting))
 
 
-def _refresh_initramfs(run: Enforcement, modules: list[str]) -> None:
-    """A module that loads from the initramfs reads the copy of modprobe.d that was packed there."""
-    release = os.uname().release
-    for image, lister, rebuild in (
-        (f"/boot/initrd.img-{release}", "lsinitramfs", ["update-initramfs", "-u", "-k", release]),
-        (f"/boot/initramfs-{release}.img", "lsinitrd", ["dracut", "--force", "--kver", release]),
-    ):
-        built, written = run.host.stat(image), run.host.stat(MODULE_OPTIONS)
-        if not built or not written or built.st_mtime >= written.st_mtime:
-            continue
-        try:
-            listing = run.host.output([lister, image]).split()
-        except Unreadable as error:
-            run.note("warning", f"look for the GPU module in {image}", str(error))
-            continue
-        packed = {os.path.basename(path).partition(".ko")[0] for path in listing if ".ko" in path}
-        if packed & {*modules, *(nvidia.MODULE_NAMES if "nvidia" in modules else ())}:
-            run.run(rebuild, timeout=900)
-
-
 def apply(run: Enforcement, settings: dict[str, Any]) -> None:
     left_out = site_choices.left_out(run, settings, MODULE_OPTIONS)
     settings = {**settings, **dict.fromkeys(left_out, False)}
@@ -161,7 +148,7 @@ def apply(run: Enforcement, settings: dict[str, Any]) -> None:
         if not run.check_mode:
             return
     if not settings["restrict_devices"]:
-        stop_restricting_nodes(run)
+        run.remove(UDEV_LINK)
     _write_options(run, settings, left_out)
     _write_files(run, settings["restrict_devices"])
     if settings["restrict_devices"]:
@@ -171,7 +158,7 @@ def apply(run: Enforcement, settings: dict[str, Any]) -> None:
         isolate_amd_processes(run)
     waiting = _options_awaiting_load(run) if run.host.exists(MODULE_OPTIONS) else []
     if waiting:
-        _refresh_initramfs(run, waiting)
+        initramfs.refresh(run, MODULE_OPTIONS, waiting)
     modes = {mode: settings[mode] for mode in ("ecc", "mig", "compute_mode") if settings[mode] != "keep"}
     if "nvidia" in waiting:
         run.defer("load the NVIDIA module with its new options", "they take effect at the next reboot")

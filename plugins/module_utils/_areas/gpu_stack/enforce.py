@@ -5,24 +5,25 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core import hold, records, systemd
+from ..._core import hold, kernels, records, systemd
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.gpu import cdi
 from ..._core.gpu.fabric import FABRIC_UNIT, is_fabric_manager_masked
 from ..._core.host import Unreadable
 from ..._core.integrity import ledger
 from ..._core.packages.installed import installed_packages, upstream_version
-from ..._core.packages.locks import locked_names
 from ..._core.packages.manager import Manager, Transaction
-from ..._core.packages.offers import Offer, Order
+from ..._core.packages.offers import Offer, Order, newest
 from ..._core.packages.tools import package_manager
 from ..._core.state import upgrade
 from ..._core.text import some, version_key
-from . import headers, nvidia, signing
-from .order import check_outcome, newest, order_for
+from . import headers, nvidia, precompiled, signing
+from .locking import Locks
+from .order import check_outcome, order_for
+from .part import Part
 from .state import ROLES, driven_gpus, pinned_parts, read_state, unfinished_path
 
 NVLSM_MODULES = "/etc/modules-load.d/gpusec-nvlsm.conf"
@@ -35,7 +36,7 @@ class Stack:
         self.run = run
         self.manager = manager
         self.vendor: str = settings["vendor"]
-        self.settings = settings
+        self.settings: Mapping[str, Any] = settings
         self.reboot_follows: bool = settings["vet"] or settings["reboot_follows"]
         # The names of all that the change installs or removes.
         self.moving: list[str] = []
@@ -47,12 +48,14 @@ class Stack:
         self.parts = pinned_parts(self.vendor, self.settings, self.state)
         self.driver = next((part for part in self.parts if part.has_module), None)
         self.due = [part for part in self.parts if self.state["is_unfinished"] or not part.is_met()]
+        self.precompiled = self.driver if isinstance(self.driver, precompiled.Driver) else None
+        self.locks = Locks(self.run, self.manager, self.parts, self.state)
 
     def unbuilt(self) -> list[str]:
         """The kernels that lack the pinned module. Before a reboot, the running one has no more use for it."""
         return [
             kernel["release"]
-            for kernel in self.state["kernels"][-1 if self.reboot_follows else 0 :]
+            for kernel in self.state["kernels"][-1 if self.reboot_follows or self.precompiled else 0 :]
             if self.driver and not self.driver.is_built(kernel)
         ]
 
@@ -82,6 +85,12 @@ class Stack:
         found = {part.variable: part.installed_version() for part in self.parts}
         if isinstance(self.driver, nvidia.Driver):
             found["nvidia_stack_modules"] = self.driver.installed_flavour
+            was_precompiled = precompiled.is_wanted({"precompiled": "auto"}, self.state)
+            if self.driver.installed_flavour and (was_precompiled or self.precompiled):
+                found["nvidia_stack_precompiled"] = "always" if was_precompiled else "never"
+            if was_precompiled and self.state["kernels"]:
+                # The running one, which is known to work.
+                found["nvidia_stack_kernel"] = self.state["kernels"][0]["release"]
         return {name: value for name, value in found.items() if value}
 
     def driver_version(self, order: Order | None) -> str:
@@ -96,15 +105,17 @@ class Stack:
         return ".".join(upstream_version(coming[0]).split(".")[:3]) if is_known else ""
 
     def check_host(self) -> None:
+        for part in self.parts:
+            if part in self.due or (part is self.driver and self.builds):
+                part.check_host(self.run.host)
         if not self.builds:
             return
-        if isinstance(self.driver, nvidia.Driver):
-            self.driver.check_hardware()
         if not self.state["kernels"]:
             raise Refused(
                 "/boot shows no kernel, so no module can be built. Put the driver into the host's boot image."
             )
-        signing.check_enrolment(self.run.host, self.signing_key)
+        if not self.precompiled:
+            signing.check_enrolment(self.run.host, self.signing_key)
 
     def would_strand_the_loaded_module(self) -> bool:
         """NVIDIA's libraries refuse a module of another version, and either driver reads firmware after it has loaded."""
@@ -113,31 +124,45 @@ class Stack:
             return False
         if self.vendor == "amd":
             return driver.installed_version() != driver.version
+        if self.precompiled and self.precompiled.moves_kernel:
+            return True
         # Once most of the set is of another version than the module, jobs fail already.
         return bool(loaded != driver.version and driver.installed_version() in (loaded, ""))
 
-    def _released(self) -> list[str]:
-        return sorted({each.name for part in self.due for each in part.installed if part.owns(each)})
+    def _offers(self, parts: Sequence[Part], more: Sequence[str]) -> list[Offer]:
+        from_vendor = [part for part in parts if part.is_from_vendor]
+        self.manager.open(
+            [repository for part in from_vendor for repository in part.repositories()],
+            [home for part in from_vendor for home in part.homes],
+            self.locks.released(parts),
+            [name for part in parts for name in part.spare_repositories],
+        )
+        return self.manager.offers(sorted({*more, *(name for part in parts for name in part.wanted_patterns())}))
 
-    def _held_by_others(self) -> list[str]:
-        everything = installed_packages(self.run.host)
-        return sorted(set(locked_names(self.run.host, self.state["database"], everything)) - set(self._released()))
+    def aim_at_the_newest_kernel(self) -> None:
+        """Precompiled modules keep the kernel locked, so its updates come by this way."""
+        driver = self.precompiled
+        if not driver or driver.kernel or not driver.next_kernel or self.locks.sites_own:
+            return
+        newest_one = driver.newest_kernel(
+            driver.modules_by_kernel(self._offers([driver], ()), self.manager.requirements)
+        )
+        if kernels.order(newest_one) > kernels.order(driver.next_kernel):
+            self.settings = {**self.settings, "kernel": newest_one}
+            self.look()
 
     def prepare(self) -> Order:
         """Verify, resolve and, unless it is a dry run, download. The host's packages and their manager stay as they are."""
-        manager, from_vendor = self.manager, [part for part in self.due if part.is_from_vendor]
-        repositories = [repository for part in from_vendor for repository in part.repositories()]
-        manager.open(repositories, [home for part in from_vendor for home in part.homes], self._released())
+        manager = self.manager
         others = [name for part in self.due for name in part.prerequisites()]
-        patterns = [name for part in self.due for name in (*part.patterns, *(each.stems[0] for each in part.members))]
-        offers = manager.offers(sorted({*patterns, *others, *headers.PATTERNS}))
-        orders = [order_for(part, offers, manager.ignored) for part in self.due]
+        offers = self._offers(self.due, [*others, *headers.PATTERNS])
+        orders = [order_for(part, offers, manager.ignored, manager.requirements) for part in self.due]
         install = [offer for each in orders for offer in each.install]
         for name in (name for name in others if not installed_packages(self.run.host, [name])):
-            if not (offer := newest((offer for offer in offers if offer.name == name), self.state)):
+            if not (offer := newest((offer for offer in offers if offer.name == name), self.state["database"])):
                 raise Refused(f"{name} is needed, and none of the host's repositories has it.")
             install.append(offer)
-        if self.builds:
+        if self.builds and not self.precompiled:
             install += headers.build_needs(self.run, self.vendor, self.state, offers, self.reboot_follows)
         order = Order(
             install,
@@ -146,10 +171,11 @@ class Stack:
             [offer for each in orders for offer in each.barred],
             self.parts[0].installed,
             self.state["is_unfinished"] or any(each.state != "installed" for each in self.parts[0].installed),
+            replaces_kernel=bool(self.precompiled and self.precompiled.moves_kernel and self.reboot_follows),
         )
         if order.install or order.remove:
             transaction = manager.resolve(order)
-            check_outcome(self.due, order, transaction, self._held_by_others())
+            check_outcome(self.due, order, transaction, self.locks.held_by_others(self.due))
             if not self.run.check_mode:
                 manager.download(order, transaction)
             self._warn_of_losses(order, transaction)
@@ -160,16 +186,25 @@ class Stack:
         gone = [Offer(*each) for each in transaction.removes]
         for part in self.due:
             coming = {part.stem(offer.name) for offer in (*order.install, *transaction.installs)}
-            lost = sorted({each.name for each in gone if part.may_remove(each) and part.stem(each.name) not in coming})
+            # Each kernel and its modules have names of their own.
+            parts_own = [
+                each
+                for each in gone
+                if not (part.is_precompiled and each.name.startswith(("linux-", "kernel", "kmod")))
+            ]
+            lost = sorted(
+                {each.name for each in parts_own if part.may_remove(each) and part.stem(each.name) not in coming}
+            )
             if lost:
                 self.run.note(
                     "warning", f"install {part}", f"these go, and have no successor by name: {some(lost, 10)}"
                 )
 
     def install(self, order: Order) -> None:
-        run, before, released = self.run, self.state, self._released()
+        run, before, released = self.run, self.state, self.locks.released(self.due)
         record = {"schema_version": 1, "installed_variables": self.installed_variables()}
-        if builds := self.builds:
+        builds = self.builds
+        if builds and not self.precompiled:
             signing.create_if_absent(run, self.signing_key)
         if self.due:
             run.write(unfinished_path(self.vendor), json.dumps(record, indent=1) + "\n", 0o644, show=False)
@@ -181,15 +216,20 @@ class Stack:
             if not before["is_unfinished"] and before["packages"] == self.state["packages"]:
                 run.remove(unfinished_path(self.vendor))
             with contextlib.suppress(Refused):
-                self.lock(released)
+                self.locks.apply(released)
             raise Refused(self._with_compiler_errors(str(refusal))) from None
         self.look()
-        self.lock(released)
+        self.locks.apply(released)
         for part in self.parts:
-            if not part.is_met():
-                faults = [*part.strays(), *(f"no {member.stems[0]}" for member in part.missing())]
+            if faults := [*part.strays(), *(f"no {member.stems[0]}" for member in part.missing())]:
                 raise Refused(f"after the change, {part} is still not whole: {some(faults)}.")
-        if builds:
+        if self.precompiled and not self.precompiled.is_met():
+            raise Refused(
+                f"{self.driver} is installed, but the next boot starts {self.precompiled.next_kernel}, which "
+                f"{'lacks its modules' if self.unbuilt() else 'is another kernel'}. Do not reboot before the boot "
+                "loader's default is a kernel that has them."
+            )
+        if builds and not self.precompiled:
             self._build()
         run.remove(unfinished_path(self.vendor))
         self.manager.clear()
@@ -220,17 +260,6 @@ class Stack:
             if signing.is_secure_boot(self.run.host) or signing.is_enforced(self.run.host):
                 raise Refused(f"{reason}. The kernel will refuse it, so do not reboot before it is signed.")
             self.run.note("warning", f"sign {self.driver}", reason)
-
-    def lock(self, released: list[str]) -> None:
-        packages = [each for part in self.parts for each in part.installed if part.owns(each)]
-        if packages:
-            self.manager.lock(packages, released)
-
-    def may_lock(self) -> bool:
-        """A lock disturbs no job, but installing the tool for it runs the package manager, which can."""
-        has_packages = any(part.owns(each) for part in self.parts for each in part.installed)
-        tool = self.manager.missing_lock_tool() if has_packages else ""
-        return not tool or self.run.may_disrupt(f"install {tool}, and lock the set", [f"{self.vendor}.driver_locked"])
 
     def enable_fabric(self) -> None:
         """Without Fabric Manager, CUDA does not start on a host with NVSwitches."""
@@ -318,8 +347,8 @@ def _converge(stack: Stack, unverified: Mapping[str, Any] | None) -> None:
     run = stack.run
     if (stack.due or stack.builds) and not (unverified and _is_unverified(stack, unverified)):
         _change(stack)
-    if stack.may_lock():
-        stack.lock([])
+    if stack.locks.may_apply(stack.vendor):
+        stack.locks.apply([])
     stack.enable_fabric()
     run.record_deferred(ROLES[stack.vendor])
     if stack.vendor == "nvidia" and stack.state["loaded"] and not (stack.due or stack.awaits_load):
@@ -327,6 +356,8 @@ def _converge(stack: Stack, unverified: Mapping[str, Any] | None) -> None:
 
 
 def _manage(stack: Stack, settings: Mapping[str, Any]) -> dict[str, Any]:
+    if settings["vet"]:
+        stack.aim_at_the_newest_kernel()
     is_due, order, variables = bool(stack.due or stack.builds), None, stack.installed_variables()
     if not settings["vet"]:
         _converge(stack, settings["unverified"])
@@ -334,7 +365,8 @@ def _manage(stack: Stack, settings: Mapping[str, Any]) -> dict[str, Any]:
         stack.check_host()
         order = stack.prepare()
     version = stack.driver_version(order)
-    return {"manages": True, "change_due": is_due, "driver_version": version, "installed_variables": variables}
+    found = {"manages": True, "change_due": is_due, "driver_version": version, "installed_variables": variables}
+    return {**found, "kernel": stack.precompiled.kernel if stack.precompiled else ""}
 
 
 def apply(run: Enforcement, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class State(TypedDict):
     fabric: str
     # Stored evidence has each as a plain list.
     packages: list[Package]
+    # Not in evidence of release 0.1.0.
+    kernel_packages: list[Package]
     locked: list[str]
     loaded: str | None
     kernels: list[Kernel]

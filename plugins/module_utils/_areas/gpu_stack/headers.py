@@ -6,16 +6,15 @@ from collections.abc import Sequence
 
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.packages.installed import Package, installed_packages
-from ..._core.packages.offers import Offer
+from ..._core.packages.offers import Offer, newest
 from .evidence import State
-from .order import newest
 
 PATTERNS = ("linux-headers-*", "linux-modules-extra-*", "kernel*-devel*", "dkms", "openssl")
 
 
 def _for_kernel(release: str, offers: Sequence[Offer], state: State, suffix: str = "") -> Offer | None:
     if state["database"] == "dpkg":
-        return newest((offer for offer in offers if offer.name == f"linux-headers-{release}"), state)
+        return newest((offer for offer in offers if offer.name == f"linux-headers-{release}"), state["database"])
     whole, _plus, variant = release.partition("+")
     wanted = ((f"kernel-{variant}-devel" if variant else "kernel-devel") + suffix, whole.rpartition(".")[0])
     return next((offer for offer in offers if offer[:2] == wanted), None)
@@ -53,6 +52,6 @@ def build_needs(
         needs.append(matched)
     # On Ubuntu, amdgpu needs modules that the kernel's own package lacks.
     for name in ("openssl", *(f"linux-modules-extra-{release}" for release in releases if vendor == "amd")):
-        needs += filter(None, [newest((offer for offer in offers if offer.name == name), state)])
+        needs += filter(None, [newest((offer for offer in offers if offer.name == name), state["database"])])
     names = {each.name for each in present if not each.name.startswith("kernel")}
     return [offer for offer in dict.fromkeys(needs) if offer.name not in names]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._core.host import Host
 from ..._core.packages.installed import Package, upstream_version
-from ..._core.packages.offers import Repository
-from ..._core.text import matches
+from ..._core.packages.offers import Offer, Order, Repository
+from ..._core.text import matches, version_key
+from . import prebuilt
 from .evidence import State
-from .part import Member, Named, Part, Unsupported, extra_members
+from .part import Member, Named, Part, Requirements, Unsupported, extra_members
 
 CUDA_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
 CUDA_KEYS = {
     **dict.fromkeys(("ubuntu2204", "ubuntu2404", "debian12"), CUDA_KEY),
+    "ubuntu2604": ("60DF8A40.pub", "14BAFBC7562AD710CA04E69905FBB6DA60DF8A40"),
     "debian13": ("8793F200.pub", "02182E60104FCDC26EAE1B8597A5D4CB8793F200"),
     "rhel9": ("D42D0685.pub", "610C7B14E068A878070DA4E99CD0A493D42D0685"),
     "rhel10": ("CDF6BA43.pub", "327FC5D76A76DC2099AEF71F7ABC4241CDF6BA43"),
@@ -52,6 +55,7 @@ TOOLKIT = (
     "libnvidia-container-tools",
     "libnvidia-container1",
 )
+FIRST_FIPS_TOOLKIT = (1, 18, 1)
 OPEN_ONLY_BRANCH, LAST_BRANCH_FOR_OLD_GPUS = 620, 580
 FIRST_TURING, FIRST_BLACKWELL, GRACE_HOPPER = 0x1E00, 0x2900, (0x2342, 0x2348)
 
@@ -60,6 +64,10 @@ def _architecture(state: State) -> tuple[str, str]:
     if state["machine"] not in ARCHITECTURES:
         raise Unsupported(f"NVIDIA publishes no packages for {state['machine']}.")
     return ARCHITECTURES[state["machine"]]
+
+
+def is_dkms(package: Named) -> bool:
+    return any(BRANCH_IN_NAME.sub("", package.name) in names for names in MODULES.values())
 
 
 class Driver(Part):
@@ -74,9 +82,14 @@ class Driver(Part):
         self.settings = settings
         self.branch = int(self.version[:3] or 0)
         stems = {self.stem(each.name) for each in self.installed}
-        self.installed_flavour = next((name for name, modules in MODULES.items() if stems & set(modules)), "")
+        flavours = [name for name, modules in MODULES.items() if stems & set(modules)]
+        precompiled = sorted(filter(None, map(self.prebuilt, self.installed)), key=lambda each: -each.branch)
+        self.installed_flavour = next(iter([*flavours, *(each.flavour for each in precompiled)]), "")
         self.flavour = self._flavour()
         self.members = [*self._core(), *self._fabric(stems), *extra_members(settings["extra_packages"])]
+
+    def prebuilt(self, package: Named) -> prebuilt.Prebuilt | None:
+        return prebuilt.described(package, self.state["machine"])
 
     def _flavour(self) -> str:
         if self.settings["modules"] != "auto":
@@ -85,7 +98,7 @@ class Driver(Part):
             return "proprietary"
         return self.installed_flavour if self.installed_flavour and self.branch < OPEN_ONLY_BRANCH else "open"
 
-    def check_hardware(self) -> None:
+    def check_host(self, host: Host) -> None:
         devices = self.state["device_ids"]
         if any(device < FIRST_TURING for device in devices) and (
             self.flavour == "open" or self.branch > LAST_BRANCH_FOR_OLD_GPUS
@@ -166,6 +179,13 @@ class Driver(Part):
         # Ubuntu keeps the names of ended branches as empty packages at a later branch's version.
         return super().fits(package) and not is_other_flavour and (not named or int(named[1]) == self.branch)
 
+    def accepts(self, offer: Offer) -> bool:
+        return self.fits(offer) and not self.prebuilt(offer)
+
+    def beyond_the_set(self, offers: Sequence[Offer], requirements: Requirements) -> Order:
+        is_leaving = self.settings["precompiled"] == "never"
+        return Order([], [each for each in self.installed if is_leaving and self.prebuilt(each)], [], [])
+
     def is_companion(self, package: Named) -> bool:
         return matches(package.name, COMPANIONS) or (
             self.branch >= OPEN_ONLY_BRANCH and matches(package.name, OWN_LINE)
@@ -196,13 +216,20 @@ class Toolkit(Part):
     variable = "nvidia_stack_toolkit_version"
     patterns = ("*nvidia-container*",)
     homes = ("nvidia.github.io/",)
-    # apt cannot be told which of two repositories to take one version from.
-    also_in = ("cuda",)
 
     def __init__(self, settings: Mapping[str, Any], state: State) -> None:
         super().__init__(settings["toolkit_version"], settings["toolkit_source"] == "vendor", state)
         self.settings = settings
         self.members = [Member(f"the package {name}", (name,)) for name in TOOLKIT]
+        # apt cannot be told which of two repositories to take one version from.
+        self.also_in = ("cuda",) if state["database"] == "dpkg" else ()
+
+    def check_host(self, host: Host) -> None:
+        is_fips = self.state["database"] == "rpm" and host.value("/proc/sys/crypto/fips_enabled") == "1"
+        if is_fips and version_key(self.version) < FIRST_FIPS_TOOLKIT:
+            raise Unsupported(
+                f"rpm refuses {self} in FIPS mode, since it has no SHA-256 digests. Pin 1.18.1 or a later one."
+            )
 
     def repositories(self) -> list[Repository]:
         base, debian_name = self.settings["toolkit_url"], _architecture(self.state)[1]

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 
 from ..._core.enforcement import Refused
-from ..._core.packages.installed import Package, compare_versions
+from ..._core.packages.installed import Package
 from ..._core.packages.manager import Transaction, unused_note
-from ..._core.packages.offers import Offer, Order
+from ..._core.packages.offers import Offer, Order, newest
 from ..._core.text import matches, some, version_key
-from .evidence import State
-from .part import Member, Part
+from .part import Member, Part, Requirements
 
 KERNELS = ("linux-image-[0-9]*", "linux-image-unsigned-[0-9]*", "kernel-core", "kernel-*-core")
 # dnf keeps a few versions of these, and drops the oldest.
 HEADERS = ("kernel-devel", "kernel-*-devel")
-
-
-def newest(offers: Iterable[Offer], state: State) -> Offer | None:
-    def compare(one: Offer, other: Offer) -> int:
-        return compare_versions(one.version, other.version, state["database"])
-
-    return max(offers, key=functools.cmp_to_key(compare), default=None)
 
 
 def _origins(part: Part) -> list[str]:
@@ -45,7 +36,7 @@ class _Choice:
         by_name: dict[str, list[Offer]] = {}
         for offer in filter(part.accepts, self.own):
             by_name.setdefault(offer.name, []).append(offer)
-        self.accepted = [best for each in by_name.values() if (best := newest(each, part.state))]
+        self.accepted = [best for each in by_name.values() if (best := newest(each, part.state["database"]))]
 
     def _best(self, offers: Iterable[Offer]) -> Offer | None:
         present = {each.name for each in self.part.installed}
@@ -60,7 +51,7 @@ class _Choice:
             return None
         for pool in (self.own, self.offers):
             if found := newest(
-                (each for each in pool if part.fills(member, each) and not part.is_tied(each)), part.state
+                (each for each in pool if part.fills(member, each) and not part.is_tied(each)), part.state["database"]
             ):
                 return found
         return None
@@ -72,9 +63,12 @@ class _Choice:
         return self._best(same or alike) if self.part.follows(package) else None
 
 
-def order_for(part: Part, offers: Sequence[Offer], ignored: Sequence[str]) -> Order:
-    choice = _Choice(part, offers)
-    chosen = {member: choice.for_member(member) for member in part.members}
+def order_for(part: Part, offers: Sequence[Offer], ignored: Sequence[str], requirements: Requirements) -> Order:
+    choice, beyond = _Choice(part, offers), part.beyond_the_set(offers, requirements)
+    chosen = {
+        member: next((each for each in beyond.install if part.fills(member, each)), None) or choice.for_member(member)
+        for member in part.members
+    }
     lacking = [_lacking(part, member, choice.own) for member in part.missing() if not chosen[member]]
     if lacking:
         where = some([each.url for each in part.repositories()]) if part.is_from_vendor else "the host's repositories"
@@ -83,7 +77,7 @@ def order_for(part: Part, offers: Sequence[Offer], ignored: Sequence[str]) -> Or
             f"Change {part.variable}, or complete the repository.{unused_note(ignored)}"
         )
     successors = [choice.successor(each) for each in part.installed if part.is_tied(each) or part.is_companion(each)]
-    install = {offer.name: offer for offer in (*successors, *chosen.values()) if offer}
+    install = {offer.name: offer for offer in (*successors, *chosen.values(), *beyond.install) if offer}
     present = {(each.name, each.version) for each in part.installed}
     remove = [
         each
@@ -93,13 +87,13 @@ def order_for(part: Part, offers: Sequence[Offer], ignored: Sequence[str]) -> Or
         # An interrupted dnf leaves the old version listed beside the new.
         and (each.name not in install or install[each.name][:2] in present)
     ]
-    preferred = {**{offer.name: offer for offer in choice.accepted}, **install}
+    preferred = {**{offer.name: offer for offer in (*choice.accepted, *beyond.preferred)}, **install}
     barred = [
         offer
         for offer in offers
         if offer != preferred.get(offer.name) and (offer.name in preferred or part.is_tied(offer))
     ]
-    return Order(list(install.values()), remove, list(preferred.values()), barred)
+    return Order(list(install.values()), sorted({*remove, *beyond.remove}), list(preferred.values()), barred)
 
 
 def check_outcome(parts: Sequence[Part], order: Order, transaction: Transaction, held: Sequence[str]) -> None:
@@ -107,7 +101,7 @@ def check_outcome(parts: Sequence[Part], order: Order, transaction: Transaction,
     coming = {offer.name: offer for offer in transaction.installs}
     gone = [Offer(*each) for each in transaction.removes]
     kernels = [name for name in coming if matches(name, KERNELS)]
-    if kernels:
+    if kernels and not any(part.is_precompiled for part in parts):
         raise Refused(f"the change would also install a kernel ({some(kernels)}). Update the kernel first.")
     others = [
         each.name

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Union
 
-from ..._core.host import Unreadable
+from ..._core.host import Host, Unreadable
 from ..._core.packages.installed import Package, upstream_version
-from ..._core.packages.offers import Offer, Repository
+from ..._core.packages.offers import Offer, Order, Repository
 from .evidence import Kernel, State
 
 Named = Union[Offer, Package]
+# For each of these, the text of its dependencies.
+Requirements = Callable[[Sequence[Offer]], Mapping[Offer, str]]
 
 
 class Member(NamedTuple):
@@ -44,6 +46,9 @@ class Part:
     # Other parts' repositories that carry it too. Each is there only with its own pinned key.
     also_in: tuple[str, ...] = ()
     has_module = False
+    is_precompiled = False
+    # Those of the host's repositories that it needs, and that a distribution leaves switched off.
+    spare_repositories: tuple[str, ...] = ()
 
     def __init__(self, version: str, is_from_vendor: bool, state: State) -> None:
         self.version = version
@@ -88,8 +93,21 @@ class Part:
     def may_remove(self, package: Named) -> bool:
         return self.is_tied(package) or self.is_companion(package)
 
+    def check_host(self, host: Host) -> None:
+        """Raise if it could not be installed here, or would not work."""
+
     def study(self, offers: Sequence[Offer]) -> None:
         """Learn from what is on offer, before anything is chosen."""
+
+    def wanted_patterns(self) -> list[str]:
+        return [*self.patterns, *(member.stems[0] for member in self.members)]
+
+    def beyond_the_set(self, offers: Sequence[Offer], requirements: Requirements) -> Order:
+        """What must come or go with it, although it does not have the part's version."""
+        return Order([], [], [], [])
+
+    def to_lock(self) -> list[Package]:
+        return [each for each in self.installed if self.owns(each)]
 
     def prerequisites(self) -> list[str]:
         """Packages of the distribution's that it needs and does not depend on."""

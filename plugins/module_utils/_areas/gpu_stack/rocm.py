@@ -35,7 +35,13 @@ DRIVERS = {
 }
 # A release that has no graphics libraries of its own.
 GRAPHICS = {"7.2.2": "7.2.1"}
-SUITES = {"ubuntu2204": "jammy", "ubuntu2404": "noble", "debian12": "jammy", "debian13": "noble"}
+SUITES = {
+    "ubuntu2204": "jammy",
+    "ubuntu2404": "noble",
+    "ubuntu2604": "resolute",
+    "debian12": "jammy",
+    "debian13": "noble",
+}
 FIRST_MULTI_ARCH, FIRST_CORE = (7, 14), (10,)
 # The value of rocm_stack_driver_version that keeps the distribution's module.
 IN_KERNEL = "kernel"
@@ -45,6 +51,8 @@ COMPONENTS = {
     "runtime": (("rocm-core", "amd-smi-lib", "rocm-hip-runtime"), ("amdrocm-amdsmi", "amdrocm-runtime")),
     "full": (("rocm-core", "amd-smi-lib", "rocm"), ("amdrocm-amdsmi", "amdrocm")),
 }
+# As Rocky, Alma, RHEL and its cloud images, and Oracle Linux name it.
+CODE_READY_BUILDER = ("crb", "codeready-builder-for-rhel-*[0-9i]-rpms", "ol*_codeready_builder")
 DRIVER_PACKAGES = ("amdgpu-dkms", "amdgpu-dkms-firmware", "amdgpu-dkms-headers")
 
 
@@ -73,10 +81,11 @@ def _radeon(name: str, version: str, settings: Mapping[str, Any], state: State) 
     elif name == "rocm":
         path = f"rocm/el{platform.removeprefix('rhel')}/{folder}/main"
     else:
-        path = f"{name}/{folder}/el/{'10' if platform == 'rhel10' else state['os_version']}/main/x86_64"
+        path = f"{name}/{folder}/el/{_folder(state['os_version'])}/main/x86_64"
     key_url = settings["key_url"] or f"{settings['url']}/rocm/rocm.gpg.key"
     fingerprints = settings["key_fingerprints"] or [RADEON_FINGERPRINT]
-    return Repository(name, f"{settings['url']}/{path}/", f"{SUITES.get(platform)} main", key_url, fingerprints)
+    url, suite = f"{settings['url']}/{path}/", f"{SUITES.get(platform)} main"
+    return Repository(name, url, suite, key_url, fingerprints, signs_index=False)
 
 
 def _build(package: Named) -> str:
@@ -131,6 +140,7 @@ class Rocm(Part):
         *("rpp*", "half*", "composablekernel*", "openmp-extras*"),
     )
     homes = HOMES
+    spare_repositories = CODE_READY_BUILDER
 
     def __init__(self, settings: Mapping[str, Any], state: State) -> None:
         super().__init__(settings["version"], settings["source"] == "vendor", state)
@@ -142,6 +152,8 @@ class Rocm(Part):
 
     def repositories(self) -> list[Repository]:
         settings, state = self.settings, self.state
+        if self.is_classic and state["platform"] == "ubuntu2604":
+            raise Unsupported(f"AMD has no {self} for Ubuntu 26.04. Set rocm_stack_version to 7.14.0 or later.")
         if self.is_classic:
             graphics = GRAPHICS.get(self.version, self.version)
             return [_radeon("rocm", self.version, settings, state), _radeon("graphics", graphics, settings, state)]
@@ -156,7 +168,7 @@ class Rocm(Part):
             )
         url = f"{base}/{state['platform']}/" + ("" if state["database"] == "dpkg" else "x86_64/")
         fingerprints = settings["key_fingerprints"] or [AMD_FINGERPRINT]
-        return [Repository("rocm", url, "stable main", settings["key_url"] or key_url, fingerprints)]
+        return [Repository("rocm", url, "stable main", settings["key_url"] or key_url, fingerprints, signs_index=False)]
 
     def version_of(self, package: Named) -> str | None:
         name, version = package.name, upstream_version(package.version)

@@ -33,7 +33,9 @@ def signing_key(host: Host, platform: str) -> SigningKey:
     settings = {"mok_signing_key": "/var/lib/dkms/mok.key", "mok_certificate": "/var/lib/dkms/mok.pub"}
     if platform.startswith("ubuntu"):
         settings = dict(zip(settings, ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der")))
-    for path in ["/etc/dkms/framework.conf", *drop_ins(host, ["/etc/dkms/framework.conf.d"])]:
+    # Before 3.0.4, as on Ubuntu 22.04, DKMS has no such settings.
+    is_heeded = "mok_signing_key" in (host.read("/usr/sbin/dkms") or "mok_signing_key")
+    for path in ["/etc/dkms/framework.conf", *drop_ins(host, ["/etc/dkms/framework.conf.d"])] if is_heeded else ():
         for name, value in re.findall(r"""(?m)^[ \t]*(mok_\w+)=["']?([^"'\s#]+)""", host.read(path) or ""):
             settings[name] = value
     return SigningKey(settings["mok_signing_key"], settings["mok_certificate"])

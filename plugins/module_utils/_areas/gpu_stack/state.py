@@ -7,14 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..._core import kernels, system
 from ..._core.deferred import STATE_FOLDER
 from ..._core.gpu import pci
 from ..._core.gpu.nvidia import MODULE_NAMES, loaded_version
 from ..._core.host import Host
 from ..._core.packages import locks
 from ..._core.packages.installed import Package, database, installed_packages
-from ..._core.text import pairs
-from . import kernels, nvidia, rocm
+from ..._core.text import matches
+from . import nvidia, prebuilt, precompiled, rocm
+from .built import built_module
 from .evidence import State
 from .part import Part, extra_members
 
@@ -27,7 +29,9 @@ OPERATOR = "the GPU Operator"
 
 def all_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list[Part]:
     """The driver, then the rest."""
-    return [kind(settings, state) for kind in PARTS[vendor]]
+    driver, rest = PARTS[vendor]
+    is_precompiled = vendor == "nvidia" and precompiled.is_wanted(settings, state)
+    return [(precompiled.Driver if is_precompiled else driver)(settings, state), rest(settings, state)]
 
 
 def pinned_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list[Part]:
@@ -37,14 +41,6 @@ def pinned_parts(vendor: str, settings: Mapping[str, Any], state: State) -> list
 def unfinished_path(vendor: str) -> str:
     """It exists from just before the package manager starts on a change until that change is whole."""
     return f"{STATE_FOLDER}/stacks/{vendor}-unfinished.json"
-
-
-def _platform(host: Host) -> tuple[str, str]:
-    release = {name: value.strip("\"'") for name, value in pairs(host.read("/etc/os-release") or "", "=").items()}
-    ids, version = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split(), release.get("VERSION_ID", "")
-    family = next((name for name in ("ubuntu", "debian", "rhel") if name in ids), release.get("ID", ""))
-    number = version.replace(".", "") if family == "ubuntu" else version.partition(".")[0]
-    return family + number, version
 
 
 def _fabric(host: Host, device_ids: Sequence[int]) -> str:
@@ -90,25 +86,26 @@ def driven_gpus(host: Host) -> dict[str, list[dict[str, Any]]]:
 def read_state(host: Host, vendor: str, extra_packages: Sequence[str]) -> State:
     patterns = [pattern for kind in PARTS[vendor] for pattern in kind.patterns]
     patterns += [locks.VERSIONLOCK_PACKAGE, *(member.stems[0] for member in extra_members(extra_packages))]
-    packages, kind, bootable = installed_packages(host, patterns), database(host), kernels.bootable(host)
+    found = installed_packages(host, [*patterns, *(prebuilt.KERNEL_PATTERNS if vendor == "nvidia" else ())])
+    packages = [each for each in found if matches(each.name, patterns)]
+    kind, bootable = database(host), kernels.in_play(host)
     ids = (re.fullmatch(r"\w{4}:([0-9a-f]{4})", gpu["pci_id"] or "") for gpu in driven_gpus(host).get(vendor, ()))
     device_ids = sorted({int(found[1], 16) for found in ids if found})
     owner = _nvidia_owner(host, packages) if vendor == "nvidia" else _amd_owner(host, packages)
-    platform, os_version = _platform(host)
+    release = system.release(host)
     return {
-        "platform": platform,
-        "os_version": os_version,
+        "platform": system.platform(release),
+        "os_version": release.get("VERSION_ID", ""),
         "machine": os.uname().machine,
         "database": kind,
         "owner": owner or ("the machine that runs this container" if host.is_container() and not bootable else ""),
         "device_ids": device_ids,
         "fabric": _fabric(host, device_ids) if vendor == "nvidia" else "",
         "packages": packages,
-        "locked": locks.locked_names(host, kind, packages),
+        # Ubuntu names its kernels for NVIDIA's machines after them, so some are in both lists.
+        "kernel_packages": [each for each in found if prebuilt.is_of_a_kernel(each)],
+        "locked": locks.locked_names(host, kind, found),
         "loaded": loaded_version(host) if vendor == "nvidia" else host.value("/sys/module/amdgpu/version"),
-        "kernels": [
-            {"release": release, "module": kernels.built_module(host, release, MODULE_FILES[vendor])}
-            for release in bootable
-        ],
+        "kernels": [{"release": each, "module": built_module(host, each, MODULE_FILES[vendor])} for each in bootable],
         "is_unfinished": host.exists(unfinished_path(vendor)),
     }

@@ -9,7 +9,7 @@ from ..._core.processes import NAME_LENGTH, Process, list_processes
 from ..._core.tls import paths as tls
 from . import paths
 
-PROGRAMS = ("prometheus-node-exporter", "node_exporter")
+PROGRAMS = ("prometheus-node-exporter", "node_exporter", "node-exporter")
 
 
 def environment(arguments: list[str]) -> str:

@@ -20,7 +20,7 @@ def _containerds(host: Host, processes: list[Process]) -> list[containerd.Contai
 def kubernetes(host: Host, _settings: None) -> Node:
     processes = list_processes(host)
     kubelets = [each for each in processes if each.name in KUBELETS and each.uid() == 0]
-    if not kubelets and not any(systemd.start_command(host, unit) for unit in UNITS):
+    if not kubelets and not any(systemd.command_on_disk(host, unit) for unit in UNITS):
         return {"is_node": False}
     # Here, so that other hosts do not compile it.
     from .node import Reader

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import deferred, drains, hold
+from ..._core import deferred, drains, hold, kernels
 from ..._core.busy import doubt, running_work, unasked_schedulers
 from ..._core.docker import stopped
 from ..._core.enforcement import Enforcement, Refused
@@ -18,7 +18,6 @@ from ..._core.host import Host, Unreadable
 from ..._core.processes import list_processes
 from ..._core.state import firmware, incident, upgrade
 from ..._core.system import system
-from ..._core.text import version_key
 from . import containers
 
 Request = dict[str, Any]
@@ -38,7 +37,7 @@ def _obstacle(run: Enforcement, request: Request) -> str | None:
 
 def survey(run: Enforcement, request: Request) -> dict[str, Any]:
     record = upgrade.read(run.host)
-    kernel = max(run.host.names("/lib/modules") or [], key=version_key, default="")
+    kernel = next(reversed(kernels.in_play(run.host)), "")
     models = sorted({str(gpu["pci_id"]) for gpus in pci.list_gpus(run.host).values() for gpu in gpus})
     return {
         "os": system(run.host)["os"],

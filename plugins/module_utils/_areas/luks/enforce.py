@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from typing import Any
 
-from ..._core import blocks
+from ..._core import blocks, selinux
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
 from ..._core.volumes import content, listed, opening, tables
@@ -86,6 +86,8 @@ def _open_random(run: Enforcement, plan: Plan, spec: dict[str, Any]) -> None:
     identity = content.tags(host, partition)["PART_ENTRY_UUID"]
     spec["filesystem"] = "swap" if plan.volume["mount"] == "swap" else plan.volume["filesystem"]
     spec["filesystem_uuid"] = str(uuid.uuid5(uuid.UUID(identity), name))
+    if spec["filesystem"] != "swap" and selinux.is_on(host):
+        spec["label"] = selinux.label_for(host, plan.volume["mount"])
     is_ready = opening.is_open(host, name, partition) and opening.has_filesystem(host, name)
     if not is_ready and run.change(f"{name}: open with a random key"):
         opening.open_random(host, spec, partition)
@@ -131,6 +133,9 @@ def _mount(run: Enforcement, volume: dict[str, Any], spec: dict[str, Any]) -> No
     step = "swap on" if mount == "swap" else "mount"
     if not blocks.is_in_service(host, name, mount) and run.change(f"{name}: {step}"):
         opening.put_in_service(host, name, mount)
+    # Only its top: a volume that was in use without a label may hold millions of files.
+    if mount != "swap" and host.exists(mount) and selinux.lacks_label(host, mount):
+        run.run(["chcon", selinux.label_for(host, mount), mount])
 
 
 def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:

@@ -25,6 +25,8 @@ class Bmc(TypedDict):
 class Kernels(TypedDict):
     running: str
     installed: list[str]
+    # What the boot loader will start. Not in evidence of release 0.1.0.
+    next: str
     replaced_since_boot: bool
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from ..._core import kernels
 from ..._core.efi import secure_boot
 from ..._core.gpu import pci
 from ..._core.host import Host, Unreadable, attempt
@@ -94,14 +95,14 @@ def _bmc(host: Host) -> Bmc:
 
 
 def _kernels(host: Host) -> Kernels:
-    running = host.value("/proc/sys/kernel/osrelease")
-    names = [name for name in host.names("/boot") or () if re.match(r"vmlinuz-\d+\.\d", name)]
-    if not running or not names:
+    running, installed = kernels.running(host), kernels.installed(host)
+    if not running or not installed:
         raise Unreadable("/boot shows no kernel: something outside the host supplies it")
     image = host.stat(f"/boot/vmlinuz-{running}")
     return {
         "running": running,
-        "installed": [name.removeprefix("vmlinuz-") for name in names],
+        "installed": installed,
+        "next": kernels.in_play(host)[-1],
         "replaced_since_boot": bool(image and image.st_ctime > host.boot_time()),
     }
 

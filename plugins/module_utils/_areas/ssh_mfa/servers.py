@@ -120,7 +120,11 @@ def _of_socket_units(host: Host) -> Iterator[Server]:
         # With Accept=yes, each connection gets an instance of a template.
         units = [*re.findall(r"\S+\.service", rest)[:1], socket]
         units = [*units[:-1], *(re.sub(r"(@.*)?\.\w+$", "@.service", each) for each in units)]
-        command = next(filter(None, (systemd.start_command(host, unit) for unit in units)), None)
+        on_disk = ((unit, systemd.command_on_disk(host, unit)) for unit in units)
+        unit, command = next(((unit, each) for unit, each in on_disk if each), ("", None))
+        # A host has many sockets, so systemd is asked only about one that starts an SSH server.
+        if command and _command_in(command.expanded):
+            command = systemd.start_command(host, unit)
         if command and command.expanded:
             words, port = _command_in(command.expanded), re.fullmatch(r"[\[\d].*:(\d+)", address)
             if words or _is_script_for_a_server(host, command.expanded[0].lstrip("-@+!:")):

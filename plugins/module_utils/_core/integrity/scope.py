@@ -12,6 +12,7 @@ from typing import Any
 
 from ..host import Host
 
+MOST_HOPS = 8
 ACCOUNT_FILES = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow", "/etc/subuid", "/etc/subgid")
 
 
@@ -65,8 +66,19 @@ def real_place(host: Host, path: str) -> str:
     return os.path.join(host.real_path(folder), name)
 
 
+def _hops(host: Host, path: str) -> Iterator[str]:
+    """What a link leads through and to, as /usr/bin/sudo does through /etc/alternatives."""
+    for _hop in range(MOST_HOPS):
+        if not os.path.islink(host.path(path)):
+            return
+        path = real_place(host, os.path.normpath(os.path.join(os.path.dirname(path), host.link(path) or "")))
+        yield path
+
+
 def wanted_scope(host: Host, settings: Mapping[str, Any]) -> Scope:
     """`watched` and `excluded` are the role's. A site's path stands for what it leads to, and the link is watched as well."""
     extra = [each for path in settings["paths"] for each in (real_place(host, path), host.real_path(path))]
+    programs = [path for path in settings["watched"] if re.fullmatch(r"[^*]*/s?bin/[^*/]+", path)]
+    extra += [hop for path in (*programs, *settings["paths"]) for hop in _hops(host, real_place(host, path))]
     excluded = [real_place(host, path) for path in settings["exclude"]]
     return Scope(sorted({*settings["watched"], *extra}), sorted({*settings["excluded"], *excluded}))

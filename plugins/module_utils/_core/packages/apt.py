@@ -6,13 +6,14 @@ import fnmatch
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 from ..enforcement import Refused
 from ..files import replace_file
 from ..host import Output
 from ..integrity import ledger
+from ..text import pairs
 from .installed import Package, installed_packages
 from .manager import Manager, Transaction
 from .offers import Offer, Order
@@ -108,6 +109,16 @@ class Apt(Manager):
         rows = re.findall(r"(?m)^ *([^\s:]+) \| +(\S+) \| (\S+) .*Packages$", listing)
         return sorted({Offer(name, version, self._repository_of(url)) for name, version, url in rows})
 
+    def requirements(self, offers: Sequence[Offer]) -> Mapping[Offer, str]:
+        asked = [f"{offer.name}={offer.version}" for offer in offers]
+        shown = (
+            self.must("apt cannot describe its packages", *self._apt("apt-cache", "show", *asked)).stdout
+            if asked
+            else ""
+        )
+        stanzas = {(each.get("Package"), each.get("Version")): each for each in map(pairs, shown.split("\n\n"))}
+        return {offer: stanzas.get(offer[:2], {}).get("Depends", "") for offer in offers}
+
     def _install(self, order: Order, *options: str) -> list[str]:
         versions, native = {offer.name: offer.version for offer in order.install}, ("all", self._architecture())
         twins = [each for each in order.installed if each.architecture not in native and each.name in versions]
@@ -170,8 +181,11 @@ class Apt(Manager):
                 self._when_unlocked("dpkg", *KEEP_CONFIGURATION, "--configure", "--pending")
 
     def lock(self, packages: Sequence[Package], released: Sequence[str] = ()) -> None:
-        loose = [f"{each.name}:{each.architecture}" for each in packages if not each.held]
-        if loose and self.run.change(f"hold {len(loose)} packages"):
-            done = self._when_unlocked("apt-mark", "hold", *loose)
-            if done.status:
-                raise Refused(f"apt-mark cannot hold the packages: {done.complaint}")
+        kept = {each.name for each in packages}
+        former = [each for each in installed_packages(self.host, released) if each.name not in kept] if released else []
+        due = {"hold": [each for each in packages if not each.held], "unhold": [each for each in former if each.held]}
+        for verb, chosen in due.items():
+            if chosen and self.run.change(f"{verb} {len(chosen)} packages"):
+                done = self._when_unlocked("apt-mark", verb, *(f"{each.name}:{each.architecture}" for each in chosen))
+                if done.status:
+                    raise Refused(f"apt-mark cannot {verb} the packages: {done.complaint}")

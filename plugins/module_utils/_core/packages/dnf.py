@@ -10,11 +10,11 @@ from pathlib import Path
 
 from ..enforcement import Refused
 from ..host import Output
-from ..text import some
+from ..text import matches, some
 from ..trust import MAX_KEY_FILE_BYTES
 from . import locks
 from .installed import Package, installed_packages
-from .manager import Manager, Transaction
+from .manager import NOT_OFFERED, Manager, Transaction
 from .offers import Offer, Order, Repository
 from .sources import Source, dnf_folders, dnf_settings, dnf_sources, words
 
@@ -68,13 +68,14 @@ class Dnf(Manager):
         if self.run.check_mode:
             paths.update(logdir=f"{self.folder}/log", persistdir=f"{self.folder}/state")
         settings = [*SETTINGS, *(f"{name}={path}" for name, path in paths.items())]
-        disabled = [f"--disablerepo={name}" for name in self.dropped]
+        switches = [f"--enablerepo={each.entry}" for each in self.kept if matches(each.entry, self.spare)]
+        switches += [f"--disablerepo={name}" for name in self.dropped]
         return [
             "dnf",
             "--color=never",
             "--debuglevel=2",
             *(f"--setopt={each}" for each in settings),
-            *disabled,
+            *switches,
             *arguments,
         ]
 
@@ -83,7 +84,7 @@ class Dnf(Manager):
         return problem[0][:700] if problem else "" if done.stderr else done.stdout
 
     def sources(self) -> list[Source]:
-        return dnf_sources(self.host)
+        return dnf_sources(self.host, self.spare)
 
     def fetch(self, url: str) -> bytes:
         # Not at the top, since they are slow to load and seldom needed.
@@ -107,7 +108,8 @@ class Dnf(Manager):
                 "baseurl": each.url,
                 "gpgkey": f"file://{self.key_path(each)}",
                 # NVIDIA's streams fix only the branch, and would hide every other.
-                **dict.fromkeys(("enabled", "gpgcheck", "repo_gpgcheck", "module_hotfixes"), "1"),
+                **dict.fromkeys(("enabled", "gpgcheck", "module_hotfixes"), "1"),
+                "repo_gpgcheck": str(int(each.signs_index)),
                 "skip_if_unavailable": "0",
                 "excludepkgs": ",".join(_specs(offer for offer in barred if offer.repository == each.name)),
             }
@@ -169,13 +171,15 @@ class Dnf(Manager):
             if offer in order.install and offer in order.preferred
         }
         settings = [NO_RECOMMENDS, *hiding * bool(hidden), *streams]
+        settings += ["--setopt=protect_running_kernel=0"] * order.replaces_kernel
         return self.call(*self._dnf("--allowerasing", *settings, *options, "shell", str(script)))
 
     def resolve(self, order: Order) -> Transaction:
         self._write_repositories(order.barred)
         done = self._transact(order, "--assumeno")
         if not _says(done, "Transaction Summary|Nothing to do"):
-            raise Refused(f"dnf cannot install the set: {self.cause(done)}")
+            advice = f" {NOT_OFFERED}" * ("nothing provides" in done.stdout + done.stderr)
+            raise Refused(f"dnf cannot install the set: {self.cause(done)}{advice}")
         return parse_transaction(done.stdout)
 
     def _verify(self, files: list[Path], repository: Repository | None) -> None:
@@ -192,6 +196,14 @@ class Dnf(Manager):
             signer = f"the pinned key of {repository.url}" if repository else "a key that `rpm --import` was given"
             raise Refused(f"{refused[0].name} was altered, or is not signed by {signer}.")
 
+    def _match_the_index(self, files: list[Path], listed: Sequence[Offer]) -> None:
+        """An index that nobody signed could pass an older, signed package off as the pinned one."""
+        query = ("rpm", "--query", "--package", "--nosignature", r"--queryformat=%{NAME}-%{EVR}\n")
+        real = self.must("rpm cannot read the packages", *query, *map(str, files)).stdout.split()
+        if false := sorted(set(_specs(listed)) - set(real)):
+            self.clear()
+            raise Refused(f"the repository's index lists {some(false)}, and gave another package for it.")
+
     def download(self, order: Order, transaction: Transaction) -> None:
         done = self._transact(order, *DOWNLOAD)
         fetched = sorted(self.folder.glob("cache/*/packages/*.rpm"))
@@ -205,6 +217,10 @@ class Dnf(Manager):
                 raise Refused(f"dnf did not fetch every package from {repository.url}: {self.cause(done)}")
             if files:
                 self._verify(files, repository)
+            if files and not repository.signs_index:
+                self._match_the_index(
+                    files, [each for each in transaction.installs if each.repository == repository.name]
+                )
             fetched = [path for path in fetched if path not in files]
         # The rest came from the host's own repositories.
         if fetched:

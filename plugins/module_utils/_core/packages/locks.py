@@ -28,7 +28,9 @@ def versionlock_entry(package: Package) -> str:
 
 def is_about(entry: str, name: str) -> bool:
     """Whether a line of the list locks some version of that package. A line can also be a pattern: `*nvidia*580*`."""
-    names = re.sub(r"^\d+:|(-\d+[:.*]|-\d+-[^-]*$|(?<=\*)[-:.\d]).*", "", entry.strip())
+    # An epoch shows where the name ends, which matters for one with versions in it, as precompiled modules have.
+    exact = re.match(r"(.+)-\d+:", entry.strip())
+    names = exact[1] if exact else re.sub(r"^\d+:|(-\d+[:.*]|-\d+-[^-]*$|(?<=\*)[-:.\d]).*", "", entry.strip())
     return not entry.startswith(("#", "!")) and fnmatchcase(name, names)
 
 
@@ -39,9 +41,7 @@ def locked_names(host: Host, kind: str, packages: Sequence[Package]) -> list[str
     if not path or VERSIONLOCK_PACKAGE not in (each.name for each in packages):
         return []
     entries = [line.strip() for line in (host.read(path) or "").splitlines()]
-    # A second line for one name would let in a second version.
-    return sorted(
-        each.name
-        for each in packages
-        if {entry for entry in entries if is_about(entry, each.name)} == {versionlock_entry(each)}
-    )
+    # A line for a version that is not installed would let that one in. Several kernels are installed at once.
+    present = set(map(versionlock_entry, packages))
+    about = {each.name: {entry for entry in entries if is_about(entry, each.name)} for each in packages}
+    return sorted(name for name, own in about.items() if own and own <= present)

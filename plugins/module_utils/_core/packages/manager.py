@@ -10,7 +10,7 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ ENVIRONMENT = (
     "APT_LISTCHANGES_FRONTEND=none",
 )
 NOT_OFFERED = (
-    "If a package is not on offer, enable a signed repository that has it (on Enterprise Linux, often EPEL), "
+    "If a package is not on offer, enable a signed repository that has it (on Enterprise Linux, often EPEL or CodeReady Builder), "
     "or install it yourself."
 )
 URL = re.compile(r"(?<=\w)://(\S*[^\s'\".,:;)\]])")
@@ -56,6 +56,10 @@ def _without_secrets(text: str) -> str:
     return re.sub(r"/lists/\S*_\S*", "/lists/...", URL.sub(_cut_url, text))
 
 
+def alternatives(written: str) -> list[str]:
+    return [name.strip() for name in written.split("|")]
+
+
 def unused_note(ignored: Sequence[str]) -> str:
     return f" Repositories that check no signatures are not used: {some(list(ignored))}." if ignored else ""
 
@@ -74,6 +78,7 @@ class Manager:
         self.host = run.host
         self.folder = Path(folder)
         self.repositories: Sequence[Repository] = ()
+        self.spare: Sequence[str] = ()
         # The files of the host's repositories that check no signatures, and so are not used.
         self.ignored: list[str] = []
         # Why some of the host's repositories could not be read.
@@ -105,9 +110,18 @@ class Manager:
     def key_path(self, repository: Repository) -> Path:
         return self.folder / "keys" / f"{repository.name}.asc"
 
-    def open(self, repositories: Sequence[Repository], homes: Sequence[str], released: Sequence[str]) -> None:
-        """Fetch and verify the indexes. The host's own entries for `homes` give way, as do locks on `released`."""
-        self.repositories = repositories
+    def open(
+        self,
+        repositories: Sequence[Repository],
+        homes: Sequence[str],
+        released: Sequence[str],
+        spare: Sequence[str] = (),
+    ) -> None:
+        """Fetch and verify the indexes. The host's own entries for `homes` give way, as do locks on `released`.
+
+        Those of dnf's repositories whose ids match `spare` are used although they are switched off.
+        """
+        self.repositories, self.spare = repositories, spare
         keys = {
             self.key_path(each): pinned_keys(self.host, self.fetch(each.key_url), each.fingerprints, each.key_url)
             for each in repositories
@@ -150,6 +164,10 @@ class Manager:
     def offers(self, patterns: Sequence[str]) -> list[Offer]:
         raise NotImplementedError
 
+    def requirements(self, offers: Sequence[Offer]) -> Mapping[Offer, str]:
+        """The text of each one's dependencies."""
+        raise NotImplementedError
+
     def resolve(self, order: Order) -> Transaction:
         raise NotImplementedError
 
@@ -160,10 +178,17 @@ class Manager:
     def install(self, order: Order) -> None:
         raise NotImplementedError
 
+    def _first_on_offer(self, written: str) -> str:
+        """Of `new name | old name`."""
+        names = alternatives(written)
+        offered = {offer.name for offer in self.offers(names)} if names[1:] else set()
+        return next((name for name in names if name in offered), names[0])
+
     def add_tool(self, *names: str, with_recommends: bool = False) -> None:
         """Install packages from those of the host's repositories that check signatures. A dry run only resolves them."""
         self.open((), (), ())
         try:
+            names = tuple(map(self._first_on_offer, names))
             is_real = self.run.change(f"install {', '.join(names)}")
             with ledger.installing(self.host, names) if is_real else contextlib.nullcontext():
                 self.install_tools(names, with_recommends)

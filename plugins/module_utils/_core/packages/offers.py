@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .installed import Package
+from .installed import Package, compare_versions
 
 
 class Repository(NamedTuple):
@@ -15,6 +16,8 @@ class Repository(NamedTuple):
     suite: str
     key_url: str
     fingerprints: Sequence[str]
+    # For dnf. Each rpm must be signed either way.
+    signs_index: bool = True
 
 
 class Offer(NamedTuple):
@@ -34,3 +37,12 @@ class Order(NamedTuple):
     installed: Sequence[Package] = ()
     # After an interrupted run, the files of a package that counts as installed may be a mix of two versions.
     is_repair: bool = False
+    # It may remove the kernel that runs, since a reboot follows.
+    replaces_kernel: bool = False
+
+
+def newest(offers: Iterable[Offer], database: str) -> Offer | None:
+    def compare(one: Offer, other: Offer) -> int:
+        return compare_versions(one.version, other.version, database)
+
+    return max(offers, key=functools.cmp_to_key(compare), default=None)

@@ -6,12 +6,12 @@ import configparser
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from ..host import Host, Unreadable
-from ..text import pairs
+from ..text import matches, pairs
 
 APT_PLACES = {
     "dir": "/",
@@ -143,12 +143,13 @@ def dnf_folders(host: Host) -> list[str]:
     return words(dnf_settings(host).get("reposdir", DNF_FOLDERS))
 
 
-def dnf_sources(host: Host) -> list[Source]:
+def dnf_sources(host: Host, spare: Sequence[str] = ()) -> list[Source]:
     main, sources = dnf_settings(host), []
     files = [f"{folder}/{name}" for folder in dnf_folders(host) for name in host.names(folder) or ()]
     for path in [DNF_CONF, *(path for path in files if path.endswith(".repo"))]:
         for name, own in read_ini(host, path).items():
-            if name != "main" and own.get("enabled", main.get("enabled", "1")).lower() not in NO:
+            is_on = own.get("enabled", main.get("enabled", "1")).lower() not in NO
+            if name != "main" and (is_on or matches(name, spare)):
                 urls = [url for key in ("baseurl", "mirrorlist", "metalink") for url in words(own.get(key, ""))]
                 checks = any(own.get(key, main.get(key, "")).lower() in YES for key in ("gpgcheck", "repo_gpgcheck"))
                 excluded = words(f"{own.get('exclude', '')} {own.get('excludepkgs', '')}")

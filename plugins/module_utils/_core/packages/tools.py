@@ -13,7 +13,7 @@ from ..enforcement import Enforcement
 from .apt import Apt
 from .dnf import Dnf
 from .installed import database, installed_packages
-from .manager import Manager
+from .manager import Manager, alternatives
 
 CACHE = "/var/cache/gpusec"
 LOCK = "/run/gpusec-packages.lock"
@@ -37,10 +37,10 @@ def package_manager(run: Enforcement, name: str) -> Iterator[Manager]:
 
 
 def install(run: Enforcement, settings: Mapping[str, Any]) -> None:
-    names = [name for wanted in settings["packages"] for name in wanted["names"]]
+    names = [name for wanted in settings["packages"] for each in wanted["names"] for name in alternatives(each)]
     with package_manager(run, "tools") as manager:
         present = {each.name for each in installed_packages(run.host, names) if each.state == "installed"}
         for with_recommends in (False, True):
             alike = (each["names"] for each in settings["packages"] if each["with_recommends"] == with_recommends)
-            if missing := [name for listed in alike for name in listed if name not in present]:
+            if missing := [name for listed in alike for name in listed if present.isdisjoint(alternatives(name))]:
                 manager.add_tool(*missing, with_recommends=with_recommends)

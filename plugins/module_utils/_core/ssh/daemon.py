@@ -44,7 +44,7 @@ def _listeners(host: Host, processes: list[Process]) -> list[tuple[Process, list
 class Sshd:
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.unit = next((unit for unit in UNITS if systemd.start_command(host, unit)), None)
+        self.unit = next((unit for unit in UNITS if systemd.command_on_disk(host, unit)), None)
         self.processes = list_processes(host)
         self.listeners = _listeners(host, self.processes)
         is_managed = self.unit and self.listeners[1:] and systemd.is_running(host)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import blocks, records
+from .. import blocks, records, selinux
 from ..host import Host
 from . import content
 from .tools import Failed, call, run_path, try_to
@@ -19,7 +19,7 @@ MAKE = {
     "swap": ("mkswap", "--uuid", "{}"),
 }
 XFS_IN_PROGRESS = 126
-SHARE = 'mount "$1" "$2" && chmod 1777 "$2" && umount "$2"'
+SHARE = 'mount "$1" "$2" && chmod 1777 "$2" && { [ -z "$3" ] || chcon -R "$3" "$2"; } && umount "$2"'
 
 
 def spec_path(name: str) -> str:
@@ -89,7 +89,8 @@ def open_random(host: Host, spec: dict[str, Any], partition: str) -> None:
         return
     make_filesystem(host, name, spec["filesystem"], spec["filesystem_uuid"])
     if spec["filesystem"] != "swap":
-        call(host, ["unshare", "--mount", "sh", "-c", SHARE, "sh", mapper_path(name), run_path(host, "")])
+        label = spec.get("label", "") if selinux.is_on(host) else ""
+        call(host, ["unshare", "--mount", "sh", "-c", SHARE, "sh", mapper_path(name), run_path(host, ""), label])
 
 
 def put_in_service(host: Host, name: str, mount: str) -> None:

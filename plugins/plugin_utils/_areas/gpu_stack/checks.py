@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ....module_utils._areas.gpu_stack import nvidia, rocm
+from ....module_utils._areas.gpu_stack import nvidia, precompiled, rocm
 from ....module_utils._areas.gpu_stack.evidence import Evidence, Source, State
 from ....module_utils._areas.gpu_stack.part import Part
 from ....module_utils._areas.gpu_stack.state import ROLES, all_parts, pinned_parts
@@ -31,6 +31,7 @@ from ..._judge.base import (
 )
 from ..._judge.each_gpu import hosts_own_gpus
 
+AS_INSTALLED = {"nvidia_stack_modules": "auto", "nvidia_stack_precompiled": "auto", "nvidia_stack_kernel": ""}
 PIN = {
     "why": "A host that runs a version nobody chose has been tested by nobody, and may have holes that the fleet has closed.",
     "controls": ("NIST CM-2", "NIST CM-6"),
@@ -73,7 +74,7 @@ def _packaged_state(probes: Evidence, vendor: str) -> State:
 def _as_installed(vendor: str, policy: Policy, state: State) -> list[Part]:
     """The parts, as if the policy named what most of their packages are."""
     role = ROLES[vendor]
-    own = own_settings(role, {**policy, "nvidia_stack_modules": "auto", f"{role}_extra_packages": []})
+    own = own_settings(role, {**policy, **AS_INSTALLED, f"{role}_extra_packages": []})
     named = {part.variable: part.installed_version() for part in all_parts(vendor, own, state)}
     parts = all_parts(vendor, {**own, **own_settings(role, named)}, state)
     for part in parts:
@@ -100,6 +101,8 @@ def _part_pin(part: Part, state: State) -> Verdict:
         return failed(f"{part} is pinned, and {installed or 'no package of it'} is installed")
     if faults := [*part.strays(), *(f"{member.purpose} is missing" for member in part.missing())]:
         return failed(f"{part} is pinned, but: {some(faults)}")
+    if isinstance(part, precompiled.Driver) and part.moves_kernel:
+        return failed(f"{part} is pinned, and the next boot starts {part.next_kernel or 'no kernel in /boot'}")
     if not part.has_module or part.is_module(state["loaded"]):
         return passed(f"{part} is installed" + " and loaded" * part.has_module)
     if not any(map(part.is_built, state["kernels"])):
@@ -127,7 +130,7 @@ def _pin(vendor: str, policy: Policy, state: State) -> Verdict:
 def _lock(vendor: str, policy: Policy, state: State) -> Verdict:
     settings = own_settings(ROLES[vendor], policy)
     parts = pinned_parts(vendor, settings, state) if settings["version"] else _as_installed(vendor, policy, state)
-    names = sorted({each.name for part in parts for each in part.installed if part.owns(each)})
+    names = sorted({each.name for part in parts for each in part.to_lock()})
     if not names:
         raise NotApplicable("no package of the vendor's is installed")
     loose = [name for name in names if name not in state["locked"]]
@@ -163,7 +166,7 @@ def nvidia_pin(probes: Evidence, policy: Policy) -> Verdict:
     "No update moves NVIDIA's packages",
     "medium",
     DRIVER,
-    expected="Each package of the set is held by apt, or is in dnf's versionlock list at its version.",
+    expected="Each package of the set is held by apt, or is in dnf's versionlock list at its version. With precompiled modules, so is the kernel.",
     remedy="Set nvidia_stack_version and run harden, which locks a busy host too.",
     site_variable="nvidia_stack_version",
     **LOCK,
@@ -221,9 +224,9 @@ def driver_set(probes: Evidence, policy: Policy) -> Verdict:
     "The next kernel has a GPU module",
     "high",
     DRIVER,
-    expected="The newest kernel in /boot has the installed driver's module, signed if Secure Boot is on.",
+    expected="The kernel that the boot loader will start has the installed driver's module, signed if Secure Boot is on.",
     why="A build that failed after a kernel update shows only at the reboot, which then has to be undone with its security fixes.",
-    remedy="Set nvidia_stack_version or rocm_stack_version and run harden, which installs the headers and builds the module.",
+    remedy="Set nvidia_stack_version or rocm_stack_version and run harden, which builds the module or installs the precompiled one.",
     controls=("NIST SI-2",),
 )
 def next_kernel(probes: WithPlatform, policy: Policy) -> Verdict:

@@ -15,6 +15,10 @@ FIRST_BRANCH, FIRST_ROCM = 535, (7, 0, 0)
 THREE_NUMBERS = r"(0|[1-9][0-9]?)(\.(0|[1-9][0-9]?)){2}"
 VERSIONS = {
     "nvidia_stack_version": (nvidia.DRIVER_VERSION, "a driver's whole version, such as 580.178.04"),
+    "nvidia_stack_kernel": (
+        r"[0-9]+\.[0-9]+\.[0-9]+-[0-9][\w.+-]{0,80}",
+        "what `uname -r` says, such as 6.8.0-45-generic",
+    ),
     "nvidia_stack_toolkit_version": (THREE_NUMBERS, "a version such as 1.20.0"),
     "rocm_stack_version": (THREE_NUMBERS, "a version such as 7.0.0"),
     "rocm_stack_driver_version": (f"{THREE_NUMBERS}|{rocm.IN_KERNEL}", "a release such as 31.40.1, or kernel"),

@@ -17,6 +17,8 @@ STACKS = {"nvidia": "nvidia_stack", "amd": "rocm_stack"}
 VERSION_VARIABLES = (
     "nvidia_stack_version",
     "nvidia_stack_modules",
+    "nvidia_stack_precompiled",
+    "nvidia_stack_kernel",
     "nvidia_stack_toolkit_version",
     "rocm_stack_version",
     "rocm_stack_driver_version",
@@ -57,9 +59,21 @@ def previous_versions(stacks: Stacks) -> dict[str, str]:
     return {str(name): str(value) for plan in due for name, value in plan["installed_variables"].items()}
 
 
+def coming_kernels(stacks: Stacks) -> list[str]:
+    """Precompiled modules bring their kernel."""
+    name = "nvidia_stack_kernel"
+    moving = [
+        plan
+        for plan in stacks.values()
+        if plan["pins"].get(name, "") not in ("", plan["installed_variables"].get(name))
+    ]
+    return [f"the kernel {plan['pins'][name]}" for plan in moving]
+
+
 def changes(stacks: Stacks) -> list[str]:
     due = {STACKS[vendor]: plan["pins"] for vendor, plan in stacks.items() if plan["change_due"]}
-    return [f"{role} {pins[f'{role}_version']}".strip() for role, pins in due.items()]
+    found = [f"{role} {pins[f'{role}_version']}".strip() for role, pins in due.items()]
+    return found + coming_kernels(stacks)
 
 
 def pinned_versions(stacks: Stacks, only_new: bool = False) -> list[str]:
@@ -88,7 +102,7 @@ def new_versions(stacks: Stacks, pending: list[str], node: Mapping[str, Any]) ->
     new = pinned_versions(stacks, only_new=True)
     if not new and (node["is_touched"] or set(pending) & set(DRIVER_CHECKS) or changes(stacks)):
         new = pinned_versions(stacks)
-    return new + [f"the kernel {node['kernel']}"] * (KERNEL_CHECK in pending)
+    return new + (coming_kernels(stacks) or [f"the kernel {node['kernel']}"] * (KERNEL_CHECK in pending))
 
 
 def targets(stacks: Stacks, pending: list[str], roles: Iterable[str]) -> list[object]:

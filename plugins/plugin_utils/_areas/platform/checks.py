@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ....module_utils._areas.platform.evidence import SMBIOS_REDFISH, Evidence
-from ....module_utils._core.text import kernel_order, some
+from ....module_utils._core.kernels import newest_like, order
+from ....module_utils._core.text import some
 from ..._judge.base import (
     DRIVER,
     FIRMWARE,
@@ -183,16 +184,22 @@ def bmc_access(probes: Evidence, _policy: Policy) -> Verdict:
     "The newest installed kernel is running",
     "medium",
     DRIVER,
-    expected="No newer kernel waits in /boot.",
+    expected="No newer kernel of the same flavour waits in /boot, and the boot loader starts the running one.",
     why="A kernel's security fixes do nothing until it is booted.",
-    remedy="Check that the GPU module is built for the new kernel, then drain the host and reboot it.",
+    remedy="Check that the GPU module is built for the new kernel, and that the boot loader starts it. Then drain the host and reboot it.",
     controls=("NIST SI-2", "HIPAA 164.308(a)(1)(ii)(B)", "GDPR 32(1)(b)"),
 )
 def kernel_reboot(probes: Evidence, _policy: Policy) -> Verdict:
     kernels = probes["platform"]["kernels"]
-    newest = max(kernels["installed"], key=kernel_order)
-    if kernel_order(newest) > kernel_order(kernels["running"]):
-        return pending(f"{kernels['running']} is running, and {newest} is installed")
+    running = kernels["running"]
+    coming = kernels.get("next") or newest_like(running, kernels["installed"])
+    newest = newest_like(coming, kernels["installed"])
+    if order(newest) > order(coming):
+        return failed(f"{newest} is installed, but the boot loader starts {coming}")
+    if order(coming) > order(running):
+        return pending(f"{running} is running, and {coming} is installed")
+    if coming != running and running in kernels["installed"]:
+        return pending(f"{running} is running, and the boot loader starts {coming}")
     if kernels["replaced_since_boot"]:
         return pending(f"{kernels['running']} was installed anew after this boot")
     if kernels["running"] not in kernels["installed"]:

@@ -1,0 +1,105 @@
+"""The kernels in /boot, and which of them the boot loader will start."""
+
+from __future__ import annotations
+
+import functools
+import re
+import shlex
+from typing import NamedTuple
+
+from .host import Host, Unreadable
+from .packages.installed import compare_versions
+from .text import pairs, version_key
+
+GRUB_FOLDERS = ("/boot/grub2", "/boot/grub")
+LOADER_ENTRIES = "/boot/loader/entries"
+RELEASE = re.compile(r"vmlinuz-(\d+\.\d\S*)")
+
+
+class Entry(NamedTuple):
+    """A line of GRUB's menu: one that starts a kernel, or a submenu."""
+
+    # Its title and its id.
+    names: list[str]
+    kernels: list[str]
+    below: list[Entry]
+
+
+def order(release: str) -> tuple[int, ...]:
+    """The numbers before the first letter: in 5.14.0-427.el9 the 9 is no part of the version."""
+    return version_key(re.split("[A-Za-z]", release)[0])
+
+
+def flavour(release: str) -> str:
+    """What tells the builds of one version apart: `generic-64k`, `cloud-amd64`, or on Enterprise Linux `+64k` and none."""
+    return re.sub(r"^.*\.(x86_64|aarch64)|^[^-]*(-[\d.]+)?-?", "", release, count=1)
+
+
+def running(host: Host) -> str:
+    return host.value("/proc/sys/kernel/osrelease") or ""
+
+
+def installed(host: Host) -> list[str]:
+    return [found[1] for found in map(RELEASE.fullmatch, host.names("/boot") or ()) if found]
+
+
+def newest_like(release: str, releases: list[str]) -> str:
+    """Of its flavour, if there is any."""
+    return max(releases, key=lambda each: (flavour(each) == flavour(release), order(each), each == release))
+
+
+def _loader_entries(host: Host) -> list[Entry]:
+    ids = [name.removesuffix(".conf") for name in host.names(LOADER_ENTRIES) or () if name.endswith(".conf")]
+    ids.sort(key=functools.cmp_to_key(functools.partial(compare_versions, kind="rpm")), reverse=True)
+    fields = [pairs(host.read(f"{LOADER_ENTRIES}/{name}.conf") or "", None) for name in ids]
+    return [
+        Entry([each.get("title", ""), name], RELEASE.findall(each.get("linux", "")), [])
+        for name, each in zip(ids, fields)
+    ]
+
+
+def _menu(host: Host, script: str) -> list[Entry]:
+    opened = [Entry([], [], [])]
+    for line in map(str.strip, script.split("\n")):
+        if line.endswith("{") and not line.startswith("#"):
+            words = shlex.split(line) if line.startswith(("menuentry", "submenu")) else []
+            ids = [name for flag, name in zip(words, words[1:]) if flag in ("--id", "$menuentry_id_option")]
+            opened.append(Entry([*words[1:2], *ids], [], []))
+            opened[-2].below.extend(opened[-1:] if words else ())
+        elif line == "}" and opened[1:]:
+            opened.pop()
+        elif re.match(r"linux(16|efi)?\s", line):
+            opened[-1].kernels.extend(RELEASE.findall(line))
+        elif line == "blscfg":
+            opened[-1].below.extend(_loader_entries(host))
+    return opened[0].below
+
+
+def _chosen(menu: list[Entry], choice: str) -> list[str]:
+    """`choice` is a number, a title or an id for each level, with `>` between. GRUB takes the first entry for any other."""
+    if not menu:
+        return []
+    name, _sign, rest = choice.partition(">")
+    entry = next((each for number, each in enumerate(menu) if name in (str(number), *each.names)), menu[0])
+    return _chosen(entry.below, rest) if entry.below else entry.kernels[:1]
+
+
+def _by_grub(host: Host) -> list[str]:
+    folder = next((each for each in GRUB_FOLDERS if host.exists(f"{each}/grub.cfg")), None)
+    if not folder:
+        return []
+    script, saved = host.read(f"{folder}/grub.cfg") or "", pairs(host.read(f"{folder}/grubenv") or "", "=")
+    default = re.search(r'(?m)^\s*set default=(?!"?\$\{next_entry)"?([^"\n]*)', script)
+    usual = re.sub(r"\$\{(\w+)\}", lambda name: saved.get(name[1], ""), default[1] if default else "")
+    try:
+        menu = _menu(host, script)
+    except ValueError as error:
+        raise Unreadable(f"{folder}/grub.cfg has unbalanced quotes") from error
+    return [release for choice in (usual, saved.get("next_entry") or usual) for release in _chosen(menu, choice)]
+
+
+def in_play(host: Host) -> list[str]:
+    """Of those in /boot: the running one, the boot loader's default, and last the one that the next boot starts."""
+    now, present = running(host), installed(host)
+    coming = [each for each in _by_grub(host) if each in present] or ([newest_like(now, present)] if present else [])
+    return [each for each in reversed(dict.fromkeys(reversed([now, *coming]))) if each in present]
