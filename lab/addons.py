@@ -2,7 +2,8 @@
 
 Each lab/addons/NAME.json has `releases`, `installed`, and `offered` for what a role has to install itself. It may have
 `installed_on` and `offered_on` by release, `components` of Debian's archive, `disabled` for services that would
-hold up the boot, and `by_hand` to stay out of `make images`.
+hold up the boot, and `by_hand` to stay out of `make images`. A script NAME.sh beside it then tailors the host, in a
+further layer. It runs in the host's root folder, and `inside` runs a program of the host's.
 """
 
 from __future__ import annotations
@@ -34,6 +35,25 @@ $apt_get install --download-only $4
 find mounted/var/cache/apt/archives -name '*.deb' -exec mv -t packages {} +
 rm -rf mounted/usr/sbin/policy-rc.d mounted/var/lib/apt/lists/* mounted/var/cache/apt/*.bin
 """
+TAILOR = """
+cd "$1"
+mkdir root work mounted
+mount -t overlay overlay -o "lowerdir=$2,upperdir=$1/root,workdir=$1/work" mounted
+mount -t proc proc mounted/proc
+cd mounted
+inside() { chroot . env DEBIAN_FRONTEND=noninteractive "$@"; }
+"""
+
+
+def _tailored(below: list[Path], name: str) -> Path:
+    script = TAILOR + (FOLDER / f"{name}.sh").read_text()
+
+    def build(folder: Path) -> None:
+        run("unshare", "--mount", "sh", "-ec", script, "sh", folder, ":".join(f"{each}/root" for each in below[::-1]))
+        for scratch in ("work", "mounted"):
+            shutil.rmtree(folder / scratch)
+
+    return images.cached(f"{below[-1].name}-tailored", script, build)
 
 
 def _described(name: str) -> dict[str, Any]:
@@ -71,4 +91,5 @@ def layers(release: str, name: str | None) -> list[Path]:
         else:
             (folder / "packages").rmdir()
 
-    return [base, images.cached(f"{release}-{name}", (base.name, lists, BUILD, *disabled), build)]
+    found = [base, images.cached(f"{release}-{name}", (base.name, lists, BUILD, *disabled), build)]
+    return [*found, _tailored(found, name)] if (FOLDER / f"{name}.sh").exists() else found

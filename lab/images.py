@@ -12,16 +12,19 @@ from pathlib import Path
 from . import shortcuts
 from .common import CACHE, CONTROLLER, PACKAGE_PORT, USER, LabError, public_key, run, say
 
-SUITES = {"debian12": "bookworm", "debian13": "trixie"}
+ARM = "debian13-arm64"
+SUITES = {"debian12": "bookworm", "debian13": "trixie", "testing": "forky", ARM: "trixie"}
 INSTALLED = [
     *("systemd", "systemd-sysv", "dbus", "udev", "kmod", "procps", "iproute2", "iptables"),
     *("openssh-server", "openssl", "sudo", "python3", "python3-apt", "busybox-static", "docker.io"),
     *("linux-image-amd64", "initramfs-tools", "zstd", "nvidia-modprobe", "apparmor"),
 ]
-INSTALLED_ON = {"debian12": [], "debian13": ["docker-cli"]}
+INSTALLED_ON = {"debian12": [], **{release: ["docker-cli"] for release in ("debian13", "testing", ARM)}}
 # Absent from a fresh host, so that a role or a test has to install them from the lab's repository.
 OFFERED = ["aide", "auditd", "acl", "slurmd", "slurmctld", "slurm-client", "munge", "cron", "libpam-u2f", "pamtester"]
 INITRAMFS_MODULES = ["virtio_pci", "virtio_blk", "ext4", "crc32c_generic"]
+SELINUX_CONTEXTS = "etc/selinux/default/contexts/files/file_contexts"
+GRUB_MODULES = "usr/lib/grub/i386-pc"
 
 NETWORK_UNIT = """\
 [Unit]
@@ -63,6 +66,7 @@ def cached(name: str, inputs: object, build: Callable[[Path], None]) -> Path:
 def _bootstrap(release: str, folder: Path) -> None:
     say(f"building {release} from Debian's packages (about 3 minutes, once)")
     mirror = os.environ.get("GPUSEC_LAB_MIRROR")
+    packages = ",".join(INSTALLED + INSTALLED_ON[release])
     run(
         *(
             "mmdebstrap",
@@ -71,7 +75,10 @@ def _bootstrap(release: str, folder: Path) -> None:
             "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg",
             "--components=main,contrib",
         ),
-        "--include=" + ",".join(INSTALLED + INSTALLED_ON[release]),
+        # Its index is valid for a week, and a mirror may be a snapshot. The signature is checked all the same.
+        *["--aptopt=Acquire::Check-Valid-Until false"] * (release == "testing"),
+        "--architectures=" + ("arm64" if release == ARM else "amd64"),
+        "--include=" + (packages.replace("image-amd64", "image-cloud-arm64") if release == ARM else packages),
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
         '--essential-hook=mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"',
@@ -163,8 +170,18 @@ def mount_prepared(layers: Sequence[Path], folder: Path) -> Path:
     return root
 
 
+def _grub(root: Path) -> bytes:
+    shutil.copytree(root / GRUB_MODULES, root / "boot/grub/i386-pc")
+    run(
+        "chroot",
+        root,
+        *["grub-mkimage", "-O", "i386-pc", "-p", "(hd0)/boot/grub", "-o", "/boot/grub/core.img", "biosdisk", "ext2"],
+    )
+    return (root / "boot/grub/core.img").read_bytes()
+
+
 def disk(layers: Sequence[Path]) -> Path:
-    """A folder with `disk.raw`, `vmlinuz` and `initrd` for a virtual machine."""
+    """A folder with `disk.raw`, `vmlinuz` and `initrd` for a virtual machine, and `grub` if the image has it."""
 
     def build(folder: Path) -> None:
         say("making the virtual machine's disk")
@@ -178,6 +195,11 @@ def disk(layers: Sequence[Path]) -> Path:
             shutil.copy(found[-1], folder / name)
         root = mount_prepared(layers, folder / "layer")
         try:
+            if (root / SELINUX_CONTEXTS).exists():
+                run("chroot", root, "setfiles", "-F", "-m", SELINUX_CONTEXTS, "/")
+            if (root / GRUB_MODULES).exists():
+                # QEMU starts it as it would a kernel, so the disk needs no partition table.
+                (folder / "grub").write_bytes(_grub(root))
             run("mke2fs", "-q", "-t", "ext4", "-d", root, folder / "disk.raw", "8G")
         finally:
             run("umount", root)

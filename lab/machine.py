@@ -35,6 +35,8 @@ ONLY_SSH = "systemd.unit=basic.target " + " ".join(
     f"systemd.wants={unit}"
     for unit in ("ssh.service", "lab-network.service", "systemd-user-sessions.service", "auditd.service")
 )
+INTEL = [QEMU, "-M", "q35", "-device", "intel-iommu"]
+ARM = ["qemu-system-aarch64", "-M", "virt", "-accel", "tcg", "-cpu", "neoverse-n1", "-smp", "1"]
 UEFI = "/usr/share/ovmf/OVMF.fd"
 
 
@@ -87,28 +89,30 @@ def create(folder: Path, release: str, addon: str | None, address: str) -> None:
     number = int(address.rpartition(".")[2])
     run("ip", "tuntap", "add", f"tap{number}", "mode", "tap")
     run("ip", "link", "set", f"tap{number}", "master", BRIDGE, "up")
+    is_arm = release == images.ARM
     if backing := images.cloud_image():
         seed = _cloud_init_seed(folder, address)
         start = [*_accelerator(None), "-bios", UEFI, "-drive", f"file={seed},if=virtio,format=raw,readonly=on"]
     else:
         built = images.disk(addons.layers(release, addon))
         backing = built / "disk.raw"
-        options = f"root=/dev/vda rw console=ttyS0 net.ifnames=0 intel_iommu=on iommu=pt lab_address={address}/24"
+        options = f"root=/dev/vda rw console={'ttyAMA0' if is_arm else 'ttyS0'} net.ifnames=0 intel_iommu=on iommu=pt"
         start = [
-            *_accelerator(built / "vmlinuz"),
+            *([] if is_arm else _accelerator(built / "vmlinuz")),
             *("-kernel", f"{built}/vmlinuz", "-initrd", f"{built}/initrd"),
-            *("-append", f"{options} {PATIENCE} mitigations=off quiet"),
+            *("-append", f"{options} lab_address={address}/24 {PATIENCE} mitigations=off quiet"),
         ]
     kind = json.loads(run("qemu-img", "info", "--output=json", backing))["format"]
     run("qemu-img", "create", "-f", "qcow2", "-b", backing, "-F", kind, folder / "disk.qcow2")
     argv = [
-        *(QEMU, "-M", "q35", "-m", "2048", "-display", "none", "-vga", "none", "-no-reboot"),
-        *("-device", "intel-iommu", "-device", "qemu-xhci", "-device", "virtio-rng-pci", "-serial", "stdio"),
+        *(ARM if is_arm else INTEL),
+        *("-m", "2048", "-display", "none", "-vga", "none", "-no-reboot"),
+        *("-device", "qemu-xhci", "-device", "virtio-rng-pci", "-serial", "stdio"),
         *("-drive", f"file={folder}/disk.qcow2,if=virtio,cache=unsafe"),
         *("-netdev", f"tap,id=lab,ifname=tap{number},script=no,downscript=no"),
         *("-device", f"virtio-net-pci,netdev=lab,romfile=,mac=52:54:00:00:00:{number:02x}"),
         *("-chardev", f"socket,id=tpm,path={folder}/tpm/socket", "-tpmdev", "emulator,id=tpm,chardev=tpm"),
-        *("-device", "tpm-tis,tpmdev=tpm", *start),
+        *("-device", f"tpm-tis{'-device' * is_arm},tpmdev=tpm", *start),
     ]
     (folder / "qemu.json").write_text(json.dumps(argv))
 
@@ -131,6 +135,14 @@ def add_kernel_options(folder: Path, options: str) -> None:
     argv = json.loads((folder / "qemu.json").read_text())
     if "-append" in argv:
         argv[argv.index("-append") + 1] += f" {options}"
+    (folder / "qemu.json").write_text(json.dumps(argv))
+
+
+def hand_over_to_grub(folder: Path) -> None:
+    """From the next boot on, the guest's own /boot/grub/grub.cfg chooses the kernel and its options."""
+    argv = json.loads((folder / "qemu.json").read_text())
+    at = argv.index("-kernel")
+    argv[at:] = ["-kernel", str(Path(argv[at + 1]).with_name("grub")), *argv[argv.index("-append") + 2 :]]
     (folder / "qemu.json").write_text(json.dumps(argv))
 
 

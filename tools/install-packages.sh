@@ -1,8 +1,8 @@
 #!/bin/sh
-# Install what the lab and the tests need on Debian or Ubuntu, if any of it is missing.
+# Install what the lab and the tests need on Debian or Ubuntu, if any of it is missing. Arguments name more packages.
 set -eu
 
-packages="$(cat "$(dirname "$0")"/packages/*.txt | sed 's/#.*//')"
+packages="$(cat "$(dirname "$0")"/packages/*.txt | sed 's/#.*//') $*"
 . /etc/os-release
 if [ "$ID" = ubuntu ]; then
     packages="$packages chromium-chromedriver"

@@ -43,3 +43,21 @@ jobs:
         with:
           init-shell: none
       - run: make packages ${{ matrix.target }} ANSIBLE_CORE=${{ matrix.core }}
+
+  real:
+    name: harden on ${{ matrix.image }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        image: ["ubuntu:22.04", "ubuntu:24.04", "ubuntu:26.04", "rockylinux/rockylinux:9", "rockylinux/rockylinux:10"]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: tools/real-image.sh ${{ matrix.image }} "$RUNNER_TEMP/root.tar"
+      - run: GPUSEC_LAB_IMAGE="$RUNNER_TEMP/root.tar" make own-image

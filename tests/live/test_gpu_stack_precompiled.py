@@ -54,8 +54,9 @@ def test_harden_keeps_the_signed_modules_and_an_update_brings_no_kernel_without_
     assert server.apply("nvidia", reboot_follows=False)["changes"] == []
 
 
-def test_a_change_that_has_to_wait_leaves_the_kernel_locked(server):
-    done = server.apply("nvidia", nvidia_stack_version=LATER, reboot_follows=False)
+@pytest.mark.parametrize("kind", ["auto", "never"])
+def test_a_change_that_has_to_wait_leaves_the_kernel_locked(server, kind):
+    done = server.apply("nvidia", nvidia_stack_version=LATER, nvidia_stack_precompiled=kind, reboot_follows=False)
     assert "playbook upgrade" in done["notes"][0]["step"]
     server.node.sh(server.vendor.update)
     assert modules_by_kernel(server.node) == {server.vendor.release(1): OLD}

@@ -23,7 +23,7 @@ RECEIVER = re.findall(r"(?s)```rsyslog\n(.*?)```", (REPOSITORY / "docs/logs.md")
 
 
 @contextlib.contextmanager
-def _siem(authority, sender):
+def siem_for(authority, sender):
     siem, identity = Node(hosts.start("siem", release=RELEASE, addon=ADDON)), authority.issue("siem.lab")
     siem.sh("apt-get update && apt-get install --yes --no-install-recommends rsyslog-relp rsyslog-gnutls")
     for name, text in {"ca.pem": authority.cert, "siem.pem": identity.cert, "siem.key": identity.key}.items():
@@ -79,7 +79,7 @@ def every_role(node, folder):
         mirror = stack.enter_context(contextlib.closing(Mirror(RELEASE)))
         signer = stack.enter_context(contextlib.closing(bundles.Signer(folder)))
         bmc = stack.enter_context(bmcs.serving(bmcs.certificate(folder)))
-        siem = stack.enter_context(_siem(authority, node.name))
+        siem = stack.enter_context(siem_for(authority, node.name))
         node.variables.update(
             **authority.variables,
             **_drivers(node, mirror),

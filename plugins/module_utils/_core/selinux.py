@@ -12,8 +12,8 @@ from .host import Host
 
 
 def is_on(host: Host) -> bool:
-    """Enforcing or permissive."""
-    return host.exists("/sys/fs/selinux/enforce")
+    """Enforcing or permissive. A kernel that was given no policy has the folder too, and nothing in it."""
+    return bool(host.names("/sys/fs/selinux/class"))
 
 
 @contextlib.contextmanager

@@ -23,7 +23,8 @@ argument_specs:
         type: raw
         description: >-
           A roster is refused if it would end the site's key command or certificate authority, or shut out an account that
-          has a login, a process or a job. `true` consents to all of that, and a list of accounts to shutting those out.
+          has a login, a process or a job. `true` consents to all of that, and a list to what it names: accounts, and
+          the paths of a key command or of an authority's file.
       ssh_mfa_token_makers:
         type: list
         elements: raw

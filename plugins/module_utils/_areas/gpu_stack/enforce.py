@@ -49,7 +49,9 @@ class Stack:
         self.driver = next((part for part in self.parts if part.has_module), None)
         self.due = [part for part in self.parts if self.state["is_unfinished"] or not part.is_met()]
         self.precompiled = self.driver if isinstance(self.driver, precompiled.Driver) else None
-        self.locks = Locks(self.run, self.manager, self.parts, self.state)
+        # Until a change of kind is made, the modules that the host has decide whether its kernel is locked.
+        present = pinned_parts(self.vendor, {**self.settings, "precompiled": "auto"}, self.state)
+        self.locks = Locks(self.run, self.manager, present, self.parts, self.state)
 
     def unbuilt(self) -> list[str]:
         """The kernels that lack the pinned module. Before a reboot, the running one has no more use for it."""

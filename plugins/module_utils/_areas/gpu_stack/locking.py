@@ -19,15 +19,17 @@ KERNEL_LOCKS = f"{STATE_FOLDER}/stacks/kernel-locks.json"
 
 
 class Locks:
-    def __init__(self, run: Enforcement, manager: Manager, parts: Sequence[Part], state: State) -> None:
+    def __init__(
+        self, run: Enforcement, manager: Manager, present: Sequence[Part], coming: Sequence[Part], state: State
+    ) -> None:
         self.run, self.manager, self.state = run, manager, state
-        self.has_driver = any(isinstance(part, nvidia.Driver) for part in parts)
+        has_driver = any(isinstance(part, nvidia.Driver) for part in present)
         record = records.read(run.host, KERNEL_LOCKS, ["names"], "Delete it, unlock the kernel, and run harden")
-        self.ours: list[str] = record["names"] if record and self.has_driver else []
-        self.of_kernels = {each[0] for each in state["kernel_packages"]}
-        wanted = [each for part in parts for each in part.to_lock()]
-        self.sites_own = {each.name for each in wanted} & self.of_kernels & set(state["locked"]) - set(self.ours)
-        self.wanted = [each for each in wanted if each.name not in self.sites_own]
+        self.ours: list[str] = record["names"] if record and has_driver else []
+        named = {each.name for part in (*present, *coming) for each in part.to_lock()}
+        self.of_kernels = named & {each[0] for each in state["kernel_packages"]}
+        self.sites_own = self.of_kernels.intersection(state["locked"]) - set(self.ours)
+        self.wanted = [each for part in present for each in part.to_lock() if each.name not in self.sites_own]
 
     def released(self, parts: Sequence[Part]) -> list[str]:
         """The names whose locks give way to a change of these."""

@@ -151,7 +151,8 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
             name in people or (name not in local.local_accounts(sshd.host) and local.find(sshd.host, name))
             for name in accepted
         )
-        if others or (sources and not is_foreseen):
+        unnamed = [each for each in sources if each.rpartition(" ")[2] not in accepted]
+        if others or (unnamed and not is_foreseen):
             mends = [
                 *["declare the key command in ssh_mfa_authorized_keys_command, with its arguments as sshd has them"]
                 * any("key command" in each for each in sources),
@@ -159,7 +160,7 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
                 * any("authority" in each for each in sources),
                 *["give each account an entry in the roster with a key that it can use"] * bool(others),
             ]
-            how = "true, or to a list of the accounts" if others else "true"
+            how = f"true, or to a list of {'the accounts' if others else 'those paths'}"
             raise Refused(
                 f"The roster would {harm(sources, others)}. No login was changed. "
                 f"To keep them, {', and '.join(mends)}. To go ahead, set {VARIABLE} to {how}."

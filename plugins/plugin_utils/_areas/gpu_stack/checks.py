@@ -128,7 +128,7 @@ def _pin(vendor: str, policy: Policy, state: State) -> Verdict:
 
 @remembered
 def _lock(vendor: str, policy: Policy, state: State) -> Verdict:
-    settings = own_settings(ROLES[vendor], policy)
+    settings = own_settings(ROLES[vendor], {**policy, "nvidia_stack_precompiled": "auto"})
     parts = pinned_parts(vendor, settings, state) if settings["version"] else _as_installed(vendor, policy, state)
     names = sorted({each.name for part in parts for each in part.to_lock()})
     if not names:
