@@ -34,8 +34,8 @@ echo '%wheel ALL=(ALL) ALL' >> etc/sudoers
 
 # rpm is the host's database, and dpkg's is put aside. An rpm of the lab's calls this to bring Debian's build of its program.
 mkdir -p etc/rpm etc/dnf/vars etc/yum.repos.d
-# Debian's rpm would keep scripts off the network.
-printf '%s\n' '%_dbpath /var/lib/rpm' '%__transaction_unshare %{nil}' > etc/rpm/macros
+# Debian's rpm would keep scripts off the network, and its policy has no domain for them.
+printf '%s\n' '%_dbpath /var/lib/rpm' '%__transaction_unshare %{nil}' '%__transaction_selinux %{nil}' > etc/rpm/macros
 echo 9 > etc/dnf/vars/releasever
 find usr/lib/python3/dist-packages/dnf-plugins -name '*.py' ! -name versionlock.py -delete
 mv var/lib/dpkg var/lib/dpkg-aside
@@ -45,6 +45,7 @@ printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d
 chmod +x /usr/sbin/policy-rc.d
 mv /var/lib/dpkg-aside /var/lib/dpkg
 trap 'mv /var/lib/dpkg /var/lib/dpkg-aside; rm /usr/sbin/policy-rc.d' EXIT
+restorecon -R /var/lib/dpkg
 apt-get update
 DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$@"
 END

@@ -32,7 +32,9 @@ def _enterprise_repository(node, mirror):
     mirror.publish("programs", wrapped, signer=mirror.distribution)
     mirror.subscribe(node, "programs", "programs", mirror.distribution)
     node.sh("dnf install --assumeyes lab-release")
-    node.variables["ansible_python_interpreter"] = "/opt/python/bin/python"
+    # This build lacks os.memfd_create, which Enterprise Linux's has, and which the virtual machine's volumes need.
+    if node.lab.kind == "container":
+        node.variables["ansible_python_interpreter"] = "/opt/python/bin/python"
 
 
 @contextlib.contextmanager
