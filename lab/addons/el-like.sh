@@ -9,10 +9,18 @@ END
 inside dpkg --purge docker.io docker-cli containerd runc apparmor
 sed -i 's/^SELINUX=.*/SELINUX=enforcing/' etc/selinux/config
 rm -f .autorelabel
-# Red Hat's policy leaves a service that has no domain of its own unconfined, and Debian's stops its own firewalld.
+# Red Hat's policy leaves cryptsetup unconfined, and a service that has no domain of its own. Debian's stops its own firewalld.
 # The replayed GPU mounts files from /run over /proc and /sys.
 cat > tmp/lab.cil <<'END'
+(type unconfined_service_t)
+(roletype system_r unconfined_service_t)
+(typeattributeset domain (unconfined_service_t))
+(allow init_t unconfined_service_t (process (transition sigkill signal signull)))
+(allow init_t unconfined_service_t (process2 (nnp_transition nosuid_transition)))
+(typepermissive unconfined_service_t)
 (typepermissive initrc_t)
+(typepermissive systemd_journal_init_t)
+(typepermissive lvm_t)
 (typepermissive firewalld_t)
 (typepermissive mount_t)
 (allow firewalld_t initrc_t (dbus (send_msg)))

@@ -1,6 +1,7 @@
 """Precompiled modules under real apt and dnf. For each distribution the tests run in this order, on one host."""
 
 import contextlib
+import re
 
 import pytest
 from support import precompiled
@@ -68,7 +69,7 @@ def test_a_newer_kernel_comes_with_its_modules(server):
     # Only weak-modules, after the install, can tell that AlmaLinux's package does not fit the third.
     assert (plan["change_due"], plan["kernel"]) == (True, vendor.release(3 if isinstance(vendor, Alma) else 2))
     if isinstance(vendor, Alma):
-        assert "Do not reboot" in server.attempt("nvidia", nvidia_stack_kernel=plan["kernel"])["refusal"]
+        assert "lacks its modules" in server.attempt("nvidia", nvidia_stack_kernel=plan["kernel"])["refusal"]
         server.apply("nvidia", **plan["installed_variables"])
     server.apply("nvidia", nvidia_stack_kernel=vendor.release(2))
     assert modules_by_kernel(node) == {vendor.release(1): OLD, vendor.release(2): OLD}
@@ -95,6 +96,41 @@ def test_a_version_with_no_precompiled_modules_is_refused_and_never_built_unaske
     refusal = server.attempt("nvidia", nvidia_stack_version="580.300.01")["refusal"]
     assert "set nvidia_stack_precompiled to never" in refusal
     assert not has_dkms(server.node)
+
+
+FIXED_DEFAULT = r"""mkdir -p /boot/grub; printf '%s\n' 'set default="mine"' 'menuentry first {' '}' \
+    'menuentry mine {' "linux /vmlinuz-$(ls /boot | sed -n 's/^vmlinuz-//p')" '}' > /boot/grub/grub.cfg"""
+
+
+@pytest.mark.parametrize(
+    ("vendor", "keeping", "cause"),
+    [
+        (Ubuntu(), "apt-mark hold linux-image-9.1.0-1-generic", "you have locked linux-image-9.1.0-1-generic"),
+        (Rhel(), "echo 'kernel*-9.1.0-570.1.1.el9_6' >> /etc/dnf/plugins/versionlock.list", "modules of|you have locked kernel"),
+        (Ubuntu(), FIXED_DEFAULT, "GRUB_DEFAULT=0"),
+    ],
+    ids=["held image", "pattern", "fixed default"],
+)
+def test_however_the_site_keeps_its_kernel_it_stays_and_a_driver_that_needs_another_is_refused(vendor, keeping, cause):
+    with new_server(vendor) as server:
+        precompiled.install_first(server.node, server.mirror, vendor)
+        server.apply("nvidia")
+        server.node.sh(keeping)
+        precompiled.publish(server.node, server.mirror, vendor, 3)
+        assert server.apply("nvidia", vet=True)["change_due"] is False
+        assert re.search(cause, server.attempt("nvidia", nvidia_stack_version=LATER, vet=True)["refusal"])
+        server.apply("nvidia")
+        assert server.apply("nvidia", vet=True)["change_due"] is False
+        assert server.statuses(*CHECKS) == ["pass"] * 4
+
+
+def test_a_host_whose_next_kernel_has_no_modules_is_refused_and_locked_all_the_same():
+    with new_server(vendor := Ubuntu()) as server:
+        precompiled.install_first(server.node, server.mirror, vendor)
+        precompiled.publish(server.node, server.mirror, vendor, 3)
+        server.node.sh(vendor.install(f"linux-image-{vendor.release(3)}"))
+        assert f"set nvidia_stack_kernel to {vendor.release(2)}" in server.attempt("nvidia")["refusal"]
+        assert server.statuses("nvidia.driver_locked", "gpu.next_kernel") == ["pass", "fail"]
 
 
 @pytest.mark.parametrize("vendor", [Ubuntu(), Rhel()], ids=["Ubuntu", "Rhel"])

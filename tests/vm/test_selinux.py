@@ -10,7 +10,7 @@ from support.volumes import Site
 from lab.machine import QUICK_BOOT, Disk
 
 HOME, SCRATCH = Disk("home", 64), Disk("scratch", 64)
-OURS = "/etc/gpusec /etc/ssh /etc/sudoers.d /etc/audit /etc/modprobe.d /etc/udev /etc/systemd /etc/crypttab /etc/fstab /usr/local /var/lib/gpusec"
+OURS = "/etc /usr/local /var/lib/gpusec /var/lib/rsyslog"
 # Why no role could fix each.
 BEYOND_THE_ROLES = {
     "platform.secure_boot": "the firmware's setting",

@@ -67,7 +67,7 @@ class Enforcement:
             self.show(path, before or "", content)
         if self.change(f"write {path}"):
             encoded = content.encode(errors="surrogateescape")
-            with ledger.writing(self.host, path, encoded, mode, owner), selinux.labelled(self.host, path):
+            with ledger.writing(self.host, path, encoded, mode, owner):
                 replace_file(self.host.path(path), encoded, mode, owner)
         return True
 
@@ -98,9 +98,10 @@ class Enforcement:
             return False
         self.remove(path)
         if self.change(f"link {path}"):
-            with ledger.linking(self.host, path, target), selinux.labelled(self.host, path):
-                make_folder(os.path.dirname(real))
+            make_folder(os.path.dirname(real))
+            with ledger.linking(self.host, path, target):
                 os.symlink(target, real)
+            selinux.label_new(real)
         return True
 
     def remove(self, path: str) -> bool:

@@ -8,7 +8,7 @@ import os
 import tempfile
 from typing import IO
 
-SELINUX_LABEL = "security.selinux"
+from . import selinux
 
 
 def make_folder(folder: str, mode: int = 0o755) -> None:
@@ -18,6 +18,7 @@ def make_folder(folder: str, mode: int = 0o755) -> None:
         with contextlib.suppress(FileExistsError):
             os.mkdir(folder)
             os.chmod(folder, mode)
+            selinux.label_new(folder)
 
 
 def sync_folder(folder: str) -> None:
@@ -31,10 +32,11 @@ def sync_folder(folder: str) -> None:
 def replace_file(
     path: str, content: bytes, mode: int, owner: tuple[int, int] | None = None, label_of: str = ""
 ) -> None:
-    """Write `path`, or what it links to. It keeps its SELinux label, or gets that of `label_of`."""
+    """Write `path`, or what it links to. It keeps its SELinux label, or gets that of `label_of`, or else the policy's."""
     path = os.path.realpath(path)
     folder = os.path.dirname(path)
     make_folder(folder)
+    is_new = not label_of and not os.path.exists(path)
     descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".gpusec-")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -45,12 +47,14 @@ def replace_file(
             os.fchmod(descriptor, mode)
             if hasattr(os, "getxattr"):
                 with contextlib.suppress(OSError):
-                    os.setxattr(descriptor, SELINUX_LABEL, os.getxattr(label_of or path, SELINUX_LABEL))
+                    os.setxattr(descriptor, selinux.LABEL, os.getxattr(label_of or path, selinux.LABEL))
             os.fsync(descriptor)
         os.replace(draft, path)
     except BaseException:
         os.unlink(draft)
         raise
+    if is_new:
+        selinux.label_new(path)
     sync_folder(folder)
 
 

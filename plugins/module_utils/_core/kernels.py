@@ -84,18 +84,37 @@ def _chosen(menu: list[Entry], choice: str) -> list[str]:
     return _chosen(entry.below, rest) if entry.below else entry.kernels[:1]
 
 
-def _by_grub(host: Host) -> list[str]:
+def _grub(host: Host) -> tuple[list[Entry], str, str]:
+    """Its menu, its usual choice, and any choice for the next boot alone."""
     folder = next((each for each in GRUB_FOLDERS if host.exists(f"{each}/grub.cfg")), None)
     if not folder:
-        return []
+        return [], "", ""
     script, saved = host.read(f"{folder}/grub.cfg") or "", pairs(host.read(f"{folder}/grubenv") or "", "=")
     default = re.search(r'(?m)^\s*set default=(?!"?\$\{next_entry)"?([^"\n]*)', script)
     usual = re.sub(r"\$\{(\w+)\}", lambda name: saved.get(name[1], ""), default[1] if default else "")
     try:
-        menu = _menu(host, script)
+        return _menu(host, script), usual, saved.get("next_entry", "")
     except ValueError as error:
         raise Unreadable(f"{folder}/grub.cfg has unbalanced quotes") from error
-    return [release for choice in (usual, saved.get("next_entry") or usual) for release in _chosen(menu, choice)]
+
+
+def _by_grub(host: Host) -> list[str]:
+    menu, usual, once = _grub(host)
+    return [*_chosen(menu, usual), *_chosen(menu, once or usual)]
+
+
+def is_default_fixed(host: Host) -> bool:
+    """Whether the boot loader would pass a newly installed kernel over."""
+    menu, usual, once = _grub(host)
+    chosen = _chosen(menu, usual)
+    if once or not chosen:
+        return bool(once)
+    if not host.names(LOADER_ENTRIES):
+        return usual not in ("", "0", "1>0", *menu[0].names)
+    # Enterprise Linux saves each new kernel as the default, unless it is told not to.
+    settings = (host.read("/etc/sysconfig/kernel") or "") + "\n" + (host.read("/etc/default/grub") or "")
+    follows = usual in ("", "0") or re.search(r"(?m)^(UPDATEDEFAULT=.?yes|GRUB_UPDATE_DEFAULT_KERNEL=.?true)", settings)
+    return not follows or chosen[0] != newest_like(chosen[0], [*chosen, *installed(host)])
 
 
 def in_play(host: Host) -> list[str]:

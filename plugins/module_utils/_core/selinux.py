@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
-from pathlib import PurePath
 
-from .files import SELINUX_LABEL
-from .host import Host
+from .host import Host, Unreadable
+
+LABEL = "security.selinux"
 
 
 def is_on(host: Host) -> bool:
@@ -16,14 +15,11 @@ def is_on(host: Host) -> bool:
     return bool(host.names("/sys/fs/selinux/class"))
 
 
-@contextlib.contextmanager
-def labelled(host: Host, path: str) -> Iterator[None]:
-    """Around the making of a file and its folders. What is new takes after its folder, whatever the policy says of its name."""
-    places = [path, *map(str, PurePath(path).parents)] if is_on(host) else []
-    new = [host.path(each) for each in places if not os.path.lexists(host.path(each))]
-    yield
-    if new:
-        host.output(["restorecon", *new])
+def label_new(real_path: str) -> None:
+    """What is new takes after its folder, whatever the policy says of its own name."""
+    if is_on(host := Host()):
+        with contextlib.suppress(Unreadable):
+            host.run(["restorecon", real_path])
 
 
 def label_for(host: Host, folder: str) -> str:
@@ -33,4 +29,4 @@ def label_for(host: Host, folder: str) -> str:
 
 
 def lacks_label(host: Host, path: str) -> bool:
-    return is_on(host) and b":unlabeled_t" in os.getxattr(host.path(path), SELINUX_LABEL)
+    return is_on(host) and b":unlabeled_t" in os.getxattr(host.path(path), LABEL)

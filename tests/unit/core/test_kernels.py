@@ -80,3 +80,30 @@ def test_enterprise_linuxs_loader_entries(host, saved, number):
     host.put("/boot/grub2/grub.cfg", header("${saved_entry}") + "insmod blscfg\nblscfg\n")
     host.put("/boot/grub2/grubenv", f"saved_entry={saved}\n")
     assert kernels.in_play(host) == [EL.format(number)]
+
+
+@pytest.mark.parametrize(
+    ("default", "saved", "is_fixed"),
+    [
+        ("0", "", False),
+        ("${saved_entry}", "saved_entry=simple", False),
+        ("1>1", "", True),
+        ("0", "next_entry=1>1", True),
+    ],
+)
+def test_whether_grub_would_take_a_new_kernel(host, default, saved, is_fixed):
+    boot(host, OLD, OLD, NEW, OTHER)
+    host.put("/boot/grub/grub.cfg", header(default) + MENU)
+    host.put("/boot/grub/grubenv", saved)
+    assert kernels.is_default_fixed(host) == is_fixed
+
+
+@pytest.mark.parametrize(("number", "updates", "is_fixed"), [(16, "yes", False), (16, "no", True), (12, "yes", True)])
+def test_enterprise_linux_saves_each_new_kernel_as_its_default(host, number, updates, is_fixed):
+    boot(host, EL.format(12), EL.format(12), EL.format(16))
+    for release in map(EL.format, (12, 16)):
+        host.put(f"/boot/loader/entries/f00-{release}.conf", f"linux /vmlinuz-{release}\n")
+    host.put("/boot/grub2/grub.cfg", header("${saved_entry}") + "blscfg\n")
+    host.put("/boot/grub2/grubenv", f"saved_entry=f00-{EL.format(number)}\n")
+    host.put("/etc/sysconfig/kernel", f"UPDATEDEFAULT={updates}\n")
+    assert kernels.is_default_fixed(host) == is_fixed

@@ -52,6 +52,8 @@ class Stack:
         # Until a change of kind is made, the modules that the host has decide whether its kernel is locked.
         present = pinned_parts(self.vendor, {**self.settings, "precompiled": "auto"}, self.state)
         self.locks = Locks(self.run, self.manager, present, self.parts, self.state)
+        if self.precompiled:
+            self.precompiled.why_the_kernel_stays = self.locks.why_the_kernel_stays()
 
     def unbuilt(self) -> list[str]:
         """The kernels that lack the pinned module. Before a reboot, the running one has no more use for it."""
@@ -90,9 +92,9 @@ class Stack:
             was_precompiled = precompiled.is_wanted({"precompiled": "auto"}, self.state)
             if self.driver.installed_flavour and (was_precompiled or self.precompiled):
                 found["nvidia_stack_precompiled"] = "always" if was_precompiled else "never"
-            if was_precompiled and self.state["kernels"]:
-                # The running one, which is known to work.
-                found["nvidia_stack_kernel"] = self.state["kernels"][0]["release"]
+            working = [each["release"] for each in self.state["kernels"] if each["module"]]
+            if was_precompiled and working:
+                found["nvidia_stack_kernel"] = working[-1]
         return {name: value for name, value in found.items() if value}
 
     def driver_version(self, order: Order | None) -> str:
@@ -144,7 +146,7 @@ class Stack:
     def aim_at_the_newest_kernel(self) -> None:
         """Precompiled modules keep the kernel locked, so its updates come by this way."""
         driver = self.precompiled
-        if not driver or driver.kernel or not driver.next_kernel or self.locks.sites_own:
+        if not driver or driver.kernel or not driver.next_kernel or driver.why_the_kernel_stays:
             return
         newest_one = driver.newest_kernel(
             driver.modules_by_kernel(self._offers([driver], ()), self.manager.requirements)
@@ -227,9 +229,8 @@ class Stack:
                 raise Refused(f"after the change, {part} is still not whole: {some(faults)}.")
         if self.precompiled and not self.precompiled.is_met():
             raise Refused(
-                f"{self.driver} is installed, but the next boot starts {self.precompiled.next_kernel}, which "
-                f"{'lacks its modules' if self.unbuilt() else 'is another kernel'}. Do not reboot before the boot "
-                "loader's default is a kernel that has them."
+                f"{self.driver} is installed, but the boot loader starts {self.precompiled.next_kernel}"
+                + (", which lacks its modules. A reboot in that state would have no GPU." if self.unbuilt() else ".")
             )
         if builds and not self.precompiled:
             self._build()
@@ -308,6 +309,8 @@ def _change(stack: Stack) -> None:
     run = stack.run
     if not stack.reboot_follows and stack.would_strand_the_loaded_module():
         reason = f"the module {stack.state['loaded']} is loaded, and jobs would fail until a reboot"
+        if stack.precompiled and not stack.awaits_load:
+            reason = "another kernel needs a reboot"
         run.defer(f"leave it to the playbook upgrade to {stack.step}", reason, stack.checks())
         return
     stack.check_host()
@@ -348,7 +351,14 @@ def _change(stack: Stack) -> None:
 def _converge(stack: Stack, unverified: Mapping[str, Any] | None) -> None:
     run = stack.run
     if (stack.due or stack.builds) and not (unverified and _is_unverified(stack, unverified)):
-        _change(stack)
+        try:
+            _change(stack)
+        except (Refused, Unreadable):
+            # Or the next update would bring a kernel with no modules.
+            with contextlib.suppress(Refused):
+                if stack.locks.of_kernels and stack.locks.may_apply(stack.vendor):
+                    stack.locks.apply([])
+            raise
     if stack.locks.may_apply(stack.vendor):
         stack.locks.apply([])
     stack.enable_fabric()

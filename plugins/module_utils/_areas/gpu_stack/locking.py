@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from ..._core import records
+from ..._core import kernels, records
 from ..._core.deferred import STATE_FOLDER
 from ..._core.enforcement import Enforcement
-from ..._core.packages.installed import installed_packages
-from ..._core.packages.locks import locked_names
+from ..._core.packages.installed import Package, installed_packages
+from ..._core.packages.locks import by_others, locked_names
 from ..._core.packages.manager import Manager
+from ..._core.text import some
 from . import nvidia
 from .evidence import State
 from .part import Part
@@ -28,14 +29,25 @@ class Locks:
         self.ours: list[str] = record["names"] if record and has_driver else []
         named = {each.name for part in (*present, *coming) for each in part.to_lock()}
         self.of_kernels = named & {each[0] for each in state["kernel_packages"]}
-        self.sites_own = self.of_kernels.intersection(state["locked"]) - set(self.ours)
+        coming_kernel = state["kernels"][-1]["release"] if state["kernels"] else None
+        of_kernel = [Package(*row) for row in state["kernel_packages"]]
+        of_kernel = [each for each in of_kernel if each.name in named or each.name.endswith(f"-{coming_kernel}")]
+        self.sites_own = by_others(run.host, of_kernel, self.ours)
         self.wanted = [each for part in present for each in part.to_lock() if each.name not in self.sites_own]
+
+    def why_the_kernel_stays(self) -> str:
+        if self.sites_own:
+            return f"you have locked {some(sorted(self.sites_own))}. Unlock that"
+        is_fixed = kernels.is_default_fixed(self.run.host)
+        return "the boot loader's default is one fixed kernel. Let it take the newest (GRUB_DEFAULT=0)" * is_fixed
 
     def released(self, parts: Sequence[Part]) -> list[str]:
         """The names whose locks give way to a change of these."""
         names = {each.name for part in parts for each in part.to_lock()} - self.sites_own
         for driver in (part for part in parts if isinstance(part, nvidia.Driver)):
-            names.update(self.ours, (each.name for each in driver.installed if driver.prebuilt(each)))
+            names.update(
+                set(self.ours) - self.sites_own, (each.name for each in driver.installed if driver.prebuilt(each))
+            )
         return sorted(names)
 
     def held_by_others(self, parts: Sequence[Part]) -> list[str]:

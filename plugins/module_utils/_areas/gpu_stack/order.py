@@ -112,7 +112,7 @@ def check_outcome(parts: Sequence[Part], order: Order, transaction: Transaction,
         raise Refused(f"the change would also remove {some(others, 10)}. If that is wanted, remove them first.")
     if touched := sorted({*coming, *(each.name for each in gone)} & set(held)):
         raise Refused(
-            f"the change needs another version of {some(touched)}, which is locked. Unlock it, or update it first."
+            f"the change would replace or remove {some(touched)}, which is locked. Unlock it, or update it first."
         )
     present = {(each.name, each.version) for each in order.installed}
     wrong = [

@@ -38,6 +38,8 @@ class Driver(nvidia.Driver):
         self.is_from_vendor &= not self.is_ubuntu and self.flavour == "proprietary"
         self.next_kernel = state["kernels"][-1]["release"] if state["kernels"] else ""
         self.kernel: str = settings["kernel"]
+        # Why the role may not change the kernel, and what would allow it.
+        self.why_the_kernel_stays = ""
         self.members[0] = Member(f"the precompiled {self.flavour} kernel modules", ("precompiled",))
 
     def __str__(self) -> str:
@@ -142,11 +144,21 @@ class Driver(nvidia.Driver):
     def _target(self, modules: Mapping[str, Offer]) -> str:
         best = self.newest_kernel(modules)
         target = self.kernel or (self.next_kernel if self.next_kernel in modules else best)
+        if kernels.flavour(target or self.next_kernel) != kernels.flavour(self.next_kernel):
+            raise Unsupported(
+                f"nvidia_stack_kernel is {target}, and the boot loader starts {self.next_kernel}, which is of another "
+                "flavour. Install a kernel of that flavour and make it the default first."
+            )
         if target not in modules:
             others = some(sorted(modules, key=kernels.order, reverse=True)) or f"no kernel like {self.next_kernel}"
             raise Unsupported(
                 f"the repositories have precompiled {self.flavour} modules of {self.version} for {others}. Change "
                 "nvidia_stack_version or nvidia_stack_kernel, or set nvidia_stack_precompiled to never, for a DKMS build."
+            )
+        if target != self.next_kernel and self.why_the_kernel_stays:
+            raise Unsupported(
+                f"{self.title} {self.version} would need the kernel {target} in place of {self.next_kernel}, but "
+                f"{self.why_the_kernel_stays}, or pin a driver that has modules for this kernel."
             )
         if not self.kernel and kernels.order(target) < kernels.order(self.next_kernel):
             raise Unsupported(

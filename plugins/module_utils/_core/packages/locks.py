@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 
 from ..host import Host
@@ -34,14 +34,36 @@ def is_about(entry: str, name: str) -> bool:
     return not entry.startswith(("#", "!")) and fnmatchcase(name, names)
 
 
+def _entries(host: Host) -> list[str]:
+    path = versionlock_path(host)
+    return [line.strip() for line in (host.read(path) or "").splitlines()] if path else []
+
+
+def _names_its_version(entry: str, package: Package) -> bool:
+    _epoch, upstream, release = split_version(package.version)
+    return bool(re.search(rf"[-:]{re.escape(upstream)}-{re.escape(release)}(\.\*|\.{package.architecture})?$", entry))
+
+
 def locked_names(host: Host, kind: str, packages: Sequence[Package]) -> list[str]:
     if kind == "dpkg":
         return sorted({each.name for each in packages} - {each.name for each in packages if not each.held})
-    path = versionlock_path(host)
-    if not path or VERSIONLOCK_PACKAGE not in (each.name for each in packages):
-        return []
-    entries = [line.strip() for line in (host.read(path) or "").splitlines()]
-    # A line for a version that is not installed would let that one in. Several kernels are installed at once.
-    present = set(map(versionlock_entry, packages))
-    about = {each.name: {entry for entry in entries if is_about(entry, each.name)} for each in packages}
-    return sorted(name for name, own in about.items() if own and own <= present)
+    entries = _entries(host) if VERSIONLOCK_PACKAGE in (each.name for each in packages) else []
+
+    def is_locked(name: str) -> bool:
+        # A line for a version that is not installed would let that one in. Several kernels are installed at once.
+        own = [each for each in packages if each.name == name]
+        lines = [entry for entry in entries if is_about(entry, name)]
+        return bool(lines) and all(any(_names_its_version(line, each) for each in own) for line in lines)
+
+    return sorted(filter(is_locked, {each.name for each in packages}))
+
+
+def by_others(host: Host, packages: Sequence[Package], ours: Collection[str]) -> set[str]:
+    """Those that somebody else has locked in any way. The names `ours` have locks of our own, which are exact."""
+    found = {each.name for each in packages if each.held and each.name not in ours}
+    for entry in _entries(host):
+        is_exact = re.fullmatch(r"[^*]+-\d+:[^*]+\.\*", entry)
+        found.update(
+            each.name for each in packages if is_about(entry, each.name) and not (is_exact and each.name in ours)
+        )
+    return found

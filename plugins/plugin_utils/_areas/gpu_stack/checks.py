@@ -106,7 +106,7 @@ def _part_pin(part: Part, state: State) -> Verdict:
     if not part.has_module or part.is_module(state["loaded"]):
         return passed(f"{part} is installed" + " and loaded" * part.has_module)
     if not any(map(part.is_built, state["kernels"])):
-        return failed(f"{part} is installed, but no kernel has its module")
+        return failed(f"{part} is installed, but neither the running nor the next kernel has its module")
     return pending(f"{part} is installed, and a reboot will load it in place of {state['loaded'] or 'what runs now'}")
 
 
