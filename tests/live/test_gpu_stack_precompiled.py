@@ -106,7 +106,11 @@ FIXED_DEFAULT = r"""mkdir -p /boot/grub; printf '%s\n' 'set default="mine"' 'men
     ("vendor", "keeping", "cause"),
     [
         (Ubuntu(), "apt-mark hold linux-image-9.1.0-1-generic", "you have locked linux-image-9.1.0-1-generic"),
-        (Rhel(), "echo 'kernel*-9.1.0-570.1.1.el9_6' >> /etc/dnf/plugins/versionlock.list", "modules of|you have locked kernel"),
+        (
+            Rhel(),
+            "echo 'kernel*-9.1.0-570.1.1.el9_6' >> /etc/dnf/plugins/versionlock.list",
+            "modules of|you have locked kernel",
+        ),
         (Ubuntu(), FIXED_DEFAULT, "GRUB_DEFAULT=0"),
     ],
     ids=["held image", "pattern", "fixed default"],
