@@ -7,9 +7,8 @@ they offer is whole under the names that the roles know.
 from __future__ import annotations
 
 import argparse
-import gzip
 import json
-import lzma
+import subprocess
 import sys
 import urllib.request
 from collections.abc import Iterator, Mapping
@@ -41,21 +40,22 @@ FROM_EPEL = {
     "luks": "escrow",
     "ssh_mfa": "pam_u2f",
 }
-UNPACK = {"gz": gzip.decompress, "xz": lzma.decompress}
 
 
 def _get(url: str) -> bytes:
     try:
         with urllib.request.urlopen(url, timeout=120) as answer:
-            return bytes(UNPACK.get(url.rpartition(".")[2], bytes)(answer.read()))  # type: ignore[operator]
+            content: bytes = answer.read()
     except OSError as error:
         raise Refused(f"{url}: {error}") from error
+    # Indexes come as gzip, xz or zstd. This unpacks each, and passes anything else through.
+    return subprocess.run(["zstd", "-dcf"], input=content, capture_output=True, check=True).stdout
 
 
 def _debs(repository: Repository, machine: str) -> Iterator[Offer]:
     suite, _space, component = repository.suite.partition(" ")
     folder = f"dists/{suite}/{component}/binary-{nvidia.ARCHITECTURES[machine][1]}/" if component else ""
-    for stanza in map(pairs, _get(f"{repository.url}{folder}Packages").decode().split("\n\n")):
+    for stanza in map(pairs, _get(f"{repository.url}{folder}Packages.gz").decode().split("\n\n")):
         if stanza:
             yield Offer(stanza["Package"], stanza["Version"], repository.name)
 

@@ -8,7 +8,7 @@ from support import precompiled
 from support.nodes import Node, changed, said
 from support.precompiled import LATER, Alma, Rhel, Ubuntu, modules_by_kernel
 from support.roll_outs import outcomes, powered
-from support.vendors import OLD, Direct, Mirror, equip
+from support.vendors import MODULES, OLD, Direct, Mirror, equip
 
 from lab import hosts
 
@@ -135,6 +135,10 @@ def test_a_host_whose_next_kernel_has_no_modules_is_refused_and_locked_all_the_s
         server.node.sh(vendor.install(f"linux-image-{vendor.release(3)}"))
         assert f"set nvidia_stack_kernel to {vendor.release(2)}" in server.attempt("nvidia")["refusal"]
         assert server.statuses("nvidia.driver_locked", "gpu.next_kernel") == ["pass", "fail"]
+        server.node.sh(f"rm -r {MODULES}/nvidia; : > /proc/driver/nvidia/version")
+        done = server.apply("nvidia", nvidia_stack_kernel=vendor.release(2), reboot_follows=False)
+        assert done["notes"][0]["reason"] == "another kernel needs a reboot"
+        assert vendor.release(3) in modules_by_kernel(server.node)
 
 
 @pytest.mark.parametrize("vendor", [Ubuntu(), Rhel()], ids=["Ubuntu", "Rhel"])

@@ -1,6 +1,7 @@
 """The weekly comparison with the vendors' repositories, against a server in the lab."""
 
 import contextlib
+import gzip
 import json
 import shutil
 import subprocess
@@ -23,6 +24,8 @@ def mirror(request):
 
 
 def differences(mirror, **variables):
+    for index in mirror.folder.rglob("Packages"):
+        index.with_suffix(".gz").write_bytes(gzip.compress(index.read_bytes()))
     options = ["--platform", mirror.platform, "--machine=x86_64", f"--epel={mirror.url}/epel"]
     argv = [
         sys.executable,

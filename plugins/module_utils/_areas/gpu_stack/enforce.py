@@ -128,8 +128,6 @@ class Stack:
             return False
         if self.vendor == "amd":
             return driver.installed_version() != driver.version
-        if self.precompiled and self.precompiled.moves_kernel:
-            return True
         # Once most of the set is of another version than the module, jobs fail already.
         return bool(loaded != driver.version and driver.installed_version() in (loaded, ""))
 
@@ -307,10 +305,11 @@ def _is_unverified(stack: Stack, known: Mapping[str, Any]) -> bool:
 
 def _change(stack: Stack) -> None:
     run = stack.run
-    if not stack.reboot_follows and stack.would_strand_the_loaded_module():
-        reason = f"the module {stack.state['loaded']} is loaded, and jobs would fail until a reboot"
-        if stack.precompiled and not stack.awaits_load:
-            reason = "another kernel needs a reboot"
+    # It may remove the kernel that runs.
+    moves_kernel = stack.precompiled and stack.precompiled.moves_kernel
+    if not stack.reboot_follows and (moves_kernel or stack.would_strand_the_loaded_module()):
+        stranded = f"the module {stack.state['loaded']} is loaded, and jobs would fail until a reboot"
+        reason = "another kernel needs a reboot" if moves_kernel else stranded
         run.defer(f"leave it to the playbook upgrade to {stack.step}", reason, stack.checks())
         return
     stack.check_host()

@@ -70,7 +70,7 @@ class Driver(nvidia.Driver):
         return not nvidia.is_dkms(offer) and super().accepts(offer)
 
     def is_met(self) -> bool:
-        has_module = any(map(self.is_built, self.state["kernels"][-1:]))
+        has_module = all(map(self.is_built, self.state["kernels"][-1:]))
         is_overridden = self.settings["precompiled"] == "always" and any(map(nvidia.is_dkms, self.installed))
         return super().is_met() and has_module and not self.moves_kernel and not is_overridden
 
