@@ -67,7 +67,7 @@ class Sshd:
         joined: list[str] = []
         for word in words[1:]:
             # A title has lost the quotes around an option and its value.
-            if joined and word[:1] != "-" and (joined[-2:-1] == ["-o"] or re.match("-o.", joined[-1])):
+            if joined and not re.match("-[^-]", word) and (joined[-2:-1] == ["-o"] or re.match("-o.", joined[-1])):
                 joined[-1] += f" {word}"
             else:
                 joined.append(word)
