@@ -15,8 +15,6 @@ OURS = "/etc /usr/local /var/lib/gpusec /var/lib/rsyslog"
 BEYOND_THE_ROLES = {
     "platform.secure_boot": "the firmware's setting",
     "platform.lockdown": "it follows Secure Boot",
-    "platform.usb": "no role blocks USB",
-    "luks.root_disk": "it is encrypted when the system is installed",
     "logs.clock": "the lab has no time server",
     "gpu.next_kernel": "the GPU is a recording, and has no module",
 }
