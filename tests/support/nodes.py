@@ -30,7 +30,8 @@ class Node:
         self.lab = lab_host
         self.name = lab_host.name
         self.variables = variables
-        options = " ".join(hosts.SSH_OPTIONS)
+        # sshd refuses connections for a moment after a reload.
+        options = " ".join([*hosts.SSH_OPTIONS, "-oConnectionAttempts=5"])
         self.host = testinfra.get_host(
             f"ssh://{USER}@{lab_host.address}", sudo=True, ssh_identity_file=str(SSH_KEY), ssh_extra_args=options
         )
