@@ -51,7 +51,7 @@ def install(node, folder, name, *options):
     """As a role's action calls the module."""
     wanted = {"packages": [{"names": [name], "with_recommends": True}]}
     request = {**envelope("gpusec", {}, default_policy()), "settings": wanted}
-    request.update(needs_fit_host=True, diff=False, masked=[])
+    request.update(needs_fit_host=True, accepted_platforms=[], diff=False, masked=[])
     task = {"gpusec.hardening.install_packages": {"request": json.dumps(request)}}
     play = folder / "install.yml"
     play.write_text(json.dumps([{"hosts": node.name, "become": True, "gather_facts": False, "tasks": [task]}]))
