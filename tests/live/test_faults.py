@@ -14,7 +14,7 @@ NO_ROOM = (
     "cp -a /home/lab/.ssh /run; mount -t tmpfs -o size=8k,mode=755,uid=1000 full /home/lab; "
     "cp -a /run/.ssh /home/lab; cat /dev/zero > /home/lab/all || true; "
 )
-EL8 = r"printf 'PRETTY_NAME=\"Rocky Linux 8.10\"\nID=rocky\nID_LIKE=rhel\nVERSION_ID=8.10\n' > /etc/os-release"
+EL8 = r"printf 'PRETTY_NAME=Rocky Linux 8.10\nID=rocky\nID_LIKE=rhel\nVERSION_ID=8.10\n' > /etc/os-release"
 TOO_OLD = "echo 'SyntaxError: future feature annotations is not defined' >&2; exit 1"
 BRACKETS = "$(printf %05000d 0 | tr 0 [)$(printf %05000d 0 | tr 0 ])"
 # Each host's name, what is done to it, its status, and what the report says.

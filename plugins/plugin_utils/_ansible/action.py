@@ -102,7 +102,7 @@ class PolicyAction(ActionBase):
             return result
         return {
             "failed": True,
-            "msg": f"{why} The audit needs Python 3.9 or later, named in ansible_python_interpreter.",
+            "msg": f"{why} An audit needs Python 3.9 or later.",
         }
 
     def policy(
