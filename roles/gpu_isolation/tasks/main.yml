@@ -13,7 +13,7 @@
       - {src: gpusec-gpu-devices.service.j2, dest: /etc/systemd/system/gpusec-gpu-devices.service}
       - {src: gpusec-gpu-devices.path.j2, dest: /etc/systemd/system/gpusec-gpu-devices.path}
       # Under SELinux, these two take the place of that one.
-      - {src: gpusec-gpu-watch, dest: /usr/local/sbin/gpusec-gpu-watch, mode: "0755"}
+      - {src: gpusec-gpu-watch.j2, dest: /usr/local/sbin/gpusec-gpu-watch, mode: "0755"}
       - {src: gpusec-gpu-watch.service, dest: /etc/systemd/system/gpusec-gpu-watch.service}
       - {src: gpusec-gpu-modes.service.j2, dest: /etc/systemd/system/gpusec-gpu-modes.service}
       # Only while a change of MIG mode awaits a reboot. The template is the role gpusec's.
