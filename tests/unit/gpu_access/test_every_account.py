@@ -1,5 +1,7 @@
 """Which accounts sudo is asked about. tests/witness has the real sudo."""
 
+import os
+
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_access import probe
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import access_review
@@ -113,3 +115,15 @@ def test_with_no_roster_those_who_have_all_of_sudo_are_named_and_a_rule_for_anyo
     site.policy.update(gpusec_people=[], gpusec_service_accounts=[], gpusec_break_glass={})
     finding = findings_of(site.record("access.sudo"))["access.sudo"]
     assert (finding["status"], name in finding["observed"]) == (status, True)
+
+
+def test_a_program_that_sudo_rs_lists_with_its_folders_link_followed_is_the_declared_one(host):
+    declared = "/opt/rocm/bin/amd-smi reset"
+    host.put("/etc/passwd", "otto:x:2000:100::/:/bin/sh\n")
+    host.put("/etc/group")
+    host.put("/etc/sudoers", "otto ALL=/bin/true\n")
+    host.put("/opt/rocm-7.0.0/bin/amd-smi")
+    os.symlink("rocm-7.0.0", host.path("/opt/rocm"))
+    listing = "User $4 may run the following commands on node:\n    (root) NOPASSWD: /opt/rocm-7.0.0/bin/amd-smi reset"
+    host.script("sudo", f'echo "{listing}"')
+    assert probe.sudo(host, {"roster_names": [], "declared": [declared]}) == {"otto": [f"(root) NOPASSWD: {declared}"]}

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..._core.access import accounts as local
 from ..._core.access import sudo_rights
 from ..._core.host import UNREADABLE, Host, Unreadable, attempt
+from ..._core.integrity.scope import real_place
 from ..._core.parallel import failure, side_by_side
 from .everyone import Everyone
 from .sudoers_words import SudoersWords
@@ -19,6 +19,8 @@ from .sudoers_words import SudoersWords
 AT_ONCE = 4
 # By source in nsswitch.conf, what shows that it is in use.
 DIRECTORIES = {"sss": ["/var/lib/sss/pipes/sudo"], "ldap": ["/etc/sudo-ldap.conf", "/etc/ldap.conf"]}
+# Where a command begins, which is after the run-as list, a tag or a comma.
+PROGRAM = re.compile(r"(?<=[),:] )/[^\s,]+")
 KEEPS_LOADER_VARIABLES = re.compile(r"env_keep\+?=.*(?<!\w)(LD_|\*)")
 
 
@@ -50,24 +52,19 @@ def _named(everyone: Everyone, words: SudoersWords) -> dict[str, list[object]]:
     return told
 
 
-def _as_declared(host: Host, rule: str, declared: Collection[str]) -> str:
-    """sudo-rs lists a program with the links of its folders followed: /opt/rocm/bin as /opt/rocm-7.0.0/bin."""
+def _as_listed(host: Host, declared: Collection[str]) -> dict[str, str]:
+    """The policy's programs by how sudo may list them. sudo-rs follows the links of folders: /opt/rocm-7.0.0/bin."""
     programs = {each.split()[0] for each in declared if each.startswith("/")}
-    by_place = {os.path.join(host.real_path(os.path.dirname(each)), os.path.basename(each)): each for each in programs}
-    # Only where a command begins, which is after the run-as list, a tag or a comma.
-    return re.sub(
-        r"(?<=[),:] )/[^\s,]+",
-        lambda found: found[0] if found[0] in programs else by_place.get(found[0], found[0]),
-        rule,
-    )
+    return {**{real_place(host, each): each for each in programs}, **{each: each for each in programs}}
 
 
-def _rules(host: Host, name: str, declared: Collection[str], deadline: float) -> list[str]:
+def _rules(host: Host, name: str, declared: Collection[str], programs: Mapping[str, str], deadline: float) -> list[str]:
     if time.monotonic() > deadline:
         raise Unreadable("sudo had not answered for all accounts within gpusec_tool_timeout")
     if not (rights := sudo_rights.ask(host, name)):
         raise Unreadable("sudo does not know the account")
-    rules = [sudo_rights.without_arguments(_as_declared(host, rule, declared), declared) for rule in rights.rules]
+    as_declared = (PROGRAM.sub(lambda found: programs.get(found[0], found[0]), rule) for rule in rights.rules)
+    rules = [sudo_rights.without_arguments(rule, declared) for rule in as_declared]
     if rights.flag("setenv") or any(map(KEEPS_LOADER_VARIABLES.match, rights.defaults)):
         # These defaults do what the tag does.
         return [rule.replace(") ", ") SETENV: ", 1) for rule in rules]
@@ -76,11 +73,12 @@ def _rules(host: Host, name: str, declared: Collection[str], deadline: float) ->
 
 def _ask(host: Host, names: list[str], declared: Collection[str]) -> dict[str, Any]:
     waiting, deadline = iter(names), time.monotonic() + host.timeout * 0.8
+    programs = _as_listed(host, declared)
     answers: dict[str, Any] = {name: {UNREADABLE: "sudo did not answer in time"} for name in names}
 
     def work() -> None:
         for name in waiting:
-            answers[name] = attempt(_rules, host, name, declared, deadline)
+            answers[name] = attempt(_rules, host, name, declared, programs, deadline)
 
     side_by_side(dict.fromkeys(map(str, range(AT_ONCE)), work), host.timeout)
     return answers

@@ -16,10 +16,6 @@ KERNELS = ("linux-image-[0-9]*", "linux-image-unsigned-[0-9]*", "kernel-core", "
 HEADERS = ("kernel-devel", "kernel-*-devel")
 
 
-def _origins(part: Part) -> list[str]:
-    return [each.name for each in part.repositories()] if part.is_from_vendor else [""]
-
-
 def _lacking(part: Part, member: Member, offers: Sequence[Offer]) -> str:
     others = {part.version_of(each) or each.version for each in offers if part.stem(each.name) in member.stems}
     shown = sorted(others, key=version_key, reverse=True)
@@ -30,7 +26,7 @@ class _Choice:
     def __init__(self, part: Part, offers: Sequence[Offer]) -> None:
         self.part = part
         self.offers = offers
-        origins = _origins(part)
+        origins = part.origins()
         self.own = [offer for offer in offers if offer.repository in origins]
         part.study(self.own)
         by_name: dict[str, list[Offer]] = {}
@@ -121,7 +117,7 @@ def check_outcome(parts: Sequence[Part], order: Order, transaction: Transaction,
         if offer[:2] not in present and coming.get(offer.name, offer._replace(version=""))[:2] != offer[:2]
     ]
     for part in parts:
-        origins = [*_origins(part), *part.also_in]
+        origins = [*part.origins(), *part.also_in]
         wrong += [
             f"{offer.name} {offer.version}"
             for offer in transaction.installs

@@ -64,6 +64,10 @@ class Part:
         """The vendor's, or a mirror's."""
         raise NotImplementedError
 
+    def origins(self) -> list[str]:
+        """The repositories that it may come from, as an offer names them."""
+        return [each.name for each in self.repositories()] if self.is_from_vendor else [""]
+
     def version_of(self, package: Named) -> str | None:
         """The part's version that a package belongs to, as its variable takes it. None for one that is not tied to any."""
         raise NotImplementedError

@@ -108,7 +108,7 @@ class Driver(nvidia.Driver):
 
     def modules_by_kernel(self, offers: Sequence[Offer], requirements: Requirements) -> dict[str, Offer]:
         """For each kernel of the host's flavour that is here or can be had, the package of this version's modules."""
-        origins = [each.name for each in self.repositories()] if self.is_from_vendor else [""]
+        origins = self.origins()
         fitting = {
             offer: found
             for offer in offers
