@@ -1,4 +1,4 @@
-"""One step of `upgrade` for one node."""
+"""One step of `upgrade`, or of a rolling `harden`, for one node."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ..plugin_utils._ansible import internals, remote
 from ..plugin_utils._ansible.action import cause_of
 from ..plugin_utils._ansible.role import Result, RoleAction
 from ..plugin_utils._areas.gpusec_upgrade import plan
+from ..plugin_utils._areas.gpusec_upgrade.hardening import Hardening
 from ..plugin_utils._areas.gpusec_upgrade.ledger import of_this_run
 from ..plugin_utils._areas.gpusec_upgrade.steps import Steps
 from ..plugin_utils._core.errors import HostSilent, StepFailed
@@ -23,11 +24,18 @@ class ActionModule(RoleAction):
     ROLE, NEEDS_FIT_HOST = "gpusec_upgrade", False
 
     def ask(self, verb: str, **more: Any) -> dict[str, Any]:
-        request = {**remote.request(self.with_secrets, self.variables), "run": of_this_run().id, "verb": verb, **more}
+        ledger = of_this_run()
+        asked = {"run": ledger.id, "playbook": ledger.playbook, "verb": verb, **more}
+        request = {**remote.request(self.with_secrets, self.variables), **asked}
         return dict(json.loads(remote.answer(lambda: self.send(request))["answer"]))
 
     def outcomes(self, role: str) -> plan.Outcomes:
         return list(self.memory.get(f"outcomes of {role}", {}).values())
+
+    def failures(self) -> list[str]:
+        return [
+            f"{each['step']}: {each['reason']}" for each in self.memory.get("notes", ()) if each["kind"] == "failed"
+        ]
 
     def pending(self) -> dict[str, str]:
         policy = self.policy(self.variables)
@@ -48,12 +56,19 @@ class ActionModule(RoleAction):
             raise StepFailed(f"It did not come back from its reboot: {cause_of(result)}")
 
     def apply(self) -> Result:
-        if self.step == "survey":
+        ledger = of_this_run()
+        is_upgrade = ledger.playbook == "upgrade"
+        if not is_upgrade:
+            # Each play has a memory of its own, and the last one writes the report.
+            ledger.update(self.variables["inventory_hostname"], notes=self.memory.get("notes", []))
+            self.memory.set("is_undrained", self.step == "survey")
+        elif self.step == "survey":
             self.memory.set("is_upgrading", True)
             # The plan forgets deferred steps for all roles at once.
             self.memory.set("deferring", [])
-        ledger = of_this_run()
-        steps = Steps(ledger, self.with_secrets, self.variables, self, self._task.check_mode)
+        steps = (Steps if is_upgrade else Hardening)(
+            ledger, self.with_secrets, self.variables, self, self._task.check_mode
+        )
         try:
             result: Result = getattr(steps, self.step)(**self.given)
         except (StepFailed, Unreadable, ValueError, OSError) as error:

@@ -17,7 +17,10 @@ from ..plugin_utils._ansible.action import PolicyAction
 from ..plugin_utils._areas.gpusec_upgrade import summary
 from ..plugin_utils._areas.gpusec_upgrade.ledger import FAILURES, of_this_run
 from ..plugin_utils._areas.gpusec_upgrade.memory import Memory, folder_of
+from ..plugin_utils._areas.gpusec_upgrade.policy import BATCH
 from ..plugin_utils._core.errors import Invalid
+from ..plugin_utils._policy import roles
+from ..plugin_utils._policy.values import convert
 
 
 # Once Ansible has lost a whole batch it runs no further task, not even of a later play. It imports an action before it
@@ -26,7 +29,9 @@ from ..plugin_utils._core.errors import Invalid
 def _sum_up_if_cut_short() -> None:
     ledger = of_this_run()
     if not multiprocessing.parent_process() and ledger.is_open:
-        Display().display(f"The run ended early.\n{summary.render(summary.outcomes(ledger, ledger.hosts))}")
+        Display().display(
+            f"The run ended early.\n{summary.render(summary.outcomes(ledger, ledger.hosts), ledger.playbook)}"
+        )
 
 
 class ActionModule(PolicyAction):
@@ -41,12 +46,12 @@ class ActionModule(PolicyAction):
         folder = folder_of(named)
         nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
         if not folder.is_absolute() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise Invalid(f"upgrade remembers its canaries in {folder}, which is no writable, absolute path. {mend}")
+            raise Invalid(f"A roll-out remembers its canaries in {folder}, which is no writable, absolute path. {mend}")
         if is_a_job and (cause := lasting.why_fleeting(nearest)):
             raise Invalid(f"The next job would forget a lost canary, since {nearest} {cause}. {mend}")
         return Memory(folder)
 
-    def _open_ledger(self, task_vars: dict[str, Any]) -> list[str]:
+    def _open_ledger(self, task_vars: dict[str, Any], hosts: list[str], playbook: str) -> list[str]:
         """Gives the hosts with those first that an earlier run left on trial, or none if there are no such."""
         policy = self.policy(task_vars, only_role="gpusec_upgrade")
         memory, dismissed = (
@@ -66,8 +71,7 @@ class ActionModule(PolicyAction):
             elif not self._task.check_mode:
                 memory.end(name)
                 memory.forget_unverified(name)
-        hosts = [str(name) for name in task_vars["ansible_play_hosts_all"]]
-        of_this_run().start(hosts, memory.folder, dismissed)
+        of_this_run().start(hosts, memory.folder, dismissed, playbook)
         first = on_trial.intersection(hosts).difference(dismissed)
         return sorted(hosts, key=lambda name: name not in first) if first else []
 
@@ -75,24 +79,55 @@ class ActionModule(PolicyAction):
         if "gpusec_hosts" not in task_vars:
             raise Invalid("upgrade reboots hosts, so name them: -e gpusec_hosts=PATTERN.")
         batch = str(self._task.args["given"]["batch"])
-        if not re.fullmatch(r"[1-9][0-9]{0,5}%?", batch):
+        if not re.fullmatch(BATCH, batch):
             raise Invalid(f"gpusec_upgrade_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}.")
-        return {"order": self._open_ledger(task_vars)}
+        return {"order": self._open_ledger(task_vars, list(map(str, task_vars["ansible_play_hosts_all"])), "upgrade")}
+
+    def _wants_a_drain(self, task_vars: dict[str, Any], host: str) -> bool:
+        variables = internals.variables_of(self, task_vars, host)
+        if "gpusec_drain" not in variables:
+            return False
+        given = self._templar.copy_with_new_env(available_variables=variables).template(variables["gpusec_drain"])
+        return bool(convert("gpusec_drain", given, {"type": "bool"}))
+
+    def _start_draining(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        hosts = [str(name) for name in task_vars["ansible_play_hosts_all"] if self._wants_a_drain(task_vars, name)]
+        if hosts:
+            self._open_ledger(task_vars, hosts, "harden")
+        return {"is_wanted": bool(hosts)}
+
+    def _order(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        """The hosts that need a drain. One that an earlier run left part-way is the canary again."""
+        ledger = of_this_run()
+        entries = {} if ledger.is_stopped else {host: ledger.entry(host) for host in ledger.hosts}
+        due = [host for host, entry in entries.items() if "kind" in entry]
+        variables = internals.variables_of(self, task_vars, ledger.hosts[0])
+        return {
+            "order": sorted(due, key=lambda host: not entries[host]["node"]["is_touched"]),
+            "batch": self.policy(variables, roles.FLEET_ROLE)["gpusec_drain_batch"],
+        }
 
     def _sum_up(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         ledger = of_this_run()
         results = summary.outcomes(ledger, ledger.hosts)
-        self._display.display(f"\n{summary.render(results)}")
+        self._display.display(f"\n{summary.render(results, ledger.playbook)}")
         ledger.close()
         run = self.join_run(self.policy(task_vars))
-        path = run.write("upgrade.json", json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n")
+        name = "upgrade.json" if ledger.playbook == "upgrade" else "drains.json"
+        path = run.write(name, json.dumps({"schema_version": 1, "hosts": results}, indent=1).encode() + b"\n")
         unfinished = sum(result["outcome"] in FAILURES for result in results)
         if unfinished:
             return {
                 "failed": True,
-                "msg": f"The upgrade is not done on {unfinished} of {len(results)} hosts. See {path}.",
+                "msg": f"The {ledger.playbook} is not done on {unfinished} of {len(results)} hosts. See {path}.",
             }
         return {"file": str(path)}
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        return self._start(task_vars) if self._task.args["step"] == "start" else self._sum_up(task_vars)
+        steps = {
+            "start": self._start,
+            "start_draining": self._start_draining,
+            "order": self._order,
+            "sum_up": self._sum_up,
+        }
+        return steps[self._task.args["step"]](task_vars)

@@ -13,7 +13,7 @@ version_added: 0.1.0
 """
 
 EXAMPLES = r"""
-# See playbooks/harden.yml.
+# See roles/gpusec/tasks/harden.yml.
 []
 """
 

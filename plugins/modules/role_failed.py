@@ -16,6 +16,6 @@ version_added: 0.2.0
 """
 
 EXAMPLES = r"""
-# See playbooks/harden.yml.
+# See roles/gpusec/tasks/harden.yml.
 []
 """

@@ -11,10 +11,17 @@ from .enforcement import Enforcement, Refused
 from .host import Host, Unreadable
 from .processes import Process, list_processes
 
-REASON = "gpusec upgrade"
+# By playbook, the reason that it gives.
+ROLL_OUTS = {"upgrade": "gpusec upgrade", "harden": "gpusec harden"}
+REASON = ROLL_OUTS["upgrade"]
 SLURM_DRAINED = {"DRAIN", "DRAINED", "DRAINING"}
 SLURM_REJECTED = {"INVALID_REG", "INVAL", "NOT_RESPONDING"}
 COMMAND_SECONDS = 600
+
+
+def own_reasons(reason: str) -> list[str]:
+    """`upgrade` takes over the drain of a rolling `harden` that did not finish."""
+    return list(ROLL_OUTS.values()) if reason == REASON else [reason]
 
 
 def _daemon(host: Host, names: tuple[str, ...]) -> tuple[bool, Process | None]:
@@ -35,7 +42,7 @@ class Slurm:
         self.run = run
         self.reason = reason
         # With what slurmctld appends when a reboot outlasts SlurmdTimeout.
-        self.own_reasons = (reason, f"{reason} : Not responding")
+        self.own_reasons = [each + end for each in own_reasons(reason) for end in ("", " : Not responding")]
         self.is_member, self.slurmd = _daemon(run.host, ("slurmd",))
 
     def _nodes(self) -> list[schedulers.SlurmNode]:
@@ -59,6 +66,13 @@ class Slurm:
     def registrations(self) -> dict[str, str | None]:
         """For each node, when its slurmd started, if slurmctld accepts it."""
         return {node.name: None if node.flags & SLURM_REJECTED else node.slurmd_started for node in self._nodes()}
+
+    def last_call(self) -> tuple[str, int]:
+        """When slurmctld last called slurmd, and within how many seconds it must again. Zero if it need not."""
+        if not self.slurmd:
+            return "", 0
+        status, config = (schedulers.slurm_says(self.run.host, self.slurmd, what) for what in ("slurmd", "config"))
+        return status["Last slurmctld msg time"], int(config["SlurmdTimeout"].split()[0])
 
     def drain(self) -> list[str]:
         """Like `resume`, it gives the drains that are somebody else's."""
@@ -98,7 +112,7 @@ class Site:
         self.is_member = bool(request["commands"]["drain"])
 
     def _foreign(self, reason: str) -> list[str]:
-        return [f"the site's scheduler: {reason}"] if reason not in ("", self.reason) else []
+        return [f"the site's scheduler: {reason}"] if reason not in ("", *own_reasons(self.reason)) else []
 
     def _ask(self, verb: str) -> str:
         succeeded, said = site_command(self.run.host, self.request, verb, self.reason)
@@ -132,6 +146,6 @@ class Site:
 
     def resume(self) -> list[str]:
         reason = self._reason()
-        if reason == self.reason and self.run.change("resume by the site's command"):
+        if reason in own_reasons(self.reason) and self.run.change("resume by the site's command"):
             self._ask("resume")
         return self._foreign(reason)

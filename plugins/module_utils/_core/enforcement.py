@@ -14,6 +14,7 @@ from .integrity import ledger
 from .text import some
 
 BUSY = "the host is busy"
+NEVER = "gpusec_disruption is never"
 # Stands on both sides of a name that the host fills in. No variable can hold it.
 ON_HOST = "\0"
 
@@ -131,7 +132,7 @@ class Enforcement:
     def may_disrupt(self, step: str, checks: Sequence[str] = ()) -> bool:
         """Ask, right before a step that can hurt running work. If not, the step is deferred."""
         if self.disruption == "never":
-            self.defer(step, "gpusec_disruption is never", checks)
+            self.defer(step, NEVER, checks)
             return False
         return self._is_clear(step, checks, only_gpu_containers=False)
 

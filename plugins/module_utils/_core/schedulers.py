@@ -131,6 +131,11 @@ def _ask_slurm(host: Host, slurmd: Process | None, program: str, *arguments: str
     return host.output(slurm_command(host, slurmd, program, *arguments), program)
 
 
+def slurm_says(host: Host, slurmd: Process | None, what: str) -> dict[str, str]:
+    """`scontrol show config` or `scontrol show slurmd`."""
+    return pairs(_ask_slurm(host, slurmd, "scontrol", "show", what), "=")
+
+
 def _slurm_node(host: Host, slurmd: Process | None, name: str) -> SlurmNode:
     shown = _ask_slurm(host, slurmd, "scontrol", "show", "node", name)
     state = re.search(r"(?:^|\s)State=(\S+)", shown)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...module_utils._core.enforcement import BUSY, NEVER
 from ...module_utils._core.system import FAMILIES
 from .._policy import roles, templates
 from .action import PolicyAction
@@ -93,6 +94,9 @@ class RoleAction(PolicyAction):
 
     def act(self, task_vars: dict[str, Any]) -> Result:
         result = self._if_wanted(task_vars)
+        for note in result.get("gpusec_notes") or ():
+            if note["reason"] == NEVER and self.memory.get("is_undrained"):
+                note["reason"] = f"{BUSY}: it is not drained"
         # `upgrade` goes by what each task of a role last did.
         name, outcome = f"outcomes of {self.ROLE}", {key: result.get(key) for key in OUTCOME}
         self.memory.set(name, {**self.memory.get(name, {}), f"{self.step} {self._task.name}": outcome})

@@ -18,6 +18,9 @@ FIRMWARE, DRIVER, SIDE_CHANNEL, REMOTE_API, PHYSICAL = THREATS
 # In place of a threat, for a check of the site's own.
 SITE = "site policy"
 
+DRAIN_REMEDY = (
+    "Run harden with `-e gpusec_drain=true`, which drains each host, applies its deferred steps and resumes it."
+)
 Probes = Mapping[str, Any]
 Policy = Mapping[str, Any]
 

@@ -20,6 +20,7 @@ from .._evidence.evidence import MISSHAPEN
 from .._policy import roles, waivers
 from . import access_review, controls, hindsight, providers, risk
 from .base import (
+    DRAIN_REMEDY,
     NEEDS_ATTENTION,
     SEVERITIES,
     SITE,
@@ -44,6 +45,10 @@ MAX_OBSERVED = 2000
 GPU_FIELDS = ("vendor", "pci_address", "name", "driver_version", "ecc", "mig", "compute_partition", "confidential_mode")
 GPU_IDENTITY = ("uuid", "serial")
 Record = Mapping[str, Any]
+
+
+class _Deferred(Verdict):
+    """The policy asks for the fix already, so the check's own remedy would mislead."""
 
 
 class _Waiver(NamedTuple):
@@ -73,8 +78,11 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
     step = verdict.status == "fail" and _deferred_step(probes, check)
     if not step:
         return verdict
-    who = "harden has to" if step.startswith("leave it to") else "upgrade, or a harden that finds the host idle, will"
-    return pending(f"{verdict.observed}; {who} {step}")
+    if step.startswith("leave it to"):
+        return pending(f"{verdict.observed}; harden has to {step}")
+    return _Deferred(
+        "pending", f"{verdict.observed}; harden with gpusec_drain, or one that finds the host idle, will {step}"
+    )
 
 
 @functools.cache
@@ -89,7 +97,13 @@ def enforced_by(check: Check) -> str | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _finding(
-    check: Check, status: str, observed: str, is_advice: bool, waiver: _Waiver | None, at_stake: risk.Stakes
+    check: Check,
+    status: str,
+    observed: str,
+    is_advice: bool,
+    waiver: _Waiver | None,
+    at_stake: risk.Stakes,
+    remedy: str,
 ) -> Finding:
     shown = waiver and {**waiver._asdict(), "evaluated": status, "enforced_by": enforced_by(check)}
     if waiver and status in NEEDS_ATTENTION:
@@ -103,7 +117,7 @@ def _finding(
         observed=observed[:MAX_OBSERVED].encode(errors="replace").decode(),
         expected=check.expected,
         why=check.why,
-        remedy=check.remedy,
+        remedy=remedy,
         threat=check.threat,
         controls=list(check.controls),
         waiver=shown,
@@ -125,6 +139,7 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
     }
     for check in checks if record["probes"] is not None else [reachable]:
         verdict = verdict_of(check, record if check is reachable else probes, policy)
+        remedy = DRAIN_REMEDY if isinstance(verdict, _Deferred) else check.remedy
         if verdict.status in NEEDS_ATTENTION:
             verdict = providers.attributed(verdict, check, provider)
         elif has_missed:
@@ -134,7 +149,7 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
             verdict = providers.attributed(unknown(hindsight.ASKED_OTHERWISE), check, provider)
         status, observed = verdict
         findings[check] = _finding(
-            check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake
+            check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake, remedy
         )
         findings[check].is_examined = not isinstance(verdict, Unexamined)
     return findings

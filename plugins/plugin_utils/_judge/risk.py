@@ -90,7 +90,8 @@ def _changes(findings: Findings, points: Mapping[Finding, int]) -> list[dict[str
     changes: dict[str, list[Finding]] = {}
     for finding in (each for each in points if each["status"] != "unknown"):
         shipped = CHECKS.get(finding["check"])
-        changes.setdefault((shipped and shipped.strict_variable) or finding["remedy"], []).append(finding)
+        variable = shipped and shipped.remedy == finding["remedy"] and shipped.strict_variable
+        changes.setdefault(variable or finding["remedy"], []).append(finding)
     ranked = sorted(changes.values(), key=lambda change: -sum(points[each] for each in change))[:MOST_CHANGES]
     return [
         {

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 
+from ...module_utils._core.enforcement import BUSY, NEVER
 from ...module_utils._core.text import some
+from .._judge.base import DRAIN_REMEDY
 from .._judge.findings import Finding
 from . import groups
 
@@ -98,6 +100,8 @@ def render(report: groups.Report) -> str:
         lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)), 400)}")
     if notes[MOST_NOTES:]:
         lines.append(f"and {len(notes) - MOST_NOTES} more notes in the report")
+    if any(reason.startswith((BUSY, NEVER)) for _note, reasons in notes for reason in reasons):
+        lines.append(f"Some steps wait for an idle host. {DRAIN_REMEDY}")
     # Last and whole, since each needs somebody's attention.
     for host in report["hosts"]:
         lines += [

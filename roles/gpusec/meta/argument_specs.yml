@@ -22,6 +22,16 @@ argument_specs:
         type: str
         choices: [never, when_idle, always]
         description: When a step that can hurt running work is taken. No value lets `harden` reboot.
+      gpusec_drain:
+        type: bool
+        description: >-
+          Have `harden` [drain the host](../../docs/harden.md#rolling-harden), wait for its jobs, take the steps that need an idle
+          host, verify it and resume it. It ends no job, and does not reboot.
+      gpusec_drain_batch:
+        type: str
+        description: >-
+          How many hosts that drains at once, after the first: a number, or a share such as `10%`. The value of the first host
+          that has `gpusec_drain` holds for all.
       gpusec_busy_ignore:
         type: list
         elements: str

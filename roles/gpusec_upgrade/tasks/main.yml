@@ -21,6 +21,8 @@
 
     - name: Take the node out of service
       ansible.builtin.include_tasks: drained.yml
+      vars:
+        __gpusec_upgrade_change: change.yml
       when: __gpusec_upgrade_plan.go | default(false)
   rescue:
     - name: Stop the roll-out

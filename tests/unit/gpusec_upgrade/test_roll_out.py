@@ -53,7 +53,13 @@ class Machine:
     def ask(self, verb, **more):
         if not self.is_up:
             raise HostSilent("no route")
-        request = {"verb": verb, "run": self.fleet.ledger.id, **remote.request(self.policy, self.variables), **more}
+        request = {
+            "verb": verb,
+            "run": self.fleet.ledger.id,
+            "playbook": self.fleet.ledger.playbook,
+            **remote.request(self.policy, self.variables),
+            **more,
+        }
         return json.loads(enforce.apply(Enforcement(self.host), request)["answer"])
 
     def outcomes(self, role):
@@ -294,7 +300,7 @@ def test_amds_driver_goes_back_too_where_it_has_a_pin_of_its_own(fleet):
 
 
 def test_the_registry_has_every_role_of_harden_in_its_order():
-    played = re.findall(r"name: gpusec\.hardening\.(\w+)", (REPOSITORY / "playbooks/harden.yml").read_text())
+    played = re.findall(r"name: gpusec\.hardening\.(\w+)", (REPOSITORY / "roles/gpusec/tasks/harden.yml").read_text())
     assert [role for role in played if role not in ("gpusec", "gpu_firmware")] == list(deferred.ROLES)
 
 

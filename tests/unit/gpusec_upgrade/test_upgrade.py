@@ -103,6 +103,7 @@ def step(host, name, **more):
         "tried": [],
         "host": "gpu7",
         "tool_timeout": 5,
+        "playbook": "upgrade",
         "allocatable": None,
         "commands": dict.fromkeys(("drain", "verify"), ""),
         **more,

@@ -67,8 +67,8 @@ def test_the_roles_list_each_of_their_templates():
 
 
 def test_harden_goes_on_after_each_role_and_skips_only_those_that_it_says_it_stops():
-    (play,) = load_yaml(REPOSITORY / "playbooks/harden.yml")
-    steps = play["tasks"][1]["block"][1]["block"][1:]
+    (roles,) = load_yaml(REPOSITORY / "roles/gpusec/tasks/harden.yml")
+    steps = roles["block"][1:]
     failures = [step["rescue"][0]["gpusec.hardening.role_failed"] for step in steps]
     assert [[each["role"]] for each in failures] == [step["tags"] for step in steps]
     stopped = {role for each in failures for role in each.get("stops", ())}

@@ -1,4 +1,4 @@
-"""The host's half of each step of `upgrade`."""
+"""The host's half of each step of `upgrade`, and of a rolling `harden`."""
 
 from __future__ import annotations
 
@@ -21,17 +21,31 @@ from ..._core.system import system
 from . import containers
 
 Request = dict[str, Any]
+AWAITS_UPGRADE = "an upgrade of it is running or unfinished, so leave its drain to upgrade"
 # In a control group's path, with dashes or underscores.
 POD_UID = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 
 
 def _schedulers(run: Enforcement, request: Request) -> tuple[drains.Slurm, drains.Site]:
-    return drains.Slurm(run), drains.Site(run, request)
+    reason = drains.ROLL_OUTS[request["playbook"]]
+    return drains.Slurm(run, reason), drains.Site(run, request, reason)
+
+
+def _reboots(request: Request) -> bool:
+    return bool(request["playbook"] == "upgrade")
+
+
+def _awaits_upgrade(host: Host, request: Request) -> bool:
+    """Such a node may have a driver that only a reboot makes whole, so harden must not give it back."""
+    record = upgrade.read(host)
+    return bool(record and record["playbook"] == "upgrade" and not _reboots(request))
 
 
 def _obstacle(run: Enforcement, request: Request) -> str | None:
     if run.host.exists(incident.PATH):
         return incident.CONTAINED
+    if _awaits_upgrade(run.host, request):
+        return AWAITS_UPGRADE
     return next(filter(None, (each.obstacle() for each in _schedulers(run, request))), None)
 
 
@@ -66,7 +80,9 @@ def progress(run: Enforcement, _request: Request) -> dict[str, Any]:
 
 
 def claim(run: Enforcement, request: Request) -> None:
-    upgrade.update(run, run=request["run"])
+    if _awaits_upgrade(run.host, request):
+        raise Refused(f"It was not drained, since {AWAITS_UPGRADE}.")
+    upgrade.update(run, run=request["run"], playbook=request["playbook"])
 
 
 def drain(run: Enforcement, request: Request) -> dict[str, Any]:
@@ -87,14 +103,15 @@ def work(run: Enforcement, request: Request) -> dict[str, Any]:
     except Unreadable as error:
         found.append(str(error))
     ignored, is_drained = [*request["busy_ignore"], *request["pods"]], bool(request["commands"]["drain"])
-    found += running_work(run.host, ignored, before_reboot=True, site_has_drained=is_drained)
+    found += running_work(run.host, ignored, before_reboot=_reboots(request), site_has_drained=is_drained)
     return {"work": list(filter(None, found)), "gpu_pods": _pods_that_hold_a_gpu(run.host) if request["pods"] else []}
 
 
 def begin(run: Enforcement, request: Request) -> None:
     record, now = upgrade.own(run.host, request["run"]), health.read(run.host)
     now.update(slurm=drains.Slurm(run).registrations(), allocatable=request["allocatable"])
-    hold.refuse_logins(run.host, "upgrade")
+    if _reboots(request):
+        hold.refuse_logins(run.host, "upgrade")
     tried = sorted({*record["tried"], *request["tried"]})
     if record["before"]:
         # What a failed attempt left is no measure of health, and no version to go back to.
@@ -121,13 +138,17 @@ def verify(run: Enforcement, request: Request) -> dict[str, Any]:
         now, registered = health.read(run.host), drains.Slurm(run).registrations()
     except Unreadable as error:
         return {"problems": [str(error)]}
-    found = health.problems(before, now, was if request["went_back"] else request["versions"])
+    found = health.problems(before, now, was if request["went_back"] else request["versions"], _reboots(request))
     found += [
         f"slurmctld has not accepted {name} again"
         for name, started in before["slurm"].items()
-        if started and registered.get(name) in (None, started)
+        if started and registered.get(name) in (None, started if _reboots(request) else None)
     ]
     return {"problems": found, "boot": now["boot"], "allocatable": before["allocatable"]}
+
+
+def last_call(run: Enforcement, _request: Request) -> dict[str, Any]:
+    return dict(zip(("at", "every"), drains.Slurm(run).last_call()))
 
 
 def _nvidia_setup(health_record: dict[str, Any]) -> list[tuple[str, str]]:
@@ -198,7 +219,7 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any] | None]] = {
     verb.__name__: verb
     for verb in (
         *(survey, forget, progress, claim, drain, work, begin, before_reboot, verify),
-        *(try_containers, test_job, own, resume, stage, release, fail),
+        *(last_call, try_containers, test_job, own, resume, stage, release, fail),
     )
 }
 
@@ -207,5 +228,5 @@ def apply(run: Enforcement, request: Request) -> dict[str, Any]:
     run.host.timeout = max(run.host.timeout, request["tool_timeout"])
     # It was contained after the survey. Going on would reboot it, or lift the drain that containment relies on.
     if request["verb"] not in ("survey", "drain", "fail", "release") and run.host.exists(incident.PATH):
-        raise Refused(f"The upgrade stops here, since {incident.CONTAINED}.")
+        raise Refused(f"The {request['playbook']} stops here, since {incident.CONTAINED}.")
     return {"answer": json.dumps(VERBS[request["verb"]](run, request) or {})}

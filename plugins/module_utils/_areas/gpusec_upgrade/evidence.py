@@ -8,6 +8,7 @@ from typing import TypedDict
 class Upgrade(TypedDict):
     is_open: bool
     cause: str | None
+    playbook: str | None
 
 
 class Evidence(TypedDict):

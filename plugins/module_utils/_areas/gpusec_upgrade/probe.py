@@ -10,7 +10,8 @@ from .evidence import Upgrade
 
 def upgrade(host: Host, _settings: None) -> Upgrade:
     record = read(host)
-    return {"is_open": record is not None, "cause": record["cause"] if record else None}
+    cause, playbook = (record["cause"], record["playbook"]) if record else (None, None)
+    return {"is_open": record is not None, "cause": cause, "playbook": playbook}
 
 
 PROBES: Probes = {"upgrade": upgrade}

@@ -80,9 +80,11 @@ def _gpu_problems(before: Mapping[str, Any], now: Mapping[str, Any], version: st
         yield f"is in an XGMI hive of {now['xgmi_peers']} GPUs, not {before['xgmi_peers']}"
 
 
-def problems(before: Mapping[str, Any], now: Mapping[str, Any], versions: Mapping[str, str]) -> list[str]:
+def problems(
+    before: Mapping[str, Any], now: Mapping[str, Any], versions: Mapping[str, str], after_reboot: bool = True
+) -> list[str]:
     """How the node falls short of what it was, and of the driver versions by vendor."""
-    found = ["the node has not rebooted"] if now["boot"] == before["boot"] else []
+    found = ["the node has not rebooted"] if after_reboot and now["boot"] == before["boot"] else []
     found += [now["tool_problem"]] if now["tool_problem"] else []
     for address, gpu in before["gpus"].items():
         if address not in now["gpus"]:

@@ -15,8 +15,8 @@ LEFT_PATH = f"{STATE_FOLDER}/upgrade-left.json"
 # `before` is the node's health, and `previous` its versions, ahead of the first change. They outlast failed attempts.
 NEW: dict[str, Any] = {"schema_version": 1, "run": None, "before": None, "previous": {}, "cause": None}
 # Release 0.1.0 did not write these. `is_staged`: the node has verified, and only its firmware has yet to run.
-# `tried`: the new versions that it has been given.
-OPTIONAL = {"is_staged": False, "tried": []}
+# `tried`: the new versions that it has been given. `playbook`: a rolling harden keeps the same record.
+OPTIONAL = {"is_staged": False, "tried": [], "playbook": "upgrade"}
 UNFINISHED = "it is still running, or was cut off"
 
 
@@ -53,7 +53,7 @@ def own(host: Host, run_id: str) -> dict[str, Any]:
     """The record, if it is still this run's. The last run to drain a node has it, and an earlier one stops."""
     state = read(host)
     if not state or state["run"] != run_id:
-        raise Refused("Another run of upgrade has taken this node over, so this one leaves it alone.")
+        raise Refused("Another run of upgrade or harden has taken this node over, so this one leaves it alone.")
     return state
 
 

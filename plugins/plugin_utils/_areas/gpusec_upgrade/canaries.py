@@ -36,7 +36,7 @@ class Canaries:
             trial = stored._replace(changes=[], run="") if has_answered else stored
             at_stake = [*changes, *firmware] if trial.run else awaited
             if shared := [each for each in at_stake if each in (*trial.changes, *trial.firmware)]:
-                return trial.objection(shared)
+                return trial.objection(shared, self.ledger.playbook)
         return ""
 
     def begin(self, changes: list[str], firmware: list[str]) -> None:

@@ -8,18 +8,17 @@ from ..._judge.base import DRIVER, Policy, Verdict, check, failed, passed
 
 @check(
     "host.upgrade_finished",
-    "No upgrade is left part-way",
+    "No upgrade or drain is left part-way",
     "medium",
     DRIVER,
-    expected="Each upgrade that began here was verified, and gave the node back.",
+    expected="Each upgrade or rolling harden that began here was verified, and gave the node back.",
     why="The node is out of service, and may run a driver that nobody has verified.",
-    remedy="Mend the cause that is shown, and run upgrade on the host again.",
+    remedy="Fix the cause that is shown, and run the same command on the host again: upgrade, or harden with gpusec_drain.",
     controls=("NIST SI-2", "NIST CM-3"),
 )
 def upgrade_finished(probes: Evidence, _policy: Policy) -> Verdict:
     upgrade = probes["upgrade"]
     if not upgrade["is_open"]:
         return passed("none is open")
-    return failed(
-        f"the upgrade failed: {upgrade['cause']}" if upgrade["cause"] else "an upgrade is running, or was cut off"
-    )
+    name = "the rolling harden" if upgrade.get("playbook") == "harden" else "the upgrade"
+    return failed(f"{name} failed: {upgrade['cause']}" if upgrade["cause"] else f"{name} is running, or was cut off")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from ....module_utils._core.drains import REASON
+from ....module_utils._core.drains import REASON, own_reasons
 from ....module_utils._core.host import Host, Output, Unreadable
 from ..._core.user_files import located
 from .policy import KUBERNETES_NAME
@@ -156,7 +156,7 @@ class KubernetesNode:
         for tries_left in (2, 1, 0):
             node = self._node()
             is_closed = bool(node["spec"].get("unschedulable"))
-            is_ours = _is_our_cordon(node["metadata"], self.reason)
+            is_ours = any(_is_our_cordon(node["metadata"], reason) for reason in own_reasons(self.reason))
             if is_closed == is_cordoned or (is_closed and not is_ours):
                 return is_closed and not is_ours
             try:

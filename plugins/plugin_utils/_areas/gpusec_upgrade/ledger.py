@@ -23,10 +23,16 @@ OUTCOMES = {
     "skipped": "Skipped",
     "due": "Would be upgraded",
     "upgraded": "Upgraded",
+    "hardened": "Drained, hardened and verified",
     "current": "Nothing to do",
 }
+IN_HARDEN = {
+    "skipped": "Skipped, and hardened as a busy host is",
+    "due": "Would be drained",
+    "current": "Needed no drain",
+}
 FAILURES = ("failed", "unreachable", "staged", "not_started")
-LOST = "Ansible lost the host part-way. It may be drained; run upgrade on it again"
+LOST = "Ansible lost the host part-way. It may be drained; run {} on it again"
 
 
 class Ledger:
@@ -35,13 +41,19 @@ class Ledger:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def start(self, hosts: Iterable[str], memory_folder: Path, dismissed: Iterable[str] = ()) -> None:
+    def start(
+        self, hosts: Iterable[str], memory_folder: Path, dismissed: Iterable[str] = (), playbook: str = "upgrade"
+    ) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
         for part in ("hosts", "changing", "canaries", "proven"):
             (self.folder / part).mkdir(parents=True)
         (self.folder / "id").write_text(str(uuid.uuid4()))
-        (self.folder / "memory").write_text(json.dumps({"folder": str(memory_folder), "dismissed": list(dismissed)}))
+        terms = {"folder": str(memory_folder), "dismissed": list(dismissed), "playbook": playbook}
+        (self.folder / "memory").write_text(json.dumps(terms))
         (self.folder / "names").write_text(json.dumps(list(hosts)))
+
+    def __contains__(self, host: str) -> bool:
+        return self.is_open and host in self.hosts
 
     @property
     def hosts(self) -> list[str]:
@@ -59,6 +71,10 @@ class Ledger:
     @property
     def memory_folder(self) -> Path:
         return Path(self._memory["folder"])
+
+    @property
+    def playbook(self) -> str:
+        return str(self._memory["playbook"])
 
     @property
     def dismissed(self) -> list[str]:
@@ -93,6 +109,14 @@ class Ledger:
     @property
     def is_stopped(self) -> bool:
         return (self.folder / "stopped").exists()
+
+    def leaves_to_the_last_play(self, host: str) -> bool:
+        """Whether a rolling harden is now to harden a host that it has not drained. Not once it has stopped."""
+        self.stop_if_a_host_was_lost()
+        entry = self.entry(host)
+        if self.is_stopped and entry["outcome"] in ("current", "skipped"):
+            self.update(host, outcome="not_started")
+        return not self.is_stopped and not entry.get("has_begun")
 
     def close(self) -> None:
         (self.folder / "closed").touch()

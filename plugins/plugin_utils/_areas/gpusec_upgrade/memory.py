@@ -40,14 +40,14 @@ class Trial(NamedTuple):
     run: str
     begun: str
 
-    def objection(self, shared: list[str]) -> str:
+    def objection(self, shared: list[str], playbook: str) -> str:
         if self.run:
             state = f"was given {some(shared)} at {self.begun} and has not come back"
             mend = "Once it answers"
         else:
             state, mend = f"is the canary for {some(shared)}, and has not been seen to run it", "Once it does"
         return (
-            f"{self.host} {state}. {mend}, run upgrade with it among the hosts. "
+            f"{self.host} {state}. {mend}, run {playbook} with it among the hosts. "
             f"To go on without it, add -e gpusec_upgrade_dismiss={self.host}"
         )
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ....module_utils._core.drains import ROLL_OUTS
 from ....module_utils._core.host import Unreadable
 from ..._core.errors import HostSilent, StepFailed
 from .kubernetes import KubernetesNode, name_of
@@ -28,12 +29,19 @@ def wait_for_none(ask: Callable[[], list[str]], deadline: float) -> list[str]:
 
 
 class Node:
-    def __init__(self, ask: Callable[..., dict[str, Any]], policy: Mapping[str, Any], cluster_name: str | None) -> None:
+    def __init__(
+        self,
+        ask: Callable[..., dict[str, Any]],
+        policy: Mapping[str, Any],
+        cluster_name: str | None,
+        playbook: str = "upgrade",
+    ) -> None:
         self.ask = ask
         name, kubeconfig = policy["gpusec_upgrade_kubernetes_node"] or cluster_name, policy["gpusec_upgrade_kubeconfig"]
         if name and not kubeconfig:
             raise StepFailed("This is a Kubernetes node. Set gpusec_upgrade_kubeconfig, so that it can be drained.")
-        self.cluster = KubernetesNode(name, kubeconfig, policy["gpusec_upgrade_evict"]) if name else None
+        reason = ROLL_OUTS[playbook]
+        self.cluster = KubernetesNode(name, kubeconfig, policy["gpusec_upgrade_evict"], reason) if name else None
 
     def drain(self) -> list[str]:
         """Gives the drains that were there already, and are somebody else's."""

@@ -122,9 +122,18 @@ def is_still_asked_for(role: str, outcomes: Outcomes) -> bool:
     return bool(deferrals(outcomes)) or any(deferred.record_path(role) not in change for change in would)
 
 
+def awaits_idleness(note: Mapping[str, str]) -> bool:
+    """The other deferred steps await a reboot, or somebody's decision."""
+    return note["reason"].startswith(BUSY)
+
+
+def awaiting_idleness(outcomes: Outcomes) -> list[Mapping[str, str]]:
+    return list(filter(awaits_idleness, deferrals(outcomes)))
+
+
 def put_off(outcomes: Outcomes) -> list[str]:
     """What a role put off because the node seemed busy. It returns success then, and the reboot would prove nothing."""
-    return [f"{note['step']}: {note['reason']}" for note in deferrals(outcomes) if note["reason"].startswith(BUSY)]
+    return [f"{note['step']}: {note['reason']}" for note in awaiting_idleness(outcomes)]
 
 
 def pending(probes_text: object, policy: Mapping[str, Any]) -> dict[str, str]:

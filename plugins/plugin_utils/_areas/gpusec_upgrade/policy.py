@@ -11,6 +11,7 @@ from ..._policy.values import out_of_range
 SITE_COMMANDS = [f"gpusec_upgrade_{verb}_command" for verb in ("drain", "reason", "resume", "idle")]
 TIMEOUTS = [f"gpusec_upgrade_{what}_timeout" for what in ("drain", "reboot", "verify")]
 LONGEST_WAIT = 30 * 24 * 3600
+BATCH = r"[1-9][0-9]{0,5}%?"
 KUBERNETES_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 
 
@@ -19,6 +20,8 @@ def problems(policy: Mapping[str, Any]) -> Iterator[str]:
     if unset and any(policy.get(name) for name in SITE_COMMANDS[:3]):
         yield f"A site's own scheduler takes four commands, so that its jobs end and only our drain is lifted. Set {' and '.join(unset)}."
     yield from out_of_range(policy, dict.fromkeys(TIMEOUTS, (1, LONGEST_WAIT)))
+    if not re.fullmatch(BATCH, batch := policy.get("gpusec_drain_batch", "1")):
+        yield f"gpusec_drain_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}."
     node = policy.get("gpusec_upgrade_kubernetes_node")
     if node and not re.fullmatch(KUBERNETES_NAME, node):
         yield f"gpusec_upgrade_kubernetes_node has {node[:80]!r}, which must be a node's name: a-z, digits, . and -."

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._core.text import some
 from ..._render.groups import printable
-from .ledger import OUTCOMES, Ledger
+from .ledger import IN_HARDEN, OUTCOMES, Ledger
 
 
 def outcomes(ledger: Ledger, hosts: Iterable[str]) -> list[dict[str, str]]:
@@ -15,9 +15,9 @@ def outcomes(ledger: Ledger, hosts: Iterable[str]) -> list[dict[str, str]]:
     return [{"host": host, "outcome": each["outcome"], "detail": each["detail"]} for host, each in entries.items()]
 
 
-def render(results: list[dict[str, Any]]) -> str:
+def render(results: list[dict[str, Any]], playbook: str) -> str:
     lines = []
-    for outcome, title in OUTCOMES.items():
+    for outcome, title in {**OUTCOMES, **(IN_HARDEN if playbook == "harden" else {})}.items():
         by_detail: dict[str, list[str]] = {}
         for result in results:
             if result["outcome"] == outcome:
