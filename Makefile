@@ -41,7 +41,7 @@ test-later: images evidence-tools
 
 test-all: test
 	@$(MAKE) --no-print-directory --keep-going test-later slow witness-long luks-all every-role detection-vm debian-nvidia \
-		flavours flavour-machines
+		flavours flavour-machines slurm-vm
 
 slow: every-role-image
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)

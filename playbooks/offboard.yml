@@ -15,6 +15,21 @@
       ignore_unreachable: true
       register: __gpusec_offboarded
 
+    - name: Record the offboarding # noqa: run-once[task]
+      gpusec.hardening.offboard_record:
+        given:
+          person: "{{ gpusec_offboard_person | default('') }}"
+          key: "{{ gpusec_offboard_key | default('') }}"
+          undo: "{{ gpusec_offboard_undo | default(false) }}"
+          results: "{{ dict(ansible_play_hosts_all | zip(results)) }}"
+      run_once: true
+      when: results | selectattr('is_known', 'defined') | list | length > 0
+      # The hosts that were missed matter more, so they are listed first.
+      ignore_errors: true
+      register: __gpusec_offboard_record
+      vars:
+        results: "{{ ansible_play_hosts_all | map('extract', hostvars, '__gpusec_offboarded') | list }}"
+
     - name: List the hosts that were missed # noqa: run-once[task]
       ansible.builtin.assert:
         that: missed | length == 0 and known | length > 0
@@ -32,3 +47,9 @@
         done: "{{ outcomes | selectattr('value.is_known', 'defined') | rejectattr('value', 'failed') | list }}"
         missed: "{{ ansible_play_hosts_all | reject('in', done | map(attribute='key') | list) | list }}"
         known: "{{ done | selectattr('value.is_known') | list }}"
+
+    - name: Fail for a record that was not stored # noqa: run-once[task]
+      ansible.builtin.fail:
+        msg: "Every host is done, but not the record: {{ __gpusec_offboard_record.msg }}"
+      run_once: true
+      when: __gpusec_offboard_record is failed

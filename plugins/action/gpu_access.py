@@ -20,5 +20,9 @@ class ActionModule(AccessAction):
         self.refuse_lockout()
         # A dry run makes nothing, so ssh_mfa has to rehearse these accounts.
         self.memory.set("accounts_are_pretended", bool(self._task.check_mode))
-        settings = {"accounts": accounts, "device_group": self.values["gpu_isolation_device_group"]}
+        settings = {
+            "accounts": accounts,
+            "groups": roster.group_names(self.values),
+            "device_group": self.values["gpu_isolation_device_group"],
+        }
         return self.apply_guarded("give the roster its roles", settings, values=self.with_secrets)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from ..plugin_utils._ansible.role import Result, RoleAction, own_settings
-from ..plugin_utils._policy import roles
+from ..plugin_utils._policy import roster
 
 
 class ActionModule(RoleAction):
     ROLE = "gpu_isolation"
 
     def apply(self) -> Result:
-        defaults = roles.defaults(self.ROLE)
-        unset = {name: value for name, value in defaults.items() if self.variables.get(name, value) == value}
-        return self.call({**own_settings(self.ROLE, self.values), "defaulted": list(own_settings(self.ROLE, unset))})
+        more = {"defaulted": self.defaulted(), "groups": roster.group_names(self.values)}
+        return self.call({**own_settings(self.ROLE, self.values), **more})

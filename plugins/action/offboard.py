@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import re
+
 from ..plugin_utils._ansible.guard import GuardedAction
 from ..plugin_utils._ansible.role import Result, joined
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._policy import credentials, lockout, roster
 from ..plugin_utils._policy.values import convert
+
+# A directory's names are freer than the roster's. sudo would take one in capitals for an alias.
+ANY_ACCOUNT = re.compile(r"(?![A-Z][A-Z0-9_]*$)[A-Za-z_][\w.@-]{0,127}", re.ASCII)
 
 
 class ActionModule(GuardedAction):
@@ -19,7 +24,7 @@ class ActionModule(GuardedAction):
         undo = convert("gpusec_offboard_undo", self._task.args.get("undo", False), {"type": "bool"})
         if bool(person) == bool(key):
             raise Invalid("Give either -e gpusec_offboard_person=NAME or -e gpusec_offboard_key=SHA256:FINGERPRINT.")
-        if person and not roster.NAME.fullmatch(person):
+        if person and not ANY_ACCOUNT.fullmatch(person):
             raise Invalid(f"gpusec_offboard_person is {person[:40]!r}, which is not an account's name.")
         if undo and key:
             raise Invalid("A key stays revoked. gpusec_offboard_undo is for a person, who then needs a new key.")
@@ -59,4 +64,5 @@ class ActionModule(GuardedAction):
         spared = [] if person else policy["ssh_mfa_cluster_networks"]
         accounts = [person] if person else sorted(owners - {self.login().account})
         ended = self.send({"accounts": accounts, "is_leaving": bool(person), "spared_networks": spared}, "end_logins")
-        return {**joined(result, {**result, **ended}), "is_known": bool(result["has_account"] or owners)}
+        is_known = bool(result["has_account"] or owners or ended.get("cancelled_jobs"))
+        return {**joined(result, {**result, **ended}), "is_known": is_known}

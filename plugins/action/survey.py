@@ -20,6 +20,7 @@ class ActionModule(RoleAction):
         if seen.get("failed"):
             return {"failed": True, "msg": cause_of(seen)}
         self.memory.set("deferring", seen["deferring"])
+        self.memory.set("may_have_slurm", seen["may_have_slurm"])
         self.memory.set("is_undrained", is_rolled)
         # A host that was to be drained takes no disruptive step without that, and without its verification.
         return {"go": True, "overrides": {"gpusec_disruption": "never"} if is_rolled else {}}

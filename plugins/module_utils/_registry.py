@@ -8,6 +8,7 @@ from ._areas.advisories import probe as advisories
 from ._areas.auditd_policy import probe as auditd_policy
 from ._areas.confidential import probe as confidential
 from ._areas.containers import probe as containers
+from ._areas.directory import probe as directory
 from ._areas.docker_hardening import probe as docker_hardening
 from ._areas.gpu_access import probe as gpu_access
 from ._areas.gpu_firmware import probe as gpu_firmware
@@ -27,6 +28,9 @@ from ._areas.log_shipping import probe as log_shipping
 from ._areas.luks import probe as luks
 from ._areas.platform import probe as platform
 from ._areas.site_checks import probe as site_checks
+from ._areas.slurm_hardening import probe as slurm_hardening
 from ._areas.ssh_mfa import probe as ssh_mfa
+from ._areas.storage import probe as storage
+from ._areas.user_runtimes import probe as user_runtimes
 
 AREAS = {name: area.PROBES for name, area in dict(globals()).items() if hasattr(area, "PROBES")}

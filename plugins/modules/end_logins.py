@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: end_logins
 short_description: (private) End accounts' logins
-description: Their other processes and their files stay.
+description: A leaver's Slurm jobs are cancelled. Their other processes and their files stay.
 extends_documentation_fragment: gpusec.hardening.private
 version_added: 0.1.0
 """

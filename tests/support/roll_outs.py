@@ -1,6 +1,7 @@
 """Lab hosts that reboot, a one-node Slurm, and `upgrade` run in the background."""
 
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -92,8 +93,8 @@ def boot_id(node):
     return node.sh("cat /proc/sys/kernel/random/boot_id")
 
 
-def outcomes(done):
-    hosts = json.loads((done.folder / "upgrade.json").read_text())["hosts"]
+def outcomes(done, name="upgrade.json"):
+    hosts = json.loads((done.folder / name).read_text())["hosts"]
     return {each["host"]: (each["outcome"], each["detail"]) for each in hosts}
 
 
@@ -121,13 +122,13 @@ def powered(*nodes):
             thread.join()
 
 
-class Upgrade:
-    """The playbook, running while the test acts."""
+class RollOut:
+    """A playbook, running while the test acts."""
 
-    def __init__(self, hosts, **variables):
+    def __init__(self, playbook, hosts, *options, **variables):
         self.folder = Path(tempfile.mkdtemp(dir=state_dir()))
         self.log = self.folder / "log"
-        argv = plays.command("upgrade", hosts, {"gpusec_report_dir": str(self.folder), **variables})
+        argv = plays.command(playbook, hosts, {"gpusec_report_dir": str(self.folder), **variables}, *options)
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
@@ -151,3 +152,6 @@ class Upgrade:
 
     def finish(self):
         return plays.Play(self.process.wait(900), self.log.read_text(), self.folder)
+
+
+Upgrade = functools.partial(RollOut, "upgrade")

@@ -65,6 +65,7 @@ SSHD = {
     "pubkeyacceptedalgorithms": "sk-ssh-ed25519@openssh.com",
     "pubkeyauthoptions": "verify-required",
     "authorizedkeysfile": "/etc/ssh/gpusec/keys/%u",
+    "usepam": "yes",
     "macs": "hmac-sha2-512-etm@openssh.com",
 }
 QUERY = capture("h100")["cmd"]["query.xml"]
@@ -122,6 +123,9 @@ class Site:
         self._add_docker()
         for area in AREAS:
             area.add(self)
+        # These add to files that other areas write whole.
+        for area in (each for each in AREAS if hasattr(each, "finish")):
+            area.finish(self)
         # Last, since the rules depend on which files there are.
         self.auditctl()
 

@@ -23,6 +23,8 @@ class Mount(NamedTuple):
     # The folder of the file system that is mounted.
     root: str
     is_writable: bool
+    # The mount's own, and its file system's.
+    options: tuple[str, ...] = ()
 
 
 def unescaped(field: str) -> str:
@@ -39,8 +41,10 @@ def mounts(host: Host, seen_by: int | str = "self") -> list[Mount]:
         before, after = (part.split(" ") for part in line.partition(" - ")[::2])
         if len(before) > 4 and len(after) > 1:
             root, point, source = map(unescaped, (before[3], before[4], after[1]))
-            is_writable = "ro" not in ",".join(before[5:6] + after[2:]).split(",")
-            found.append(Mount(before[0], before[1], before[2], point, after[0], source, root, is_writable))
+            options = tuple(",".join(before[5:6] + after[2:]).split(","))
+            found.append(
+                Mount(before[0], before[1], before[2], point, after[0], source, root, "ro" not in options, options)
+            )
     if not found:
         raise Unreadable(f"/proc/{seen_by}/mountinfo is not visible")
     return found

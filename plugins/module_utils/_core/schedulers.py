@@ -97,13 +97,13 @@ class SlurmNode(NamedTuple):
         return set(re.findall(r"[A-Z_]+", self.state))
 
 
-class _Slurmd(NamedTuple):
+class Slurmd(NamedTuple):
     program: str | None
     config: str | None
     node: str | None
 
 
-def _slurmd(host: Host, process: Process | None) -> _Slurmd:
+def slurmd_setup(host: Host, process: Process | None) -> Slurmd:
     """As it runs, or else as its unit would start it."""
     if process:
         program, arguments = _own_program(process), process.arguments()
@@ -115,12 +115,12 @@ def _slurmd(host: Host, process: Process | None) -> _Slurmd:
     config = _value(arguments, f"{SLURMD_SWITCHES}f") or environment.get("SLURM_CONF")
     # The path of one in a container means nothing here.
     is_usable = config and config.startswith("/") and host.exists(config)
-    return _Slurmd(program, config if is_usable else None, _value(arguments, f"{SLURMD_SWITCHES}N"))
+    return Slurmd(program, config if is_usable else None, _value(arguments, f"{SLURMD_SWITCHES}N"))
 
 
 def slurm_command(host: Host, slurmd: Process | None, program: str, *arguments: str) -> list[str]:
     """The command line for one of Slurm's programs, from slurmd's own installation and with its configuration."""
-    found = _slurmd(host, slurmd)
+    found = slurmd_setup(host, slurmd)
     path = _program(host, found.program, program)
     if not found.config:
         return [path, *arguments]
@@ -159,7 +159,7 @@ def _host_names() -> Iterator[list[str]]:
 
 def slurm_nodes(host: Host, slurmd: Process | None) -> list[SlurmNode]:
     """The nodes that this host is to Slurm."""
-    named = _slurmd(host, slurmd).node
+    named = slurmd_setup(host, slurmd).node
     asked = (_ask_slurm(host, slurmd, "scontrol", "show", "aliases", *name).split() for name in _host_names())
     names = [named] if named else next(filter(None, asked), [socket.gethostname().partition(".")[0]])
     return [_slurm_node(host, slurmd, name) for name in names]

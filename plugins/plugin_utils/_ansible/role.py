@@ -89,6 +89,12 @@ class RoleAction(PolicyAction):
     def given(self) -> Mapping[str, Any]:
         return dict(self._task.args.get("given", {}))
 
+    def defaulted(self) -> list[str]:
+        """The role's settings that the site has not set."""
+        defaults = roles.defaults(self.ROLE)
+        unset = {name: value for name, value in defaults.items() if self.variables.get(name, value) == value}
+        return list(own_settings(self.ROLE, unset))
+
     def apply(self) -> Result:
         return self.call(own_settings(self.ROLE, self.values))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils._core.host import Unreadable
@@ -11,6 +12,9 @@ from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
 from .._policy.commands import declared_commands, shown_rules
 from .base import Policy, Probes
+
+# Older evidence has no word on it.
+NO_DIRECTORY: Probes = {}
 
 
 class Grant(NamedTuple):
@@ -28,12 +32,26 @@ class Grant(NamedTuple):
     sudo: tuple[str, ...] | None
 
 
+def _unlisted(name: str, why: str) -> Grant:
+    return Grant(name, "not_in_roster", f"the directory: NOT ALL ARE LISTED, since {why}", "", (), (), (), (), None)
+
+
+def _gaps(directory: Probes, policy: Policy) -> Iterator[Grant]:
+    """A row for each set of the directory's accounts that may log in, and that the review could not list."""
+    for name in roster.group_names(policy):
+        if gap := directory["groups"][name]["gap"] if name in directory.get("groups", ()) else "the audit did not ask":
+            yield _unlisted(f"%{name}", gap)._replace(groups=(name,))
+    if directory.get("sources") and not policy["gpusec_groups"]:
+        yield _unlisted("*", "gpusec_groups does not say which of them may log in")
+
+
 @remembered
-def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dict[str, Grant]:
+def _grants(accounts: Probes, keys: Probes, sudo: Probes, directory: Probes, policy: Policy) -> dict[str, Grant]:
     listed = {each["name"]: each for each in roster.accounts(policy)}
     certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
     members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
-    found, declared = {}, declared_commands(policy)
+    admitted = roster.directory_members(policy, directory.get("groups", {}), accounts["offboarded"]["people"])
+    found, declared = {each.account: each for each in _gaps(directory, policy)}, declared_commands(policy)
     shown = functools.cache(lambda rules: tuple(shown_rules([*map(str, rules)], declared)))
     rights: dict[str, tuple[str, ...] | None] = {}
     for name in sudo:
@@ -44,17 +62,22 @@ def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dic
     # Older evidence has sudo's answers for a sample.
     otherwise = () if "expired" in accounts else None
     with_rights = {name for name, rules in rights.items() if rules != ()} - {"root", *accounts.get("expired", ())}
-    for name in sorted(certified.union(accounts["able_to_log_in"], keys, with_rights, *members.values())):
+    for name in sorted(certified.union(accounts["able_to_log_in"], keys, with_rights, admitted, *members.values())):
         entry, held = listed.get(name) or {**roster.BLANK, "kind": "not_in_roster"}, keys.get(name, ())
+        through = [each["name"] for each in admitted.get(name, ())]
+        if through and name not in listed:
+            entry = {**entry, "kind": "person", "owner": f"the directory's group {', '.join(through)}"}
         found[str(name)] = Grant(
             account=str(name),
             kind=entry["kind"],
             owner=entry["owner"],
             expires=entry["expires"],
-            groups=tuple(group for group, names in members.items() if name in names),
+            groups=(*(group for group, names in members.items() if name in names), *through),
             keys=tuple(sorted({str(key["fingerprint"]) for key in held})),
             principals=tuple(entry["principals"] if name in certified else ()),
-            sources=tuple(sorted({str(key["from"] or "anywhere") for key in held})),
+            sources=tuple(
+                sorted({str(key["from"] or "anywhere") for key in held} | ({"anywhere"} if through else set()))
+            ),
             sudo=rights.get(name, otherwise),
         )
     return found
@@ -63,6 +86,7 @@ def _grants(accounts: Probes, keys: Probes, sudo: Probes, policy: Policy) -> dic
 def grants(probes: Probes | None, policy: Policy) -> dict[str, Grant] | None:
     """By account. None if they could not be read, which is not the same as nobody."""
     try:
-        return _grants(*((probes or {})[name] for name in ("accounts", "ssh_keys", "sudo")), policy)
+        directory = (probes or {}).get("directory", NO_DIRECTORY)
+        return _grants(*((probes or {})[name] for name in ("accounts", "ssh_keys", "sudo")), directory, policy)
     except (Unreadable, *MISSHAPEN):
         return None

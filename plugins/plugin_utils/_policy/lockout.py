@@ -74,6 +74,7 @@ def roster_request(policy: Mapping[str, Any], today: str) -> dict[str, Any]:
             "serials": {each["line"]: each["revoked_serials"] for each in authorities if each["revoked_serials"]},
         },
         "policy": {name: policy[name] for name in policy if name.startswith(("ssh_mfa_", "gpusec_profile"))},
+        "groups": roster.group_names(policy),
     }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ...module_utils._core.access.commands import without_arguments
@@ -16,6 +16,8 @@ VARIABLES = ("gpusec_people", "gpusec_service_accounts", "gpusec_break_glass")
 NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
 PASSWORD_HASH = re.compile(r"\$[a-z0-9]+\$[A-Za-z0-9./$=,]{20,}")
 CONSOLE_KEY = re.compile(r"[\w+/=*-]+,[\w+/=-]+,(es256|eddsa|rs256),[+a-z]*", re.ASCII)
+GROUP_NAME = re.compile(r"\w([\w.@ -]{0,126}\w)?", re.ASCII)
+SSSD_KEYS = "/usr/bin/sss_ssh_authorizedkeys"
 KEY_FIELDS = ("key", "expires")
 BLANK: dict[str, Any] = {
     "role": "",
@@ -49,6 +51,22 @@ def accounts(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
         elif entry.get("certificate"):
             account["principals"] = [entry["name"]]
         found.append({**account, "sudo": ["ALL"]} if kind == "break_glass" else account)
+    return found
+
+
+def group_names(policy: Mapping[str, Any], *roles: str) -> list[str]:
+    """Those of gpusec_groups with one of these roles, or with any."""
+    return [each["name"] for each in policy["gpusec_groups"] if not roles or each["role"] in roles]
+
+
+def directory_members(
+    policy: Mapping[str, Any], listed: Mapping[str, Any], offboarded: Collection[str] = ()
+) -> dict[str, list[dict[str, str]]]:
+    """By account, the entries of gpusec_groups that admit it. `listed` is the evidence on each group."""
+    found: dict[str, list[dict[str, str]]] = {}
+    for group in (each for each in policy["gpusec_groups"] if each["name"] in listed):
+        for name in (name for name in listed[group["name"]]["names"] if name not in offboarded):
+            found.setdefault(name, []).append(group)
     return found
 
 
@@ -171,6 +189,22 @@ class _Normaliser:
             return [part.strip() for each in listed for part in str(each).split(",")]
         return False
 
+    def groups(self) -> None:
+        policy, names = self.policy, group_names(self.policy)
+        for index, name in enumerate(names):
+            self.require(
+                GROUP_NAME.fullmatch(name),
+                f"The group {name[:60]!r} of gpusec_groups may hold only letters, digits, spaces and _ . @ -. "
+                "Give it as `getent group` prints it, and not as a DN.",
+            )
+            self.require(name not in names[:index], f"gpusec_groups has {name[:60]} twice.")
+        if names:
+            self.require(
+                any(each["role"] == "admin" for each in policy["gpusec_people"]),
+                "gpusec_groups needs an admin in gpusec_people, who can log in while the directory is down.",
+            )
+            policy["ssh_mfa_authorized_keys_command"] = policy["ssh_mfa_authorized_keys_command"] or SSSD_KEYS
+
     def ssh_settings(self) -> None:
         policy = self.policy
         policy["ssh_mfa_accept_shut_out"] = self.consent()
@@ -205,6 +239,7 @@ class _Normaliser:
 def normalise(policy: dict[str, Any]) -> list[str]:
     """Bring the roster and the SSH settings to one form, in place, and give all that is wrong with them."""
     normaliser = _Normaliser(policy)
+    normaliser.groups()
     normaliser.ssh_settings()
     seen = set()
     for kind, entry in _entries(policy):

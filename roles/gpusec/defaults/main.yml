@@ -60,6 +60,7 @@ gpusec_tool_timeout: 15
 gpusec_host_timeout: 120
 
 gpusec_people: []
+gpusec_groups: []
 gpusec_service_accounts: []
 gpusec_break_glass: {}
 

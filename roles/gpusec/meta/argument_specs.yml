@@ -241,12 +241,12 @@ argument_specs:
       gpusec_people:
         type: list
         elements: dict
-        description: The people who may log in. With this and the next two empty there is no roster, and no login changes.
+        description: The people who may log in. With no person, service account or break-glass account there is no roster, and no login changes.
         options:
           name:
             type: str
             required: true
-            description: The account. It is made unless it exists, locally or in the site's directory.
+            description: The account. It is made unless it exists, locally or in the site's directory, or the directory is down.
           role:
             type: str
             required: true
@@ -274,6 +274,22 @@ argument_specs:
             type: list
             elements: raw
             description: For `ssh_mfa_console`, what `pamu2fcfg -N -o pam://gpusec -i pam://gpusec` prints for each token.
+      gpusec_groups:
+        type: list
+        elements: dict
+        description: >-
+          [Groups of the site's directory](../../docs/directory.md) whose members may log in, by a token whose key the directory
+          holds. With any, the directory's other accounts stay out.
+        options:
+          name:
+            type: str
+            required: true
+            description: The group, as `getent group` prints it.
+          role:
+            type: str
+            required: true
+            choices: [user, operator, admin]
+            description: As for a person. Somebody with several roles has the highest.
       gpusec_service_accounts:
         type: list
         elements: dict

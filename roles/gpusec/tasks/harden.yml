@@ -36,7 +36,7 @@
           ansible.builtin.import_role: {name: gpusec.hardening.gpu_access, rolespec_validate: false}
       rescue:
         - name: Go on without gpu_access
-          gpusec.hardening.role_failed: {role: gpu_access, stops: [ssh_mfa, gpu_isolation]}
+          gpusec.hardening.role_failed: {role: gpu_access, stops: [ssh_mfa, slurm_hardening, gpu_isolation]}
           register: __gpusec_failed
 
     - name: Require tokens for SSH
@@ -48,6 +48,17 @@
       rescue:
         - name: Go on without ssh_mfa
           gpusec.hardening.role_failed: {role: ssh_mfa}
+          register: __gpusec_failed
+
+    - name: Keep Slurm's jobs apart
+      tags: [slurm_hardening]
+      when: "'slurm_hardening' not in __gpusec_failed.stopped | default([])"
+      block:
+        - name: Run slurm_hardening
+          ansible.builtin.import_role: {name: gpusec.hardening.slurm_hardening, rolespec_validate: false}
+      rescue:
+        - name: Go on without slurm_hardening
+          gpusec.hardening.role_failed: {role: slurm_hardening}
           register: __gpusec_failed
 
     - name: Close the network

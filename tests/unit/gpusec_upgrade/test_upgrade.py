@@ -263,7 +263,7 @@ def test_a_kubeconfig_may_start_with_a_tilde(monkeypatch, tmp_path):
 
 def test_the_summary_groups_hosts_and_passes_no_control_codes():
     results = [{"host": name, "outcome": "failed", "detail": "bad\x1b[2J"} for name in "ab"]
-    assert summary.render([{"host": "c", "outcome": "current", "detail": ""}, *results]).splitlines() == [
+    assert summary.render([{"host": "c", "outcome": "current", "detail": ""}, *results], "upgrade").splitlines() == [
         "Failed: 2",
         "  a, b: bad?[2J",
         "Nothing to do: 1",

@@ -42,7 +42,7 @@ def test_every_variable_that_a_remedy_names_exists():
     assert named <= {*default_policy(), *OTHER_NAMES}
 
 
-@pytest.mark.parametrize(("site", "hosts"), [("hospital", 3), ("research-lab", 4)])
+@pytest.mark.parametrize(("site", "hosts"), [("hospital", 3), ("research-lab", 4), ("slurm-cluster", 3)])
 def test_every_host_of_a_worked_inventory_passes_the_preflight(site, hosts, tmp_path):
     inventory = REPOSITORY / "inventories" / site / "hosts.yml"
     done = ansible(tmp_path, "-i", inventory, "all", "-m", "gpusec.hardening.preflight", program="ansible")

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._core.access.accounts import Account, look_up
 from ..._core.access.presence import AT_JOBS, CRONTABS, SSH_PROGRAMS
+from ..._core.clock import wait_until
 from ..._core.deferred import STATE_FOLDER
 from ..._core.enforcement import Enforcement
 from ..._core.files import make_folder
@@ -18,6 +19,7 @@ from ..._core.host import Host
 from ..._core.processes import Process, list_processes
 from ..._core.sockets import tcp_sockets
 from ..._core.text import is_within, some
+from . import slurm_jobs
 
 SESSION_MANAGERS = ("systemd", "(sd-pam)")
 
@@ -80,22 +82,26 @@ def _set_schedules_aside(run: Enforcement, account: Account, has_jobs: bool) -> 
             shutil.move(host.path(path), host.path(f"{kept}/{path.strip('/').replace('/', '-')}"))
 
 
-def apply(run: Enforcement, params: dict[str, Any]) -> None:
+def _still_running(host: Host, account: Account) -> list[Process]:
+    return [each for each in list_processes(host) if each.uid() == account.uid and each.name not in SESSION_MANAGERS]
+
+
+def _see_off(run: Enforcement, name: str) -> dict[str, Any]:
+    """The jobs come after the logins, from which more could be submitted."""
+    account, left = look_up(name), []
+    jobs = slurm_jobs.cancel(run, name, account.uid if account else None)
+    if account:
+        # Long enough for a hang-up to end the shells, and for a cancelled job to end.
+        wait_until(lambda: not _still_running(run.host, account), 5 if jobs else 1)
+        left = [f"{each.name} ({each.pid})" for each in _still_running(run.host, account)]
+        _set_schedules_aside(run, account, has_jobs=bool(left))
+    if left:
+        why = f"their processes outside Slurm are not killed: {some(left, 8)}. Run this again when those have ended"
+        run.note("warning", f"offboard {name}", why)
+    return {"cancelled_jobs": jobs, "processes_left": left, "has_slurm": bool(run.host.which("squeue"))}
+
+
+def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
     for account in filter(None, map(look_up, params["accounts"])):
         end_logins(run, account, params["spared_networks"])
-        if params["is_leaving"]:
-            # Long enough for a hang-up to end the shells.
-            time.sleep(1)
-            own = [
-                each
-                for each in list_processes(run.host)
-                if each.uid() == account.uid and each.name not in SESSION_MANAGERS
-            ]
-            _set_schedules_aside(run, account, has_jobs=bool(own))
-            if own:
-                left = some([f"{each.name} ({each.pid})" for each in own], 8)
-                run.note(
-                    "warning",
-                    f"offboard {account.name}",
-                    f"their jobs are not killed: {left}. Run this again when those have ended",
-                )
+    return _see_off(run, params["accounts"][0]) if params["is_leaving"] else {}

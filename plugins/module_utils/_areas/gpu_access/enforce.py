@@ -7,11 +7,13 @@ import shlex
 from typing import Any
 
 from ..._core.access import accounts as local
-from ..._core.access import sudoers
+from ..._core.access import directory, sudoers
 from ..._core.access.accounts import Roster
-from ..._core.access.fitting import vetted_rules
+from ..._core.access.fitting import vetted_rules, why_not_to_make
 from ..._core.access.offboarded import Offboarded
+from ..._core.enforcement import Refused
 from ..._core.guard.transaction import Guarded
+from ..._core.text import some
 from .edits import modify, set_members
 
 
@@ -22,12 +24,29 @@ def _has_group(name: str) -> bool:
         return False
 
 
-def _create(guard: Guarded, roster: Roster, groups: list[str]) -> None:
+def _create_groups(guard: Guarded, groups: list[str]) -> None:
+    missing = [group for group in groups if not _has_group(group)]
+    if silence := missing and directory.why_silent(guard.host):
+        raise Refused(
+            f"The group {missing[0]} is not made while {silence}: it could hide the directory's. Run again when that is back."
+        )
+    for group in missing:
+        guard.require_proof()
+        guard.run.run(["groupadd", "--system", group])
+
+
+def _less_the_unknown(guard: Guarded, roster: Roster) -> Roster:
+    """While the directory is down, those with no account wait, and keep the groups that they have."""
+    if not (silence := why_not_to_make(guard.host, roster)):
+        return roster
+    absent = [each["name"] for each in roster if not local.find(guard.host, each["name"])]
+    why = f"{silence}, and a local account could hide the directory's. Run again when that is back"
+    guard.run.note("left_out", f"make the account {some(absent)}", why)
+    return [each for each in roster if each["name"] not in absent]
+
+
+def _create(guard: Guarded, roster: Roster) -> None:
     """Not undone by a revert: a new account has no password and no key, and deleting one could lose files."""
-    for group in groups:
-        if not _has_group(group):
-            guard.require_proof()
-            guard.run.run(["groupadd", "--system", group])
     in_files = local.local_accounts(guard.host)
     # Fixed ids first, so that no other account is handed one of them.
     for account in sorted(roster, key=lambda each: each["uid"] is None):
@@ -43,7 +62,7 @@ def _create(guard: Guarded, roster: Roster, groups: list[str]) -> None:
             )
 
 
-def _set_groups(guard: Guarded, roster: Roster, device_group: str) -> None:
+def _set_groups(guard: Guarded, roster: Roster, device_group: str, absent: set[str]) -> None:
     present = local.local_groups(guard.host)
     members = {
         group: [each["name"] for each in roster if group in local.groups_for(each)]
@@ -56,7 +75,8 @@ def _set_groups(guard: Guarded, roster: Roster, device_group: str) -> None:
     members.setdefault(device_group, list(dict.fromkeys([*others, *members[everyone]])))
     for group, names in members.items():
         if group in present or guard.run.check_mode:
-            set_members(guard, group, present.get(group, []), names)
+            held = present.get(group, [])
+            set_members(guard, group, held, [name for name in names if name not in absent or name in held])
         else:
             guard.run.note("left_out", f"set the members of {group}", "the group comes from the site's directory")
 
@@ -83,8 +103,11 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     host, device_group = guard.host, request["device_group"]
     roster = Offboarded.read(host).remaining(request["accounts"], guard.run.note)
     rules = vetted_rules(guard.run, roster)
-    _create(guard, roster, [*local.ROLE_GROUPS.values(), device_group])
-    _set_groups(guard, roster, device_group)
+    directory.remember_gids(guard.run, request["groups"])
+    _create_groups(guard, [*local.ROLE_GROUPS.values(), device_group])
+    known = _less_the_unknown(guard, roster)
+    _create(guard, known)
+    _set_groups(guard, roster, device_group, {each["name"] for each in roster} - {each["name"] for each in known})
     _set_shadow(guard, roster)
     for name in (each["name"] for each in roster if each["kind"] == "break_glass"):
         guard.put(local.BREAK_GLASS_SHELL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..._core.access import sudoers
 from ..._core.access.entry import Entrance
 from ..._core.access.offboarded import RECORD, Offboarded
 from ..._core.enforcement import Refused
+from ..._core.gpu.nodes import group_name
 from ..._core.guard.transaction import Guarded
 from ..._core.host import Host
 from ..._core.ssh import denials, keys, paths
@@ -43,7 +45,7 @@ def _remove_person(guard: Guarded, name: str) -> None:
     host = guard.host
     for folder in (paths.KEYS, paths.PRINCIPALS):
         guard.remove(f"{folder}/{name}")
-    _drop_lines(guard, sudoers.FILE, lambda line: line.startswith(f"{name} "))
+    _drop_lines(guard, sudoers.FILE, lambda line: line.startswith(f"{name} ") and not line.endswith(sudoers.DENIAL))
     for group, members in local.local_groups(host).items():
         set_members(guard, group, members, [member for member in members if member != name])
     if name in local.shadow(host):
@@ -64,6 +66,8 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     account = local.look_up(person) if person else None
     if account and (account.uid == 0 or (account.uid < local.FIRST_USER_ID and not request["is_in_roster"])):
         raise Refused(f"{person} is a system account on this host (uid {account.uid}), and is left alone.")
+    if account and account.name != person:
+        raise Refused(f"This host calls {person} {account.name}, and sshd goes by that. Offboard that name.")
     sshd.prepare(guard)
     before, files = Offboarded.read(host), _key_files(host)
     if request["fingerprint"] and (own := denials.sites_own_list(sshd)):
@@ -98,8 +102,13 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
             after = _close_console(guard, after, name, request["console_keys"].get(name, []))
         if person:
             _remove_person(guard, person)
+    if rules := host.read(sudoers.FILE):
+        guard.write(sudoers.FILE, sudoers.denying(rules, after.people), shown_as=sudoers.without_arguments)
     guard.write(RECORD, after.render(), 0o644)
     changed = denials.apply(guard, sshd, None, after)
     if sshd.include_drop_ins(guard) or changed or paths.DENIALS in sshd.unread_files():
         sshd.bring_into_force(guard)
     guard.results["has_account"] = bool(account)
+    guard.results["is_in_directory"] = bool(account) and person not in local.local_accounts(host)
+    gids = os.getgrouplist(person, account.gid) if account and guard.results["is_in_directory"] else []
+    guard.results["directory_groups"] = sorted({*map(group_name, gids)} - {*local.local_groups(host)})

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..._core.access import accounts as local
-from ..._core.access import sudo_rights
+from ..._core.access import sssd, sudo_rights
 from ..._core.host import UNREADABLE, Host, Unreadable, attempt
 from ..._core.integrity.scope import real_place
 from ..._core.parallel import failure, side_by_side
@@ -84,12 +84,17 @@ def _ask(host: Host, names: list[str], declared: Collection[str]) -> dict[str, A
     return answers
 
 
+def _gives_rules(host: Host, source: str) -> bool:
+    if not any(map(host.exists, DIRECTORIES.get(source, ["/"]))):
+        return False
+    domains = sssd.domains(host).values() if source == "sss" else ()
+    return not domains or any(each.get("sudo_provider", "").lower() != "none" for each in domains)
+
+
 def survey(host: Host, everyone: Everyone, words: SudoersWords, policy: dict[str, Any]) -> dict[str, list[str]]:
     everyone.add(policy["roster_names"])
     told = _named(everyone, words)
-    in_directory = [
-        name for name in local.sources(host, "sudoers") if any(map(host.exists, DIRECTORIES.get(name, ["/"])))
-    ]
+    in_directory = [name for name in local.sources(host, "sudoers") if _gives_rules(host, name)]
     is_blind = bool(in_directory or words.has_plugin or not words.files)
     kinds = {name: name if is_blind else tuple(told.get(name, ())) for name in everyone.accounts}
     asked = {kind: name for name, kind in kinds.items()}

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import grp
+from collections.abc import Sequence
 from typing import Any
 
 from ..._core import selinux, systemd, units
+from ..._core.access import directory
 from ..._core.access.accounts import look_up
 from ..._core.enforcement import Enforcement
 from ..._core.gpu import amd_sysfs, cdi, nodes, nvidia, pci
@@ -63,11 +65,11 @@ def _watch_unit(run: Enforcement) -> str:
     return WATCH_UNIT if selinux.is_on(run.host) else PATH_UNIT
 
 
-def _write_files(run: Enforcement, restricts_devices: bool) -> None:
+def _write_files(run: Enforcement, restricts_devices: bool, gids: list[int]) -> None:
     watch_unit = _watch_unit(run)
     for path in (DEVICE_SCRIPT, UDEV_RULES, WATCHER):
         if restricts_devices and (path != WATCHER or watch_unit == WATCH_UNIT):
-            run.put(path)
+            run.put(path, directory_gids=" ".join(map(str, gids)))
         else:
             run.remove(path)
     _put_unit(run, "gpusec-gpu-devices.service", restricts_devices)
@@ -92,13 +94,18 @@ def add_members(run: Enforcement, group: str, users: list[str]) -> None:
             run.run(["gpasswd", "--add", user, group])
 
 
-def restrict_nodes(run: Enforcement, group: str, remap_account: str) -> None:
+def restrict_nodes(run: Enforcement, group: str, remap_account: str, gids: Sequence[int] = ()) -> None:
     remapped = nodes.remapped_root_gid(run.host, remap_account)
-    wanted = {"mode": 0o660, "owner": "root", "group": group, "acl": [] if remapped is None else [f"group:{remapped}"]}
-    is_wrong = any(node != {**node, **wanted} for node in nodes.list_nodes(run.host))
+    acl = {f"group:{gid}" for gid in (*gids, remapped) if gid is not None}
+    wanted, found = {"mode": 0o660, "owner": "root", "group": group}, nodes.list_nodes(run.host)
+    is_wrong = any(node != {**node, **wanted} or not acl.issuperset(node["acl"]) for node in found)
     must_watch = systemd.is_running(run.host) and not systemd.is_active(run.host, _watch_unit(run))
     step = f"close the GPU devices to all but {group}"
-    if (is_wrong or must_watch or not run.host.exists(UDEV_LINK)) and run.may_disrupt(step, ["gpu.device_access"]):
+    if not (is_wrong or must_watch or not run.host.exists(UDEV_LINK)):
+        # Letting a further group in hurts no job.
+        if any(acl.difference(node["acl"]) for node in found):
+            run.run([DEVICE_SCRIPT])
+    elif run.may_disrupt(step, ["gpu.device_access"]):
         run.link(UDEV_LINK, UDEV_RULES)
         if must_watch:
             run.run(["systemctl", "start", _watch_unit(run)])
@@ -150,10 +157,12 @@ def apply(run: Enforcement, settings: dict[str, Any]) -> None:
     if not settings["restrict_devices"]:
         run.remove(UDEV_LINK)
     _write_options(run, settings, left_out)
-    _write_files(run, settings["restrict_devices"])
+    groups = settings["groups"] if settings["restrict_devices"] else []
+    gids = sorted({*directory.vetted_gids(run.host, groups).values()}) if groups else []
+    _write_files(run, settings["restrict_devices"], gids)
     if settings["restrict_devices"]:
         add_members(run, settings["device_group"], settings["device_users"])
-        restrict_nodes(run, settings["device_group"], settings["remap_account"])
+        restrict_nodes(run, settings["device_group"], settings["remap_account"], gids)
     if settings["amd_process_isolation"]:
         isolate_amd_processes(run)
     waiting = _options_awaiting_load(run) if run.host.exists(MODULE_OPTIONS) else []

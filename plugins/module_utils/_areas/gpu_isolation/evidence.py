@@ -12,6 +12,8 @@ from ..._core.modprobe import Option
 class DeviceNodes(TypedDict):
     nodes: list[Node]
     remapped_root_gid: int | None
+    # Of the groups of gpusec_groups.
+    directory_gids: list[int]
 
 
 class Build(TypedDict):

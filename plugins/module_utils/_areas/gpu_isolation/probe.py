@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from ..._core.access import directory
 from ..._core.gpu import facts, nodes, nvidia, nvidia_smi
 from ..._core.gpu.record import Gpus
 from ..._core.host import Host, Unreadable, attempt
@@ -22,10 +25,11 @@ def gpus(host: Host, _settings: object) -> Gpus:
     return {"gpus": found, "gaps": gaps}
 
 
-def device_nodes(host: Host, settings: dict[str, str]) -> DeviceNodes:
+def device_nodes(host: Host, settings: dict[str, Any]) -> DeviceNodes:
     return {
         "nodes": nodes.list_nodes(host),
         "remapped_root_gid": nodes.remapped_root_gid(host, settings["remap_account"]),
+        "directory_gids": sorted(directory.known_gids(host, settings["groups"]).values()),
     }
 
 

@@ -8,6 +8,7 @@ import time
 from typing import Any
 
 from ..._core.host import Host, Unreadable
+from .accounts import kind_of
 from .metrics import Metrics
 
 ACCOUNT_KINDS = ("person", "service", "break_glass", "unlisted")
@@ -41,7 +42,7 @@ def _count(state: dict[str, Any], message: str, is_kernel: bool, when: float, se
             state["errors"][key] = [state["errors"].get(key, [0])[0] + 1, when]
     elif found := LOGIN.match(message):
         user = found[1] or found[2]
-        kind = settings["accounts"].get(user, "unlisted" if settings["has_roster"] else "person")
+        kind = kind_of(user, settings) or ("unlisted" if settings["has_roster"] else "person")
         state["logins"][kind] = state["logins"].get(kind, 0) + 1
         if kind in ALARMING:
             state["alarming"][f"{kind} {user}"] = when

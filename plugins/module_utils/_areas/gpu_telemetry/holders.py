@@ -11,6 +11,7 @@ from typing import Any
 from ..._core.gpu.record import Reading
 from ..._core.host import Host
 from ..._core.processes import FIRST_USER_ID, NAME_LENGTH, Process, list_processes, user_name
+from .accounts import kind_of
 from .metrics import Metrics
 
 # Control groups of Slurm, Kubernetes and PBS. From the root, since a user can name a group below their own anything.
@@ -26,9 +27,7 @@ def _kind(process: Process, uid: int, name: str, settings: dict[str, Any]) -> st
         settings["containers_are_jobs"] and ":/user.slice/" not in groups and process.container()
     ):
         return "job"
-    is_known = name in settings["accounts"] or (
-        not settings["has_roster"] and uid >= FIRST_USER_ID and name != str(uid)
-    )
+    is_known = kind_of(name, settings) or (not settings["has_roster"] and uid >= FIRST_USER_ID and name != str(uid))
     return "known" if is_known else "unknown"
 
 

@@ -9,8 +9,9 @@ import tempfile
 from ..enforcement import Enforcement, Refused
 from ..host import Host
 from . import accounts as local
-from . import sudoers
+from . import directory, sudoers
 from .accounts import Roster
+from .offboarded import Offboarded
 
 
 def _owner_of(uid: int) -> str | None:
@@ -42,6 +43,13 @@ def _vet(host: Host, roster: Roster) -> None:
             raise Refused(f"uid {uid}, which the roster gives {name}, belongs to {_owner_of(uid)} on this host.")
 
 
+def why_not_to_make(host: Host, roster: Roster) -> str | None:
+    """If some of these have no account: why the directory may have it all the same. A local one would hide that."""
+    in_files = local.local_accounts(host)
+    is_whole = all(each["name"] in in_files or local.look_up(each["name"]) for each in roster)
+    return None if is_whole else directory.why_silent(host)
+
+
 def _validate_sudoers(host: Host, text: str) -> None:
     if not host.which("visudo"):
         raise Refused("sudo is not installed, so the roster's roles cannot be given. Install it first.")
@@ -62,7 +70,8 @@ def _validate_sudoers(host: Host, text: str) -> None:
 def vetted_rules(run: Enforcement, roster: Roster) -> str:
     """The sudo rules of those in `roster`, once they and its accounts are known to fit."""
     names = {"#", *(each["name"] for each in roster)}
-    rules = "".join(f"{line}\n" for line in run.text(sudoers.FILE).split("\n") if line.partition(" ")[0] in names)
+    lines = [each for each in run.text(sudoers.FILE).split("\n") if each.partition(" ")[0] in names or each[:1] == "%"]
+    rules = sudoers.denying("".join(f"{line}\n" for line in lines), Offboarded.read(run.host).people)
     _vet(run.host, roster)
     _validate_sudoers(run.host, rules)
     return rules

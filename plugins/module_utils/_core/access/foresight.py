@@ -9,7 +9,8 @@ from ..host import Host
 from ..ssh import algorithms, keys, logins, paths
 from ..ssh.daemon import STRANGER, Sshd
 from ..ssh.reloading import ManagedSshd
-from . import entry, fitting, shut_out
+from . import accounts as local
+from . import directory, entry, fitting, shut_out
 from .accounts import Roster
 from .offboarded import Offboarded
 from .rehearsal import rehearsed
@@ -31,13 +32,21 @@ def _require_entry(
     wanted, offboarded = request["entrants"], Offboarded.read(sshd.host)
     wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in offboarded.people]}
     entrants = [each for each in accounts if each["name"] in wanted["admins"] or each["kind"] == "break_glass"]
+    silence = None
     with rehearsed(sshd) as (stage, staged_sshd):
         if request["makes_accounts"]:
+            silence = fitting.why_not_to_make(sshd.host, entrants)
+            entrants = [each for each in entrants if not silence or local.find(sshd.host, each["name"])]
             stage.draft_accounts(entrants, fitting.vetted_rules(run, accounts))
         if login_rules:
             stage.draft_logins(sshd, entrants, logins.authorities_file(request["authorities"]), login_rules)
         # Otherwise it is asked once the accounts are made, which is still before any login changes.
         found = entry.problems(entry.Entrance(staged_sshd, wanted).survey()) if stage.is_possible() else []
+    if found and silence:
+        raise Refused(
+            f"The roster is refused, and no login was changed: no account is made while {silence}, and without that "
+            f"{', and '.join(found)}. Run again when the directory is back."
+        )
     if found:
         elsewhere = " If admins come from other addresses, list those in host_firewall_admin_networks."
         raise Refused(
@@ -69,6 +78,14 @@ def vet(run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any])
     """Raises Refused. Otherwise it says what the site has consented to end, if anything."""
     run.files = {**run.files, **request["drafts"]}
     host, is_hardened = sshd.host, logins.is_in_force(sshd.settings(STRANGER, entry.ANYWHERE))
+    if request["groups"]:
+        directory.vetted_gids(host, request["groups"])
+        program = request["policy"]["ssh_mfa_authorized_keys_command"].split()[0]
+        if not host.exists(program):
+            raise Refused(
+                f"The members of gpusec_groups get their keys from {program}, which this host lacks. "
+                "Install SSSD, or name your own command in ssh_mfa_authorized_keys_command."
+            )
     if not request["sets_logins"]:
         if is_hardened:
             _require_entry(run, sshd, accounts, request, None)

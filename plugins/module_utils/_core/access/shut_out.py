@@ -13,6 +13,7 @@ from ..ssh import admission, keys, logins, paths
 from ..ssh.daemon import STRANGER, Sshd
 from ..text import is_within, some
 from . import accounts as local
+from . import directory
 from .entry import ANYWHERE
 from .presence import Work, at_work
 
@@ -45,6 +46,7 @@ def _has_key(text: str, addresses: frozenset[str]) -> bool:
 class _Change:
     def __init__(self, sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any]) -> None:
         self.sshd, self.host, self.policy = sshd, sshd.host, request["policy"]
+        self.groups = request["groups"]
         self.roster = {each["name"]: each for each in accounts}
         self.declared = {each["fingerprint"] for each in request["authorities"]}
         self.now = sshd.settings(STRANGER, ANYWHERE)
@@ -84,7 +86,8 @@ class _Change:
             return False
         outside = work.addresses
         is_declared_peer = account.name in policy["ssh_mfa_cluster_accounts"] and policy["ssh_mfa_cluster_networks"]
-        if is_declared_peer or (entry and entry["kind"] == "person"):
+        is_member = not entry and directory.is_member(account, self.groups)
+        if is_declared_peer or is_member or (entry and entry["kind"] == "person"):
             outside = frozenset(each for each in outside if not is_within(each, policy["ssh_mfa_cluster_networks"]))
             if is_declared_peer and not outside:
                 return True
@@ -92,7 +95,7 @@ class _Change:
             return True
         if entry and entry["kind"] == "break_glass" and not entry["keys"] and not outside:
             return True
-        if account.uid == 0 or (entry and not logins.may_use_key_command(entry)):
+        if account.uid == 0 or not (logins.may_use_key_command(entry) if entry else is_member or not self.groups):
             return False
         command, run_as = (policy[f"ssh_mfa_authorized_keys_command{end}"] for end in ("", "_user"))
         return _command_gives_a_token(self.host, command, run_as, account)
@@ -158,7 +161,8 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
                 * any("key command" in each for each in sources),
                 *["list the authority in ssh_mfa_certificate_authorities"]
                 * any("authority" in each for each in sources),
-                *["give each account an entry in the roster with a key that it can use"] * bool(others),
+                *["give each account an entry in the roster, or a group in gpusec_groups, with a key that it can use"]
+                * bool(others),
             ]
             how = f"true, or to a list of {'the accounts' if others else 'those paths'}"
             raise Refused(

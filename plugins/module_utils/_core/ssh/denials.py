@@ -84,6 +84,8 @@ def apply(guard: Guarded, sshd: Sshd, policy: dict[str, Any] | None, offboarded:
             )
             guard.write(paths.REVOCATIONS, json.dumps(wanted, indent=1) + "\n", 0o644)
     if offboarded.people:
-        # As a block, because a block of the site's would replace a plain list.
+        # A block goes by the name that was typed, and a directory may take others for the account, such as NAME@DOMAIN.
+        # The plain list goes by the account, but a block of the site's would replace it. In it, @ would name a host.
+        lines.append(f"DenyUsers {' '.join(offboarded.people).replace('@', '?')}\n")
         lines.append(f"Match User {','.join(offboarded.people)}\n    DenyUsers *\n")
     return guard.write(paths.DENIALS, paths.HEADER + "".join(lines), 0o600)

@@ -10,7 +10,7 @@ from . import algorithms, paths
 
 Account = dict[str, Any]
 HOSTBASED = "hostbased.conf"
-FOR_NOBODY = re.compile(r"\nMatch (Address \S* )?User \n( {4}.*\n)*")
+FOR_NOBODY = re.compile(r'\nMatch (Address \S* )?(Group "[^"]*" )?User \n( {4}.*\n)*')
 
 
 def _names(accounts: list[Account], kind: str) -> list[str]:
@@ -39,6 +39,7 @@ def sshd_config(text: Callable[..., str], accounts: list[Account], policy: dict[
     """`text` fills in a file of the role. `offered` is the signature algorithms that this host allows."""
     networks = policy["ssh_mfa_cluster_networks"]
     peers = _names([each for each in accounts if not each["is_expired"]], "person") + policy["ssh_mfa_cluster_accounts"]
+    others = ["root", *(each["name"] for each in accounts if each["kind"] != "person" or each["is_expired"])]
     lists = {
         "token_algorithms": filter(algorithms.is_token, offered),
         "strong_algorithms": offered,
@@ -47,6 +48,8 @@ def sshd_config(text: Callable[..., str], accounts: list[Account], policy: dict[
         "service_accounts": _names(accounts, "service"),
         "people_with_an_expiry": _names([each for each in accounts if not may_use_key_command(each)], "person"),
         "break_glass": _names(accounts, "break_glass"),
+        "people": _names(accounts, "person"),
+        "all_but_other_accounts": ["*", *(f"!{name}" for name in dict.fromkeys(others))] if networks else [],
     }
     hostbased = text(HOSTBASED) if policy["ssh_mfa_cluster_hostbased"] else ""
     filled = text(paths.LOGINS, hostbased=hostbased, **{name: ",".join(items) for name, items in lists.items()})

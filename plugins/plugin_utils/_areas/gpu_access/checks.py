@@ -8,12 +8,15 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from ....module_utils._areas.directory import evidence as of_directory
 from ....module_utils._areas.gpu_access import evidence
 from ....module_utils._areas.ssh_mfa import evidence as of_sshd
 from ....module_utils._areas.ssh_mfa.evidence import key_place
 from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
 from ....module_utils._core.host import Unreadable
+from ....module_utils._core.ssh.admission import is_in_home
+from ....module_utils._core.ssh.daemon import STRANGER
 from ....module_utils._core.text import some
 from ..._judge.base import (
     DRIVER,
@@ -40,7 +43,7 @@ RESTING_ON = {
 INCOMPLETE = "this evidence was collected before the audit covered {}; audit the host again"
 
 
-class Evidence(evidence.Evidence, of_sshd.Evidence):
+class Evidence(evidence.Evidence, of_sshd.Evidence, of_directory.Evidence):
     """The keys are those that sshd would accept."""
 
 
@@ -58,6 +61,24 @@ def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any
     if not accounts:
         raise NotExamined("there is no roster")
     return {each["name"]: each for each in accounts if each["name"] not in probes["accounts"]["offboarded"]["people"]}
+
+
+def _admits_any_of_the_directory(probes: Evidence) -> bool:
+    """By a key command, a password, or a key in a home, for a name that no block of sshd's knows."""
+    if not probes["sshd"]["installed"]:
+        return False
+    login = probes["sshd"]["logins"][STRANGER]
+    has_own_keys = any(map(is_in_home, login["authorizedkeysfile"].split()))
+    return has_own_keys or login["authorizedkeyscommand"] != "none" or login["authenticationmethods"] != "publickey"
+
+
+def _roles_by_group(probes: Evidence, policy: Policy) -> dict[str, set[str]]:
+    if not policy["gpusec_groups"]:
+        return {}
+    members = roster.directory_members(
+        policy, probes["directory"]["groups"], probes["accounts"]["offboarded"]["people"]
+    )
+    return {name: {each["role"] for each in groups} for name, groups in members.items()}
 
 
 @check(
@@ -82,7 +103,15 @@ def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
     strangers = [name for name in probes["accounts"]["able_to_log_in"] if name not in known]
     if not strangers and "expired" not in probes["accounts"]:
         return unknown(INCOMPLETE.format("system accounts"))
-    return none_of(strangers, "it knows every local one")
+    if strangers or not probes.get("directory", {"sources": []})["sources"]:
+        return none_of(strangers, "it knows every local one")
+    if _admits_any_of_the_directory(probes):
+        return unknown(
+            "sshd admits accounts of the directory that the roster need not know: name their groups in gpusec_groups"
+        )
+    return passed(
+        f"it knows every local one, and of the directory's it admits {some(['its people', *roster.group_names(policy)])}"
+    )
 
 
 @check(
@@ -306,13 +335,17 @@ def sudo(probes: Evidence, policy: Policy) -> Verdict:
     accounts, offences = _present_roster(probes, policy), []
     rights, gaps = _sudo_rights(probes, policy)
     by_role = {"admin": {"ALL"}, "operator": set(map(concealed, policy["gpu_access_operator_commands"]))}
+    of_groups = _roles_by_group(probes, policy)
     for name, granted in rights.items():
         account = accounts.get(name, roster.BLANK)
-        allowed = by_role.get(account["role"]) or set(map(concealed, account["sudo"]))
+        roles = {account["role"], *of_groups.get(name, ())}
+        allowed = set(map(concealed, account["sudo"])).union(*(by_role.get(role, ()) for role in roles))
         if "ALL" in allowed:
             offences += [f"{name} cannot become root"] * ("ALL" not in granted)
         elif extra := sorted(granted - allowed):
-            offences.append(f"{name}{' (not in the roster)' * (name not in accounts)} may run {some(extra, 2)}")
+            offences.append(
+                f"{name}{' (not in the roster)' * (name not in accounts and name not in of_groups)} may run {some(extra, 2)}"
+            )
     if offences:
         return failed(some(offences, 8))
     if gaps:
@@ -348,6 +381,7 @@ def root_equivalents(probes: Evidence, policy: Policy) -> Verdict:
     if roster.accounts(policy):
         present = _present_roster(probes, policy)
         admins = {name for name, each in present.items() if each["role"] == "admin" or "ALL" in each["sudo"]}
+        admins.update(name for name, roles in _roles_by_group(probes, policy).items() if "admin" in roles)
     else:
         # With no roster, the admins are those whom sudo makes root anyway, or may.
         admins = {name for name in routes if "ALL" in rights.get(name, ())}.union(*gaps.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....module_utils._areas.directory import evidence as of_directory
 from ....module_utils._areas.gpu_access import evidence
 from ....module_utils._areas.host_firewall.evidence import Listeners
 from ....module_utils._core.text import some
@@ -9,7 +10,7 @@ from ..._judge.base import DRIVER, Policy, Verdict, check, failed, or_unknown, p
 from ..._policy import roster
 
 
-class Evidence(evidence.Evidence):
+class Evidence(evidence.Evidence, of_directory.Evidence):
     listeners: Listeners
 
 
@@ -31,6 +32,9 @@ def docker_group(probes: Evidence, policy: Policy) -> Verdict:
         "root",
         *(each["name"] for each in roster.accounts(policy) if each["role"] == "admin" or "ALL" in each["sudo"]),
     }
+    if policy["gpusec_groups"]:
+        of_groups = roster.directory_members(policy, probes["directory"]["groups"])
+        admins.update(name for name, groups in of_groups.items() if any(each["role"] == "admin" for each in groups))
     members: list[str] = []
 
     def by_group() -> Verdict:

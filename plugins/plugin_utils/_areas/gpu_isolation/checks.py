@@ -22,18 +22,19 @@ from ..._judge.base import (
     worst,
 )
 from ..._judge.each_gpu import each_gpu, gpus_of, hosts_own_gpus, mode_verdict, told, unmet_option
+from ..._policy import roster
 
 MODULES = {"nvidia": "nvidia", "amd": "amdgpu"}
 WORLD_ACCESS = 0o006
-RESTING_ON = {"remap_account": ("gpu.device_access",)}
+RESTING_ON = dict.fromkeys(("remap_account", "groups"), ("gpu.device_access",))
 
 
 def probe_settings(policy: Policy) -> dict[str, Any]:
-    return {"remap_account": policy["gpu_isolation_remap_account"]}
+    return {"remap_account": policy["gpu_isolation_remap_account"], "groups": roster.group_names(policy)}
 
 
-def _node_offence(node: Node, policy: Policy, remapped_gid: int | None) -> str | None:
-    strangers = [entry for entry in node["acl"] if entry != f"group:{remapped_gid}"]
+def _node_offence(node: Node, policy: Policy, gids: list[int | None]) -> str | None:
+    strangers = [entry for entry in node["acl"] if entry not in [f"group:{gid}" for gid in gids]]
     if node["mode"] & WORLD_ACCESS:
         return f"{node['path']} is {node['mode']:04o}"
     if node["owner"] != "root":
@@ -58,7 +59,8 @@ def _node_offence(node: Node, policy: Policy, remapped_gid: int | None) -> str |
 )
 def device_access(probes: Evidence, policy: Policy) -> Verdict:
     gpus, found = hosts_own_gpus(probes), probes["device_nodes"]
-    offences = [text for node in found["nodes"] if (text := _node_offence(node, policy, found["remapped_root_gid"]))]
+    gids = [found["remapped_root_gid"], *found.get("directory_gids", ())]
+    offences = [text for node in found["nodes"] if (text := _node_offence(node, policy, gids))]
     if any(gpu["driver"] == "nvidia" for gpu in gpus):
         try:
             parameters = probes["drivers"]["nvidia_parameters"]
@@ -81,7 +83,7 @@ def device_access(probes: Evidence, policy: Policy) -> Verdict:
         return unknown("the GPUs have no device nodes yet")
     return none_of(
         offences,
-        f"{len(found['nodes'])} nodes, open to {some(sorted({node['group'] for node in found['nodes']}))} only",
+        f"{len(found['nodes'])} nodes, open to {some([*sorted({node['group'] for node in found['nodes']}), *roster.group_names(policy)])} only",
     )
 
 

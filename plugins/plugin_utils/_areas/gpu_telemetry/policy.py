@@ -25,6 +25,7 @@ def collector_settings(policy: Mapping[str, Any]) -> dict[str, Any]:
     others = dict.fromkeys(policy["ssh_mfa_cluster_accounts"], "service")
     return {
         "accounts": {**others, **dict.fromkeys(policy["gpu_telemetry_known_users"], "person"), **listed},
+        "groups": roster.group_names(policy),
         "has_roster": bool(policy["gpusec_people"]),
         "containers_are_jobs": policy["gpu_telemetry_containers_are_jobs"],
         "daemons": policy["gpusec_busy_ignore"],

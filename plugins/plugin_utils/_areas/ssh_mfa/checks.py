@@ -86,14 +86,16 @@ def _source(sshd: Daemon, keyword: str) -> str:
 
 def _is_declared(directive: Directive, policy: Policy) -> bool:
     """Whether a line of our own file makes an exception that today's policy asks for."""
-    parts = re.fullmatch(r"(?:Address (\S+) )?User (\S+)", directive["match"] or "")
+    parts = re.fullmatch(r'(?:Address (\S+) )?(?:Group "([^"]*)" )?User (\S+)', directive["match"] or "")
     if not parts or not directive["ours"] or directive["keyword"] not in EXCEPTED:
         return False
     is_cluster = bool(parts[1])
     names = {each["name"] for each in roster.accounts(policy) if (each["kind"] == "person") == is_cluster}
     if is_cluster and not set(parts[1].split(",")) <= set(policy["ssh_mfa_cluster_networks"]):
         return False
-    return set(parts[2].split(",")) <= names.union(policy["ssh_mfa_cluster_accounts"] if is_cluster else ())
+    if parts[2] is not None:
+        return is_cluster and set(parts[2].split(",")) <= set(roster.group_names(policy))
+    return set(parts[3].split(",")) <= names.union(policy["ssh_mfa_cluster_accounts"] if is_cluster else ())
 
 
 def _offences(
@@ -347,7 +349,7 @@ def mfa_exceptions(probes: Evidence, policy: Policy) -> Verdict:
     ]
     if policy["ssh_mfa_cluster_networks"]:
         declared.append(
-            f"{some(['people', *policy['ssh_mfa_cluster_accounts']])} from the cluster, {some(policy['ssh_mfa_cluster_networks'])}"
+            f"{some(['people', *roster.group_names(policy), *policy['ssh_mfa_cluster_accounts']])} from the cluster, {some(policy['ssh_mfa_cluster_networks'])}"
         )
     return Verdict("waived", f"no token is asked of: {'; '.join(declared)}") if declared else passed("there is none")
 

@@ -1,0 +1,287 @@
+"""A Slurm cluster with users from LDAP, from its first harden on. The tests build on each other, as docs/slurm.md does."""
+
+import csv
+import json
+import zipfile
+
+import pytest
+from support.clusters import Cluster
+from support.nodes import changed, said
+from support.roll_outs import boot_id, outcomes
+from support.ssh_keys import alone
+
+from lab import plays
+from lab.common import wait_for
+
+DRAIN = {"gpusec_drain": True}
+UNTIL_TOLD = "until test -e /tmp/go-$SLURM_JOB_ID; do sleep 0.3; done"
+IN_SERVICE = {"gpu1": "idle", "gpu2": "idle"}
+
+
+@pytest.fixture(scope="module")
+def lab(keys):
+    cluster = Cluster(keys)
+    yield cluster
+    cluster.remove()
+
+
+def drains(done):
+    return {host: outcome for host, (outcome, _detail) in outcomes(done, "drains.json").items()}
+
+
+def let_end(lab, job):
+    for node in lab.compute:
+        node.sh(f"touch /tmp/go-{job}")
+    lab.wait_for_job(job, "COMPLETED")
+
+
+def running_job(lab, name, *options, script=UNTIL_TOLD):
+    job = lab.submit(name, script, *options)
+    lab.wait_for_job(job, "RUNNING")
+    return job
+
+
+def review(done, host):
+    with (done.folder / "access.csv").open(encoding="utf-8-sig") as file:
+        return {row["account"]: row for row in csv.DictReader(file) if row["host"] == host}
+
+
+def stop_directory(lab, *nodes):
+    """With no cache to fall back on."""
+    lab.login.sh("systemctl stop lab-directory")
+    for node in nodes:
+        node.sh(
+            "systemctl stop sssd; rm -f /var/lib/sss/db/* /var/lib/sss/mc/*; systemctl reset-failed; systemctl start sssd"
+        )
+
+
+def start_directory(lab):
+    lab.login.sh("systemctl start lab-directory")
+    for node in lab.nodes:
+        node.sh("systemctl reset-failed; systemctl restart sssd")
+        node.wait_until("id outsider")
+
+
+def test_the_audit_of_an_unhardened_cluster_gives_the_lines_to_set(lab):
+    lab.compute[0].sh(
+        "useradd --key UID_MIN=1500 --prefix / --no-user-group stale; sed -i s/^stale:/member2:/ /etc/passwd"
+    )
+    done = lab.run("audit", gpusec_groups=[])
+    lab.compute[0].sh("sed -i s/^member2:/stale:/ /etc/passwd; userdel stale")
+    for name in ("gpu1", "gpu2"):
+        found = {check: (each["status"], each["observed"]) for check, each in done.findings(name).items()}
+        assert [found[check][0] for check in ("slurm.munge_key", "slurm.root_scripts", "directory.tls")] == [
+            "pass"
+        ] * 3, found
+        assert found["slurm.constrain_devices"] == (
+            "fail",
+            "set `ConstrainDevices=yes` in cgroup.conf; set `CgroupPlugin=autodetect` in cgroup.conf; "
+            "set `TaskPlugin=task/cgroup` in slurm.conf",
+        )
+        assert "PrivateData=jobs,usage,users,accounts" in found["slurm.private_data"][1]
+        assert [found[check][0] for check in ("slurm.ssh_adoption", "slurm.gpu_epilog", "directory.access_rule")] == [
+            "fail"
+        ] * 3
+    assert [done.statuses(name)["directory.shadowed_accounts"] for name in ("gpu1", "gpu2")] == ["fail", "pass"]
+    assert done.statuses("login1")["slurm.constrain_devices"] == "not_applicable"
+    assert "NOT ALL ARE LISTED" in review(done, "login1")["*"]["owner"]
+    assert lab.as_user("outsider", "id -un") == "outsider"
+
+
+def test_a_first_roster_is_refused_while_the_directory_is_down(lab):
+    stop_directory(lab, lab.login)
+    before = lab.login.sh("cat /etc/passwd /etc/group")
+    try:
+        for preflight in (True, False):
+            done = lab.try_to(alone("gpu_access", preflight=preflight), on="login1", gpusec_groups=[])
+            assert done.status != 0
+            assert "SSSD has no connection to a server of its domain lab" in said(done)
+    finally:
+        start_directory(lab)
+    assert lab.login.sh("cat /etc/passwd /etc/group") == before
+
+
+def test_an_empty_node_in_service_is_told_the_one_command(lab):
+    done = lab.run("harden", "--tags=host_firewall", on="gpu1")
+    finding = done.findings("gpu1")["firewall.in_force"]
+    assert (finding["status"], "-e gpusec_drain=true" in finding["remedy"]) == ("pending", True)
+    assert "Some steps wait for an idle host. Run harden with `-e gpusec_drain=true`" in said(done)
+
+
+def test_a_roll_out_that_is_killed_loses_no_job_and_one_that_fails_halts(lab):
+    first, second = lab.compute
+    only = ("--tags=host_firewall", "--limit=compute")
+    job = running_job(lab, "member1", "--nodelist=gpu1")
+    rolling = lab.start("harden", *only, **DRAIN)
+    rolling.wait_for(lambda: lab.states()["gpu1"] == "draining: gpusec harden", "the drain")
+    rolling.reaches("Wait for its jobs")
+    rolling.kill()
+    assert (lab.job_state(job), first.can("nft list table inet gpusec")) == ("RUNNING", False)
+    let_end(lab, job)
+
+    # These networks lack the controller. The node can still call it, so only waiting for its call shows the fault.
+    cut_off = {
+        "cluster_networks": [f"{each.lab.address}/32" for each in lab.compute],
+        "gpusec_upgrade_verify_timeout": 1,
+    }
+    lab.login.sh("sed -i s/SlurmdTimeout=.*/SlurmdTimeout=10/ /etc/slurm/slurm.conf; scontrol reconfigure")
+    done = lab.try_to("harden", *only, **DRAIN, **cut_off)
+    assert (done.status != 0, drains(done)) == (True, {"gpu1": "failed", "gpu2": "not_started"}), done.output
+    assert (lab.states()["gpu1"].startswith("drained"), lab.states()["gpu2"]) == (True, "idle")
+    assert not second.can("ls /etc/gpusec/firewall.nft /var/lib/gpusec/upgrade.json")
+    assert done.statuses("gpu1")["host.upgrade_finished"] == "fail"
+    lab.login.sh("sed -i s/SlurmdTimeout=.*/SlurmdTimeout=30/ /etc/slurm/slurm.conf; scontrol reconfigure")
+
+    lab.login.wait_until("scontrol update nodename=gpu2 state=drain reason='a fan'")
+    done = lab.run("harden", *only, **DRAIN)
+    assert drains(done) == {"gpu1": "hardened", "gpu2": "hardened"}
+    assert lab.states() == {"gpu1": "idle", "gpu2": "drained: a fan"}
+    assert not first.can("test -e /etc/ssh/gpusec"), "only the tagged role may run"
+    lab.login.sh("scontrol update nodename=gpu2 state=resume")
+
+
+def test_a_rolling_strict_harden_loses_no_job_and_leaves_nothing_deferred(lab):
+    boots = list(map(boot_id, lab.nodes))
+    running = {node.name: running_job(lab, "member1", f"--nodelist={node.name}", "--exclusive") for node in lab.compute}
+    queued = [lab.submit("member2", "sleep 1", *options) for options in ([], ["--nodes=2"], ["--nodelist=gpu1"])]
+    rolling = lab.start("harden", **DRAIN)
+    for name, job in running.items():
+        rolling.wait_for(lambda name=name: lab.states()[name] == "draining: gpusec harden", f"the drain of {name}")
+        assert sum("drain" in state for state in lab.states().values()) == 1
+        assert lab.job_state(job) == "RUNNING"
+        let_end(lab, job)
+    done = rolling.finish()
+    assert (done.status, drains(done)) == (0, dict.fromkeys(("login1", "gpu1", "gpu2"), "hardened")), done.output
+    log = lab.login.sh("cat /var/log/slurm/jobs")
+    assert all(f"JobId={job} " in log for job in [*running.values(), *queued])
+    assert {word for word in log.split() if word.startswith("JobState=")} == {"JobState=COMPLETED"}
+    assert (lab.states(), list(map(boot_id, lab.nodes))) == (IN_SERVICE, boots)
+    assert [node.sh("ls /var/lib/gpusec/deferred 2>/dev/null; true") for node in lab.nodes] == [""] * 3
+    assert [each for each in done.report()["findings"] if each["status"] == "pending"] == []
+    passing = ("slurm.ssh_adoption", "slurm.gpu_epilog", "gpu.device_access", "ssh.token_required", "ssh.key_sources")
+    passing += (
+        "access.unknown_accounts",
+        "access.sudo",
+        "access.admin_login",
+        "directory.local_admin",
+        "firewall.in_force",
+    )
+    for node in lab.compute:
+        found = done.findings(node.name)
+        assert {check: found[check]["observed"] for check in passing if found[check]["status"] != "pass"} == {}
+    rows = review(done, "login1")
+    assert (rows["member1"]["groups"], rows["admin2"]["groups"], "outsider" in rows) == (
+        "researchers",
+        "hpc-admins",
+        False,
+    )
+    assert "ALL" in rows["admin2"]["sudo"]
+
+
+def test_a_second_roll_out_drains_and_changes_nothing(lab):
+    done = lab.run("harden", on="gpu2", **DRAIN)
+    assert (drains(done), changed(done)) == ({"gpu2": "current"}, 0), done.output
+
+
+def test_a_member_logs_in_by_token_and_runs_a_job_with_ssh_between_two_nodes(lab):
+    script = "hostname; ssh gpu2 'hostname; : <> /dev/nvidia0 && echo a GPU'"
+    lab.compute[0].write("/usr/local/bin/ranks", script)
+    assert lab.as_user(
+        "member1", "salloc -Q --nodes=2 --gres=gpu:1 srun -N1 -n1 -w gpu1 sh /usr/local/bin/ranks"
+    ).split("\n") == [*("gpu1", "gpu2", "a GPU")]
+    assert lab.keys.run(lab.login, "member1", "member1-mpi") is None
+    assert not lab.compute[0].can_open("outsider", "/dev/nvidia0")
+
+
+def test_each_group_has_its_roles_sudo_and_an_outsider_stays_out(lab):
+    assert lab.as_user("admin2", "sudo -n id -un", lab.compute[0]) == "root"
+    assert "dmesg" in lab.as_user("operator1", "sudo -n -l", lab.compute[0])
+    assert [lab.as_user(name, "sudo -n id -un") == "root" for name in ("operator1", "member1")] == [False, False]
+    assert [lab.as_user("outsider", "true", node) for node in lab.nodes] == [None] * 3
+    assert not lab.login.can("runuser -u outsider -- ssh gpu1 true")
+
+
+def test_a_member_enters_only_a_node_that_has_a_job_of_theirs(lab):
+    job = running_job(lab, "member1", "--nodelist=gpu1")
+    tries = [("member1", "gpu1"), ("member1", "gpu2"), ("member2", "gpu1")]
+    assert [lab.login.can(f"runuser -u {name} -- ssh {node} true") for name, node in tries] == [True, False, False]
+    assert "member1" not in lab.compute[0].sh("runuser -u member1 -- ssh gpu1 loginctl list-sessions")
+    let_end(lab, job)
+    assert lab.keys.run(lab.compute[1], "admin1", "admin1", "sudo -n id -un") == "root"
+
+
+def test_the_epilog_ends_what_a_job_left_on_its_own_gpu_and_no_more(lab):
+    node = lab.compute[1]
+    leave = "setsid sleep {} <> /dev/nvidia{} >/dev/null 2>&1 &"
+    options = ("--nodelist=gpu2", "--gres=gpu:1")
+    # CUDA opens every GPU, so the other user's job holds this one's too.
+    ours = running_job(lab, "member1", *options, script=f"{leave.format(9001, 0)} {leave.format(9002, 1)} {UNTIL_TOLD}")
+    others = running_job(lab, "member2", *options, script=f"{leave.format(9003, 0)} {UNTIL_TOLD}")
+    node.wait_until("test $(pgrep -cx sleep -u member1,member2) -ge 3")
+    let_end(lab, ours)
+    assert node.sh("pgrep -af '^sleep 900' | cut -d' ' -f3 | sort").split() == ["9002", "9003"]
+    assert ours in node.sh("cat /var/log/site-epilog").split()
+    let_end(lab, others)
+    node.sh("pkill -u member1,member2 sleep")
+    assert lab.states() == IN_SERVICE
+
+
+def test_with_the_directory_down_no_account_is_made_and_admins_get_in(lab):
+    node, people = lab.compute[0], lab.site_variables()["gpusec_people"]
+    stop_directory(lab, node)
+    before = node.sh("cat /etc/passwd; getfacl /dev/nvidia0")
+    try:
+        people = [*people, {"name": "member2", "role": "user", "ssh_keys": [lab.keys.token("member2")]}]
+        done = lab.run(
+            "harden", "--tags=gpu_access,ssh_mfa,slurm_hardening,gpu_isolation", on="gpu1", gpusec_people=people
+        )
+        assert node.sh("cat /etc/passwd; getfacl /dev/nvidia0") == before
+        assert "make the account member2: SSSD has no connection" in said(done)
+        assert lab.keys.run(node, "admin1", "admin1", "sudo -n id -un") == "root"
+        assert lab.keys.run(node, "breakglass", "breakglass", "sudo -n id -un").endswith("root")
+        assert done.statuses("gpu1")["directory.shadowed_accounts"] == "unknown"
+        assert "no connection" in review(done, "gpu1")["%researchers"]["owner"]
+    finally:
+        start_directory(lab)
+
+
+def test_a_leaver_loses_their_logins_and_jobs_and_the_record_is_signed(lab, tmp_path):
+    running = running_job(lab, "leaver", "--nodelist=gpu2")
+    later, others = lab.submit("leaver", "touch /tmp/ran", "--begin=now+600"), lab.submit("member1", "true", "--hold")
+    signer = lab.keys.plain("signer")
+    done = lab.run(
+        "offboard", gpusec_offboard_person="leaver", gpusec_bundle_signing_key=str(lab.keys.folder / "signer")
+    )
+    wait_for(lambda: lab.job_state(running) == "CANCELLED", "the job to end", 60)
+    assert [lab.job_state(each) for each in (later, others)] == ["CANCELLED", "PENDING"]
+    assert [lab.keys.run(lab.login, name, "leaver") for name in ("leaver", "leaver@lab")] == [None, None]
+    assert lab.keys.run(lab.login, "member1@lab", "member1") == "member1"
+    assert "The directory's owner: take leaver out of the groups researchers, staff" in said(done)
+    (packed,) = done.folder.glob("gpusec-offboard-*.zip")
+    record = json.loads(zipfile.ZipFile(packed).read("offboarding.json"))
+    assert (record["cancelled_jobs"], [each["outcome"] for each in record["hosts"]]) == ([running, later], ["done"] * 3)
+    (tmp_path / "signers").write_text(f"security {signer}")
+    verified = plays.play(
+        "verify", "all", gpusec_verify_bundle=str(packed), gpusec_bundle_signers=str(tmp_path / "signers")
+    )
+    assert "is as security signed it" in said(verified)
+
+
+def test_an_offboarded_admin_of_the_directory_loses_sudo_also_after_the_next_harden(lab):
+    lab.run("offboard", on="login1", gpusec_offboard_person="admin2")
+    assert not lab.login.can("runuser -u admin2 -- sudo -n true")
+    done = lab.run("harden", "--tags=gpu_access", on="login1")
+    assert (lab.login.can("runuser -u admin2 -- sudo -n true"), done.statuses("login1")["access.sudo"]) == (
+        False,
+        "pass",
+    )
+
+
+def test_turning_the_role_off_restores_pam_and_keeps_the_sites_epilog(lab):
+    node = lab.compute[0]
+    lab.run(alone("slurm_hardening"), on="gpu1", slurm_hardening_ssh_adoption=False, slurm_hardening_gpu_epilog=False)
+    assert (
+        node.sh("dpkg --verify openssh-server | grep pam.d; ls /etc/pam.d | grep gpusec; ls /etc/slurm/epilog.d")
+        == "50-site"
+    )
+    assert lab.login.can("runuser -u member2 -- ssh gpu1 true")
