@@ -41,6 +41,11 @@ def running_job(lab, name, *options, script=UNTIL_TOLD):
     return job
 
 
+def enters(lab, name, node):
+    """From the login node, with the key for MPI."""
+    return lab.login.can(f"runuser -u {name} -- ssh {node} true || exit 1")
+
+
 def review(done, host):
     with (done.folder / "access.csv").open(encoding="utf-8-sig") as file:
         return {row["account"]: row for row in csv.DictReader(file) if row["host"] == host}
@@ -198,13 +203,13 @@ def test_each_group_has_its_roles_sudo_and_an_outsider_stays_out(lab):
     assert "dmesg" in lab.as_user("operator1", "sudo -n -l", lab.compute[0])
     assert [lab.as_user(name, "sudo -n id -un") == "root" for name in ("operator1", "member1")] == [False, False]
     assert [lab.as_user("outsider", "true", node) for node in lab.nodes] == [None] * 3
-    assert not lab.login.can("runuser -u outsider -- ssh gpu1 true")
+    assert not enters(lab, "outsider", "gpu1")
 
 
 def test_a_member_enters_only_a_node_that_has_a_job_of_theirs(lab):
     job = running_job(lab, "member1", "--nodelist=gpu1")
     tries = [("member1", "gpu1"), ("member1", "gpu2"), ("member2", "gpu1")]
-    assert [lab.login.can(f"runuser -u {name} -- ssh {node} true") for name, node in tries] == [True, False, False]
+    assert [enters(lab, name, node) for name, node in tries] == [True, False, False]
     assert "member1" not in lab.compute[0].sh("runuser -u member1 -- ssh gpu1 loginctl list-sessions")
     let_end(lab, job)
     assert lab.keys.run(lab.compute[1], "admin1", "admin1", "sudo -n id -un") == "root"
@@ -256,7 +261,7 @@ def test_a_leaver_loses_their_logins_and_jobs_and_the_record_is_signed(lab, tmp_
     assert [lab.job_state(each) for each in (later, others)] == ["CANCELLED", "PENDING"]
     assert [lab.keys.run(lab.login, name, "leaver") for name in ("leaver", "leaver@lab")] == [None, None]
     assert lab.keys.run(lab.login, "member1@lab", "member1") == "member1"
-    assert "The directory's owner: take leaver out of the groups researchers, staff" in said(done)
+    assert "The directory's owner: take leaver out of the groups employees, researchers" in said(done)
     (packed,) = done.folder.glob("gpusec-offboard-*.zip")
     record = json.loads(zipfile.ZipFile(packed).read("offboarding.json"))
     assert (record["cancelled_jobs"], [each["outcome"] for each in record["hosts"]]) == ([running, later], ["done"] * 3)
@@ -284,4 +289,4 @@ def test_turning_the_role_off_restores_pam_and_keeps_the_sites_epilog(lab):
         node.sh("dpkg --verify openssh-server | grep pam.d; ls /etc/pam.d | grep gpusec; ls /etc/slurm/epilog.d")
         == "50-site"
     )
-    assert lab.login.can("runuser -u member2 -- ssh gpu1 true")
+    assert enters(lab, "member2", "gpu1")

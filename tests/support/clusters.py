@@ -14,8 +14,8 @@ from lab.common import CONTROLLER, state_dir, wait_for
 
 INVENTORY = REPOSITORY / "inventories/slurm-cluster"
 BASE = "dc=lab,dc=example"
-GROUPS = {"researchers": 6001, "hpc-operators": 6002, "hpc-admins": 6003, "staff": 6000}
-# By name, the uid and the groups. Everyone's primary group is staff, which gives nothing.
+GROUPS = {"researchers": 6001, "hpc-operators": 6002, "hpc-admins": 6003, "employees": 6000}
+# By name, the uid and the groups. Everyone's primary group is employees, which gives nothing.
 USERS = {
     "member1": (5001, ["researchers"]),
     "member2": (5002, ["researchers"]),
@@ -92,7 +92,7 @@ def directory(keys):
     entries = [f"dn: {BASE}\nobjectClass: domain\ndc: lab"]
     entries += [
         f"dn: uid={name},{BASE}\nobjectClass: account\nobjectClass: posixAccount\nobjectClass: extensibleObject\n"
-        f"uid: {name}\ncn: {name}\nuidNumber: {uid}\ngidNumber: {GROUPS['staff']}\nhomeDirectory: /home/{name}\n"
+        f"uid: {name}\ncn: {name}\nuidNumber: {uid}\ngidNumber: {GROUPS['employees']}\nhomeDirectory: /home/{name}\n"
         f"loginShell: /bin/bash\nsshPublicKey: {keys.token(name).strip()}"
         for name, (uid, _groups) in USERS.items()
     ]
@@ -128,7 +128,7 @@ def join_directory(node, authority, keys):
             f"mkdir -p {home}/.ssh; echo '{public}' > {home}/.ssh/authorized_keys",
             f"echo '{(keys.folder / f'{name}-mpi').read_text()}' > {home}/.ssh/id_ed25519",
             f"printf 'StrictHostKeyChecking no\\nLogLevel ERROR\\nBatchMode yes\\n' > {home}/.ssh/config",
-            f"chmod -R go= {home}; chown -R {uid}:{GROUPS['staff']} {home}",
+            f"chmod -R go= {home}; chown -R {uid}:{GROUPS['employees']} {home}",
         ]
     node.lab.as_root("\n".join(script))
     node.wait_until("id member1")

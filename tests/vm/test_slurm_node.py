@@ -52,19 +52,21 @@ def test_the_finding_agrees_with_what_a_job_can_open(node, setting, second_gpu, 
 
 
 def test_a_login_joins_its_job_and_reaches_no_other_gpu(node, keys):  # noqa: F811
-    node.write("/home/member1/.ssh/authorized_keys", keys.plain("member1"))
     node.wait_until('test -z "$(squeue --noheader)"', 120)
     node.sh("scontrol update nodename=gpu1 state=drain reason=test")
-    people = [{"name": "admin1", "role": "admin", "ssh_keys": [keys.token("admin1")]}]
+    people = [
+        {"name": name, "role": role, "ssh_keys": [keys.token(name)]}
+        for name, role in [("admin1", "admin"), ("member1", "user")]
+    ]
     roster = {"gpusec_people": people, "gpusec_service_accounts": [automation()], "gpusec_guard_timeout": 600}
-    node.run(alone("gpu_access", "slurm_hardening"), slurm_hardening_ssh_adoption=True, **roster)
+    node.run(alone("gpu_access", "ssh_mfa", "slurm_hardening"), slurm_hardening_ssh_adoption=True, **roster)
     node.sh("scontrol update nodename=gpu1 state=resume")
     job = as_member(node, "sbatch --parsable --output=/dev/null --gres=gpu:1 --wrap 'sleep 9000'")
     node.wait_until("pgrep -u member1 -x sleep", 180)
     inside = keys.run(node, "member1", "member1", "cat /proc/self/cgroup; sh /usr/local/bin/try-both").split()
     assert (f"/job_{job}/step_extern/" in inside[0], inside[1:]) == (True, ["open", "denied"]), inside
     # Those who are exempt keep their session of systemd's.
-    assert "/user.slice/" in node.host.run("cat /proc/self/cgroup").stdout + node.sh("loginctl list-sessions")
+    assert "/user.slice/" in keys.run(node, "admin1", "admin1", "cat /proc/self/cgroup")
     node.sh(f"scancel {job}")
 
 

@@ -13,6 +13,7 @@ from ..._core.guard.transaction import Guarded
 from ..._core.host import Unreadable
 from ..._core.packages.installed import installed_packages
 from ..._core.programs import install_program, remove_program
+from ..._core.ssh import logins
 from ..._core.ssh.daemon import STRANGER, Sshd
 from ..._core.text import is_within, some
 from . import adoption, epilog, epilog_hook, keys
@@ -69,6 +70,14 @@ def _may_begin(guard: Guarded, slurm: Installation, sshd: Sshd, settings: dict[s
         return False
     # A job from before PrologFlags had Contain takes no login in, and MPI's would fail.
     if not guard.run.may_disrupt(STEP, CHECKS):
+        return False
+    # A dry run has not applied it.
+    if not guard.run.check_mode and not logins.is_in_force(sshd.settings(STRANGER, adoption.ANYWHERE)):
+        guard.run.note(
+            "left_out",
+            STEP,
+            "the roster is not in force, so others than its admins may look after this host. Run ssh_mfa",
+        )
         return False
     if not adoption.has_module(guard.host):
         guard.run.ask_for(["pam_slurm_adopt"])
