@@ -74,7 +74,8 @@ def test_a_dead_nfs_server_does_not_hang_the_audit(node):
     node.write("/etc/exports", "/srv/home *(rw,no_root_squash,insecure,no_subtree_check)\n")
     node.lab.as_root(
         "mkdir -p /srv/home/far/.ssh /nfs; systemctl start nfs-server; mount -t nfs4 -o hard,noac 127.0.0.1:/srv/home /nfs\n"
-        "useradd --home-dir /nfs/far far; echo 'HealthCheckProgram=/nfs/far/check' >> /etc/slurm/slurm.conf; rpc.nfsd 0"
+        "useradd --home-dir /nfs/far far; echo 'HealthCheckProgram=/nfs/far/check' >> /etc/slurm/slurm.conf\n"
+        "iptables --insert INPUT --protocol tcp --dport 2049 --jump DROP"
     )
     assert node.host.run("timeout -s KILL 5 ls /nfs/far").rc == 137
     found = node.run("audit", gpusec_tool_timeout=150).findings(node.name)
