@@ -129,6 +129,8 @@
           site_inventory_path: "{{ site_inventory_path }}"
           site_every_host: "{{ is_urgent }}"
           site_is_sliced: "{{ item.slices | default(1) | int > 1 }}"
+          # A daily job must drain no node, whatever the inventory says.
+          gpusec_drain: "{{ false if item.name == 'renew' else omit }}"
         execution_environment: gpusec
         credentials: "{{ site_credentials + ['gpusec evidence'] + (['gpusec kubeconfig'] if needs_cluster else []) }}"
         forks: "{{ site_forks }}"

@@ -99,6 +99,7 @@ class ActionModule(PolicyAction):
     def _order(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         """The hosts that need a drain. One that an earlier run left part-way is the canary again."""
         ledger = of_this_run()
+        self.hand_the_run_on()
         entries = {} if ledger.is_stopped else {host: ledger.entry(host) for host in ledger.hosts}
         due = [host for host, entry in entries.items() if "kind" in entry]
         variables = internals.variables_of(self, task_vars, ledger.hosts[0])

@@ -5,7 +5,7 @@ import json
 import zipfile
 
 import pytest
-from support.clusters import Cluster
+from support.clusters import BASE, Cluster
 from support.nodes import changed, said
 from support.roll_outs import boot_id, outcomes
 from support.ssh_keys import alone
@@ -71,7 +71,14 @@ def test_the_audit_of_an_unhardened_cluster_gives_the_lines_to_set(lab):
     lab.compute[0].sh(
         "useradd --key UID_MIN=1500 --prefix / --no-user-group stale; sed -i s/^stale:/member2:/ /etc/passwd"
     )
+    lab.login.sh(
+        "systemd-run --unit=rest --uid=nobody --gid=nogroup --setenv=SLURM_JWT=daemon "
+        "--setenv=SLURMRESTD_SECURITY=disable_unshare_sysv,disable_unshare_files slurmrestd 0.0.0.0:6820"
+    )
+    lab.login.wait_until("ss --listening --tcp --numeric | grep -q :6820")
     done = lab.run("audit", gpusec_groups=[])
+    lab.login.sh("systemctl stop rest")
+    assert "it takes plain HTTP on 0.0.0.0 port 6820" in done.findings("login1")["slurm.rest_api"]["observed"]
     lab.compute[0].sh("sed -i s/^member2:/stale:/ /etc/passwd; userdel stale")
     for name in ("gpu1", "gpu2"):
         found = {check: (each["status"], each["observed"]) for check, each in done.findings(name).items()}
@@ -290,3 +297,18 @@ def test_turning_the_role_off_restores_pam_and_keeps_the_sites_epilog(lab):
         == "50-site"
     )
     assert enters(lab, "member2", "gpu1")
+
+
+def test_under_nslcd_too_an_account_is_made_only_while_the_directory_answers(lab):
+    node, people = lab.compute[1], lab.site_variables()["gpusec_people"]
+    node.sh(
+        "apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends libnss-ldapd"
+    )
+    node.write("/etc/nslcd.conf", f"uid nslcd\ngid nslcd\nuri ldap://login1\nbase {BASE}\nreconnect_retrytime 1\n")
+    node.sh("sed -i '/^passwd\\|^group/s/sss/ldap/' /etc/nsswitch.conf; systemctl restart nslcd; id outsider")
+    for name, directory in [("new1", "start"), ("new2", "stop")]:
+        lab.login.sh(f"systemctl {directory} lab-directory")
+        people = [*people, {"name": name, "role": "user", "ssh_keys": [lab.keys.token(name)]}]
+        done = lab.run(alone("gpu_access"), on="gpu2", gpusec_people=people)
+    assert "make the account new2: the source ldap of nsswitch.conf is unavailable" in said(done)
+    assert node.sh("grep -o '^new[12]' /etc/passwd") == "new1"

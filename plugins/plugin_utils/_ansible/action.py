@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
 import re
@@ -19,6 +20,7 @@ from .._policy.resolve import Policy, resolve
 from . import internals
 from .memory import Memory
 
+HANDED_ON = "gpusec-run-handed-on"
 MOST_PROBLEMS = 30
 NOTE_KINDS = ("deferred", "left_out", "warning")
 TOO_OLD_OR_ABSENT = ("its Python is too old", "Python is not installed")
@@ -111,6 +113,12 @@ class PolicyAction(ActionBase):
         policy = self.resolved(task_vars, only_role)
         return policy.with_secrets if with_secrets else policy.values
 
+    def hand_the_run_on(self) -> None:
+        """The next play that needs a report folder gets this play's."""
+        internals.shared_by_forks(f"gpusec-run-{internals.play_id(self)}").rename(internals.shared_by_forks(HANDED_ON))
+
     def join_run(self, policy: dict[str, Any]) -> Run:
         marker = internals.shared_by_forks(f"gpusec-run-{internals.play_id(self)}")
+        with contextlib.suppress(FileNotFoundError):
+            internals.shared_by_forks(HANDED_ON).rename(marker)
         return join(marker, policy["gpusec_report_dir"], policy["gpusec_report_group"])

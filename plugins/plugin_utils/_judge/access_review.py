@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...module_utils._core.host import Unreadable
+from ...module_utils._core.ssh.admission import is_in_home
+from ...module_utils._core.ssh.daemon import STRANGER
 from .._core.recent import remembered
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
@@ -32,26 +34,39 @@ class Grant(NamedTuple):
     sudo: tuple[str, ...] | None
 
 
+def admits_strangers(sshd: Probes) -> bool:
+    """By a key command, a password, or a key in a home, for a name that no block of sshd's knows."""
+    if not sshd["installed"]:
+        return False
+    login = sshd["logins"][STRANGER]
+    has_own_keys = any(map(is_in_home, login["authorizedkeysfile"].split()))
+    return bool(
+        has_own_keys or login["authorizedkeyscommand"] != "none" or login["authenticationmethods"] != "publickey"
+    )
+
+
 def _unlisted(name: str, why: str) -> Grant:
     return Grant(name, "not_in_roster", f"the directory: NOT ALL ARE LISTED, since {why}", "", (), (), (), (), None)
 
 
-def _gaps(directory: Probes, policy: Policy) -> Iterator[Grant]:
+def _gaps(directory: Probes, is_open: bool, policy: Policy) -> Iterator[Grant]:
     """A row for each set of the directory's accounts that may log in, and that the review could not list."""
     for name in roster.group_names(policy):
         if gap := directory["groups"][name]["gap"] if name in directory.get("groups", ()) else "the audit did not ask":
             yield _unlisted(f"%{name}", gap)._replace(groups=(name,))
-    if directory.get("sources") and not policy["gpusec_groups"]:
-        yield _unlisted("*", "gpusec_groups does not say which of them may log in")
+    if is_open:
+        yield _unlisted("*", "sshd does not keep them to the groups of gpusec_groups")
 
 
 @remembered
-def _grants(accounts: Probes, keys: Probes, sudo: Probes, directory: Probes, policy: Policy) -> dict[str, Grant]:
+def _grants(
+    accounts: Probes, keys: Probes, sudo: Probes, directory: Probes, is_open: bool, policy: Policy
+) -> dict[str, Grant]:
     listed = {each["name"]: each for each in roster.accounts(policy)}
     certified = {name for name, each in listed.items() if each["principals"]} - {*accounts["offboarded"]["people"]}
     members = {group: set(accounts["groups"][group]) for group in sorted(accounts["groups"])}
     admitted = roster.directory_members(policy, directory.get("groups", {}), accounts["offboarded"]["people"])
-    found, declared = {each.account: each for each in _gaps(directory, policy)}, declared_commands(policy)
+    found, declared = {each.account: each for each in _gaps(directory, is_open, policy)}, declared_commands(policy)
     shown = functools.cache(lambda rules: tuple(shown_rules([*map(str, rules)], declared)))
     rights: dict[str, tuple[str, ...] | None] = {}
     for name in sudo:
@@ -87,6 +102,7 @@ def grants(probes: Probes | None, policy: Policy) -> dict[str, Grant] | None:
     """By account. None if they could not be read, which is not the same as nobody."""
     try:
         directory = (probes or {}).get("directory", NO_DIRECTORY)
-        return _grants(*((probes or {})[name] for name in ("accounts", "ssh_keys", "sudo")), directory, policy)
+        is_open = bool(directory.get("sources")) and admits_strangers((probes or {})["sshd"])
+        return _grants(*((probes or {})[name] for name in ("accounts", "ssh_keys", "sudo")), directory, is_open, policy)
     except (Unreadable, *MISSHAPEN):
         return None

@@ -1,8 +1,9 @@
 ---
 # Tags choose the roles, as in any harden, so `always` is given to each of the other tasks.
-- name: Validate every host's policy before the first is drained
-  gpusec.hardening.preflight:
-  any_errors_fatal: true
+- name: Validate every host's policy and the report folder before the first is drained
+  ansible.builtin.import_role:
+    name: gpusec.hardening.gpusec
+    tasks_from: preflight
   tags: [always]
 
 - name: Learn by a dry run which hosts need a drain

@@ -270,7 +270,7 @@ def test_a_contained_host_is_busy_and_stops_an_upgrade(host):
     assert running_work(host, []) == [incident.CONTAINED]
     for verb in ("work", "begin", "own", "resume"):
         with pytest.raises(Refused, match="contained"):
-            upgrade.apply(Enforcement(host), {"verb": verb, "tool_timeout": 1})
+            upgrade.apply(Enforcement(host), {"verb": verb, "tool_timeout": 1, "playbook": "upgrade"})
 
 
 def surveyed(host, slurm=False, kubernetes=False, commands=COMMANDS, **variables):

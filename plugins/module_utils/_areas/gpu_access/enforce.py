@@ -28,7 +28,7 @@ def _create_groups(guard: Guarded, groups: list[str]) -> None:
     missing = [group for group in groups if not _has_group(group)]
     if silence := missing and directory.why_silent(guard.host):
         raise Refused(
-            f"The group {missing[0]} is not made while {silence}: it could hide the directory's. Run again when that is back."
+            f"The group {missing[0]} is not made while {silence}: it could hide the directory's. {directory.WHEN_BACK}."
         )
     for group in missing:
         guard.require_proof()
@@ -40,7 +40,7 @@ def _less_the_unknown(guard: Guarded, roster: Roster) -> Roster:
     if not (silence := why_not_to_make(guard.host, roster)):
         return roster
     absent = [each["name"] for each in roster if not local.find(guard.host, each["name"])]
-    why = f"{silence}, and a local account could hide the directory's. Run again when that is back"
+    why = f"{silence}, and a local account could hide the directory's. {directory.WHEN_BACK}"
     guard.run.note("left_out", f"make the account {some(absent)}", why)
     return [each for each in roster if each["name"] not in absent]
 

@@ -110,5 +110,6 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
         sshd.bring_into_force(guard)
     guard.results["has_account"] = bool(account)
     guard.results["is_in_directory"] = bool(account) and person not in local.local_accounts(host)
-    gids = os.getgrouplist(person, account.gid) if account and guard.results["is_in_directory"] else []
-    guard.results["directory_groups"] = sorted({*map(group_name, gids)} - {*local.local_groups(host)})
+    if account and guard.results["is_in_directory"]:
+        names = {*map(group_name, os.getgrouplist(person, account.gid))}
+        guard.results["directory_groups"] = sorted(names - {*local.local_groups(host)})

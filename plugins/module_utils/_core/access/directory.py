@@ -18,7 +18,8 @@ from . import sssd
 
 RECORD = f"{STATE_FOLDER}/directory-groups.json"
 # Sources in nsswitch.conf that are files of the host's own.
-LOCAL_SOURCES = {"compat", "altfiles", "extrausers", "db", "cache", "mymachines"}
+LOCAL_SOURCES = {"compat", "altfiles", "extrausers", "db", "cache", "cache_oslogin", "mymachines"}
+WHEN_BACK = "Run again when the directory is back, or take one that is no longer used out of nsswitch.conf"
 # getent exits alike for "not found" and "unavailable", so the module itself is asked. It may hang or crash.
 ASK_MODULE = """
 import ctypes as c, sys
@@ -98,9 +99,7 @@ def vetted_gids(host: Host, names: list[str]) -> dict[str, int]:
         if not found and not (silence := why_silent(host)):
             raise Refused(f"gpusec_groups has {name}, and this host knows no such group: see `getent group`.")
         if name not in gids:
-            raise Refused(
-                f"The group {name} of gpusec_groups cannot be looked up, since {silence}. Run again when it is back."
-            )
+            raise Refused(f"The group {name} of gpusec_groups cannot be looked up, since {silence}. {WHEN_BACK}.")
     return gids
 
 

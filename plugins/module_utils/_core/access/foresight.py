@@ -45,7 +45,7 @@ def _require_entry(
     if found and silence:
         raise Refused(
             f"The roster is refused, and no login was changed: no account is made while {silence}, and without that "
-            f"{', and '.join(found)}. Run again when the directory is back."
+            f"{', and '.join(found)}. {directory.WHEN_BACK}."
         )
     if found:
         elsewhere = " If admins come from other addresses, list those in host_firewall_admin_networks."

@@ -15,9 +15,8 @@ from ....module_utils._areas.ssh_mfa.evidence import key_place
 from ....module_utils._core.access import entry, sudo_rights
 from ....module_utils._core.access.accounts import ROLE_GROUPS, groups_for
 from ....module_utils._core.host import Unreadable
-from ....module_utils._core.ssh.admission import is_in_home
-from ....module_utils._core.ssh.daemon import STRANGER
 from ....module_utils._core.text import some
+from ..._judge.access_review import admits_strangers
 from ..._judge.base import (
     DRIVER,
     REMOTE_API,
@@ -63,15 +62,6 @@ def _present_roster(probes: Evidence, policy: Policy) -> dict[str, dict[str, Any
     return {each["name"]: each for each in accounts if each["name"] not in probes["accounts"]["offboarded"]["people"]}
 
 
-def _admits_any_of_the_directory(probes: Evidence) -> bool:
-    """By a key command, a password, or a key in a home, for a name that no block of sshd's knows."""
-    if not probes["sshd"]["installed"]:
-        return False
-    login = probes["sshd"]["logins"][STRANGER]
-    has_own_keys = any(map(is_in_home, login["authorizedkeysfile"].split()))
-    return has_own_keys or login["authorizedkeyscommand"] != "none" or login["authenticationmethods"] != "publickey"
-
-
 def _roles_by_group(probes: Evidence, policy: Policy) -> dict[str, set[str]]:
     if not policy["gpusec_groups"]:
         return {}
@@ -105,7 +95,7 @@ def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
         return unknown(INCOMPLETE.format("system accounts"))
     if strangers or not probes.get("directory", {"sources": []})["sources"]:
         return none_of(strangers, "it knows every local one")
-    if _admits_any_of_the_directory(probes):
+    if admits_strangers(probes["sshd"]):
         return unknown(
             "sshd admits accounts of the directory that the roster need not know: name their groups in gpusec_groups"
         )
