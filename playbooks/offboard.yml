@@ -8,6 +8,7 @@
       gpusec.hardening.offboard:
         person: "{{ gpusec_offboard_person | default('') }}"
         key: "{{ gpusec_offboard_key | default('') }}"
+        uid: "{{ gpusec_offboard_uid | default('') }}"
         owner: "{{ gpusec_offboard_owner | default('') }}"
         undo: "{{ gpusec_offboard_undo | default(false) }}"
       # Every host that was missed is listed below, and fails the run there.
@@ -38,6 +39,7 @@
           {% if missed %}Not done on {{ missed | length }} of {{ ansible_play_hosts_all | length }} hosts. Mend the
           causes above, and run again with --limit {{ missed | join(',') }}
           {% else %}No host knows that account or key. It is now refused everywhere all the same; check the spelling.
+          If the directory is down, run this again when it is back. If it has dropped the account, add -e gpusec_offboard_uid=UID.
           For a token that is used only with certificates, add -e gpusec_offboard_owner=NAME to end its logins.
           {% endif %}
       run_once: true

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ..module_utils._core.processes import is_system_account
 from ..plugin_utils._ansible.guard import GuardedAction
 from ..plugin_utils._ansible.role import Result, joined
 from ..plugin_utils._core.errors import Invalid
@@ -17,7 +18,7 @@ ANY_ACCOUNT = re.compile(r"(?![A-Z][A-Z0-9_]*$)[A-Za-z_][\w.@-]{0,127}", re.ASCI
 class ActionModule(GuardedAction):
     # A leaver must go from a host whose disk is nearly full too.
     ROLE, READS_ROSTER, NEEDS_FIT_HOST = "gpu_access", True, False
-    _VALID_ARGS = frozenset(("person", "key", "owner", "undo"))
+    _VALID_ARGS = frozenset(("person", "key", "owner", "undo", "uid"))
 
     def _target(self) -> tuple[str, str, bool]:
         person, key = (convert(f"gpusec_offboard_{name}", self._task.args.get(name), {}) for name in ("person", "key"))
@@ -30,6 +31,13 @@ class ActionModule(GuardedAction):
             raise Invalid("A key stays revoked. gpusec_offboard_undo is for a person, who then needs a new key.")
         return person, key and credentials.fingerprint(key, "gpusec_offboard_key"), undo
 
+    def _uid(self, person: str) -> int | None:
+        given = self._task.args.get("uid", "")
+        uid = None if given == "" else convert("gpusec_offboard_uid", given, {"type": "int"})
+        if uid is not None and (not person or is_system_account(uid)):
+            raise Invalid("gpusec_offboard_uid goes with gpusec_offboard_person, and must be a person's: 1000 or more.")
+        return uid
+
     def apply(self) -> Result:
         (person, fingerprint, undo), policy = self._target(), self.values
         held = {each["name"]: [key["fingerprint"] for key in each["keys"]] for each in roster.accounts(policy)}
@@ -41,6 +49,7 @@ class ActionModule(GuardedAction):
             "person": person,
             "fingerprint": fingerprint,
             "undo": undo,
+            "uid": self._uid(person),
             "is_in_roster": person in held,
             "roster_keys": held.get(person, []),
             "admins": lockout.usable_admins(policy, self.today),
@@ -63,6 +72,7 @@ class ActionModule(GuardedAction):
         # A job's connections between nodes never used the token.
         spared = [] if person else policy["ssh_mfa_cluster_networks"]
         accounts = [person] if person else sorted(owners - {self.login().account})
-        ended = self.send({"accounts": accounts, "is_leaving": bool(person), "spared_networks": spared}, "end_logins")
-        is_known = bool(result["has_account"] or owners or ended.get("cancelled_jobs"))
+        ending = {"accounts": accounts, "uid": request["uid"], "is_leaving": bool(person), "spared_networks": spared}
+        ended = self.send(ending, "end_logins")
+        is_known = bool(result["has_account"] or owners or request["uid"] or ended.get("cancelled_jobs"))
         return {**joined(result, {**result, **ended}), "is_known": is_known}

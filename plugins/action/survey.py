@@ -16,6 +16,13 @@ class ActionModule(RoleAction):
         if is_rolled and not ledger.leaves_to_the_last_play(host):
             self.memory.add("notes", ledger.entry(host).get("notes", []))
             return {"go": False}
+        if ledger.has_halted_harden():
+            return {
+                "go": False,
+                "gpusec_notes": [
+                    {"kind": "left_out", "step": "every role", "reason": "the rolling harden has stopped"}
+                ],
+            }
         seen = self.call({})
         if seen.get("failed"):
             return {"failed": True, "msg": cause_of(seen)}

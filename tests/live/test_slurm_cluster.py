@@ -191,7 +191,7 @@ def test_a_rolling_strict_harden_loses_no_job_and_leaves_nothing_deferred(lab):
 
 
 def test_a_second_roll_out_drains_and_changes_nothing(lab):
-    done = lab.run("harden", on="gpu2", **DRAIN)
+    done = lab.run("harden", on="gpu2", **DRAIN, gpusec_drain_batch=2)
     assert (drains(done), changed(done)) == ({"gpu2": "current"}, 0), done.output
 
 
@@ -217,6 +217,10 @@ def test_a_member_enters_only_a_node_that_has_a_job_of_theirs(lab):
     job = running_job(lab, "member1", "--nodelist=gpu1")
     tries = [("member1", "gpu1"), ("member1", "gpu2"), ("member2", "gpu1")]
     assert [enters(lab, name, node) for name, node in tries] == [True, False, False]
+    # These refusals come from an address that every user shares.
+    assert [enters(lab, "member2", "gpu1") for _again in range(6)] + [enters(lab, "admin2", "gpu1")] == [False] * 6 + [
+        True
+    ]
     assert "member1" not in lab.compute[0].sh("runuser -u member1 -- ssh gpu1 loginctl list-sessions")
     let_end(lab, job)
     assert lab.keys.run(lab.compute[1], "admin1", "admin1", "sudo -n id -un") == "root"
@@ -261,6 +265,7 @@ def test_a_leaver_loses_their_logins_and_jobs_and_the_record_is_signed(lab, tmp_
     running = running_job(lab, "leaver", "--nodelist=gpu2")
     later, others = lab.submit("leaver", "touch /tmp/ran", "--begin=now+600"), lab.submit("member1", "true", "--hold")
     signer = lab.keys.plain("signer")
+    assert "calls leaver@lab leaver" in said(lab.try_to("offboard", on="login1", gpusec_offboard_person="leaver@lab"))
     done = lab.run(
         "offboard", gpusec_offboard_person="leaver", gpusec_bundle_signing_key=str(lab.keys.folder / "signer")
     )
@@ -279,6 +284,17 @@ def test_a_leaver_loses_their_logins_and_jobs_and_the_record_is_signed(lab, tmp_
     assert "is as security signed it" in said(verified)
 
 
+def test_somebody_whom_the_directory_has_dropped_is_found_by_their_uid(lab):
+    job = lab.submit("dropped", "true", "--hold")
+    lab.login.sh(f"ldapdelete -x -H ldap://login1 -D cn=owner,{BASE} -w lab uid=dropped,{BASE}; sss_cache -E")
+    lab.login.sh("systemctl restart slurmctld; ! id dropped")
+    assert "is member1's on this host" in said(
+        lab.try_to("offboard", on="login1", gpusec_offboard_person="dropped", gpusec_offboard_uid=5001)
+    )
+    lab.run("offboard", on="login1", gpusec_offboard_person="dropped", gpusec_offboard_uid=5007)
+    assert lab.job_state(job) == "CANCELLED"
+
+
 def test_an_offboarded_admin_of_the_directory_loses_sudo_also_after_the_next_harden(lab):
     lab.run("offboard", on="login1", gpusec_offboard_person="admin2")
     assert not lab.login.can("runuser -u admin2 -- sudo -n true")
@@ -287,6 +303,25 @@ def test_an_offboarded_admin_of_the_directory_loses_sudo_also_after_the_next_har
         False,
         "pass",
     )
+
+
+def test_a_node_that_is_down_is_skipped_and_a_halt_spares_the_hosts_that_need_no_drain(lab):
+    first, second = lab.compute
+    second.sh("systemctl stop slurmd")
+    first.write("/etc/ssh/sshd_config.d/60-site.conf", "DenyGroups hpc-operators\n")
+    first.sh("systemctl reload ssh")
+    done = lab.run("harden", "--tags=ssh_mfa", on="compute", **DRAIN)
+    second.sh("systemctl start slurmd")
+    assert drains(done) == {"gpu1": "current", "gpu2": "skipped"}
+    assert "admit the group hpc-operators: operator1 is a member, and sshd's DenyGroups keeps it out" in said(done)
+    first.write("/etc/ssh/sshd_config.d/60-site.conf", "DenyUsers admin1\n")
+    first.sh("systemctl reload ssh")
+    revoking = {"gpusec_drain": "{{ inventory_hostname == 'gpu1' }}", "ssh_mfa_revoked_keys": [lab.keys.token("spare")]}
+    before = lab.login.sh("cat /etc/ssh/gpusec/revoked.json")
+    done = lab.try_to("harden", "--tags=ssh_mfa", on="login1,gpu1", **revoking)
+    first.sh("rm /etc/ssh/sshd_config.d/60-site.conf; systemctl reload ssh")
+    assert (done.status != 0, drains(done)) == (True, {"gpu1": "failed"}), done.output
+    assert lab.login.sh("cat /etc/ssh/gpusec/revoked.json") == before
 
 
 def test_turning_the_role_off_restores_pam_and_keeps_the_sites_epilog(lab):

@@ -23,6 +23,7 @@ USERS = {
     "admin2": (5004, ["hpc-admins"]),
     "outsider": (5005, []),
     "leaver": (5006, ["researchers"]),
+    "dropped": (5007, []),
 }
 
 SLAPD_CONF = f"""\

@@ -25,6 +25,7 @@ OTHER_NAMES = (
     "gpusec_offboard_key",
     "gpusec_offboard_owner",
     "gpusec_offboard_undo",
+    "gpusec_offboard_uid",
 )
 # Ansible lets a fact override even these, which choose a host's certificate, evidence, escrow and waivers.
 IDENTITY = ("inventory_hostname", "inventory_hostname_short", "inventory_dir", "inventory_file", "group_names")

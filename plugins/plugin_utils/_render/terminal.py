@@ -95,6 +95,8 @@ def render(report: groups.Report) -> str:
     lines += [f"Only {', '.join(report['only'])}:", *_answer(report)] if report["only"] else _worst(report)
     lines += _unknowns(report) + _mend_first(report)
     notes = [each for each in groups.notes(report).items() if each[0][0] != "failed"]
+    # A warning is said once, so it must not be among those that are cut.
+    notes.sort(key=lambda each: each[0][0] != "warning")
     for (kind, step), reasons in notes[:MOST_NOTES]:
         hosts = [host for each in reasons.values() for host in each]
         lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)), 400)}")

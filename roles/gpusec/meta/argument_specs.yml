@@ -28,7 +28,7 @@ argument_specs:
           Have `harden` [drain the host](../../docs/harden.md#rolling-harden), wait for its jobs, take the steps that need an idle
           host, verify it and resume it. It ends no job, and does not reboot.
       gpusec_drain_batch:
-        type: str
+        type: raw
         description: >-
           How many hosts that drains at once, after the first: a number, or a share such as `10%`. The value of the first host
           that has `gpusec_drain` holds for all.

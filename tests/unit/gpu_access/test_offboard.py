@@ -20,7 +20,7 @@ OF_THE_POLICY, *LOST = (keys.parse(made_up_key(number)).fingerprint for number i
 
 
 def lost(fingerprint, **changes):
-    request = {"person": "", "fingerprint": fingerprint, "undo": False, "admins": {}}
+    request = {"person": "", "fingerprint": fingerprint, "undo": False, "uid": None, "admins": {}}
     return {**request, "holders": [], "named_owners": [], "console_keys": {}, **changes}
 
 

@@ -77,6 +77,8 @@ def _members(name: str, listed: list[local.Account], silence: str | None) -> Mem
     group = directory.group(name)
     if not group:
         return {"names": [], "gap": silence or "the host knows no such group"}
+    if group.name != name:
+        return {"names": [], "gap": f"the host now calls it {group.name}, so sshd admits nobody by it"}
     names = sorted({*group.members, *(each.name for each in listed if each.gid == group.gid)})
     if silence:
         return {"names": names, "gap": f"{silence}, so these are from a cache"}

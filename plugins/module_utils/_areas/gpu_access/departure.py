@@ -86,9 +86,9 @@ def _still_running(host: Host, account: Account) -> list[Process]:
     return [each for each in list_processes(host) if each.uid() == account.uid and each.name not in SESSION_MANAGERS]
 
 
-def _see_off(run: Enforcement, name: str) -> dict[str, Any]:
+def _see_off(run: Enforcement, name: str, account: Account | None) -> dict[str, Any]:
     """The jobs come after the logins, from which more could be submitted."""
-    account, left = look_up(name), []
+    left = []
     jobs = slurm_jobs.cancel(run, name, account.uid if account else None)
     if account:
         # Long enough for a hang-up to end the shells, and for a cancelled job to end.
@@ -102,6 +102,11 @@ def _see_off(run: Enforcement, name: str) -> dict[str, Any]:
 
 
 def apply(run: Enforcement, params: dict[str, Any]) -> dict[str, Any]:
-    for account in filter(None, map(look_up, params["accounts"])):
+    # A directory that has dropped an account no longer says which uid it had.
+    accounts = {
+        name: look_up(name) or (params["uid"] and Account(name, params["uid"], -1, "", "")) or None
+        for name in params["accounts"]
+    }
+    for account in filter(None, accounts.values()):
         end_logins(run, account, params["spared_networks"])
-    return _see_off(run, params["accounts"][0]) if params["is_leaving"] else {}
+    return _see_off(run, *next(iter(accounts.items()))) if params["is_leaving"] else {}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import pwd
 from collections.abc import Callable
 from typing import Any
 
 from ..._core.access import accounts as local
-from ..._core.access import sudoers
+from ..._core.access import directory, sudoers
 from ..._core.access.entry import Entrance
 from ..._core.access.offboarded import RECORD, Offboarded
 from ..._core.enforcement import Refused
@@ -66,8 +67,13 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     account = local.look_up(person) if person else None
     if account and (account.uid == 0 or (account.uid < local.FIRST_USER_ID and not request["is_in_roster"])):
         raise Refused(f"{person} is a system account on this host (uid {account.uid}), and is left alone.")
-    if account and account.name != person:
-        raise Refused(f"This host calls {person} {account.name}, and sshd goes by that. Offboard that name.")
+    if account and (own_name := pwd.getpwnam(person).pw_name) != person:
+        raise Refused(f"This host calls {person} {own_name}, and sshd goes by that. Offboard that name.")
+    if request["uid"] is not None and (holder := local.name_of(request["uid"]) or person) != person:
+        raise Refused(f"gpusec_offboard_uid is {request['uid']}, which is {holder}'s on this host.")
+    if person and not account and (silence := directory.why_silent(host)):
+        why = f"{silence}. The name is refused all the same. Run this again when the directory is back"
+        guard.run.note("warning", f"find the logins and jobs of {person}", why)
     sshd.prepare(guard)
     before, files = Offboarded.read(host), _key_files(host)
     if request["fingerprint"] and (own := denials.sites_own_list(sshd)):

@@ -46,7 +46,15 @@ def _obstacle(run: Enforcement, request: Request) -> str | None:
         return incident.CONTAINED
     if _awaits_upgrade(run.host, request):
         return AWAITS_UPGRADE
-    return next(filter(None, (each.obstacle() for each in _schedulers(run, request))), None)
+    slurm, site = _schedulers(run, request)
+    try:
+        found = slurm.obstacle()
+    except Unreadable:
+        # A node with no files of its own loses the controller's when slurmd stops.
+        if slurm.slurmd:
+            raise
+        found = "slurmd is enabled but does not run, and Slurm cannot be asked from here. Start it"
+    return found or site.obstacle()
 
 
 def survey(run: Enforcement, request: Request) -> dict[str, Any]:

@@ -5,19 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import schedulers
-from ..._core.access import foresight
+from ..._core.access import directory, foresight
+from ..._core.access.entry import ANYWHERE
 from ..._core.access.offboarded import Offboarded
 from ..._core.access.pam import has_u2f
 from ..._core.guard.transaction import Guarded
 from ..._core.networks import covers
 from ..._core.processes import list_processes
-from ..._core.ssh import algorithms, config, denials, keys, logins, paths
+from ..._core.ssh import admission, algorithms, config, denials, keys, logins, paths
 from ..._core.ssh.daemon import STRANGER, Sshd
 from ..._core.ssh.reloading import ManagedSshd
 from ..._core.text import some
 from . import console, servers
 
 ROLE = "ssh_mfa"
+MEMBERS_ASKED = 3
 CHECKS = [
     *("ssh.password_auth", "ssh.root_login", "ssh.token_required", "ssh.key_sources", "ssh.console_token"),
     *("ssh.mfa_exceptions", "access.unknown_keys", "access.admin_login"),
@@ -103,8 +105,18 @@ def _set_logins(guard: Guarded, sshd: Sshd, request: dict[str, Any], accounts: l
     _fill_folder(guard, paths.PRINCIPALS, {each["name"]: logins.principals_file(each) for each in accounts})
     guard.write(paths.AUTHORITIES, logins.authorities_file(request["authorities"]), 0o644)
     console.apply(guard, accounts, policy["ssh_mfa_console"])
-    rules = logins.sshd_config(guard.run.text, accounts, policy, foresight.signature_algorithms(sshd))
+    rules = foresight.rules_for(guard.run, sshd, accounts, policy)
     return guard.write(paths.LOGINS, rules, shown_as=config.without_commands) or changed
+
+
+def _name_groups_kept_out(guard: Guarded, sshd: Sshd, names: list[str]) -> None:
+    """By the site's own lists. A few members stand for each group."""
+    origin, gone = admission.Origin(ANYWHERE, ANYWHERE), Offboarded.read(guard.host).people
+    for group in filter(None, map(directory.group, names)):
+        members = [name for name in group.members if name not in gone][:MEMBERS_ASKED]
+        refusals = [admission.list_refusal(guard.host, sshd.settings(name, ANYWHERE), name, origin) for name in members]
+        if refusals and all(refusals):
+            guard.run.note("warning", f"admit the group {group.name}", f"{members[0]} is a member, and {refusals[0]}")
 
 
 def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None:
@@ -116,6 +128,7 @@ def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None
     changed = _set_algorithms(guard, sshd, policy["ssh_mfa_modern_algorithms"], policy["gpusec_profile"] == "strict")
     if request["accounts"]:
         changed = _set_logins(guard, sshd, request, accounts) or changed
+        _name_groups_kept_out(guard, sshd, request["groups"])
         for name in servers.unmanaged(sshd):
             why = f"it does not read {sshd.config_path}, so stop it or configure it yourself"
             run.note("left_out", f"apply the roster to {name}", why)

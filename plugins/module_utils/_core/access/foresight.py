@@ -26,6 +26,23 @@ def signature_algorithms(sshd: Sshd) -> list[str]:
     return offered
 
 
+def _unpunished(sshd: Sshd, networks: list[str]) -> list[str]:
+    """From OpenSSH 9.8, a few refusals shut their address out for a while. A login node's address is everyone's."""
+    if not networks or "persourcepenalties" not in sshd.settings(STRANGER, entry.ANYWHERE):
+        return []
+    given = [
+        each.value
+        for each in sshd.directives()
+        if each.keyword == "persourcepenaltyexemptlist" and not paths.is_ours(each.file)
+    ]
+    return [*(each for each in given[:1] if each != "none"), *networks]
+
+
+def rules_for(run: Enforcement, sshd: Sshd, accounts: Roster, policy: dict[str, Any]) -> str:
+    unpunished = _unpunished(sshd, policy["ssh_mfa_cluster_networks"])
+    return logins.sshd_config(run.text, accounts, policy, signature_algorithms(sshd), unpunished)
+
+
 def _require_entry(
     run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any], login_rules: str | None
 ) -> None:
@@ -90,7 +107,7 @@ def vet(run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any])
         if is_hardened:
             _require_entry(run, sshd, accounts, request, None)
         return ""
-    rules = logins.sshd_config(run.text, accounts, request["policy"], signature_algorithms(sshd))
+    rules = rules_for(run, sshd, accounts, request["policy"])
     refusals, accepted = [], ""
     try:
         _require_entry(run, sshd, accounts, request, rules)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import algorithms, paths
@@ -35,7 +35,13 @@ def authorities_file(authorities: list[dict[str, Any]]) -> str:
     return "".join(f"{each['line']}\n" for each in authorities)
 
 
-def sshd_config(text: Callable[..., str], accounts: list[Account], policy: dict[str, Any], offered: list[str]) -> str:
+def sshd_config(
+    text: Callable[..., str],
+    accounts: list[Account],
+    policy: dict[str, Any],
+    offered: list[str],
+    unpunished: Sequence[str] = (),
+) -> str:
     """`text` fills in a file of the role. `offered` is the signature algorithms that this host allows."""
     networks = policy["ssh_mfa_cluster_networks"]
     peers = _names([each for each in accounts if not each["is_expired"]], "person") + policy["ssh_mfa_cluster_accounts"]
@@ -52,7 +58,13 @@ def sshd_config(text: Callable[..., str], accounts: list[Account], policy: dict[
         "all_but_other_accounts": ["*", *(f"!{name}" for name in dict.fromkeys(others))] if networks else [],
     }
     hostbased = text(HOSTBASED) if policy["ssh_mfa_cluster_hostbased"] else ""
-    filled = text(paths.LOGINS, hostbased=hostbased, **{name: ",".join(items) for name, items in lists.items()})
+    penalties = f"PerSourcePenaltyExemptList {','.join(unpunished)}\n" * bool(unpunished)
+    filled = text(
+        paths.LOGINS,
+        hostbased=hostbased,
+        penalties=penalties,
+        **{name: ",".join(items) for name, items in lists.items()},
+    )
     return FOR_NOBODY.sub("", filled)
 
 

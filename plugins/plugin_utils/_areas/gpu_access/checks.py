@@ -97,7 +97,7 @@ def unknown_accounts(probes: Evidence, policy: Policy) -> Verdict:
         return none_of(strangers, "it knows every local one")
     if admits_strangers(probes["sshd"]):
         return unknown(
-            "sshd admits accounts of the directory that the roster need not know: name their groups in gpusec_groups"
+            "sshd admits accounts of the directory that the roster need not know: with their groups in gpusec_groups, run harden"
         )
     return passed(
         f"it knows every local one, and of the directory's it admits {some(['its people', *roster.group_names(policy)])}"

@@ -110,6 +110,12 @@ class Ledger:
     def is_stopped(self) -> bool:
         return (self.folder / "stopped").exists()
 
+    def has_halted_harden(self) -> bool:
+        if not self.is_open or self.playbook != "harden":
+            return False
+        self.stop_if_a_host_was_lost()
+        return self.is_stopped
+
     def leaves_to_the_last_play(self, host: str) -> bool:
         """Whether a rolling harden is now to harden a host that it has not drained. Not once it has stopped."""
         self.stop_if_a_host_was_lost()

@@ -20,7 +20,7 @@ def problems(policy: Mapping[str, Any]) -> Iterator[str]:
     if unset and any(policy.get(name) for name in SITE_COMMANDS[:3]):
         yield f"A site's own scheduler takes four commands, so that its jobs end and only our drain is lifted. Set {' and '.join(unset)}."
     yield from out_of_range(policy, dict.fromkeys(TIMEOUTS, (1, LONGEST_WAIT)))
-    if not re.fullmatch(BATCH, batch := policy.get("gpusec_drain_batch", "1")):
+    if not re.fullmatch(BATCH, batch := str(policy.get("gpusec_drain_batch", 1))):
         yield f"gpusec_drain_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}."
     node = policy.get("gpusec_upgrade_kubernetes_node")
     if node and not re.fullmatch(KUBERNETES_NAME, node):
