@@ -16,7 +16,7 @@ VARIABLES = ("gpusec_people", "gpusec_service_accounts", "gpusec_break_glass")
 NAME = re.compile(r"[a-z_][a-z0-9_.-]{0,31}")
 PASSWORD_HASH = re.compile(r"\$[a-z0-9]+\$[A-Za-z0-9./$=,]{20,}")
 CONSOLE_KEY = re.compile(r"[\w+/=*-]+,[\w+/=-]+,(es256|eddsa|rs256),[+a-z]*", re.ASCII)
-GROUP_NAME = re.compile(r"\w([\w.@ -]{0,126}\w)?", re.ASCII)
+GROUP_NAME = re.compile(r"\w([\w.@ -]{0,126}\w)?")
 SSSD_KEYS = "/usr/bin/sss_ssh_authorizedkeys"
 KEY_FIELDS = ("key", "expires")
 BLANK: dict[str, Any] = {

@@ -33,14 +33,14 @@ def test_groups_need_a_local_way_in_and_one_role_each():
 
 def test_the_highest_role_is_the_last_rule_and_a_leavers_comes_after_all():
     given = [
-        {"name": "domain admins@site.example", "role": "admin"},
+        {"name": "domänen admins@site.example", "role": "admin"},
         {"name": "ops", "role": "operator"},
         {"name": "hpc", "role": "user"},
     ]
     text = templates.render("gpu_access", "sudoers.j2", policy(**PEOPLE, gpusec_groups=given).with_secrets)
     denied = sudoers.denying(sudoers.denying(text, ["old"]), ["gone"])
     assert [line.split(" ALL=")[0] for line in denied.splitlines() if " ALL=" in line] == [
-        *("%ops", "%domain\\ admins@site.example", "ann", "bea", "gone")
+        *("%ops", "%domänen\\ admins@site.example", "ann", "bea", "gone")
     ]
 
 

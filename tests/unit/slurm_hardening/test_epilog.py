@@ -16,7 +16,7 @@ JOB = {"SLURM_JOB_ID": "7", "SLURM_JOB_UID": str(OWNER), "SLURM_JOB_GPUS": "0", 
 
 class Node:
     def __init__(self, host, monkeypatch):
-        self.host, self.signals, self.stuck = host, [], set()
+        self.host, self.signals, self.stuck, self.log = host, [], set(), []
         host.put("/etc/slurm/slurm.conf")
         host.process(2, "slurmd")
         host.script("env", 'exec env "$@"')
@@ -25,7 +25,7 @@ class Node:
         self.queue(f"7 {OWNER}")
         monkeypatch.setattr(epilog.os, "kill", self.kill)
         monkeypatch.setattr(epilog, "ROUNDS", [(sent, 0) for sent, _seconds in epilog.ROUNDS])
-        monkeypatch.setattr(epilog.syslog, "syslog", lambda *_entry: None)
+        monkeypatch.setattr(epilog.syslog, "syslog", lambda _level, message: self.log.append(message))
 
     def queue(self, *jobs):
         self.host.script("squeue", "".join(f"echo {each}\n" for each in jobs))
@@ -86,14 +86,14 @@ def test_a_process_that_will_not_end_drains_the_node(node):
     assert [sent for _pid, sent in node.signals] == [signal.SIGTERM, signal.SIGKILL, signal.SIGKILL]
 
 
-def test_a_fault_of_its_own_drains_no_node(node, monkeypatch, capsys):
+def test_a_fault_of_its_own_drains_no_node(node, monkeypatch):
     node.process(10, job=7)
     node.host.script("slurmd", "exit 1")
     monkeypatch.setattr(epilog, "Host", lambda: node.host)
     for name, value in JOB.items():
         monkeypatch.setenv(name, value)
     assert (epilog.main(), node.signals) == (0, [])
-    assert "not examined" in capsys.readouterr().out
+    assert "not examined" in node.log[0]
 
 
 def test_a_mig_instance_is_one_gpu(node):

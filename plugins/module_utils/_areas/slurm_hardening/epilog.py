@@ -22,7 +22,6 @@ ROUNDS = ((signal.SIGTERM, 5), (signal.SIGKILL, 5), (signal.SIGKILL, 25))
 def _say(level: int, message: str) -> None:
     syslog.openlog("gpusec-epilog", facility=syslog.LOG_DAEMON)
     syslog.syslog(level, message)
-    print(message)
 
 
 def _is_in_a_job(process: Process, by_pid: dict[int, Process]) -> bool:

@@ -12,7 +12,7 @@ from ..._policy.values import out_of_form
 FORMS = {
     "slurm_hardening_exempt_users": ACCOUNT_NAME,
     "slurm_hardening_exempt_groups": (
-        f"(?a){roster.GROUP_NAME.pattern}",
+        roster.GROUP_NAME.pattern,
         "a group's name: letters, digits, spaces and _ . @ -",
     ),
 }
