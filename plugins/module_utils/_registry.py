@@ -6,10 +6,12 @@ from __future__ import annotations
 # pylint: disable=unused-import
 from ._areas.advisories import probe as advisories
 from ._areas.auditd_policy import probe as auditd_policy
+from ._areas.bmc import probe as bmc
 from ._areas.confidential import probe as confidential
 from ._areas.containers import probe as containers
 from ._areas.directory import probe as directory
 from ._areas.docker_hardening import probe as docker_hardening
+from ._areas.fabric import probe as fabric
 from ._areas.gpu_access import probe as gpu_access
 from ._areas.gpu_firmware import probe as gpu_firmware
 from ._areas.gpu_isolation import probe as gpu_isolation

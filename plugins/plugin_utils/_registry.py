@@ -19,6 +19,8 @@ AREAS = (
     "gpu_stack",
     "gpu_firmware",
     "platform",
+    "fabric",
+    "bmc",
     "confidential",
     "luks",
     "storage",

@@ -180,6 +180,10 @@ class Permissions:
         """Who can open it. Connecting to a socket needs WRITE."""
         return dict(sorted(each for way in self._ways(path, needed) for each in self._admitted(way).items()))
 
+    def openers(self, device: str) -> dict[str, str]:
+        """Who can open it in either way. That is all that an ioctl needs."""
+        return {**self.users(device, READ), **self.users(device, WRITE)}
+
     def group(self, name: str) -> dict[str, str]:
         gids = [int(row[2]) for row in rows(self.host, "/etc/group", 4) if row[0] == name]
         return {self._name(uid): f"in group {name}" for gid in gids for uid in self._members(gid) - {0, ROOT}}

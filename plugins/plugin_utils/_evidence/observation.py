@@ -32,7 +32,7 @@ class Inquiry:
     """One audit of one host, with the controller's own part in the evidence."""
 
     def __init__(self, policy: Mapping[str, Any], with_secrets: Mapping[str, Any] | None = None) -> None:
-        self.policy = policy
+        self.policy = with_secrets or policy
         # 32 bytes, as NVIDIA's GPUs take it.
         self.nonce = secrets.token_hex(32) if policy["gpusec_attestation"] else None
         self.request = request(policy, self.nonce, with_secrets)

@@ -66,6 +66,14 @@ def none_of(offences: list[str], otherwise: str) -> Verdict:
     return failed(some(offences, 8)) if offences else passed(otherwise)
 
 
+def closed_to_users(users_by_path: Mapping[str, Mapping[str, str]], otherwise: str) -> Verdict:
+    """For what Permissions has said of some files."""
+    paths: dict[str, list[str]] = {}
+    for path, users in users_by_path.items():
+        paths.setdefault(some([f"{name} ({how})" for name, how in users.items()]), []).append(path)
+    return none_of([f"{who} can open {some(each)}" for who, each in paths.items() if who], otherwise)
+
+
 def or_unknown(judge: Callable[[], Verdict]) -> Verdict:
     """For one part of a verdict, so that what is unreadable, or newer than the evidence, hides no other part's failure."""
     try:

@@ -23,6 +23,7 @@ PROVIDERS = {
         (
             *("firmware.baseline", "firmware.downgrade", "firmware.inventory", "firmware.peers", "firmware.updates"),
             *("platform.iommu", "platform.usb", "platform.thunderbolt", "platform.bmc_access", "confidential.gpu_mode"),
+            *("bmc", "fabric.partitions", "fabric.adapter_firmware", "fabric.dpu_access"),
         ),
     ),
     "runpod": Provider(
@@ -30,7 +31,7 @@ PROVIDERS = {
         "the hardware, firmware, kernel, GPU driver and its settings, disks, audit log and container runtime",
         (
             *("gpu", "nvidia", "amd", "firmware", "platform", "luks", "auditd", "docker", "container", "runtime"),
-            *("confidential.cpu", "confidential.gpu_mode"),
+            *("confidential.cpu", "confidential.gpu_mode", "fabric", "bmc"),
         ),
     ),
 }

@@ -49,6 +49,8 @@ gpusec_attestation_ocsp_url: ""
 gpusec_attestation_nras_url: ""
 gpusec_attestation_key_file: ""
 
+gpusec_bmc: {}
+
 gpusec_tls_ca_file: ""
 gpusec_tls_issuer_file: ""
 gpusec_tls_issuer_passphrase: ""

@@ -206,6 +206,27 @@ argument_specs:
       gpusec_attestation_key_file:
         type: path
         description: A file on the host that holds the key for NVIDIA's services.
+      gpusec_bmc:
+        type: dict
+        description: This host's BMC, which the [audit](../../docs/fabric.md#the-bmc) then reads by Redfish from the controller.
+        options:
+          url:
+            type: str
+            description: As `https://NAME`.
+          username:
+            type: str
+            no_log: true
+            description: An account that may read the BMC's settings and accounts. It is a secret.
+          password:
+            type: str
+            no_log: true
+            description: Its password. It is a secret.
+          ca_file:
+            type: path
+            description: The issuer of the BMC's certificate, in PEM. Without it, the controller's own authorities are used.
+          system_serial:
+            type: str
+            description: The serial number or UUID that the BMC gives for this host, where that is not what the host's DMI says.
       gpusec_tls_ca_file:
         type: path
         description: The site's root certificates, on the controller. With it, `harden` gives each host a certificate.

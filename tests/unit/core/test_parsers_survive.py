@@ -4,11 +4,11 @@ import contextlib
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.auditd_policy import rules
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.platform.probe import smbios_types
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import auditd
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker import daemon, flags, toolkit
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import amd_smi, amd_sysfs, nvidia, nvidia_smi
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.smbios import smbios_types
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.ssh import keys
 from hypothesis import given
 from hypothesis import strategies as st

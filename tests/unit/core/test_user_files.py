@@ -2,9 +2,9 @@
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.action import image_scan
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_firmware.redfish import Bmc
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec import delivery
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import feeds
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.redfish import Bmc
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import bundle
 from support.authorities import Authority
 from support.fakes import default_policy

@@ -9,7 +9,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_firmwa
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_firmware import bmc_tasks, bmc_update, redfish
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_firmware import bmc_tasks, bmc_update
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._core import redfish
 from support.bmcs import AWAIT, INVENTORY, NEW, OLD, PASSWORD, PUSH, SERIAL, TASK, certificate, error, serving, task
 from support.fakes import PUBLIC, needs_public_data
 

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+from ..._core import smbios
 from ..._core.enforcement import Enforcement
 from ..._core.state import firmware
 from . import recording
@@ -36,7 +37,7 @@ def _take(run: Enforcement, request: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "entry": firmware.read(host).get(name, {}),
         "boot": host.boot_id(),
-        "identity": {key: host.value(f"/sys/class/dmi/id/product_{key}") or "" for key in ("serial", "uuid")},
+        "identity": smbios.identity(host),
     }
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-SMBIOS_IPMI, SMBIOS_REDFISH = 38, 42
-
 
 class Iommu(TypedDict):
     units: int

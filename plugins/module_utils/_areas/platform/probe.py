@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 
-from ..._core import kernels
+from ..._core import kernels, smbios
 from ..._core.efi import secure_boot
 from ..._core.gpu import pci
 from ..._core.host import Host, Unreadable, attempt
-from .evidence import SMBIOS_IPMI, SMBIOS_REDFISH, Bmc, Iommu, Kernels, Platform, Vfio
+from .evidence import Bmc, Iommu, Kernels, Platform, Vfio
 
 PCI_BRIDGE = "0x0604"
 VFIO_UNSAFE = ("vfio/parameters/enable_unsafe_noiommu_mode", "vfio_iommu_type1/parameters/allow_unsafe_interrupts")
@@ -71,27 +71,9 @@ def _thunderbolt(host: Host) -> dict[str, str | None]:
     return {os.path.basename(domain): host.value(f"{domain}/security") for domain in domains}
 
 
-def smbios_types(table: bytes) -> set[int]:
-    """Each structure is a type, a length, that many bytes in all, and strings that end in two zeros."""
-    types, offset = set(), 0
-    while offset + 4 <= len(table) and table[offset + 1] >= 4:
-        types.add(table[offset])
-        offset = table.find(b"\0\0", offset + table[offset + 1]) + 2
-        if offset == 1:
-            break
-    return types
-
-
-def _bmc_interfaces(host: Host) -> list[int]:
-    table = host.read_bytes("/sys/firmware/dmi/tables/DMI")
-    if not table:
-        raise Unreadable("the firmware's SMBIOS table is not visible")
-    return sorted(smbios_types(table) & {SMBIOS_IPMI, SMBIOS_REDFISH})
-
-
 def _bmc(host: Host) -> Bmc:
     devices = [os.path.basename(device) for device in _members(host, "class", "ipmi")]
-    return {"ipmi_devices": devices, "smbios_types": attempt(_bmc_interfaces, host)}
+    return {"ipmi_devices": devices, "smbios_types": attempt(smbios.bmc_interfaces, host)}
 
 
 def _kernels(host: Host) -> Kernels:

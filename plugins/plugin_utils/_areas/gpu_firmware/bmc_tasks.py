@@ -9,7 +9,7 @@ from typing import Any
 
 from ....module_utils._areas.gpu_firmware.update import StillRunning
 from ....module_utils._core.enforcement import Refused
-from .redfish import Bmc, message_name, messages, objects
+from ..._core.redfish import Bmc, message_name, messages, objects
 
 LIST = "/redfish/v1/TaskService/Tasks"
 # An interrupted or suspended task is expected to go on, and one that is being cancelled may still be writing.

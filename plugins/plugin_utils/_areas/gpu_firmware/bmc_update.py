@@ -13,9 +13,9 @@ from ....module_utils._areas.gpu_firmware.update import EndNotSeen, NotTaken, Pa
 from ....module_utils._core.enforcement import Enforcement, Refused
 from ....module_utils._core.state.firmware import Entry
 from ....module_utils._core.text import some
+from ..._core.bmc_identity import own_system
+from ..._core.redfish import Answer, Bmc, NoAnswer
 from . import bmc_tasks
-from .bmc_identity import own_system
-from .redfish import Answer, Bmc, NoAnswer
 
 # For how long a task may yet appear: after an upload has ended, and after one has begun, which another run may be at.
 QUIET_SECONDS, UPLOAD_SECONDS = 30, 600

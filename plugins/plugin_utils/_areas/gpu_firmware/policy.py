@@ -6,42 +6,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from ....module_utils._core.trust import Untrusted, full_fingerprint
 from ..._core.errors import Invalid
 from ..._core.user_files import located
+from ..._policy.bmc_account import account_problems
 from ..._policy.values import out_of_range
 from . import baseline
 
 
-def _is_bmc_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        is_plain = "@" not in url and not (parts.query or parts.fragment) and parts.port != 0
-    except ValueError:
-        return False
-    is_root = parts.path.rstrip("/") in ("", "/redfish/v1")
-    return (
-        parts.scheme == "https"
-        and bool(re.fullmatch(r"[\w.:%-]+", parts.hostname or "", re.ASCII))
-        and is_plain
-        and is_root
-    )
-
-
 def _redfish_problems(where: str, redfish: dict[str, Any]) -> Iterator[str]:
-    for key in ("url", "username", "password", "components"):
-        if not redfish[key]:
-            yield f"{where} needs `{key}`."
-    # The value is not shown, since it may hold a password.
-    if redfish["url"] and not _is_bmc_url(redfish["url"]):
-        yield f"{where}.url must be https://NAME or https://NAME:PORT, with no account in it."
-    if ":" in redfish["username"]:
-        yield f"{where}.username cannot hold a colon."
+    yield from account_problems(where, redfish)
+    if not redfish["components"]:
+        yield f"{where} needs `components`."
     if not all(target.startswith("/redfish/") for target in redfish["targets"]):
         yield f"{where}.targets must be paths that start with /redfish/."
-    redfish["ca_file"] = redfish["ca_file"] and str(located(redfish["ca_file"]))
 
 
 def _update_problems(where: str, update: dict[str, Any]) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ....module_utils._areas.platform.evidence import SMBIOS_REDFISH, Evidence
+from ....module_utils._areas.platform.evidence import Evidence
+from ....module_utils._core import smbios
 from ....module_utils._core.kernels import newest_like, order
 from ....module_utils._core.text import some
 from ..._judge.base import (
@@ -174,7 +175,7 @@ def bmc_access(probes: Evidence, _policy: Policy) -> Verdict:
         return failed(f"the BMC answers in band as {some(bmc['ipmi_devices'])}")
     if bmc["smbios_types"]:
         return failed(
-            f"the firmware offers the host {'a Redfish' if SMBIOS_REDFISH in bmc['smbios_types'] else 'an IPMI'} interface"
+            f"the firmware offers the host {'a Redfish' if smbios.REDFISH in bmc['smbios_types'] else 'an IPMI'} interface"
         )
     return passed("the kernel has no IPMI device, and the firmware offers no interface")
 

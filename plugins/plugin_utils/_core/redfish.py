@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from ....module_utils._core.enforcement import Refused
-from ..._core.certificates import authorities
-from ..._core.errors import Invalid
+from ...module_utils._core.enforcement import Refused
+from .certificates import authorities
+from .errors import Invalid
 
 MAX_ANSWER_BYTES = 4 * 1024 * 1024
 SOCKET_SECONDS = 300
@@ -100,12 +100,16 @@ def _multipart(boundary: str, parameters: Mapping[str, Any], path: str) -> tuple
 class Bmc:
     """It always verifies TLS, uses no proxy, follows no redirect, and goes to no other address than `url`."""
 
-    def __init__(self, url: str, username: str, password: str, ca_file: str = "") -> None:
+    def __init__(self, url: str, username: str, password: str, ca_file: str = "", variable: str = "redfish") -> None:
+        # Where the policy has these settings, for messages.
+        self.variable = variable
         self.url = urlsplit(url)
         self.name = f"the BMC {self.url.netloc}"
         self._credentials = base64.b64encode(f"{username}:{password}".encode()).decode()
         try:
-            self._tls = ssl.create_default_context(cadata=authorities(ca_file, "redfish.ca_file") if ca_file else None)
+            self._tls = ssl.create_default_context(
+                cadata=authorities(ca_file, f"{variable}.ca_file") if ca_file else None
+            )
         except Invalid as error:
             raise Refused(str(error)) from None
 
@@ -138,7 +142,7 @@ class Bmc:
         except ssl.SSLCertVerificationError as error:
             raise Refused(
                 f"the certificate of {self.name} is not trusted: {error.verify_message}. "
-                "Give the BMC a certificate for that name, and set redfish.ca_file to its issuer."
+                f"Give the BMC a certificate for that name, and set {self.variable}.ca_file to its issuer."
             ) from None
         except (OSError, http.client.HTTPException) as error:
             raise NoAnswer(

@@ -1,4 +1,4 @@
-"""Whether a BMC is this host's. The gate asks the host, so a slip in the inventory would flash a machine that is busy."""
+"""Whether a BMC is this host's. A slip in the inventory would flash a machine that is busy, or judge another's BMC."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from ....module_utils._core.enforcement import Refused
-from ....module_utils._core.text import some
+from ...module_utils._core.enforcement import Refused
+from ...module_utils._core.text import some
 from .redfish import Bmc
 
 PLACEHOLDER = re.compile(
@@ -45,6 +45,6 @@ def own_system(bmc: Bmc, identity: Mapping[str, str], vouched: str) -> dict[str,
     own = sorted(_real(identity["serial"]) | _real(identity["uuid"]))
     raise Refused(
         f"{bmc.name} manages {some(told) or 'no system that it names'}, but this host is "
-        f"{some(own) or 'of no known serial number'}. Correct redfish.url, or if that is right, set "
-        "redfish.system_serial for this host."
+        f"{some(own) or 'of no known serial number'}. Correct {bmc.variable}.url, or if that is right, set "
+        f"{bmc.variable}.system_serial for this host."
     )
