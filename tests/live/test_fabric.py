@@ -44,6 +44,11 @@ LIMITED = "Default=0x7fff : ALL=limited, SELF=full;\n"
 PORT = "/sys/class/infiniband/ibsim0/ports/1"
 
 
+def start_bmc(node):
+    node.sh("cd /opt/trials && systemd-run --collect -u bmc ipmi_sim -n -c $PWD/bmc.conf -f $PWD/board -s $PWD")
+    node.wait_until("ipmitool mc info")
+
+
 @pytest.fixture(scope="module")
 def node():
     made = Node(hosts.start("fabric", release="debian13", addon="fabric"))
@@ -53,9 +58,10 @@ def node():
     made.write("/usr/local/bin/ipmitool", IN_BAND)
     made.sh(
         "cd /opt/trials && chmod +x /usr/local/bin/ipmitool && install -m 600 /dev/null /dev/ipmi0 && "
-        "systemd-run ibsim -s -n $PWD/network && systemd-run ipmi_sim -n -c $PWD/bmc.conf -f $PWD/board -s $PWD"
+        "systemd-run ibsim -s -n $PWD/network"
     )
-    made.wait_until("ipmitool mc info && SIM_HOST=Bystander ibsim-run ibstat")
+    start_bmc(made)
+    made.wait_until("SIM_HOST=Bystander ibsim-run ibstat")
     yield made
     made.lab.remove()
 
@@ -141,15 +147,17 @@ def test_the_audit_agrees_with_what_can_be_done_before_and_after_the_remedies(no
     start_opensm(node)
     assert logins(node) == ["suite 0", "no name", "no authentication"]
     assert node.can_open("nobody", "/dev/infiniband/umad0")
-    before = node.audit()
-    assert {before[name] for name in (*mended, *lasting)} == {"fail"}
+    before = node.run("audit").findings(node.name)
+    assert [before[name]["observed"] for name in (*mended, *lasting) if before[name]["status"] != "fail"] == []
 
     node.write("/etc/opensm/opensm.conf", KEYS)
     node.write("/etc/opensm/partitions.conf", LIMITED)
     node.sh("chmod go= /etc/opensm/opensm.conf /var/cache/opensm && chmod 600 /dev/infiniband/umad0 /dev/ipmi0")
-    # ipmitool exits 1 after some changes that it has made, so the logins are the proof.
-    for remedy in ("user disable 1", "lan set 1 auth user MD5", "lan set 1 cipher_privs Xaaaaaaaaaaaaaa"):
-        node.can(f"ipmitool {remedy}")
+    # ipmi_sim takes its authentication types only from its file.
+    node.sh("systemctl stop bmc && sed -i 's/auths_user none/auths_user/' /opt/trials/bmc.conf")
+    start_bmc(node)
+    assert logins(node) == ["suite 0", "no name"]
+    node.sh("ipmitool user disable 1 && ipmitool lan set 1 cipher_privs Xaaaaaaaaaaaaaa")
     start_opensm(node)
     # ipmi_sim's table has no place for suite 0, so the X, which `lan print` now shows first, does not turn it off.
     assert logins(node) == ["suite 0"]

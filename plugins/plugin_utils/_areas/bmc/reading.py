@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._areas.bmc.evidence import Redfish
 from ....module_utils._core.enforcement import Refused
-from ....module_utils._core.host import UNREADABLE, Unreadable, attempt
+from ....module_utils._core.host import Unreadable, attempt
 from ....module_utils._core.parallel import failure, side_by_side
 from ..._core.bmc_identity import own_system
 from ..._core.redfish import Bmc
@@ -88,7 +88,7 @@ def redfish(probes: Mapping[str, Any], policy: Mapping[str, Any]) -> Redfish | N
     # A slow BMC must not use up the time in which the host's own evidence is to be stored.
     seconds = min(2 * policy["gpusec_tool_timeout"], policy["gpusec_host_timeout"] / 4)
     reader = {"the BMC": lambda: _unless_refused(_read, policy[VARIABLE], probes["bmc"].get("identity", {}))}
-    found: Any = side_by_side(reader, seconds)["the BMC"]
-    if failure(found):
-        raise Unreadable(found[UNREADABLE])
+    found: Redfish = side_by_side(reader, seconds)["the BMC"]
+    if why := failure(found):
+        raise Unreadable(why)
     return found

@@ -71,15 +71,14 @@ def _imex(service: Service) -> Iterator[Verdict]:
     controls=("NIST SC-4", "NIST AC-3", "NIST SC-8", "HIPAA 164.312(a)(1)", "GDPR 32(1)(b)"),
 )
 def imex(probes: Evidence, _policy: Policy) -> Verdict:
-    verdicts: list[Verdict] = []
-    for part in (
-        lambda: _channels(probes["imex_channels"]),
-        lambda: (each for service in probes["fabric_daemons"]["imex"] for each in _imex(service)),
-    ):
-        try:
-            verdicts += part()
-        except Unreadable as error:
-            verdicts.append(unknown(str(error)))
+    try:
+        verdicts = [*_channels(probes["imex_channels"])]
+    except Unreadable as error:
+        verdicts = [unknown(str(error))]
+    try:
+        verdicts += [each for service in probes["fabric_daemons"]["imex"] for each in _imex(service)]
+    except Unreadable as error:
+        verdicts.append(unknown(str(error)))
     return worst(verdicts, "IMEX is not set up, and the host has no channel")
 
 
