@@ -28,7 +28,7 @@ include $(wildcard tools/make/*.mk)
 # Three jobs keep two cores busy, since each often waits for a host.
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
 # What does not fit into 55 minutes on two slow cores. `make test-all` has it.
-LATER_JOBS := $(addprefix live-,awx gpu_firmware gpu_isolation gpusec_handover image_scan install gpusec_kubernetes log_shipping ssh_mfa luks_firmware \
+LATER_JOBS := $(addprefix live-,awx cluster_encryption gpu_firmware gpu_isolation gpusec_handover image_scan install gpusec_kubernetes log_shipping ssh_mfa luks_firmware \
 	luks_keys luks_room gpu_stack gpu_stack_precompiled vendors gpu_telemetry undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
@@ -81,7 +81,7 @@ molecule-default: images
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
 
-bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry
+bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry bench-mesh
 
 demo: RELEASES = debian12
 demo: images

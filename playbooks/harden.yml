@@ -60,6 +60,21 @@
           vars:
             __gpusec_overrides: "{{ __gpusec_contact.overrides | default({}) }}"
           when: __gpusec_contact.go | default(false)
+
+        # Nodes that were drained in different batches have not heard of each other. No other host is changed.
+        - name: Link the nodes that have joined the mesh
+          when: __gpusec_draining.is_wanted | default(false) and __gpusec_contact is reachable
+          tags: [cluster_encryption]
+          block:
+            - name: Run cluster_encryption on all of them together
+              ansible.builtin.import_role: {name: gpusec.hardening.cluster_encryption, rolespec_validate: false}
+              vars:
+                __cluster_encryption_only_links: true
+                __gpusec_overrides: {gpusec_disruption: never, cluster_encryption_rotate: false}
+          rescue:
+            - name: Go on without the links
+              gpusec.hardening.role_failed: {role: cluster_encryption}
+              register: __gpusec_failed
       rescue:
         - name: Change nothing on a host that was refused
           gpusec.hardening.role_failed: {role: the checks before any change, stops: [every role]}

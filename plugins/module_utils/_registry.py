@@ -7,6 +7,7 @@ from __future__ import annotations
 from ._areas.advisories import probe as advisories
 from ._areas.auditd_policy import probe as auditd_policy
 from ._areas.bmc import probe as bmc
+from ._areas.cluster_encryption import probe as cluster_encryption
 from ._areas.confidential import probe as confidential
 from ._areas.containers import probe as containers
 from ._areas.directory import probe as directory

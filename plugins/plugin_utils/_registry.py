@@ -39,6 +39,7 @@ AREAS = (
     "image_scan",
     "gpusec_kubernetes",
     "host_firewall",
+    "cluster_encryption",
     "advisories",
     "site_checks",
 )

@@ -1,9 +1,9 @@
-.PHONY: bench-audit bench-fleet bench-auditd bench-telemetry every-role every-role-image
+.PHONY: bench-audit bench-fleet bench-auditd bench-telemetry bench-mesh every-role every-role-image
 
-bench-audit bench-telemetry: RELEASES = debian13
+bench-audit bench-telemetry bench-mesh: RELEASES = debian13
 bench-audit: every-role-image
 bench-fleet bench-auditd: RELEASES = debian12
-bench-audit bench-fleet bench-auditd bench-telemetry: bench-%: images
+bench-audit bench-fleet bench-auditd bench-telemetry bench-mesh: bench-%: images
 	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- python -m tools.bench.$*
 
 every-role-image: images

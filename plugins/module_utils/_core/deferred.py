@@ -12,16 +12,8 @@ STATE_FOLDER = "/var/lib/gpusec"
 FOLDER = f"{STATE_FOLDER}/deferred"
 # The roles whose records `upgrade` acts on, in the order of `harden`. Firmware has a journal of its own.
 ROLES = (
-    *(
-        "docker_hardening",
-        "gpu_access",
-        "ssh_mfa",
-        "slurm_hardening",
-        "host_firewall",
-        "nvidia_stack",
-        "rocm_stack",
-        "luks",
-    ),
+    *("docker_hardening", "gpu_access", "ssh_mfa", "slurm_hardening", "host_firewall", "cluster_encryption"),
+    *("nvidia_stack", "rocm_stack", "luks"),
     *("image_scan", "gpu_isolation", "log_shipping", "gpu_telemetry", "auditd_policy", "intrusion_detection"),
 )
 IF_DAMAGED = "Delete it, and run harden"

@@ -71,6 +71,16 @@
           gpusec.hardening.role_failed: {role: host_firewall}
           register: __gpusec_failed
 
+    - name: Encrypt the traffic between nodes
+      tags: [cluster_encryption]
+      block:
+        - name: Run cluster_encryption
+          ansible.builtin.import_role: {name: gpusec.hardening.cluster_encryption, rolespec_validate: false}
+      rescue:
+        - name: Go on without cluster_encryption
+          gpusec.hardening.role_failed: {role: cluster_encryption}
+          register: __gpusec_failed
+
     - name: Pin NVIDIA's driver
       tags: [nvidia_stack]
       block:

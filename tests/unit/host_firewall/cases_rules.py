@@ -20,7 +20,8 @@ DEFAULT6 = f"{'0' * 32} 00 {'0' * 32} 00 fe80{'0' * 27}1 00000400 00000001 00000
 
 
 def nft(site, table="table inet gpusec {}\n", version="nftables v1.1.3"):
-    site.tool("nft", {"--stateless list table inet gpusec": table, "--version": version})
+    for arguments, text in {"--stateless list table inet gpusec": table, "--version": version}.items():
+        site.also_answer("nft", arguments, f"printf %s '{text}'")
 
 
 def written_for(host, plan):

@@ -269,8 +269,8 @@ def gpu_links(probes: WithGpus, _policy: Policy) -> Verdict:
     "low",
     PHYSICAL,
     expected="No RDMA port is active, and no process on a GPU listens for peers.",
-    why="NCCL, RCCL and MPI have no TLS, over sockets or RDMA, and RDMA also bypasses the firewall. Encryption by the network itself is not seen.",
-    remedy="Keep jobs on a fabric of their own, with partitions or with IPsec or MACsec in the adapters, and record that in a waiver.",
+    why="RDMA has no TLS, and bypasses the firewall. NCCL and RCCL offer TLS on sockets from 2.32.3, if the job asks. Neither that nor a tunnel is seen here.",
+    remedy="Set cluster_encryption_hosts, or keep jobs on a fabric of their own, with partitions or with IPsec in the adapters. Record that in a waiver.",
     controls=IN_TRANSIT[:3],
     site_variable=ENCRYPTED_LINKS,
 )
@@ -278,7 +278,7 @@ def job_traffic(probes: Evidence, _policy: Policy) -> Verdict:
     active = probes["rdma"]["active"]
     jobs = sorted({str(each["process"]) for each in probes["listeners"]["open"] if allow_list.is_jobs(each)})
     seen = [f"RDMA is active on {some(active, 8)}, with no TLS and past the firewall"] * bool(active)
-    seen += [f"{some(jobs)} listens for peers as NCCL and MPI do, which have no TLS"] * bool(jobs)
+    seen += [f"{some(jobs)} listens for peers as NCCL and MPI do, which have no TLS by default"] * bool(jobs)
     if seen:
         return failed("; ".join(seen))
-    return _if_complete(probes, "no RDMA port is active and no job listens now; NCCL has no TLS whenever it runs")
+    return _if_complete(probes, "no RDMA port is active and no job listens now; NCCL has no TLS by default")

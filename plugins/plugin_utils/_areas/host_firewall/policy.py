@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from ....module_utils._areas.host_firewall.services import SERVICES
-from ....module_utils._core.ports import spelt
+from ..._policy.networks import network_problems, port_problems
 from ..._policy.values import nearest, out_of_range
 
 ROLE = "host_firewall"
@@ -17,33 +16,8 @@ RULE_LISTS = {f"{ROLE}_inbound": "sources", f"{ROLE}_outbound": "destinations"}
 OPT_IN = {"turn the firewall on": (("host_firewall_admin_networks",), "set host_firewall_admin_networks")}
 
 
-def _networks(holder: dict[str, Any], key: str, name: str) -> Iterator[str]:
-    for index, written in enumerate(holder.get(key, ())):
-        try:
-            address = ipaddress.ip_interface(written if "%" not in written else "")
-        except ValueError:
-            yield f"{name} has {written[:80]!r}, which must be an address or a network, such as 10.0.0.0/24. A name will not do."
-            continue
-        if address.ip != address.network.network_address:
-            yield f"{name} has {written}, which could mean the network {address.network} or the host {address.ip}. Write one of those."
-        elif getattr(address.ip, "ipv4_mapped", None):
-            yield f"{name} has {written}, which no packet carries. Write it as IPv4."
-        else:
-            holder[key][index] = str(address.network)
-
-
-def _ports(holder: dict[str, Any], key: str, name: str, is_required: bool = False) -> Iterator[str]:
-    try:
-        holder[key] = spelt(holder[key])
-    except ValueError as error:
-        yield f"{name} has {str(error)!r}, which must be a port from 1 to 65535, or a range such as 8000-8100."
-        return
-    if is_required and not holder[key]:
-        yield f"{name} names no port."
-
-
 def _listener_problems(entry: dict[str, Any], name: str) -> Iterator[str]:
-    if wrong := list(_ports(entry, "ports", f"{name}.ports")):
+    if wrong := list(port_problems(entry, "ports", f"{name}.ports")):
         yield from wrong
     elif not any(entry[key] for key in ("ports", "process", "service", "container")):
         yield f"{name} would allow too much. Give it ports, a process, a service or a container."
@@ -55,15 +29,15 @@ def _listener_problems(entry: dict[str, Any], name: str) -> Iterator[str]:
 
 def problems(policy: dict[str, Any]) -> Iterator[str]:
     for name in (f"{ROLE}_admin_networks", f"{ROLE}_cluster_networks"):
-        yield from _networks(policy, name, name)
+        yield from network_problems(policy, name, name)
     if any(each.endswith("/0") for each in policy.get(f"{ROLE}_cluster_networks", ())):
         yield f"{ROLE}_cluster_networks holds every address, which would leave every port open. Name the cluster's own."
     if f"{ROLE}_admin_ports" in policy:
-        yield from _ports(policy, f"{ROLE}_admin_ports", f"{ROLE}_admin_ports", is_required=True)
+        yield from port_problems(policy, f"{ROLE}_admin_ports", f"{ROLE}_admin_ports", is_required=True)
     for name, key in RULE_LISTS.items():
         for index, entry in enumerate(policy.get(name, ())):
-            yield from _networks(entry, key, f"{name}[{index}].{key}")
-            yield from _ports(entry, "ports", f"{name}[{index}].ports", is_required=key == "sources")
+            yield from network_problems(entry, key, f"{name}[{index}].{key}")
+            yield from port_problems(entry, "ports", f"{name}[{index}].ports", is_required=key == "sources")
             if not entry[key]:
                 yield f"{name}[{index}].{key} is empty. For every address, write 0.0.0.0/0 and ::/0."
     for name in (f"{ROLE}_trusted_interfaces", f"{ROLE}_container_interfaces"):
