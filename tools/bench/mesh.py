@@ -11,7 +11,7 @@ from lab.common import SUBNET, LabError
 
 from .timing import require
 
-ROUNDS, IDLE_SECONDS, TARGET_PERCENT = 3, 60, 1.0
+ROUNDS, IDLE_SECONDS, TARGET_PERCENT = 3, 120, 1.0
 ECHO = """python3 -c 'import socket
 server = socket.create_server(("", 7000))
 while True:

@@ -13,7 +13,7 @@ from . import kernel, links, state, tunnels
 
 # Netlink's groups for interfaces, IPv4's addresses and rules, and IPv6's addresses and rules.
 NETWORK_CHANGES = 0x1 | 0x10 | 0x80 | 0x100 | 1 << 18
-GLANCE_SECONDS, ROUND_SECONDS, RETRY_SECONDS = 1, 30, 5
+GLANCE_SECONDS, ROUND_SECONDS, RETRY_SECONDS = 1, 60, 5
 
 
 def _sync(host: Host) -> state.Mesh | None:

@@ -38,4 +38,4 @@ class Part(abc.ABC):
     def tunnel_ports(self) -> list[int]:
         """Also those of peers that are not linked yet, since their first handshake may be for a new key."""
         holders = (*self.mesh.keys, *self.mesh.links.values(), *self.mesh.plan["peers"].values())
-        return sorted({each["card"]["port"] for each in holders})  # type: ignore[index]
+        return sorted({each["card"]["port"] for each in holders})
