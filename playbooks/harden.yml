@@ -63,7 +63,10 @@
 
         # Nodes that were drained in different batches have not heard of each other. No other host is changed.
         - name: Link the nodes that have joined the mesh
-          when: __gpusec_draining.is_wanted | default(false) and __gpusec_contact is reachable
+          when:
+            - __gpusec_draining.is_wanted | default(false)
+            - __gpusec_contact is reachable
+            - "'every later role' not in __gpusec_failed.stopped | default([])"
           tags: [cluster_encryption]
           block:
             - name: Run cluster_encryption on all of them together

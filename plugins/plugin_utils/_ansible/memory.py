@@ -20,7 +20,10 @@ class Memory:
 
     def set(self, name: str, value: Any) -> None:
         self._known[name] = value
-        self._path.write_text(json.dumps(self._known), encoding="utf-8")
+        # Another host's task may be reading it.
+        draft = self._path.with_suffix(".draft")
+        draft.write_text(json.dumps(self._known), encoding="utf-8")
+        draft.replace(self._path)
 
     def add(self, name: str, items: list[Any]) -> None:
         known = self.get(name, [])

@@ -19,11 +19,9 @@ CACHE = "/var/cache/opensm"
 
 def _built_in_path(process: Process, name: str) -> str:
     """Each distribution builds another folder into the program."""
+    path = process.host.path(f"/proc/{process.pid}/exe")
     try:
-        with (
-            open(process.host.path(f"/proc/{process.pid}/exe"), "rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program,
-        ):
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as program:
             end = program.find(f"/{name}\0".encode())
             folder = re.search(rb"(/[\w.-]+)+\Z", program[max(0, end - 200) : max(0, end)])
     except (OSError, ValueError) as error:

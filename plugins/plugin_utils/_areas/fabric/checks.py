@@ -32,7 +32,7 @@ LEAST_PROTECTION = 2
 
 @check(
     "fabric.partitions",
-    "No InfiniBand port reaches the whole fabric",
+    "The default partition does not join this host to every other",
     "medium",
     SIDE_CHANNEL,
     expected="No InfiniBand port is a full member of the default partition, except the subnet manager's own.",
@@ -48,8 +48,8 @@ def partitions(probes: Evidence, _policy: Policy) -> Verdict:
     if found["unseen"]:
         verdicts.append(unknown(f"the kernel shows no port for {some(found['unseen'])}"))
     if managed:
-        names = [port["name"] + " (the subnet manager's)" * port["hosts_the_manager"] for port in managed]
-        verdicts.append(passed(f"no node's full membership of the default partition on {some(names, 8)}"))
+        names = [port["name"] + " (exempt, as the subnet manager's)" * port["hosts_the_manager"] for port in managed]
+        verdicts.append(passed(f"no full member of the default partition among {some(names, 8)}"))
     elif found["ports"]:
         verdicts.append(unknown(f"no subnet manager has set up {some([port['name'] for port in found['ports']])}"))
     return worst(verdicts, "the host has no InfiniBand port")
@@ -84,7 +84,7 @@ def _keys(manager: Manager) -> Iterator[Verdict]:
     if keys["is_newer_than_process"]:
         yield unknown(f"{file} has changed since OpenSM started")
     if "set" in keys["strength"].values():
-        yield or_unknown(lambda: closed_to_users(keys["readers"], "only root can read them"))
+        yield or_unknown(lambda: closed_to_users(keys["readers"], "only root can read their files"))
 
 
 @check(
@@ -92,7 +92,7 @@ def _keys(manager: Manager) -> Iterator[Verdict]:
     "The subnet manager has secret keys",
     "high",
     REMOTE_API,
-    expected="OpenSM has a long m_key, sm_key and sa_key that only root can read, and m_key_protection_level is 2 or more.",
+    expected="OpenSM has a long m_key, sm_key and sa_key, in files that only root can read, and m_key_protection_level is 2 or more.",
     why="Without them, root on any node can change partitions and routes, or take over as subnet manager.",
     remedy=(
         "Give every subnet manager the same three random 64-bit keys in opensm.conf, with `m_key_protection_level 2` and "
