@@ -12,7 +12,8 @@ from ..plugin_utils._ansible.memory import Memory
 from ..plugin_utils._ansible.role import Result, own_settings
 from ..plugin_utils._areas.cluster_encryption.cards import vetted
 
-WORD, OUTCOME = "word to the mesh", "outcome in the mesh"
+WORD = "word to the mesh"
+OUTCOME = "outcome in the mesh"
 
 
 class ActionModule(GuardedAction):
