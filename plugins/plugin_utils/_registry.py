@@ -19,6 +19,8 @@ AREAS = (
     "gpu_stack",
     "gpu_firmware",
     "platform",
+    "fabric",
+    "bmc",
     "confidential",
     "luks",
     "storage",
@@ -37,6 +39,7 @@ AREAS = (
     "image_scan",
     "gpusec_kubernetes",
     "host_firewall",
+    "cluster_encryption",
     "advisories",
     "site_checks",
 )
