@@ -7,7 +7,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core import sche
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Host, Unreadable
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.kubernetes import KubernetesNode
 from support.kubernetes import needs_kubernetes
-from support.roll_outs import ICC, Upgrade, boot_id, defer_docker, outcomes, powered
+from support.roll_outs import ICC, RollOut, Upgrade, boot_id, defer_docker, outcomes, powered
 
 from lab.common import CONTROLLER, wait_for
 
@@ -48,6 +48,26 @@ def test_an_upgrade_waits_for_the_job_and_honours_the_budget(cluster, new_node):
     assert outcomes(done)[node.name][0] == "upgraded", done.output
     assert (cluster.pods("gpu1"), cluster.is_cordoned("gpu1")) == (["plugin", "train"], False)
     assert boot_id(node) != boot
+
+
+def test_a_rolling_harden_cordons_waits_for_the_job_and_does_not_reboot(cluster, new_node):
+    node, _drain = new_node(), cluster.node("gpu20")
+    cluster.add_pod("tune", "gpu20", "Job")
+    boot = boot_id(node)
+    cluster.report_ready("gpu20", boot, 8)
+    variables = {"gpusec_upgrade_kubeconfig": cluster.kubeconfig("upgrader"), "gpusec_upgrade_kubernetes_node": "gpu20"}
+    dockerd = node.dockerd_pid()
+    rolling = RollOut("harden", node.name, "--tags=docker_hardening", gpusec_drain=True, **variables, **ICC)
+    rolling.reaches("Wait for its jobs")
+    assert (cluster.is_cordoned("gpu20"), cluster.pods("gpu20"), node.dockerd_pid()) == (True, ["tune"], dockerd)
+    cluster.set_phase("tune", "Succeeded")
+    done = rolling.finish()
+    assert outcomes(done, "drains.json")[node.name][0] == "hardened", done.output
+    assert (cluster.is_cordoned("gpu20"), boot_id(node), done.statuses(node.name)["docker.icc"]) == (
+        False,
+        boot,
+        "pass",
+    )
 
 
 def wanting(resource):

@@ -78,7 +78,10 @@ def test_the_audit_of_an_unhardened_cluster_gives_the_lines_to_set(lab):
     lab.login.wait_until("ss --listening --tcp --numeric | grep -q :6820")
     done = lab.run("audit", gpusec_groups=[])
     lab.login.sh("systemctl stop rest")
-    assert "disable_user_check; it takes plain HTTP on 0.0.0.0 port 6820" in done.findings("login1")["slurm.rest_api"]["observed"]
+    assert (
+        "disable_user_check; it takes plain HTTP on 0.0.0.0 port 6820"
+        in done.findings("login1")["slurm.rest_api"]["observed"]
+    )
     lab.compute[0].sh("sed -i s/^member2:/stale:/ /etc/passwd; userdel stale")
     for name in ("gpu1", "gpu2"):
         found = {check: (each["status"], each["observed"]) for check, each in done.findings(name).items()}
