@@ -37,9 +37,9 @@ class User:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout + done.stderr
 
-    def play(self, playbook):
+    def play(self, playbook, *options):
         said = self.run(
-            "ansible-playbook", "-i", hosts.inventory_path(), "-e@policy.json", f"gpusec.hardening.{playbook}"
+            "ansible-playbook", "-i", hosts.inventory_path(), "-e@policy.json", f"gpusec.hardening.{playbook}", *options
         )
         assert "DEPRECATION" not in said
         newest = max(self.folder.glob("gpusec-reports/*/findings.json"), key=os.path.getmtime)
@@ -85,7 +85,14 @@ def test_install_audit_and_harden(new_node, keys, tmp_path, core, source, python
         policy["ansible_python_interpreter"] = "/opt/python/bin/python"
     (tmp_path / "policy.json").write_text(json.dumps({name: as_strings(value) for name, value in policy.items()}))
 
-    before, after = user.play("audit"), user.play("harden")
+    before = user.play("audit")
+    rolled = user.play("harden", "-egpusec_drain=true", "--tags=docker_hardening")
+    (drains,) = tmp_path.glob("gpusec-reports/*/drains.json")
+    assert (json.loads(drains.read_text())["hosts"][0]["outcome"], rolled["docker.icc"]["status"]) == (
+        "hardened",
+        "pass",
+    )
+    after = user.play("harden")
     mended = ("ssh.token_required", "docker.no_new_privileges")
     assert [(before[check]["status"], after[check]["status"]) for check in mended] == [("fail", "pass")] * len(mended)
     assert [each for each in after.values() if "Error" in each["observed"]] == []
