@@ -136,8 +136,8 @@
         forks: "{{ site_forks }}"
         job_slice_count: "{{ item.slices | default(1) }}"
         ask_job_type_on_launch: "{{ item.name in ['harden', 'incident', 'handover'] }}"
-        survey_enabled: true
-        survey_spec: {name: "", description: "", spec: "{{ item.questions }}"}
+        survey_enabled: "{{ 'questions' in item }}"
+        survey_spec: "{{ {'name': '', 'description': '', 'spec': item.questions} if 'questions' in item else omit }}"
       vars:
         is_urgent: "{{ item.name == 'incident' }}"
         needs_cluster: "{{ site_kubeconfig_file is defined and item.name in ['incident', 'recover', 'handover'] }}"
@@ -146,6 +146,8 @@
           description: Changes nothing on the hosts, and keeps a signed bundle of evidence.
           slices: "{{ site_slices }}"
           questions: ["{{ question_hosts }}", "{{ question_fail_on }}", "{{ question_formats }}"]
+        - name: advisories
+          description: Refreshes the table of advisories from the feeds that the inventory names.
         - name: report
           description: Merges the kept bundles and judges them again.
           questions: ["{{ question_as_of }}", "{{ question_only }}", "{{ question_fail_on }}", "{{ question_formats }}"]
@@ -214,6 +216,7 @@
           on_success: [response]
         - {workflow: gpusec audit and report, step: report}
         - {workflow: gpusec audit and report, step: audit, always: [report]}
+        - {workflow: gpusec audit and report, step: advisories, always: [audit]}
         - {workflow: "gpusec audit, approve, harden", step: harden}
         - workflow: gpusec audit, approve, harden
           step: approve

@@ -8,6 +8,7 @@ from typing import Any
 from ..plugin_utils._ansible import lasting
 from ..plugin_utils._ansible.action import PolicyAction
 from ..plugin_utils._areas.gpusec import awx_project, publish
+from ..plugin_utils._core.user_files import located
 
 
 def _problem(args: dict[str, Any], task_vars: dict[str, Any]) -> str | None:
@@ -20,6 +21,8 @@ def _problem(args: dict[str, Any], task_vars: dict[str, Any]) -> str | None:
         )
     if args.get("records") and (cause := lasting.why_fleeting(Path(args["records"]))):
         return f"site_records_dir ({args['records']}) {cause}. Mount lasting storage there, or name another folder."
+    if args.get("table") and (cause := lasting.why_fleeting(located(args["table"]).parent)):
+        return f"The folder of gpusec_advisories_file {cause}, so the audit would not get the table. Put it in site_records_dir."
     if args.get("approved") and (
         cause := awx_project.why_not_approved(task_vars, publish.earlier_summaries(task_vars))
     ):
@@ -29,7 +32,7 @@ def _problem(args: dict[str, Any], task_vars: dict[str, Any]) -> str | None:
 
 class ActionModule(PolicyAction):
     _requires_connection = False
-    _VALID_ARGS = frozenset(("records", "approved"))
+    _VALID_ARGS = frozenset(("records", "table", "approved"))
 
     def act(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         problem = _problem(self._task.args, task_vars)

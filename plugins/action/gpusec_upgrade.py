@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
+from ..module_utils._areas.gpusec_upgrade import booting
 from ..module_utils._core.host import Unreadable
 from ..plugin_utils._ansible import internals, remote
 from ..plugin_utils._ansible.action import cause_of
@@ -22,6 +23,7 @@ from ..plugin_utils._evidence import observation
 class ActionModule(RoleAction):
     # A node must be given up or given back whatever state it is in.
     ROLE, NEEDS_FIT_HOST = "gpusec_upgrade", False
+    SHARED_FILES = ({"src": "grub-default.cfg.j2", "dest": booting.DEFAULT},)
 
     def ask(self, verb: str, **more: Any) -> dict[str, Any]:
         ledger = of_this_run()

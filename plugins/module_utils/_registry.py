@@ -27,6 +27,7 @@ from ._areas.gpusec_upgrade import probe as gpusec_upgrade
 from ._areas.host_firewall import probe as host_firewall
 from ._areas.image_scan import probe as image_scan
 from ._areas.intrusion_detection import probe as intrusion_detection
+from ._areas.kernel_hardening import probe as kernel_hardening
 from ._areas.log_shipping import probe as log_shipping
 from ._areas.luks import probe as luks
 from ._areas.platform import probe as platform

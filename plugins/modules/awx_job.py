@@ -10,6 +10,7 @@ short_description: (private) Refuse a job of AWX that would not do what it seems
 description: Runs on the controller, and fails unless the job's policy comes from its project's checkout.
 options:
   records: {description: A folder that must outlast the job., type: path}
+  table: {description: A table of advisories whose folder must outlast the job., type: path}
   approved: {description: Require that the workflow's audit ran on this very checkout., type: bool}
 author: gpusec.hardening authors (!UNKNOWN)
 version_added: 0.2.0

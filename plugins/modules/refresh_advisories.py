@@ -6,8 +6,8 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: refresh_advisories
-short_description: (private) Refresh NVIDIA's part of a table of advisories
-description: Runs on the controller. It reads CSAF files from a folder, and downloads nothing.
+short_description: (private) Refresh a table of advisories
+description: Runs on the controller. It reads what C(gpusec_advisories_feeds) names, and judges the last evidence by the result.
 options:
   csaf_dir: {description: See C(gpu_firmware_csaf_dir)., type: str, required: true}
   table: {description: See C(gpusec_advisories_file)., type: str, required: true}
@@ -24,5 +24,5 @@ EXAMPLES = r"""
 
 RETURN = r"""
 file: {description: The table., returned: success, type: str}
-as_of: {description: The date of each product's part., returned: success, type: dict}
+as_of: {description: The date of each product's and each distribution's part., returned: success, type: dict}
 """

@@ -21,6 +21,7 @@ AREAS = (
     "platform",
     "fabric",
     "bmc",
+    "kernel_hardening",
     "confidential",
     "luks",
     "storage",

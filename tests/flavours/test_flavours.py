@@ -15,7 +15,7 @@ BEYOND_THE_ROLES = {
     "docker.authorization": "the lab has no such plugin",
 }
 # What a container cannot show, and what the policy or the recorded GPU does not give.
-UNSEEN = "token_attestation|this host is a container|image_scan_source|libnvidia-ml|baseline|deep_audit|^confidential|_advisories"
+UNSEEN = "token_attestation|this host is a container|image_scan_source|libnvidia-ml|baseline|deep_audit|^confidential|advisories|^packages"
 
 
 @pytest.fixture(scope="module", params=[CLOUD, NEWEST, ENTERPRISE])

@@ -1,5 +1,6 @@
 """The AWX definitions through the real awx.awx modules, and their jobs through the real ansible-runner, on the worked sites."""
 
+import datetime
 import io
 import json
 import re
@@ -14,6 +15,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import 
 from support.awx import INVENTORY, Api, checkout, launch, update_inventory
 from support.bmcs import certificate
 from support.fakes import REPOSITORY, ansible
+from support.feeds import affected, filler, record, write_zip
 from support.stored import TOOLS, Store, by_check, signing_key, validate
 
 from lab import hosts
@@ -192,13 +194,33 @@ def test_the_modules_refuse_an_argument_that_they_do_not_have(tmp_path):
     assert "Unsupported parameters" in done.said
 
 
+def test_the_nightly_refresh_leaves_its_table_where_the_audit_finds_it(site, tmp_path):
+    site.load()
+    assert site.run("advisories", {}).rc == 0
+    today, target = str(datetime.date.today()), tmp_path / "kept/advisories.json"
+    kernel = record("DEBIAN-CVE-2090-1000", affected("Debian:12", "linux", "6.1.1-1"), day=today)
+    feed = write_zip(tmp_path / "all.zip", [kernel, *filler("Debian:12", today)])
+    target.parent.mkdir()
+    site.commit(
+        "group_vars/all/feeds.yml", {"gpusec_advisories_feeds": [str(feed)], "gpusec_advisories_file": str(target)}
+    )
+    assert ("the audit would not get the table" in site.run("advisories", {}).said, target.exists()) == (True, False)
+    (target.parent / ".gpusec-lasting").touch()
+    job = site.run("advisories", {})
+    assert (job.rc, "1 new: CVE-2090-1000" in job.said) == (0, True), job.said
+    assert json.loads(target.read_text())["distributions"]["debian:12"]["as_of"] == today
+
+
 def test_the_hospitals_nightly_audit_in_two_slices_with_a_host_down(api, site, machines, to_the_lab, tmp_path):
     run, store = site.run, machines["mi300x"]
     store.as_root(f"install -d -o {USER} {KEPT}")
     site.load("hospital", **to_the_lab)
     (schedule,) = api.find("schedules", name="gpusec nightly audit")
     steps = api.steps(api.objects[schedule["unified_job_template"]])
-    assert steps["audit"]["always_nodes"] == [steps["report"]["id"]]
+    assert [steps[each]["always_nodes"] for each in ("advisories", "audit")] == [
+        [steps["audit"]["id"]],
+        [steps["report"]["id"]],
+    ]
     count = api.objects[steps["audit"]["unified_job_template"]]["job_slice_count"]
     # Only the host that is down has a critical finding that is sure, so the slices' statuses differ.
     answers = {**schedule["extra_data"], "gpusec_fail_on": "critical", "gpusec_tool_timeout": "60"}

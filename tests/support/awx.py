@@ -173,7 +173,8 @@ def launch(api, template, project, collections, variables, *options, part=(0, 1)
     (folder / "inventory/hosts").write_text(f"#!/bin/sh\ncat <<'END'\n{json.dumps(inventory)}\nEND\n")
     (folder / "inventory/hosts").chmod(0o755)
     own = json.loads(template["extra_vars"])
-    defaults = {each["variable"]: each["default"] for each in template["survey_spec"]["spec"] if "default" in each}
+    questions = template["survey_spec"]["spec"] if template["survey_enabled"] else []
+    defaults = {each["variable"]: each["default"] for each in questions if "default" in each}
     (folder / "env/extravars").write_text(
         yaml.safe_dump({"awx_job_id": 1, **own, **defaults, **variables, **api.injected(template, folder / "env")})
     )

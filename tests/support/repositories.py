@@ -100,7 +100,7 @@ def _deb(package):
     )
 
 
-def publish_apt(folder, packages, signer, suite=None):
+def publish_apt(folder, packages, signer, suite=None, date="Wed, 01 Jan 2020 00:00:00 UTC"):
     """With no suite, a flat repository."""
     top = folder / "dists" / suite if suite else folder
     index, stanzas = top / ("main/binary-amd64/Packages" if suite else "Packages"), []
@@ -111,7 +111,7 @@ def publish_apt(folder, packages, signer, suite=None):
         (folder / name).write_bytes(deb)
         stanzas.append(f"{control}Filename: ./{name}\nSize: {len(deb)}\nSHA256: {hashlib.sha256(deb).hexdigest()}\n")
     index.write_text("\n".join(stanzas))
-    release = f"Origin: {folder.name}\nDate: Wed, 01 Jan 2020 00:00:00 UTC\nArchitectures: amd64\n"
+    release = f"Origin: {folder.name}\nDate: {date}\nArchitectures: amd64\n"
     release += f"Suite: {suite}\nCodename: {suite}\nComponents: main\n" if suite else ""
     listed = f" {hashlib.sha256(index.read_bytes()).hexdigest()} {index.stat().st_size} {index.relative_to(top)}"
     (top / "Release").write_text(f"{release}SHA256:\n{listed}\n")

@@ -159,6 +159,7 @@ class Site:
         self.put("/proc/sys/kernel/osrelease", "6.1.0-10-amd64\n")
         for release in ("6.1.0-9-amd64", "6.1.0-10-amd64", "0-rescue-9999"):
             self.put(f"/boot/vmlinuz-{release}")
+        self.install_kernel("6.1.0-10-amd64")
         self.put("/proc/stat", f"btime {time.time() + 500:.0f}\n")
 
     def _add_docker(self):
@@ -210,6 +211,11 @@ class Site:
         self.put("/etc/pam.d/login", "auth required pam_u2f.so pinverification=1\n")
         self.put("/usr/lib64/security/pam_u2f.so")
         self.sudo()
+
+    def install_kernel(self, release):
+        """It becomes the boot loader's default."""
+        self.put(f"/boot/vmlinuz-{release}")
+        self.put("/boot/grub/grub.cfg", f"menuentry 'Debian' {{\nlinux /vmlinuz-{release}\n}}\n")
 
     def sshd(self, **changes):
         self.script("sshd", "".join(f"echo {name} '{value}'\n" for name, value in {**SSHD, **changes}.items()))

@@ -10,7 +10,13 @@ from support.vendors import KEY_FILES, OLD, TOOLKITS, Mirror, nvidia_packages, t
 from lab import hosts, images
 
 # What no role fixes, and what the recorded GPU lacks.
-BEYOND_THE_ROLES = {"platform.secure_boot", "platform.lockdown", "platform.iommu", "gpu.next_kernel"}
+BEYOND_THE_ROLES = {
+    "platform.secure_boot",
+    "platform.lockdown",
+    "platform.iommu",
+    "gpu.next_kernel",
+    "kernel.cpu_mitigations",
+}
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.skipif(not TRIVY, reason="Trivy is installed by microma
 DISK = Disk("docker", 128)
 # Why no role could mend each.
 BEYOND_THE_ROLES = {
+    "kernel.cpu_mitigations": "the lab boots with mitigations=off",
     "platform.secure_boot": "the firmware's setting",
     "platform.lockdown": "it follows Secure Boot",
     "platform.usb": "no role blocks USB",

@@ -6,34 +6,17 @@ import pytest
 from support.flavours import PATIENCE
 from support.nodes import Node
 from support.repositories import Tiny
+from support.tiny_driver import APT, FILES, boot_through_grub
 from support.vendors import OLD, Mirror
 
 from lab import hosts, machine
 
-SOURCE = f"/usr/src/nvidia-{OLD}"
-FILES = {
-    f"{SOURCE}/nvidia.c": f"""#include <linux/module.h>
-static int NVreg_RestrictProfilingToAdminUsers = -1;
-module_param(NVreg_RestrictProfilingToAdminUsers, int, 0444);
-MODULE_VERSION("{OLD}");
-MODULE_DESCRIPTION("It only keeps its option");
-MODULE_LICENSE("GPL");
-""",
-    f"{SOURCE}/Makefile": "obj-m := nvidia.o\n",
-    f"{SOURCE}/dkms.conf": f"""PACKAGE_NAME=nvidia
-PACKAGE_VERSION={OLD}
-BUILT_MODULE_NAME[0]=nvidia
-DEST_MODULE_LOCATION[0]=/updates
-AUTOINSTALL=yes
-""",
-}
 PACKAGES = [
     Tiny("nvidia-kernel-open-dkms", f"{OLD}-1", files=FILES, after_install=f"dkms add nvidia/{OLD}"),
     *(Tiny(name, f"{OLD}-1") for name in ("firmware-nvidia-gsp", "libcuda1", "nvidia-driver-cuda")),
 ]
 # The replayed GPU covers /sys/module.
 OPTION = "cat /run/replay/sysfs/module/nvidia/parameters/NVreg_RestrictProfilingToAdminUsers"
-APT = "DEBIAN_FRONTEND=noninteractive apt-get --yes --no-install-recommends"
 
 
 @pytest.fixture(scope="module")
@@ -50,14 +33,7 @@ def node():
             nvidia_stack_url=f"{mirror.url}/cuda",
             nvidia_stack_key_fingerprints=[mirror.vendor.fingerprint],
         )
-        line = node.sh("sed 's/root=[^ ]*//; s/;/\\\\;/' /proc/cmdline")
-        node.write(
-            "/etc/default/grub",
-            f'GRUB_DEFAULT=saved\nGRUB_TIMEOUT=0\nGRUB_TERMINAL=console\nGRUB_CMDLINE_LINUX="{line}"\n',
-        )
-        node.write("/boot/grub/device.map", "(hd0) /dev/vda\n")
-        node.first = node.sh("uname -r")
-        machine.hand_over_to_grub(node.lab.folder)
+        boot_through_grub(node, default="saved")
         yield node
     node.lab.remove()
 

@@ -13,6 +13,7 @@ HOME, SCRATCH = Disk("home", 64), Disk("scratch", 64)
 OURS = "/etc /usr/local /var/lib/gpusec /var/lib/rsyslog"
 # Why no role could fix each.
 BEYOND_THE_ROLES = {
+    "kernel.cpu_mitigations": "the lab boots with mitigations=off",
     "platform.secure_boot": "the firmware's setting",
     "platform.lockdown": "it follows Secure Boot",
     "logs.clock": "the lab has no time server",

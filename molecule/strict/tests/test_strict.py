@@ -21,6 +21,8 @@ BEYOND_THE_ROLES = {
     "platform.lockdown": "fail",
     "platform.usb": "fail",
     **{f"ssh.{name}": "fail" for name in ("password_auth", "root_login", "token_required", "key_sources")},
+    "kernel.cpu_mitigations": "fail",
+    "packages.security_updates": "unknown",
     "gpu.next_kernel": "fail",
     "gpu.driver_loaded": "unknown",
     "nvidia.inforom": "unknown",
@@ -39,7 +41,7 @@ def open_findings(node):
     return {
         check: status
         for check, status in counted.items()
-        if status not in ("pass", "not_applicable") and not check.endswith("_advisories")
+        if status not in ("pass", "not_applicable") and not check.endswith("advisories")
     }
 
 

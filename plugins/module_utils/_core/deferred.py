@@ -14,7 +14,8 @@ FOLDER = f"{STATE_FOLDER}/deferred"
 ROLES = (
     *("docker_hardening", "gpu_access", "ssh_mfa", "slurm_hardening", "host_firewall", "cluster_encryption"),
     *("nvidia_stack", "rocm_stack", "luks"),
-    *("image_scan", "gpu_isolation", "log_shipping", "gpu_telemetry", "auditd_policy", "intrusion_detection"),
+    *("image_scan", "gpu_isolation", "kernel_hardening"),
+    *("log_shipping", "gpu_telemetry", "auditd_policy", "intrusion_detection"),
 )
 IF_DAMAGED = "Delete it, and run harden"
 

@@ -84,9 +84,13 @@ def _chosen(menu: list[Entry], choice: str) -> list[str]:
     return _chosen(entry.below, rest) if entry.below else entry.kernels[:1]
 
 
+def grub_folder(host: Host) -> str | None:
+    return next((each for each in GRUB_FOLDERS if host.exists(f"{each}/grub.cfg")), None)
+
+
 def _grub(host: Host) -> tuple[list[Entry], str, str]:
     """Its menu, its usual choice, and any choice for the next boot alone."""
-    folder = next((each for each in GRUB_FOLDERS if host.exists(f"{each}/grub.cfg")), None)
+    folder = grub_folder(host)
     if not folder:
         return [], "", ""
     script, saved = host.read(f"{folder}/grub.cfg") or "", pairs(host.read(f"{folder}/grubenv") or "", "=")
@@ -103,6 +107,24 @@ def _by_grub(host: Host) -> list[str]:
     return [*_chosen(menu, usual), *_chosen(menu, once or usual)]
 
 
+def _ways_to(menu: list[Entry], release: str) -> list[str]:
+    ways = []
+    for entry in (each for each in menu if each.names and re.fullmatch(r"[\w.+~-]+", each.names[-1])):
+        ways += [f"{entry.names[-1]}>{way}" for way in _ways_to(entry.below, release)]
+        # Debian's first entry has one id, whichever kernel it starts.
+        ways += [entry.names[-1]] * (entry.kernels[:1] == [release] and release in entry.names[-1])
+    return ways
+
+
+def entry_of(host: Host, release: str) -> str | None:
+    """The ids that lead to a kernel in GRUB's menu, and go on doing so when others are installed."""
+    return next(iter(_ways_to(_grub(host)[0], release)), None)
+
+
+def default_entry(host: Host) -> str:
+    return _grub(host)[1]
+
+
 def is_default_fixed(host: Host) -> bool:
     """Whether the boot loader would pass a newly installed kernel over."""
     menu, usual, once = _grub(host)
@@ -117,8 +139,21 @@ def is_default_fixed(host: Host) -> bool:
     return not follows or chosen[0] != newest_like(chosen[0], [*chosen, *installed(host)])
 
 
+def next_boot(host: Host) -> str:
+    """The kernel that the next boot starts, where that is more than a guess."""
+    chosen, present = _by_grub(host)[-1:], installed(host)
+    if chosen and chosen[0] not in present:
+        raise Unreadable(f"the boot loader starts {chosen[0]}, which is not in /boot")
+    if not chosen and present != [running(host)]:
+        raise Unreadable("no GRUB menu shows which kernel boots next")
+    return (chosen or present)[0]
+
+
 def in_play(host: Host) -> list[str]:
-    """Of those in /boot: the running one, the boot loader's default, and last the one that the next boot starts."""
+    """Of those in /boot: the running one, the boot loader's default, and last the one that the next boot starts.
+
+    Where `next_boot` cannot tell, the last is the likeliest. That is good enough to prepare for, and not to pass a check.
+    """
     now, present = running(host), installed(host)
     coming = [each for each in _by_grub(host) if each in present] or ([newest_like(now, present)] if present else [])
     return [each for each in reversed(dict.fromkeys(reversed([now, *coming]))) if each in present]

@@ -74,7 +74,10 @@ class Process(NamedTuple):
 
     def is_the_hosts_own(self) -> bool:
         """Whether its program may be run as root: it must not come from a container, even one that no runtime names."""
-        if not self.is_started_by_root() or self.container():
+        return self.is_started_by_root() and self.is_outside_containers()
+
+    def is_outside_containers(self) -> bool:
+        if self.container():
             return False
         root = self.host.stat(f"/proc/{self.pid}/root")
         return not root or os.path.samestat(root, os.stat(self.host.root))

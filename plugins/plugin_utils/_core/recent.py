@@ -10,9 +10,9 @@ Result = TypeVar("Result")
 KEPT = 16
 
 
-def remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+def remembered(function: Callable[..., Result], kept: int = KEPT) -> Callable[..., Result]:
     """For a pure function, whose callers change neither what they gave it nor what it returned."""
-    recent: deque[tuple[Any, Result]] = deque(maxlen=KEPT)
+    recent: deque[tuple[Any, Result]] = deque(maxlen=kept)
 
     def recall(*arguments: Any) -> Result:
         for earlier, result in recent:

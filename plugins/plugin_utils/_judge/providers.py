@@ -31,7 +31,7 @@ PROVIDERS = {
         "the hardware, firmware, kernel, GPU driver and its settings, disks, audit log and container runtime",
         (
             *("gpu", "nvidia", "amd", "firmware", "platform", "luks", "auditd", "docker", "container", "runtime"),
-            *("confidential.cpu", "confidential.gpu_mode", "fabric", "bmc"),
+            *("confidential.cpu", "confidential.gpu_mode", "fabric", "bmc", "kernel"),
         ),
     ),
 }

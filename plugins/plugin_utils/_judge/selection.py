@@ -76,4 +76,6 @@ class Selection:
         status = finding["waiver"]["evaluated"] if finding["waiver"] else finding["status"]
         # A host stays in unless the evidence rules the CVE out.
         may_hide_it = status == "unknown" or CUT_SHORT.search(finding["observed"])
-        return status in NEEDS_ATTENTION and bool(may_hide_it or self.cves & {*CVE.findall(finding["observed"])})
+        # One that passes may name flaws that have no fix yet.
+        named = {*CVE.findall(finding["observed"])}
+        return bool((status in NEEDS_ATTENTION or named) and (may_hide_it or self.cves & named))

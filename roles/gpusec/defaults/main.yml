@@ -39,7 +39,9 @@ gpusec_bundle_ca_file: ""
 gpusec_verify_bundle: ""
 
 gpusec_advisories_file: ""
+gpusec_advisories_feeds: []
 gpusec_advisories_max_age_days: 45
+gpusec_package_index_max_age_days: 14
 
 gpusec_confidential_role: ""
 gpusec_attestation: ""

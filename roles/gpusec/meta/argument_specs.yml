@@ -178,9 +178,19 @@ argument_specs:
       gpusec_advisories_file:
         type: str
         description: A table of advisories on the controller, to use instead of the one that the collection ships.
+      gpusec_advisories_feeds:
+        type: list
+        elements: str
+        no_log: true
+        description: >-
+          What `refresh_advisories` reads. Each is a file, a folder, an https URL, or one of `nvidia`, `go`, `debian`, `ubuntu`,
+          `almalinux`, `rocky` and `redhat`, which are downloaded from their publishers.
       gpusec_advisories_max_age_days:
         type: int
         description: Past this age the table of advisories can still fail a version, but passes none.
+      gpusec_package_index_max_age_days:
+        type: int
+        description: Past this age a host's package index can still show a security update, but cannot show that there is none.
       gpusec_confidential_role:
         type: str
         choices: ["", guest, host]

@@ -142,6 +142,16 @@
           gpusec.hardening.role_failed: {role: gpu_isolation}
           register: __gpusec_failed
 
+    - name: Harden the kernel
+      tags: [kernel_hardening]
+      block:
+        - name: Run kernel_hardening
+          ansible.builtin.import_role: {name: gpusec.hardening.kernel_hardening, rolespec_validate: false}
+      rescue:
+        - name: Go on without kernel_hardening
+          gpusec.hardening.role_failed: {role: kernel_hardening}
+          register: __gpusec_failed
+
     - name: Send the logs to the SIEM
       tags: [log_shipping]
       when: "'log_shipping' not in __gpusec_failed.stopped | default([])"

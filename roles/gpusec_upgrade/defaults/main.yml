@@ -1,4 +1,6 @@
 ---
+gpusec_upgrade_kernel: ""
+
 gpusec_upgrade_drain_timeout: 14400
 gpusec_upgrade_reboot_timeout: 1800
 gpusec_upgrade_verify_timeout: 600

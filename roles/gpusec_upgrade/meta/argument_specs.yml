@@ -9,6 +9,11 @@ argument_specs:
         the node, and `$GPUSEC_REASON` the drain's reason. They are left out of evidence and Ansible's logs, but show in the
         node's process list, so have them read any token from a file.
     options:
+      gpusec_upgrade_kernel:
+        type: str
+        description: >-
+          `latest`, or the least version that a node may run, as `kernel.advisories` or `uname -r` gives it. A node below that gets the
+          newest kernel of its flavour. If empty, no kernel is installed.
       gpusec_upgrade_drain_timeout:
         type: int
         description: Seconds to wait for a drained node's jobs. Then the node is skipped, and goes back into service.

@@ -12,6 +12,12 @@
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
 
+    # After the drivers, so that the old kernel has the new module too, and works if the node falls back to it.
+    - name: Install the kernel, build the modules for it, and choose it for one boot
+      gpusec.hardening.gpusec_upgrade:
+        step: install_kernel
+      when: __gpusec_upgrade_plan.has_kernel
+
     - name: Apply what harden had to defer
       ansible.builtin.include_tasks: deferred.yml
       vars:

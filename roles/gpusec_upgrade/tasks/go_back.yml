@@ -3,6 +3,10 @@
   vars:
     __gpusec_overrides: "{{ __gpusec_upgrade_failure.previous | combine(__gpusec_upgrade_overrides) }}"
   block:
+    - name: Choose the old kernel
+      gpusec.hardening.gpusec_upgrade:
+        step: leave_kernel
+
     - name: Install the drivers
       ansible.builtin.import_tasks: drivers.yml
 

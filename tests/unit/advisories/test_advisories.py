@@ -7,9 +7,9 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories import csaf, table
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories import policy as rules
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories.exposure import Advisories
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories.refresh import refresh, render
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories.refresh import render
 from support.fakes import PUBLIC, REPOSITORY, ansible, needs_public_data, problems
+from support.feeds import take
 from support.site import findings_of
 
 SHIPPED = table.load(table.SHIPPED)
@@ -33,6 +33,11 @@ DAY = "2026-12-01"
         ("runc", "1.2.9", "CVE-2026-41579", "1.3.6"),
         ("runc", "1.5.0-rc.2", "CVE-2026-41579", "1.5.0-rc.3"),
         ("containerd", "2.2.10", "support ended", "2.3.7"),
+        ("nvidia_cuda", "13.0.2", "CVE-2026-65160", "13.4.2"),
+        ("nvidia_dcgm", "4.2.3", "CVE-2026-47483", "4.5.3"),
+        ("nvidia_ofed", "24.07.0.6.1.0", "MLNX_OFED 24.07-0.6.1.0 is below", "24.10-3.2.5.0"),
+        ("slurm", "24.11.7", "CVE-2026-65107", "25.05.9"),
+        ("munge", "0.5.16", "CVE-2026-25506", "0.5.18"),
         ("docker", "29.9.3", "CVE-2026-135124", "29.10.1"),
     ],
 )
@@ -49,7 +54,8 @@ def test_a_finding_names_the_cause_and_the_lowest_safe_version(product, version,
         *[("nvidia_driver", each) for each in ("580.178.04", "595.112.07", "620.70.06")],
         *[("rocm", each) for each in ("7.14.0", "10.1.0")],
         *[("containerd", each) for each in ("2.0.13", "2.4.2")],
-        ("runc", "1.5.0"),
+        *[("runc", each) for each in ("1.5.0", "1.9.0")],
+        ("slurm", "25.05.9"),
     ],
 )
 def test_a_fixed_version_is_clear(product, version):
@@ -139,8 +145,8 @@ def test_a_table_as_windows_saves_it(tmp_path, encoding):
         ('"as_of": "2020-01-01"', '"as_of": "1/2/2020"', "as_of must be a date"),
         ('"fixed": ["2.3.7"]', '"gpus": []', "needs fixed"),
         ('"runc"', '"docker"', "one key twice"),
-        ('"schema_version": 1', '"schema_version": 2', "schema_version is not 1"),
-        ('"schema_version": 1', '"a": ' + "[" * 100_000, "not a table"),
+        ('"schema_version": 2', '"schema_version": 3', "schema_version is not 1 or 2"),
+        ('"schema_version": 2', '"a": ' + "[" * 100_000, "not a table"),
     ],
     ids=range(7),
 )
@@ -190,8 +196,7 @@ def feed(tmp_path):
 
 
 def refreshed(feed, today="2091-01-01"):
-    done = refresh(feed.parent / "table.json", feed, today)
-    (feed.parent / "table.json").write_text(done.text)
+    done = take(feed.parent / "table.json", feed, today=today)
     return table.load(feed.parent / "table.json"), done.warnings
 
 
@@ -247,16 +252,66 @@ def test_an_old_table_catches_up_with_the_collection_and_keeps_its_own_rows(feed
     assert {"CVE-2000-0006", "CVE-2026-41579"} <= {cve for row in part["advisories"] for cve in row["cves"]}
 
 
-def test_a_fixed_version_of_no_known_form_is_refused(feed):
+def test_a_fixed_version_of_no_known_form_holds_back_only_its_product(feed):
     write_bulletin(feed, "9001", "2090-01-01", [("Linux(R580)", "Tesla", "The next release")])
-    with pytest.raises(Invalid, match=r"9001\.json.*The next release"):
-        refreshed(feed)
+    content, (warning,) = refreshed(feed)
+    assert ("9001" in warning, "The next release" in warning) == (True, True)
+    assert content["products"]["nvidia_driver"] == SHIPPED["products"]["nvidia_driver"]
+    assert content["products"]["nvidia_cuda"]["as_of"] == "2090-01-01"
+
+
+@pytest.mark.parametrize(
+    ("product", "fixed", "affected", "expected"),
+    [
+        ("nvidia_cuda", ("Windows, Linux", "NVIDIA CUDA Toolkit", "CUDA Toolkit 20.6U1"), "", {"fixed": ["20.6.1"]}),
+        ("nvidia_cuda", ("All", "CUDA Toolkit", "20.4 U1"), "0 to 20.4.1", {"fixed": ["20.4.2"]}),
+        ("nvidia_dcgm", ("Linux", "DCGM", "9.3.4 and 9.3.5 (latest)"), "", {"fixed": ["9.3.4"]}),
+        ("nvidia_ofed", ("Linux(OFED 30.10)", "Mellanox OFED", "30.10-3.2.5.0"), "", {"fixed": ["30.10.3.2.5.0"]}),
+        (
+            "nvidia_adapter",
+            ("ConnectX-6 DE, ConnectX-7(50)", "ConnectX GA", "xx.50.1000 or later"),
+            "",
+            {"fixed": ["50.1000"], "adapters": ["ConnectX-6 Dx", "ConnectX-7"]},
+        ),
+        (
+            "nvidia_adapter",
+            ("N/A", "BlueField 1", "Contact your manager"),
+            "",
+            {"fixed": [], "adapters": ["BlueField-1"]},
+        ),
+    ],
+)
+def test_the_ways_in_which_bulletins_write_a_version(feed, product, fixed, affected, expected):
+    write_bulletin(feed, "9001", "2090-01-01", [fixed], fixed[1], affected=[(*fixed[:2], affected)])
+    content, warnings = refreshed(feed)
+    assert (content["products"][product]["advisories"][-1].items() >= expected.items(), warnings) == (True, [])
+
+
+@pytest.mark.parametrize(("name", "is_held_back"), [("VIRTIO-Net GA", False), ("A new name", True)])
+def test_a_bulletin_on_an_adapters_other_software_holds_nothing_back(feed, name, is_held_back):
+    write_bulletin(feed, "9001", "2090-01-01", [("Bluefield-3", name, "25.10.6")], "Networking Bluefield, ConnectX")
+    assert (refreshed(feed)[0]["products"]["nvidia_adapter"]["as_of"] < "2090") == is_held_back
+
+
+@pytest.mark.parametrize(
+    ("model", "version", "safe"),
+    [
+        ("ConnectX-7", "43.3608", "43.8002"),
+        ("ConnectX-7", "45.1020", "46.3008"),
+        ("ConnectX-6 Dx", "46.3008", "47.1020"),
+        ("ConnectX-7", "46.3008", None),
+        ("ConnectX-4", "28.4704", None),
+    ],
+)
+def test_an_adapter_is_judged_by_its_model_and_train(model, version, safe):
+    advisories = Advisories(SHIPPED, "nvidia_adapter", DAY, [model])
+    assert advisories.exposure(version).is_clear if not safe else advisories.way_out(version).endswith(safe)
 
 
 @needs_public_data
 @pytest.mark.parametrize("number", ["5582", "5659", "5703", "5821", "5850"])
 def test_nvidias_own_files_give_the_shipped_rows(number):
-    rows = csaf.read(PUBLIC / f"nvidia-csaf/{number}.json").rows
+    rows = csaf.read(json.loads((PUBLIC / f"nvidia-csaf/{number}.json").read_bytes()), f"{number}.json").rows
     assert any(rows.values())
     assert rows == {
         name: [row for row in SHIPPED["products"][name]["advisories"] if row["id"] == number] for name in rows

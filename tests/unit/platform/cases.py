@@ -46,18 +46,14 @@ CASES = [
         lambda s: s.put("/sys/firmware/dmi/tables/DMI", b"\x01\x06\0\0\x26\x2a&*\0\0\x7f\x04\0\0\0\0"),
     ),
     ("platform.bmc_access", "unknown", lambda s: s.spoil("/sys/firmware/dmi/tables/DMI")),
-    ("platform.kernel_reboot", "pending", lambda s: s.put("/boot/vmlinuz-6.1.0-11-amd64")),
+    ("platform.kernel_reboot", "pending", lambda s: s.install_kernel("6.1.0-11-amd64")),
+    ("platform.kernel_reboot", "unknown", lambda s: s.delete("/boot/grub")),
+    ("platform.kernel_reboot", "unknown", lambda s: s.edit("/boot/grub/grub.cfg", "6.1.0-10", "6.1.0-8")),
+    ("platform.kernel_reboot", "pass", lambda s: (s.delete("/boot"), s.put("/boot/vmlinuz-6.1.0-10-amd64"))),
     ("platform.kernel_reboot", "pending", lambda s: s.put("/proc/stat", "btime 1000\n")),
     ("platform.kernel_reboot", "fail", lambda s: s.delete("/boot/vmlinuz-6.1.0-10-amd64")),
     ("platform.kernel_reboot", "pass", lambda s: s.put("/boot/vmlinuz-6.1.0-11-rt-amd64")),
-    (
-        "platform.kernel_reboot",
-        "fail",
-        lambda s: (
-            s.put("/boot/vmlinuz-6.1.0-11-amd64"),
-            s.put("/boot/grub/grub.cfg", "menuentry 'Debian' {\nlinux /vmlinuz-6.1.0-10-amd64\n}\n"),
-        ),
-    ),
+    ("platform.kernel_reboot", "fail", lambda s: s.put("/boot/vmlinuz-6.1.0-11-amd64")),
     ("platform.kernel_reboot", "unknown", lambda s: s.delete("/boot")),
     ("platform.bmc_access", "unknown", lambda s: s.delete("/sys/firmware/dmi")),
 ]

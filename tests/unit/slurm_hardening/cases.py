@@ -45,6 +45,7 @@ def controller(site, **changes):
 
 def gives_out(site, *lines):
     site.script("slurmd", "".join(f"echo '{GRES.format(*each)}' >&2\n" for each in lines))
+    site.also_answer("slurmd", "-V", "echo slurm 25.05.9")
 
 
 def pam_says(site, verdict):
@@ -70,6 +71,8 @@ def add(site):
     site.put(adoption.STACK, ADOPT)
     site.put(f"/usr/lib64/security/{adoption.MODULE}")
     site.process(SLURMD, "slurmd")
+    site.put("/slurmd", f'#!/bin/sh\nexec {site.bin}/slurmd "$@"\n', 0o755)
+    site.at(f"/proc/{SLURMD}/exe").symlink_to("slurmd")
     site.process(REST, "slurmrestd", uid=64031)
     site.script("env", 'exec env "$@"')
     gives_out(site, (1, "/dev/nvidia0"), (1, "/dev/dri/renderD128"))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import gzip
+import os
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._core import containerd
+from ..._core import containerd, permissions
 from ..._core.busy import KUBELETS
 from ..._core.docker import toolkit, toolkit_calls
 from ..._core.docker.daemon import Daemon
@@ -16,11 +17,14 @@ from ..._core.docker.toolkit_calls import Toolkit
 from ..._core.gpu import nvidia
 from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
-from ..._core.packages.installed import Package, database, installed_packages, upstream_version
-from ..._core.parallel import once, side_by_side
-from ..._core.processes import list_processes
-from ..._core.text import matches, version_key
-from .evidence import Copy, Distribution, Software
+from ..._core.packages.installed import Package, database, upstream_version
+from ..._core.parallel import shared, side_by_side
+from ..._core.processes import is_system_account
+from ..._core.text import version_key
+from . import distribution, updates
+from . import nvidia as nvidias_own
+from .evidence import Copy, Distribution, NvidiaSoftware, Scheduler, Service, Software, System
+from .inventory import DELETED, Inventory
 
 BANNERS = {
     "runc": r"runc version v?(\S+)",
@@ -29,23 +33,15 @@ BANNERS = {
     "nvidia-ctk": r"CLI version v?(\S+)",
     "nvidia-container-runtime": r"NVIDIA Container Runtime (?:Hook )?version v?(\S+)",
     "nvidia-container-cli": r"lib-version: v?(\S+)",
+    "slurm": r"slurm(?:-wlm)? ([0-9]\S+)",
+    "munged": r"munge-([0-9]\S+)",
 }
-# The names that distributions give their own builds. Docker's are docker-ce and containerd.io.
-PACKAGES = {
-    "runc": ("runc",),
-    "containerd": ("containerd",),
-    "dockerd": ("docker.io", "moby-engine", "docker"),
-    "toolkit": ("nvidia-container-toolkit*", "libnvidia-container*"),
-    "nvidia": ("nvidia-*dkms*", "nvidia-kernel-*", "kmod-nvidia*"),
-    "rocm": ("libhsa-runtime64-1", "rocm-runtime"),
-}
+SLURM_DAEMONS = ("slurmd", "slurmctld", "slurmdbd")
 # NVIDIA and AMD use a distribution's package names too, so only a stable update's revision tells the builds apart.
 STABLE_UPDATE = re.compile(r"deb[0-9]+u[0-9]|bpo[0-9]|ubuntu[0-9]+\.[0-9]|\+esm")
 DISTRIBUTORS = re.compile(r"(?i)red hat|rocky|almalinux|centos|fedora|oracle")
 # Where the GPU Operator puts its copy.
 OPERATOR_TOOLKIT = "/usr/local/nvidia/toolkit/nvidia-ctk"
-PACKAGED_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/bin/", "/sbin/")
-DELETED = " (deleted)"
 MAX_CHANGELOG_BYTES = 4 * 1024 * 1024
 
 
@@ -63,13 +59,8 @@ def _changelog(host: Host, package: Package) -> str:
 class _Software:
     """Each method lists the copies of one product."""
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self._processes = once(lambda: list_processes(host))
-        self._packages = once(lambda: installed_packages(host, [name for each in PACKAGES.values() for name in each]))
-
-    def packages(self, subject: str) -> list[Package]:
-        return [each for each in self._packages() if matches(each.name, PACKAGES[subject])]
+    def __init__(self, found: Inventory) -> None:
+        self.found, self.host, self.packages, self._processes = found, found.host, found.packages, found.processes
 
     def distribution(self, subject: str, version: str) -> Distribution | None:
         """The distribution's package of this very version, and the CVEs that its changelog names."""
@@ -79,11 +70,15 @@ class _Software:
                 is_theirs = DISTRIBUTORS.search(package.vendor)
             if is_theirs and version_key(upstream_version(package.version))[:3] == version_key(version)[:3]:
                 cves = set(re.findall(r"CVE-[0-9]{4}-[0-9]{4,9}", _changelog(self.host, package)))
-                return {"package": f"{package.name} {package.version}", "cves": sorted(cves)}
+                return {
+                    "package": f"{package.name} {package.version}",
+                    "cves": sorted(cves),
+                    "origin": self.found.origin(package),
+                }
         return None
 
     def version(self, name: str, path: str) -> str:
-        said = self.host.output([path, "--version"], name)
+        said = self.host.output([path, "-V" if name == "slurm" else "--version"], name)
         match = re.search(BANNERS[name], said)
         if not match:
             raise Unreadable(f"{path} --version does not give a version of {name}")
@@ -91,9 +86,9 @@ class _Software:
 
     def program(self, name: str, path: str, subject: str = "") -> Copy:
         version = self.version(name, path)
-        is_packaged = path.startswith(tuple(map(self.host.path, PACKAGED_FOLDERS)))
-        distribution = attempt(self.distribution, subject or name, version) if is_packaged else None
-        return {"version": version, "distribution": distribution}
+        is_packaged = self.found.is_packaged(path)
+        packaging = attempt(self.distribution, subject or name, version) if is_packaged else None
+        return {"version": version, "distribution": packaging}
 
     def installed(self, name: str, subject: str = "") -> list[Copy]:
         path = self.host.which(name)
@@ -114,6 +109,32 @@ class _Software:
             else:
                 copies.append(self.program(name, path))
         return copies or self.installed(name)
+
+    def _is_roots(self, path: str) -> bool:
+        """Whether nobody else can have put it there. Its daemon may run under any account, and it is about to run as root."""
+        above = [path[: each.end()] for each in re.finditer("/", path)]
+        return all(
+            (info := self.host.stat(each)) and info.st_uid == permissions.ROOT and not info.st_mode & 0o022
+            for each in (*above, path)
+        )
+
+    def service(self, name: str, daemons: Sequence[str], client: str = "") -> Service:
+        paths = set(filter(None, map(self.host.which, daemons)))
+        for daemon in (each for each in self._processes() if each.name in daemons and each.is_outside_containers()):
+            path = daemon.program()
+            # Debian's is slurmd-wlm, behind a link.
+            if path and os.path.realpath(self.host.path(path)) in map(os.path.realpath, paths):
+                continue
+            if path and os.path.basename(path).startswith(daemon.name) and self._is_roots(path):
+                paths.add(self.host.path(path))
+            elif is_system_account(daemon.uid()):
+                raise Unreadable(
+                    f"the program of the running {daemon.name} is hidden, or is not root's alone, so it was not asked"
+                )
+        copies = [
+            self.program(name, path) for path in sorted(paths or filter(None, [client and self.host.which(client)]))
+        ]
+        return {"copies": copies, "outdated": self.found.outdated(daemons)}
 
     def _called_toolkits(self) -> list[Toolkit]:
         processes = self._processes()
@@ -161,8 +182,8 @@ class _Software:
         return copies
 
 
-def software(host: Host, _settings: None) -> Software:
-    found = _Software(host)
+def software(host: Host, settings: dict[Any, Any]) -> Software:
+    found = _Software(shared(Inventory, host, settings))
     readers: dict[str, Callable[[], Any]] = {
         "runc": lambda: found.installed("runc"),
         "containerd": lambda: found.daemon("containerd"),
@@ -182,4 +203,26 @@ def software(host: Host, _settings: None) -> Software:
     )
 
 
-PROBES: Probes = {"software": software}
+def scheduler_software(host: Host, settings: dict[Any, Any]) -> Scheduler:
+    found = _Software(shared(Inventory, host, settings))
+    return {
+        "slurm": attempt(found.service, "slurm", SLURM_DAEMONS, "sinfo"),
+        "munge": attempt(found.service, "munged", ["munged"]),
+    }
+
+
+def nvidia_software(host: Host, settings: dict[Any, Any]) -> NvidiaSoftware:
+    return nvidias_own.observe(shared(Inventory, host, settings))
+
+
+def system_software(host: Host, settings: dict[Any, Any]) -> System:
+    return distribution.observe(shared(Inventory, host, settings))
+
+
+PROBES: Probes = {
+    "software": software,
+    "scheduler_software": scheduler_software,
+    "nvidia_software": nvidia_software,
+    "system_software": system_software,
+    "security_updates": updates.observe,
+}

@@ -377,7 +377,11 @@ def _manage(stack: Stack, settings: Mapping[str, Any]) -> dict[str, Any]:
         order = stack.prepare()
     version = stack.driver_version(order)
     found = {"manages": True, "change_due": is_due, "driver_version": version, "installed_variables": variables}
-    return {**found, "kernel": stack.precompiled.kernel if stack.precompiled else ""}
+    return {
+        **found,
+        "kernel": stack.precompiled.kernel if stack.precompiled else "",
+        "owns_kernel": bool(stack.precompiled),
+    }
 
 
 def apply(run: Enforcement, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,8 @@ class State(TypedDict):
     locked: list[str]
     loaded: str | None
     kernels: list[Kernel]
+    # Why the last of those is only a guess at the next to boot, if it is. Not in evidence of release 0.1.0.
+    doubt: str | None
     is_unfinished: bool
 
 

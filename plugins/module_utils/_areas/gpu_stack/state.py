@@ -11,9 +11,10 @@ from ..._core import kernels, system
 from ..._core.deferred import STATE_FOLDER
 from ..._core.gpu import pci
 from ..._core.gpu.nvidia import MODULE_NAMES, loaded_version
-from ..._core.host import Host
+from ..._core.host import Host, attempt
 from ..._core.packages import locks
 from ..._core.packages.installed import Package, database, installed_packages
+from ..._core.parallel import failure
 from ..._core.text import matches
 from . import nvidia, prebuilt, precompiled, rocm
 from .built import built_module
@@ -107,5 +108,6 @@ def read_state(host: Host, vendor: str, extra_packages: Sequence[str]) -> State:
         "locked": locks.locked_names(host, kind, found),
         "loaded": loaded_version(host) if vendor == "nvidia" else host.value("/sys/module/amdgpu/version"),
         "kernels": [{"release": each, "module": built_module(host, each, MODULE_FILES[vendor])} for each in bootable],
+        "doubt": failure(attempt(kernels.next_boot, host)),
         "is_unfinished": host.exists(unfinished_path(vendor)),
     }

@@ -18,7 +18,7 @@ from ..._core.host import Host, Unreadable
 from ..._core.processes import list_processes
 from ..._core.state import firmware, incident, upgrade
 from ..._core.system import system
-from . import containers
+from . import containers, kernel
 
 Request = dict[str, Any]
 AWAITS_UPGRADE = "an upgrade of it is running or unfinished, so leave its drain to upgrade"
@@ -59,11 +59,10 @@ def _obstacle(run: Enforcement, request: Request) -> str | None:
 
 def survey(run: Enforcement, request: Request) -> dict[str, Any]:
     record = upgrade.read(run.host)
-    kernel = next(reversed(kernels.in_play(run.host)), "")
     models = sorted({str(gpu["pci_id"]) for gpus in pci.list_gpus(run.host).values() for gpu in gpus})
     return {
         "os": system(run.host)["os"],
-        "kernel": kernel,
+        "kernel": next(reversed(kernels.in_play(run.host)), ""),
         "models": models,
         "unasked_schedulers": unasked_schedulers(run.host),
         "has_unsettled_firmware": bool(firmware.in_state(run.host, "flashing", "staged")),
@@ -147,6 +146,7 @@ def verify(run: Enforcement, request: Request) -> dict[str, Any]:
     except Unreadable as error:
         return {"problems": [str(error)]}
     found = health.problems(before, now, was if request["went_back"] else request["versions"], _reboots(request))
+    found += kernel.problems(run.host, request)
     found += [
         f"slurmctld has not accepted {name} again"
         for name, started in before["slurm"].items()
@@ -228,6 +228,7 @@ VERBS: dict[str, Callable[[Enforcement, Request], dict[str, Any] | None]] = {
     for verb in (
         *(survey, forget, progress, claim, drain, work, begin, before_reboot, verify),
         *(last_call, try_containers, test_job, own, resume, stage, release, fail),
+        *(kernel.vet_kernel, kernel.install_kernel, kernel.keep_kernel, kernel.leave_kernel),
     )
 }
 

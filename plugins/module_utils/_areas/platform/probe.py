@@ -84,7 +84,7 @@ def _kernels(host: Host) -> Kernels:
     return {
         "running": running,
         "installed": installed,
-        "next": kernels.in_play(host)[-1],
+        "next": attempt(kernels.next_boot, host),
         "replaced_since_boot": bool(image and image.st_ctime > host.boot_time()),
     }
 

@@ -109,6 +109,15 @@ class Apt(Manager):
         rows = re.findall(r"(?m)^ *([^\s:]+) \| +(\S+) \| (\S+) .*Packages$", listing)
         return sorted({Offer(name, version, self._repository_of(url)) for name, version, url in rows})
 
+    def _take_the_hosts_pins(self) -> None:
+        (self.folder / "preferences").write_text(self.host.read("/etc/apt/preferences") or "", errors="surrogateescape")
+
+    def candidates(self, names: Sequence[str]) -> list[Offer]:
+        self._take_the_hosts_pins()
+        shown = self.must("apt cannot list its packages", *self._apt("apt-cache", "policy", *names)).stdout
+        rows = re.findall(r"(?m)^(\S+):\n  Installed: .*\n  Candidate: ([^\s(]+)$", shown)
+        return [Offer(name, version) for name, version in rows if name in names]
+
     def requirements(self, offers: Sequence[Offer]) -> Mapping[Offer, str]:
         asked = [f"{offer.name}={offer.version}" for offer in offers]
         shown = (
@@ -162,7 +171,7 @@ class Apt(Manager):
         self.must("apt failed to install the set", *self._install(order))
 
     def install_tools(self, names: Sequence[str], with_recommends: bool) -> None:
-        (self.folder / "preferences").write_text(self.host.read("/etc/apt/preferences") or "", errors="surrogateescape")
+        self._take_the_hosts_pins()
         options = ["--no-remove", *[NO_RECOMMENDS] * (not with_recommends), *["--simulate"] * self.run.check_mode]
         self.must(f"cannot install {', '.join(names)}", *self._apt(*INSTALL, *options, *names))
 

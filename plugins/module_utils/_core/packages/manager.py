@@ -164,6 +164,10 @@ class Manager:
     def offers(self, patterns: Sequence[str]) -> list[Offer]:
         raise NotImplementedError
 
+    def candidates(self, names: Sequence[str]) -> list[Offer]:
+        """The version of each that the host's pins and priorities choose."""
+        raise NotImplementedError
+
     def requirements(self, offers: Sequence[Offer]) -> Mapping[Offer, str]:
         """The text of each one's dependencies."""
         raise NotImplementedError

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import datetime
 import functools
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
-from .table import PRODUCTS, VERSION
+from .osv import UNDATED
+from .table import PRODUCTS, VERSION, part_of
 
 MOST_CVES = 20
 Place = tuple[tuple[int, ...], str, int]
@@ -23,12 +25,15 @@ def order(version: str) -> Place:
     match = VERSION.match(version)
     if not match:
         raise Unreadable(f"{version[:40]!r} is not a version")
-    numbers = (*map(int, match[1].split(".")), 0, 0, 0)
-    return numbers[:4], match[2] or "release", int(match[3] or 0)
+    numbers = (*map(int, match[1].split(".")), 0, 0, 0, 0, 0)
+    return numbers[:6], match[2] or "release", int(match[3] or 0)
 
 
 def branch_of(product: str, version: str) -> str:
-    return ".".join(map(str, order(version)[0][: PRODUCTS[product].branch_parts]))
+    """As its maker writes it: Slurm has 25.05."""
+    order(version)
+    numbers = [*re.findall("[0-9]+", re.split("[^v0-9.]", version)[0]), "0"]
+    return ".".join(numbers[: PRODUCTS[product].branch_parts])
 
 
 class Exposure(NamedTuple):
@@ -55,22 +60,46 @@ class Exposure(NamedTuple):
         return [remark for remark in remarks if isinstance(remark, str)]
 
 
-class Advisories:
-    """One product's part of the table, as it stood on `day`. `gpus` leaves out what is only for other models."""
+def _models(row: Mapping[str, Any]) -> set[str]:
+    return {*row.get("gpus", ()), *row.get("adapters", ())}
 
-    def __init__(self, table: Mapping[str, Any], product: str, day: str, gpus: Collection[str] = ()) -> None:
-        self.product, self.label, self.day = product, PRODUCTS[product].label, day
-        if product not in table["products"]:
-            raise Unreadable(f"the table of advisories has nothing on {self.label}")
-        self.part = table["products"][product]
+
+class Advisories:
+    """One product's part of the table, as it stood on `day`. `models` leaves out what is only for others."""
+
+    def __init__(self, table: Mapping[str, Any], product: str, day: str, models: Collection[str] = ()) -> None:
+        self.product, self.label, self.feed, self.day = product, PRODUCTS[product].label, PRODUCTS[product].feed, day
+        self.part = part_of(table, product)
         rows = sorted(self.part["advisories"], key=lambda row: row["published"], reverse=True)
-        self.known_gpus = {model for row in rows for model in row.get("gpus", ())}
+        self.known_models = {model for row in rows for model in _models(row)}
         self.rows = [
-            row for row in rows if row["published"] <= day and (not gpus or set(gpus) & set(row.get("gpus") or gpus))
+            row
+            for row in rows
+            if row["published"] <= day and (not models or not _models(row) or _models(row) & {*models})
         ]
 
-    def age(self) -> int:
-        return (datetime.date.fromisoformat(self.day) - datetime.date.fromisoformat(self.part["as_of"])).days
+    def staleness(self, policy: Mapping[str, Any]) -> str | None:
+        limit = policy["gpusec_advisories_max_age_days"]
+        if (datetime.date.fromisoformat(self.day) - datetime.date.fromisoformat(self.part["as_of"])).days <= limit:
+            return None
+        by_hand = f"no feed covers {self.label}, so take a newer release of the collection, or add the rows and the date by hand"
+        return f"that table is over {limit} days old: {f'refresh it from the feed `{self.feed}`' if self.feed else by_hand}"
+
+    def _is_listed(self, branch: str) -> bool:
+        listed = [order(each) for each in self.part["branches"] if VERSION.fullmatch(each)]
+        is_newer = PRODUCTS[self.product].covers_newer and listed and order(branch) > max(listed)
+        return branch in self.part["branches"] or bool(is_newer)
+
+    def _came_later(self, row: Mapping[str, Any], place: Place) -> bool:
+        """Whether a version is known to be from after an advisory: it is at or above the newest fix of a later one."""
+        dated = [each for each in self.rows if each["fixed"]]
+        later = (
+            dated[:1]
+            if row["published"] == UNDATED
+            else [each for each in dated if each["published"] > row["published"]]
+        )
+        tops = (max(map(order, each["fixed"])) for each in later)
+        return any(order(row.get("introduced", "0")) < top <= place for top in tops)
 
     def _on_branch(self, fixes: Iterable[str], branch: str) -> list[Place]:
         return [order(fix) for fix in fixes if branch_of(self.product, fix) == branch]
@@ -92,9 +121,13 @@ class Advisories:
         for row in self.rows:
             if branch in row.get("unaffected", ()) or ("introduced" in row and place < order(row["introduced"])):
                 continue
+            if "last_affected" in row and place > order(row["last_affected"]):
+                continue
             named = [cve for cve in row["cves"] or [row["id"]] if cve not in backported]
             named += [OTHERS.format(row["id"])] * row.get("partial", False)
-            if own_fixes := self._on_branch(row["fixed"], branch):
+            if row.get("unplaced"):
+                possible += named * (not self._came_later(row, place))
+            elif own_fixes := self._on_branch(row["fixed"], branch):
                 cves += named * (place < max(own_fixes))
             elif PRODUCTS[self.product].unfixed_is_affected:
                 cves += named * (not row["fixed"] or place < max(map(order, row["fixed"])))
@@ -103,18 +136,26 @@ class Advisories:
         end = self.part["branches"].get(branch, {}).get("end_of_life")
         ended = end if end and end < self.day else None
         return Exposure(
-            branch, branch in self.part["branches"], ended, list(dict.fromkeys(cves)), list(dict.fromkeys(possible))
+            branch, self._is_listed(branch), ended, list(dict.fromkeys(cves)), list(dict.fromkeys(possible))
         )
 
     def way_out(self, version: str) -> str:
         fixes = sorted({fix for row in self.rows for fix in row["fixed"] if order(fix) > order(version)}, key=order)
         safe = next((fix for fix in fixes if self.exposure(fix).is_clear), None)
         if safe:
-            return f"The lowest safe version is {safe}"
+            return f"The lowest safe version is {self._spelt(safe)}"
         # A branch that is newer than every bulletin has no fixed version to name.
         newer = sorted((branch for branch in self.part["branches"] if VERSION.fullmatch(branch)), key=order)
         safe = next((each for each in newer if order(each) > order(version) and self.exposure(each).is_clear), None)
         return f"The lowest safe branch is {safe}" if safe else "The table names no safe version above it"
 
+    def _spelt(self, version: str) -> str:
+        """The table has only dots, where these have a dash before the build."""
+        before_dash = {"nvidia_ofed": 2, "nvidia_doca": 3}.get(self.product)
+        return re.sub(rf"^((?:[0-9]+\.){{{before_dash - 1}}}[0-9]+)\.", r"\1-", version) if before_dash else version
+
+    def name(self, version: str) -> str:
+        return f"{self.label} {self._spelt(version)}"
+
     def describe(self, version: str, exposure: Exposure) -> str:
-        return f"{self.label} {version} {'; it '.join(exposure.remarks())}. {self.way_out(version)}"
+        return f"{self.name(version)} {'; it '.join(exposure.remarks())}. {self.way_out(version)}"

@@ -20,8 +20,9 @@ PINS = {
 
 def problems(policy: dict[str, Any]) -> list[str]:
     found = []
-    if policy.get("gpusec_advisories_max_age_days", 1) < 1:
-        found.append("gpusec_advisories_max_age_days must be 1 or more.")
+    for name in ("gpusec_advisories_max_age_days", "gpusec_package_index_max_age_days"):
+        if policy.get(name, 1) < 1:
+            found.append(f"{name} must be 1 or more.")
     if policy.get("gpusec_advisories_file"):
         policy["gpusec_advisories_file"] = str(located(policy["gpusec_advisories_file"]))
         try:
@@ -35,7 +36,8 @@ def warnings(policy: dict[str, Any]) -> list[str]:
     found = []
     for variable, product in PINS.items():
         version = policy.get(variable) or ""
-        if table.VERSION.match(version) and product in (content := table.load(table.in_force(policy)))["products"]:
+        if table.VERSION.match(version):
+            content = table.load(table.in_force(policy))
             advisories = Advisories(content, product, policy.get("judged_on") or evidence.now()[:10])
             exposure = advisories.exposure(version)
             if not exposure.is_clear:

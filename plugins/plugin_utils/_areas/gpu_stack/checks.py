@@ -233,6 +233,8 @@ def next_kernel(probes: WithPlatform, policy: Policy) -> Verdict:
     def judge(vendor: str, state: State) -> list[Verdict]:
         if not state["kernels"]:
             raise Unreadable("/boot shows no kernel: something outside the host supplies it")
+        if doubt := state.get("doubt"):
+            raise Unreadable(doubt)
         release, module = state["kernels"][-1]["release"], state["kernels"][-1]["module"]
         driver = next((part for part in _as_installed(vendor, policy, state) if part.has_module), None)
         name = "nvidia" if vendor == "nvidia" else "amdgpu"

@@ -39,6 +39,8 @@ class Stack(TypedDict):
     installed_variables: dict[str, str]
     # What the loaded module will report, or "".
     driver_version: str
+    # Its modules are precompiled, so it moves the kernel itself.
+    owns_kernel: bool
 
 
 class Firmware(TypedDict):

@@ -51,6 +51,12 @@ class Steps(Turns):
             return self._give_back("staged" if staged else "current", "an earlier run's drain was lifted")
         return self._leave("staged", _awaited(staged, found["is_staged"])) if staged else self._leave("current")
 
+    def _vet_kernel(self, stacks: plan.Stacks) -> dict[str, Any]:
+        wanted = self.policy["gpusec_upgrade_kernel"]
+        if not wanted or any(each.get("owns_kernel") for each in stacks.values()):
+            return {}
+        return self.remote.ask("vet_kernel", wanted=wanted)
+
     def decide(self, stacks: plan.Stacks, firmware: plan.Firmware) -> Result:
         found, bundles = self.entry["node"], self.remote.bundles()
         stacks = {vendor: stacks[vendor] for vendor in plan.STACKS if stacks[vendor]["manages"]}
@@ -63,7 +69,9 @@ class Steps(Turns):
         pending = [check for check, seen in self.remote.pending().items() if found["left"].get(check) != seen]
         is_unfinished = (found["is_touched"] and not (found["is_staged"] and staged)) or (on_trial and not staged)
         others = [role for role in roles if role not in plan.STACKS.values()]
-        due = plan.changes(stacks) + ["GPU firmware"] * firmware["change_due"]
+        kernel = self._vet_kernel(stacks)
+        new_kernel = [f"the kernel {kernel['release']}"] if kernel else []
+        due = plan.changes(stacks) + new_kernel + ["GPU firmware"] * firmware["change_due"]
         due = due or ["an unfinished upgrade"] * bool(is_unfinished)
         due += [f"the deferred steps of {some(others or roles, 13)}"] * bool(others or (roles and not due))
         due = due or [f"pending {some(pending, 4)}"] * bool(pending)
@@ -71,7 +79,7 @@ class Steps(Turns):
             return self._nothing_to_change(staged)
 
         flashed = list(bundles.values()) if firmware["change_due"] else []
-        versions = plan.new_versions(stacks, pending, found)
+        versions = list(dict.fromkeys([*plan.new_versions(stacks, pending, found), *new_kernel]))
         steps = [*(f"the deferred steps of {role}" for role in roles), *(f"a reboot for {each}" for each in pending)]
         self.ledger.update(self.host, brings=[[*versions, *steps], flashed])
         if objection := self.canaries.objection(*self.entry["brings"]):
@@ -79,18 +87,36 @@ class Steps(Turns):
         self._refuse_what_cannot_be_drained()
         if self.check_mode:
             return {**self._leave("due", ", ".join(due)), "changed": True}
-        kind = [found["os"], found["kernel"], found["models"], flashed, *plan.targets(stacks, pending, roles)]
+        kind = [
+            found["os"],
+            found["kernel"],
+            found["models"],
+            flashed,
+            new_kernel,
+            *plan.targets(stacks, pending, roles),
+        ]
         # If the node is lost, a new version is the suspect where there is one.
         suspects = versions if versions or flashed else steps
         self.ledger.update(
-            self.host, due=due, kind=kind, suspects=suspects, firmware=flashed or [*{*staged, *on_trial}]
+            self.host, due=due, kind=kind, kernel=kernel, suspects=suspects, firmware=flashed or [*{*staged, *on_trial}]
         )
-        return {"go": True, "msg": ", ".join(due), "deferred_roles": others}
+        return {"go": True, "msg": ", ".join(due), "deferred_roles": others, "has_kernel": bool(kernel)}
 
     def _record_the_start(self) -> None:
         self.canaries.begin(self.entry["suspects"], self.entry["firmware"])
         self.canaries.memory.doubt(self.host, self._tried, UNFINISHED)
         self.node.begin(plan.previous_versions(self.entry["stacks"]), self._tried)
+
+    def install_kernel(self) -> Result:
+        self.ledger.update(self.host, tries_kernel=True)
+        self.remote.ask("install_kernel", **self.entry["kernel"])
+        return {"changed": True}
+
+    def leave_kernel(self) -> Result:
+        if not self.entry.get("tries_kernel"):
+            return {}
+        self.ledger.update(self.host, back_on=f"the kernel {self.remote.ask('leave_kernel')['release']}")
+        return {"changed": True}
 
     def reboot(self) -> Result:
         """The last look and the reboot are one step, since Ansible can keep a host waiting between two."""
@@ -114,6 +140,8 @@ class Steps(Turns):
         if firmware["change_due"]:
             raise StepFailed("After the reboot, its firmware is not the new one, and that is not staged either.")
         self._try_jobs()
+        if self.entry["kernel"]:
+            self.remote.ask("keep_kernel")
         self.ledger.update(self.host, staged=self._staged(firmware))
         return {}
 
@@ -154,17 +182,23 @@ class Steps(Turns):
             self.canaries.memory.doubt(self.host, self._tried, self._cause())
         return super().fail()
 
+    def _give_up(self, detail: str) -> Result:
+        if self.entry.get("tries_kernel") and "back_on" not in self.entry:
+            detail += ". Its old kernel is still the boot loader's default, so a reset brings that back"
+        return super()._give_up(detail)
+
     def _after_failure(self, cause: str, previous: Mapping[str, Any]) -> Result:
         """It gives the variables that take the node back."""
         overrides = {name: str(previous[name]) for name in plan.VERSION_VARIABLES if name in previous}
-        if not overrides:
+        if not overrides and not self.entry.get("tries_kernel"):
             return super()._after_failure(cause, previous)
         self.ledger.update(self.host, previous=overrides)
         return {**self._leave("failed", f"{cause}. It stays drained"), "go": True, "previous": overrides}
 
     def went_back(self) -> Result:
         self._try_jobs()
-        versions = ", ".join(value for name, value in self.entry["previous"].items() if name.endswith("_version"))
+        drivers = [value for name, value in self.entry["previous"].items() if name.endswith("_version")]
+        versions = ", ".join(filter(None, [*drivers, self.entry.get("back_on")]))
         return self._give_up(f"{self.entry['cause']}. It is back on {versions}, and stays drained")
 
     def stuck(self) -> Result:

@@ -193,6 +193,8 @@ def bmc_access(probes: Evidence, _policy: Policy) -> Verdict:
 def kernel_reboot(probes: Evidence, _policy: Policy) -> Verdict:
     kernels = probes["platform"]["kernels"]
     running = kernels["running"]
+    if running not in kernels["installed"] and order(running) >= max(map(order, kernels["installed"])):
+        return failed(f"{running} is running but is not in /boot, so no update reaches it")
     coming = kernels.get("next") or newest_like(running, kernels["installed"])
     newest = newest_like(coming, kernels["installed"])
     if order(newest) > order(coming):
