@@ -53,7 +53,7 @@ def test_sshd_and_the_gpus_stay_open_where_the_rosters_accounts_could_not_be_mad
     (line,) = failures(done)
     assert line.startswith("Failed on one: gpu_access: ")
     assert "the disk has gone" in line
-    assert line.endswith("Skipped: ssh_mfa, gpu_isolation.")
+    assert line.endswith("Skipped: ssh_mfa, slurm_hardening, gpu_isolation.")
     assert [done.statuses(each.name)["ssh.token_required"] for each in nodes] == ["fail", "pass"]
     # The driver's option takes effect when it is next loaded.
     assert [done.statuses(each.name)["gpu.device_access"] for each in nodes] == ["fail", "pending"]
