@@ -8,6 +8,8 @@ major_changes:
     The role ``slurm_hardening`` closes Slurm's and MUNGE's keys. Under ``strict`` it also installs an epilog for GPUs and ``pam_slurm_adopt``.
 minor_changes:
   - audit - It checks Slurm, SSSD, NFS exports and mounts, enroot and Apptainer.
+  - offboard - ``gpusec_offboard_uid`` finds the logins and jobs of an account that the directory has already dropped.
+  - ssh_mfa - The cluster's networks are exempt from sshd's ``PerSourcePenalties``, so one user's refused logins shut no login node out.
   - offboard - It writes a record, which ``gpusec_bundle_signing_key`` signs, and names what only the directory's owner can do.
 breaking_changes:
   - >-

@@ -4,7 +4,7 @@ gpusec_accept_platforms: []
 
 gpusec_disruption: when_idle
 gpusec_drain: false
-gpusec_drain_batch: 1
+gpusec_drain_batch: "1"
 gpusec_busy_ignore:
   - nvidia-persistenced
   - nv-fabricmanager

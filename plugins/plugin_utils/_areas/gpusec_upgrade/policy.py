@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..._policy.values import out_of_range
@@ -18,12 +18,13 @@ KERNEL_PCRS = frozenset((4, 8, 9))
 KUBERNETES_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 
 
-def problems(policy: Mapping[str, Any]) -> Iterator[str]:
+def problems(policy: dict[str, Any]) -> Iterator[str]:
     unset = [name for name in SITE_COMMANDS if not policy.get(name)]
     if unset and any(policy.get(name) for name in SITE_COMMANDS[:3]):
         yield f"A site's own scheduler takes four commands, so that its jobs end and only our drain is lifted. Set {' and '.join(unset)}."
     yield from out_of_range(policy, dict.fromkeys(TIMEOUTS, (1, LONGEST_WAIT)))
-    if not re.fullmatch(BATCH, batch := str(policy.get("gpusec_drain_batch", 1))):
+    policy["gpusec_drain_batch"] = batch = str(policy.get("gpusec_drain_batch", 1))
+    if not re.fullmatch(BATCH, batch):
         yield f"gpusec_drain_batch must be a number of hosts or a share such as 10%, not {batch[:40]!r}."
     if not re.fullmatch(KERNEL, kernel := policy.get("gpusec_upgrade_kernel", "")):
         yield f"gpusec_upgrade_kernel must be latest, or a version such as 6.8.0-137.137, not {kernel[:40]!r}."
