@@ -156,7 +156,7 @@ def test_an_edit_under_ours_stays_an_alarm_until_exactly_that_is_accepted(node):
 def test_the_guards_revert_is_the_collections_own(node):
     """As when the controller dies before it has proved the change."""
     request = {"step": "offboard", "is_required": True, "person": "leo", "fingerprint": "", "undo": False}
-    request.update(is_in_roster=True, roster_keys=[], admins={}, holders=[], named_owners=[], console_keys={})
+    request.update(is_in_roster=True, uid=None, roster_keys=[], admins={}, holders=[], named_owners=[], console_keys={})
     request["guard"] = {"change_id": "dead", "seconds": 1, "is_provable": True}
     files = envelope("gpusec", {"files": GuardedAction.SHARED_FILES}, default_policy())["files"]
     script = (
