@@ -58,7 +58,7 @@ def test_a_person_loses_all_access_on_a_busy_host_and_keeps_their_files_and_jobs
     )
     assert "may run" not in node.host.run("sudo --list --other-user leo").stdout
     assert node.can("systemctl is-active job")
-    assert "their jobs are not killed" in said(done)
+    assert "their processes outside Slurm are not killed" in said(done)
     assert changed(node.run("offboard", gpusec_offboard_person="leo")) == 0
 
     # The roster still has them.
