@@ -87,7 +87,7 @@ def test_a_later_run_takes_a_node_over_and_a_killed_one_is_finished(new_node):
     earlier.reaches("Wait for its jobs")
     with powered(node):
         later = Upgrade(node.name, **SITE)
-        assert "Another run of upgrade has taken this node over" in said(earlier.finish())
+        assert "Another run of upgrade or harden has taken this node over" in said(earlier.finish())
         assert node.can("test -e /etc/drained")
         node.write("/etc/slow", "")
         node.sh("rm /etc/site-job")
