@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import grp
 import shlex
 from typing import Any
 
@@ -17,15 +16,8 @@ from ..._core.text import some
 from .edits import modify, set_members
 
 
-def _has_group(name: str) -> bool:
-    try:
-        return bool(grp.getgrnam(name))
-    except KeyError:
-        return False
-
-
 def _create_groups(guard: Guarded, groups: list[str]) -> None:
-    missing = [group for group in groups if not _has_group(group)]
+    missing = [group for group in groups if not directory.group(group)]
     if silence := missing and directory.why_silent(guard.host):
         raise Refused(
             f"The group {missing[0]} is not made while {silence}: it could hide the directory's. {directory.WHEN_BACK}."
@@ -53,7 +45,7 @@ def _create(guard: Guarded, roster: Roster) -> None:
         if account["name"] not in in_files and not local.look_up(account["name"]):
             guard.require_proof()
             options = ["--uid", str(account["uid"])] if account["uid"] is not None else []
-            options += ["--no-user-group"] if _has_group(account["name"]) else []
+            options += ["--no-user-group"] if directory.group(account["name"]) else []
             # An aged password stops key logins too, and nobody has one to change.
             options += ["--key", "PASS_MAX_DAYS=-1", "--inactive", "-1"]
             # "*" matches no password. The usual "!" would make sshd without PAM refuse keys too.

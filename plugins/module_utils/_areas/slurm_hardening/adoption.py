@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import glob
 import re
 
 from ..._core.access import pam, pam_files
+from ..._core.access.entry import ANYWHERE
 from ..._core.host import Host
 from ..._core.ssh.daemon import STRANGER, Sshd
 from .evidence import Adoption
@@ -23,13 +23,6 @@ EXEMPTING = (
     "pam_rootok.so",
     "pam_usertype.so",
 )
-MODULE_FOLDERS = ("/usr/lib64", "/lib64", "/usr/lib/*", "/lib/*")
-# Reserved for documentation. sshd and PAM are only asked about it.
-ANYWHERE = "192.0.2.1"
-
-
-def has_module(host: Host) -> bool:
-    return any(glob.glob(host.path(f"{folder}/security/{MODULE}")) for folder in MODULE_FOLDERS)
 
 
 def sites_rules(host: Host, kind: str) -> list[pam_files.Rule]:
@@ -69,7 +62,7 @@ def describe(host: Host) -> Adoption | None:
     copy, wanted = host.read(JOB_SESSION), job_session(host)
     return {
         "is_set": True,
-        "has_module": has_module(host) or "/" in rules[place].text.split(MODULE)[0],
+        "has_module": pam.has_module(host, MODULE) or "/" in rules[place].text.split(MODULE)[0],
         "options": dict(
             each.lower().partition("=")[::2] for each in rules[place].arguments if each.startswith("action_")
         ),

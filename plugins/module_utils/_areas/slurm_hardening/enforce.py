@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import schedulers
-from ..._core.access import entry
+from ..._core.access import entry, pam
 from ..._core.access.offboarded import Offboarded
 from ..._core.access.presence import at_work
 from ..._core.enforcement import Refused
@@ -15,7 +15,7 @@ from ..._core.packages.installed import installed_packages
 from ..._core.programs import install_program, remove_program
 from ..._core.ssh import logins
 from ..._core.ssh.daemon import STRANGER, Sshd
-from ..._core.text import is_within, some
+from ..._core.text import is_within, pairs, some
 from . import adoption, epilog, epilog_hook, keys
 from .installation import Installation
 
@@ -37,7 +37,7 @@ def _sign_of_a_login_node(slurm: Installation, settings: dict[str, Any]) -> str 
 
 def _why_no_adoption(slurm: Installation, sshd: Sshd, settings: dict[str, Any]) -> str | None:
     """Each of these would shut out somebody who should get in."""
-    host, in_force = slurm.host, sshd.settings(STRANGER, adoption.ANYWHERE)
+    host, in_force = slurm.host, sshd.settings(STRANGER, entry.ANYWHERE)
     if not settings["entrants"]["admins"]:
         return "only a roster says who the admins are, who need no job. Fill in gpusec_people"
     if in_force.get("usepam") != "yes" or in_force.get("pamservicename", "sshd") != "sshd":
@@ -52,12 +52,11 @@ def _why_no_adoption(slurm: Installation, sshd: Sshd, settings: dict[str, Any]) 
         said = host.output(["env", "-u", "SLURM_CONF", host.which(scontrol) or scontrol, "show", "config"], "scontrol")
     except Unreadable as error:
         return f"the module must find Slurm's configuration with no SLURM_CONF, and {error}"
-    flags = next((line.partition("=")[2].strip() for line in said.splitlines() if line.startswith("PrologFlags")), "")
-    if "Contain" not in flags:
+    if "Contain" not in pairs(said, "=").get("PrologFlags", ""):
         line = ",".join([*slurm.values("PrologFlags")[-1:], "Contain"])
         return f"no job could take a login in. Set `PrologFlags={line}` in slurm.conf, and restart Slurm's daemons"
     # Any other package of it could bring another release of Slurm along.
-    if not adoption.has_module(host) and not (
+    if not pam.has_module(host, adoption.MODULE) and not (
         (slurm.setup.program or "").startswith("/usr/sbin/") and installed_packages(host, ["slurmd"])
     ):
         return "install the pam_slurm_adopt that was built with your Slurm, such as slurm-pam_slurm"
@@ -72,14 +71,14 @@ def _may_begin(guard: Guarded, slurm: Installation, sshd: Sshd, settings: dict[s
     if not guard.run.may_disrupt(STEP, CHECKS):
         return False
     # A dry run has not applied it.
-    if not guard.run.check_mode and not logins.is_in_force(sshd.settings(STRANGER, adoption.ANYWHERE)):
+    if not guard.run.check_mode and not logins.is_in_force(sshd.settings(STRANGER, entry.ANYWHERE)):
         guard.run.note(
             "left_out",
             STEP,
             "the roster is not in force, so others than its admins may look after this host. Run ssh_mfa",
         )
         return False
-    if not adoption.has_module(guard.host):
+    if not pam.has_module(guard.host, adoption.MODULE):
         guard.run.ask_for(["pam_slurm_adopt"])
         return guard.run.check_mode
     return True
@@ -106,8 +105,8 @@ def _adopt(guard: Guarded, slurm: Installation, settings: dict[str, Any]) -> Non
     block = guard.run.text("adoption.pam.j2", node=node, session=guard.run.text("session.pam.j2") if session else "")
     first, newline, rest = (without := adoption.BLOCK.sub("", before)).partition("\n")
     text = first + newline + block + rest if first.startswith("#%PAM") else block + without
-    wanted = settings["entrants"]
-    wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in Offboarded.read(host).people]}
+    wanted, gone = settings["entrants"], Offboarded.read(host).people
+    wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in gone]}
     is_new = guard.write(adoption.STACK, text, shown_as=_own_block) and not guard.run.check_mode
     if found := is_new and entry.problems(entry.Entrance(sshd, wanted).survey()):
         raise Refused(f"With pam_slurm_adopt, {', and '.join(found)}.")

@@ -103,10 +103,9 @@ def vetted_gids(host: Host, names: list[str]) -> dict[str, int]:
     return gids
 
 
-def remember_gids(run: Enforcement, names: list[str]) -> dict[str, int]:
+def remember_gids(run: Enforcement, names: list[str]) -> None:
     """So that a run during an outage takes nothing from the members."""
     if gids := vetted_gids(run.host, names) if names else {}:
         run.write(RECORD, json.dumps({"schema_version": 1, "gids": gids}, indent=1) + "\n", 0o644, show=False)
     else:
         run.remove(RECORD)
-    return gids

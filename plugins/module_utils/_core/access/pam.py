@@ -34,10 +34,15 @@ pam.pam_end(handle, code)
 TALLIES = ("/run/faillock", "/var/log/faillock")
 
 
+MODULE_FOLDERS = ("/usr/lib64", "/lib64", "/usr/lib/*", "/lib/*")
+
+
+def has_module(host: Host, name: str) -> bool:
+    return any(glob.glob(host.path(f"{folder}/security/{name}")) for folder in MODULE_FOLDERS)
+
+
 def has_u2f(host: Host) -> bool:
-    return any(
-        glob.glob(host.path(f"{folder}/security/pam_u2f.so")) for folder in ("/usr/lib64", "/usr/lib/*", "/lib/*")
-    )
+    return has_module(host, "pam_u2f.so")
 
 
 def refusal(host: Host, service: str, user: str, origin: str = "", terminal: str = "ssh") -> str | None:
