@@ -99,3 +99,10 @@ def test_another_releases_record_is_refused(host, path, read):
     host.put(path, '{"schema_version": 99, "people": [], "keys": [], "plan": {}, "listing": "", "nft": ""}')
     with pytest.raises(Unreadable, match="another release"):
         read(host)
+
+
+def test_a_uid_is_not_taken_on_trust_while_the_directory_is_down(guard, monkeypatch):
+    monkeypatch.setattr(offboard.directory, "why_silent", lambda _host: "SSSD has no connection")
+    with pytest.raises(Refused, match="gpusec_offboard_uid may be somebody else's"):
+        offboard.apply(guard, lost("", person="dropped-long-ago", uid=3_999_999_001))
+    assert guard.run.changes == []

@@ -72,6 +72,11 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     if request["uid"] is not None and (holder := local.name_of(request["uid"]) or person) != person:
         raise Refused(f"gpusec_offboard_uid is {request['uid']}, which is {holder}'s on this host.")
     if person and not account and (silence := directory.why_silent(host)):
+        if request["uid"] is not None:
+            # A mistyped one would end the logins and cancel the jobs of whoever has it.
+            raise Refused(
+                f"gpusec_offboard_uid may be somebody else's, which cannot be told while {silence}. Leave it out for now."
+            )
         why = f"{silence}. The name is refused all the same. Run this again when the directory is back"
         guard.run.note("warning", f"find the logins and jobs of {person}", why)
     sshd.prepare(guard)
