@@ -20,7 +20,7 @@ PACKAGE_PORT = 8000
 
 
 class LabError(Exception):
-    """Something that the person running the lab must mend."""
+    """Something that the person running the lab must fix."""
 
 
 def say(message: str) -> None:

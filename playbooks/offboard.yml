@@ -36,7 +36,7 @@
         that: missed | length == 0 and known | length > 0
         success_msg: Done on all {{ ansible_play_hosts_all | length }} hosts.
         fail_msg: >-
-          {% if missed %}Not done on {{ missed | length }} of {{ ansible_play_hosts_all | length }} hosts. Mend the
+          {% if missed %}Not done on {{ missed | length }} of {{ ansible_play_hosts_all | length }} hosts. Fix the
           causes above, and run again with --limit {{ missed | join(',') }}
           {% else %}No host knows that account or key. It is now refused everywhere all the same; check the spelling.
           If the directory is down, run this again when it is back. If it has dropped the account, add -e gpusec_offboard_uid=UID.

@@ -91,8 +91,8 @@ class ActionModule(ResponseAction):
         )
         self.changes += said.get("changes", ())
         if said.get("failed"):
-            mend = " If a login needs another server, add it to gpusec_incident_allow." * ("is_unproved" in said)
-            raise StepFailed(cause_of(said) if "module_stderr" in said else said["msg"] + mend)
+            fix = " If a login needs another server, add it to gpusec_incident_allow." * ("is_unproved" in said)
+            raise StepFailed(cause_of(said) if "module_stderr" in said else said["msg"] + fix)
         self._step("seal")
         self._tell(*(f"still reachable, {each}" for each in said["reachable"]), *said["unreachable_services"])
         self._tell(*said["problems"], is_problem=True)

@@ -27,6 +27,6 @@ class ActionModule(PolicyAction):
             for path, kind in files.items():
                 run.write(path, network_policies.render(policy, kind))
         except (OSError, Unreadable) as error:
-            raise Invalid(f"{folder} cannot be written: {error}. Mend gpusec_kubernetes_policy_dir.") from None
+            raise Invalid(f"{folder} cannot be written: {error}. Fix gpusec_kubernetes_policy_dir.") from None
         self._display.display(f"Network policies: {', '.join(files)}")
         return {"changed": bool(run.changes), "files": list(files), **({"diff": run.diffs} if self._task.diff else {})}

@@ -68,7 +68,7 @@ def _files(policy: dict[str, Any], settings: dict[str, Any], needs: list[str]) -
     files = {name: path for name, path in offered.items() if name in needs}
     for path in files.values():
         if not path.is_file():
-            raise Invalid(f"{path} is not a file on the controller. Put it there, or mend image_scan_trivy_source.")
+            raise Invalid(f"{path} is not a file on the controller. Put it there, or fix image_scan_trivy_source.")
     return files
 
 

@@ -72,7 +72,7 @@ class ActionModule(RoleAction):
                     escrow.store(folder, self.variables["inventory_hostname"], parcel, self.values)
                     request["stored"].append(parcel["header_id"])
             except (OSError, ValueError, KeyError) as error:
-                message = f"Escrow in {folder} failed: {error}. No recovery key was removed; mend that and run again."
+                message = f"Escrow in {folder} failed: {error}. No recovery key was removed; fix that and run again."
                 total.update(failed=True, msg=message)
             if total.pop("is_done", True) or total.get("failed"):
                 return total

@@ -71,7 +71,7 @@ class ActionModule(PolicyAction):
                     )
                 except OSError as error:
                     raise Invalid(
-                        f"{target} cannot be written: {error.strerror}. Mend gpusec_advisories_file."
+                        f"{target} cannot be written: {error.strerror}. Fix gpusec_advisories_file."
                     ) from None
         if refreshed.refusals:
             kept = (

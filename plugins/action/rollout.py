@@ -39,16 +39,16 @@ class ActionModule(PolicyAction):
     _VALID_ARGS = frozenset(("step", "given"))
 
     def _memory(self, named: str, task_vars: dict[str, Any]) -> Memory:
-        mend = "Set gpusec_upgrade_state_dir to a folder on the controller that is writable, and outlasts the run."
+        fix = "Set gpusec_upgrade_state_dir to a folder on the controller that is writable, and outlasts the run."
         is_a_job = lasting.is_in_a_job(task_vars)
         if is_a_job and not named:
-            raise Invalid(f"AWX throws a job's own folders away, so the next job would forget a lost canary. {mend}")
+            raise Invalid(f"AWX throws a job's own folders away, so the next job would forget a lost canary. {fix}")
         folder = folder_of(named)
         nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
         if not folder.is_absolute() or not nearest.is_dir() or not os.access(nearest, os.W_OK):
-            raise Invalid(f"A roll-out remembers its canaries in {folder}, which is no writable, absolute path. {mend}")
+            raise Invalid(f"A roll-out remembers its canaries in {folder}, which is no writable, absolute path. {fix}")
         if is_a_job and (cause := lasting.why_fleeting(nearest)):
-            raise Invalid(f"The next job would forget a lost canary, since {nearest} {cause}. {mend}")
+            raise Invalid(f"The next job would forget a lost canary, since {nearest} {cause}. {fix}")
         return Memory(folder)
 
     def _open_ledger(self, task_vars: dict[str, Any], hosts: list[str], playbook: str) -> list[str]:

@@ -82,7 +82,7 @@ def test_one_lost_token_is_revoked_with_its_certificates_and_a_host_that_is_down
     down.lab.cut_power()
     done = play("offboard", "all", gpusec_offboard_key=keys.token("leo"), ansible_ssh_timeout=3, **policy)
     assert done.status == 2
-    assert f"Not done on 1 of 2 hosts. Mend the causes above, and run again with --limit {down.name}" in said(done)
+    assert f"Not done on 1 of 2 hosts. Fix the causes above, and run again with --limit {down.name}" in said(done)
     assert (login.wait(20), between_nodes.poll()) == (255, None)
     between_nodes.kill()
     assert [keys.run(node, "leo", key) for key in ("leo", "spare")] == [None, "leo"]

@@ -206,10 +206,10 @@ def test_an_image_of_an_encrypted_store_is_copied_only_to_that_store(node):
 
 
 def test_a_damaged_database_a_full_disk_and_an_altered_trivy_give_no_result(node, folder):
-    def scanned_anew(spoil, mend):
+    def scanned_anew(spoil, fix):
         node.sh(f"rm -f {state.RESULTS}/* && {spoil}")
         error = scan(node)["error"]
-        node.sh(mend)
+        node.sh(fix)
         return error
 
     database = f"{state.CACHE}/db/trivy.db"

@@ -12,7 +12,7 @@ from lab.machine import Disk
 
 pytestmark = pytest.mark.skipif(not TRIVY, reason="Trivy is installed by micromamba, which is not on PATH")
 DISK = Disk("docker", 128)
-# Why no role could mend each.
+# Why no role could fix each.
 BEYOND_THE_ROLES = {
     "kernel.cpu_mitigations": "the lab boots with mitigations=off",
     "platform.secure_boot": "the firmware's setting",
@@ -65,7 +65,7 @@ def node(tmp_path_factory):
     node.lab.remove()
 
 
-def test_after_a_reboot_nothing_is_left_that_a_role_could_mend(node):
+def test_after_a_reboot_nothing_is_left_that_a_role_could_fix(node):
     findings = node.settled.findings(node.name)
     # The advisories' verdicts change with the date.
     left = {c: f["observed"] for c, f in findings.items() if f["status"] in ("fail", "pending") and "advisor" not in c}

@@ -15,7 +15,7 @@ POLICY = {
     "intrusion_detection_aide": False,
 }
 NODES = ["/dev/nvidia0", "/dev/nvidiactl", "/dev/nvidia-uvm"]
-# What no role mends, what needs a roster (other tests have one), or what the stand-in GPU lacks.
+# What no role fixes, what needs a roster (other tests have one), or what the stand-in GPU lacks.
 BEYOND_THE_ROLES = {
     "platform.secure_boot": "fail",
     "platform.lockdown": "fail",

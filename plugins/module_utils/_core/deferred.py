@@ -22,7 +22,7 @@ IF_DAMAGED = "Delete it, and run harden"
 
 class Record(NamedTuple):
     steps: list[str]
-    # For each check that one of the steps would mend, that step.
+    # For each check that one of the steps would fix, that step.
     checks: dict[str, str]
 
 
@@ -53,7 +53,7 @@ def _read(host: Host, owner: str) -> Record:
 
 
 def read_all(host: Host) -> dict[str, str]:
-    """For each check that a deferred step would mend, that step."""
+    """For each check that a deferred step would fix, that step."""
     return {check: step for owner in owners(host) for check, step in _read(host, owner).checks.items()}
 
 

@@ -20,7 +20,7 @@ ON_HOST = "\0"
 
 
 class Refused(Exception):
-    """A change that was not made, or was undone. The message gives the cause and the mend."""
+    """A change that was not made, or was undone. The message gives the cause and the fix."""
 
 
 class Enforcement:

@@ -51,8 +51,8 @@ def objections(findings: list[dict[str, str]], accepted: Sequence[str], variable
         and not (each["status"] == "unknown" and each["check"] in accepted)
     ]
     unknown = [each["check"] for each in found if each["status"] == "unknown"]
-    mend = f". To go on without knowing, add {', '.join(unknown)} to {variable}" * bool(unknown)
-    return "; ".join(f"{each['check']} is {each['status']}: {each['observed']}" for each in found) + mend
+    fix = f". To go on without knowing, add {', '.join(unknown)} to {variable}" * bool(unknown)
+    return "; ".join(f"{each['check']} is {each['status']}: {each['observed']}" for each in found) + fix
 
 
 class ResponseAction(GuardedAction):

@@ -12,7 +12,7 @@ from .base import REMOTE_API, Policy, Probes, Verdict, check, failed, passed, un
     REMOTE_API,
     expected="The host returns its evidence, and that is no older than gpusec_evidence_max_age_hours.",
     why="Nothing is known of a host that did not answer, so no other check stands for it.",
-    remedy="Mend the cause that is shown. The audit needs SSH, sudo, and Python 3.9 or later.",
+    remedy="Fix the cause that is shown. The audit needs SSH, sudo, and Python 3.9 or later.",
     controls=("NIST CA-7", "HIPAA 164.308(a)(8)", "GDPR 32(1)(d)"),
 )
 def reachable(record: Probes, _policy: Policy) -> Verdict:

@@ -12,7 +12,7 @@ from .base import Check, Probes, Verdict
 class Provider(NamedTuple):
     name: str
     keeps: str
-    # The checks that a tenant cannot mend, by id or area.
+    # The checks that a tenant cannot fix, by id or area.
     checks: tuple[str, ...]
 
 

@@ -86,7 +86,7 @@ def score(threat: str, severity: str, at_stake: Stakes) -> dict[str, int]:
 
 
 def _changes(findings: Findings, points: Mapping[Finding, int]) -> list[dict[str, Any]]:
-    """Findings that one variable or one remedy mends are one change."""
+    """Findings that one variable or one remedy fixes are one change."""
     changes: dict[str, list[Finding]] = {}
     for finding in (each for each in points if each["status"] != "unknown"):
         shipped = CHECKS.get(finding["check"])

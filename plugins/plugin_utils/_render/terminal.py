@@ -58,10 +58,10 @@ def _worst(report: groups.Report) -> list[str]:
     return lines
 
 
-def _mend_first(report: groups.Report) -> list[str]:
+def _fix_first(report: groups.Report) -> list[str]:
     risk = report["risk"]
     return [
-        f"Mend {order}, {change['points']} of {risk['points']} risk points: {some(change['checks'], 2)} "
+        f"Fix {order}, {change['points']} of {risk['points']} risk points: {some(change['checks'], 2)} "
         f"on {some(change['hosts'], 3)}. {change['remedy']}"
         for order, change in zip(("first", "second", "third"), risk["changes"])
     ]
@@ -93,7 +93,7 @@ def render(report: groups.Report) -> str:
         lines.append(groups.period(report))
     lines += _drift(report)
     lines += [f"Only {', '.join(report['only'])}:", *_answer(report)] if report["only"] else _worst(report)
-    lines += _unknowns(report) + _mend_first(report)
+    lines += _unknowns(report) + _fix_first(report)
     notes = [each for each in groups.notes(report).items() if each[0][0] != "failed"]
     # A warning is said once, so it must not be among those that are cut.
     notes.sort(key=lambda each: each[0][0] != "warning")

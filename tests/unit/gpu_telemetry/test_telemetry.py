@@ -277,7 +277,7 @@ def test_the_collectors_nvidia_smi_makes_the_host_busy_only_when_stuck(host, mon
         ({"gpu_telemetry_node_collectors": ["cpu --web.config.file="]}, "a collector's name"),
     ],
 )
-def test_bad_input_is_refused_with_its_mend(variables, words):
+def test_bad_input_is_refused_with_its_fix(variables, words):
     (problem,) = problems(**variables)
     assert words in problem
 

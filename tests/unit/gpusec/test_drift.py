@@ -48,7 +48,7 @@ def test_findings_are_new_or_mended_and_what_cannot_be_read_is_neither(kept):
     }
 
 
-def test_a_host_that_falls_silent_mends_nothing_and_loses_no_gpu(kept):
+def test_a_host_that_falls_silent_fixes_nothing_and_loses_no_gpu(kept):
     before = [with_tpm(kept, "down", []), like(kept, "left"), silent(kept, "back")]
     report = assess([silent(kept, "down"), like(kept, "joined"), like(kept, "back")], before)
     validate(report, "findings")

@@ -114,7 +114,7 @@ STORIES = {
     "their mode": (lambda w: w.host.at(KEYS).chmod(0o666), "changed"),
     "their removal": (lambda w: w.host.delete(KEYS), "removed"),
     "theirs, then ours": (lambda w: (theirs(w, "evil"), ours(w, "a")), OVERWRITTEN),
-    "theirs, which ours mends": (lambda w: (theirs(w, "evil"), ours(w, "old")), OVERWRITTEN),
+    "theirs, which ours fixes": (lambda w: (theirs(w, "evil"), ours(w, "old")), OVERWRITTEN),
     "ours, then theirs": (lambda w: (ours(w, "a"), theirs(w, "evil")), "changed"),
     "theirs between two of ours": (lambda w: (ours(w, "a"), theirs(w, "evil"), ours(w, "b")), OVERWRITTEN),
     "they restore a revoked key": (lambda w: (w.run.remove(KEYS), theirs(w, "old")), UNDONE),

@@ -33,7 +33,7 @@ GOOD = {"gpusec_tls_ca_file": "ca.pem", "log_shipping_host": "siem.example.org"}
         ({"log_shipping_api_logs": [{"name": "a", "path": "/a"}] * 2}, "a second time"),
     ],
 )
-def test_bad_input_is_refused_with_its_mend(variables, words):
+def test_bad_input_is_refused_with_its_fix(variables, words):
     (problem,) = problems(**{**GOOD, **variables})
     assert words in problem
 

@@ -1,4 +1,4 @@
-"""The program gpusec-mesh. As a service it moves each link when its handshake comes, and mends what others have removed."""
+"""The program gpusec-mesh. As a service it moves each link when its handshake comes, and fixes what others have removed."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ def sync(host: Host) -> list[str]:
 
 
 def turn_off(host: Host) -> None:
-    """Under the lock. It reads no record, so that it also mends a damaged one. The keys go too: peers take a new one as the sign."""
+    """Under the lock. It reads no record, so that it also fixes a damaged one. The keys go too: peers take a new one as the sign."""
     empty = Mesh([], {"name": "", "clear_ports": [], "peers": {}}, {})
     for path in (state.LINKS, state.KEYS, state.PLAN, state.APPLIED):
         with contextlib.suppress(FileNotFoundError):

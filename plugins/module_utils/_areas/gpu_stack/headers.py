@@ -37,11 +37,11 @@ def build_needs(
         if headers := _for_kernel(release, offers, state):
             needs.append(headers)
         elif release == releases[-1] or not reboot_follows:
-            mend = (
+            fix = (
                 "Update the kernel" if release == releases[-1] else f"Boot {releases[-1]}, or use the playbook upgrade"
             )
             raise Refused(
-                f"no repository has the headers of the kernel {release}, so its module cannot be built. {mend}."
+                f"no repository has the headers of the kernel {release}, so its module cannot be built. {fix}."
             )
     # The image's metapackage has no digit where a kernel's release would start.
     present = installed_packages(host, ["linux-image-[a-z]*", *PATTERNS])

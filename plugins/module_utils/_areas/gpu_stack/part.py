@@ -26,7 +26,7 @@ class Member(NamedTuple):
 
 
 class Unsupported(Unreadable):
-    """A policy that cannot be met on this host. The message gives the cause and the mend."""
+    """A policy that cannot be met on this host. The message gives the cause and the fix."""
 
 
 def extra_members(written: Sequence[str]) -> list[Member]:

@@ -9,5 +9,5 @@ from ..._core.system import System
 
 class Evidence(TypedDict):
     system: System
-    # For each check that a deferred step would mend, that step.
+    # For each check that a deferred step would fix, that step.
     deferred: dict[str, str]

@@ -46,7 +46,7 @@ def start_stopped(run: Enforcement) -> None:
         try:
             run.run(["systemctl", "start", "--", *units], SECONDS)
         except Refused as error:
-            raise Refused(f"{error} Mend that service, or delete {state.PATH} to go on without it.") from error
+            raise Refused(f"{error} Fix that service, or delete {state.PATH} to go on without it.") from error
         run.write(state.PATH, state.changed(run.host, stopped=[]), 0o644, show=False)
     stopped_containers.give_policies_back(run)
 

@@ -35,7 +35,7 @@ def vet(host: Host, folder: str) -> bool:
         fault = "is not a temporary folder, which has mode 1777"
     else:
         return True
-    raise Refused(f"{folder} {fault}. Mend gpusec_handover_temporary_folders.")
+    raise Refused(f"{folder} {fault}. Fix gpusec_handover_temporary_folders.")
 
 
 def in_use(host: Host) -> set[str]:

@@ -39,9 +39,9 @@ def check(host: Host, release: str) -> None:
     script = host.read(f"{folder}/grub.cfg") or ""
     is_saved = _saves_its_default(host)
     if "${next_entry}" not in script or ("${saved_entry}" not in script if is_saved else not host.which("update-grub")):
-        mend = "Set GRUB_DEFAULT=saved, and run grub2-mkconfig" if is_saved else "Let update-grub write it"
+        fix = "Set GRUB_DEFAULT=saved, and run grub2-mkconfig" if is_saved else "Let update-grub write it"
         raise Refused(
-            f"{folder}/grub.cfg cannot be told to try a kernel once, and to keep the old one otherwise. {mend}."
+            f"{folder}/grub.cfg cannot be told to try a kernel once, and to keep the old one otherwise. {fix}."
         )
 
 

@@ -44,10 +44,10 @@ def render_record(host: Host, plan: Plan) -> str:
 
 
 def read_record(host: Host) -> dict[str, Any] | None:
-    mend = "Delete it, and run harden: the rules stay in force meanwhile."
-    record = records.read(host, RECORD, ("plan", "listing", "nft"), mend)
+    fix = "Delete it, and run harden: the rules stay in force meanwhile."
+    record = records.read(host, RECORD, ("plan", "listing", "nft"), fix)
     if record and not isinstance(record["plan"], dict):
-        raise Unreadable(f"{RECORD} is damaged. {mend}")
+        raise Unreadable(f"{RECORD} is damaged. {fix}")
     return record
 
 

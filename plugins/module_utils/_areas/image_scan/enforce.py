@@ -87,7 +87,7 @@ def _install_trivy(host: Host, settings: dict[str, Any], source: str, opener: Op
                 os.fsync(file.fileno())
             # A site's own build from source calls itself dev. It is the digest that vouches for it.
             if not re.match(rf"Version: (v?{re.escape(version)}|dev)\s", host.output([draft, "--version"], "trivy")):
-                raise Refused(f"the pinned archive does not hold Trivy {version}. Mend image_scan_trivy_version.")
+                raise Refused(f"the pinned archive does not hold Trivy {version}. Fix image_scan_trivy_version.")
             os.replace(draft, target)
             files.sync_folder(os.path.dirname(target))
         except tarfile.TarError as error:

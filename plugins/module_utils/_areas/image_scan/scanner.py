@@ -188,7 +188,7 @@ class Scanner:
             shutil.rmtree(scratch, ignore_errors=True)
 
     def _conditions(self, basis: dict[str, Any]) -> str:
-        """What an attempt was made with. New settings or a mended database may make the next one succeed."""
+        """What an attempt was made with. New settings or a repaired database may make the next one succeed."""
         settings = self.host.stat(state.SETTINGS)
         return json.dumps([basis, self.offline_database, settings and settings.st_mtime_ns], sort_keys=True)
 

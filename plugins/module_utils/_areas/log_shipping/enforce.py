@@ -61,11 +61,11 @@ def _restart(run: Enforcement) -> None:
     if vetted and vetted.status:
         # The unit tries again by itself, so the rest of the host's hardening need not wait.
         run.run(["systemctl", "restart", "--no-block", state.UNIT])
-        mend = (
+        fix = (
             "Events wait on the host, but a log file that rotates meanwhile is not sent. "
             "Check the certificate against log_shipping_server_name and gpusec_tls_ca_file"
         )
-        run.note("warning", "send the logs", f"{vetted.complaint}. {mend}")
+        run.note("warning", "send the logs", f"{vetted.complaint}. {fix}")
     else:
         run.run(["systemctl", "restart", state.UNIT])
 

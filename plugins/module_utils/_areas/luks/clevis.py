@@ -33,10 +33,10 @@ def seal(host: Host, method: str, settings: dict[str, Any], secret: bytes) -> di
     try:
         sealed = call(host, ["clevis", "encrypt", pin, json.dumps(config)], secret, SECONDS)
     except Failed as error:
-        mend = " Every Tang server must be up to enrol, and have the pinned thumbprint." * (method == "tang")
+        fix = " Every Tang server must be up to enrol, and have the pinned thumbprint." * (method == "tang")
         if len(settings.get("pcrs", ())) > PCRS_AT_ONCE:
-            mend = f" Older tpm2-tools take at most {PCRS_AT_ONCE} PCRs: name fewer in luks_tpm2_pcrs."
-        raise Failed(f"{error}{mend}") from error
+            fix = f" Older tpm2-tools take at most {PCRS_AT_ONCE} PCRs: name fewer in luks_tpm2_pcrs."
+        raise Failed(f"{error}{fix}") from error
     return dict(zip(PARTS, sealed.decode().strip().split(".")))
 
 

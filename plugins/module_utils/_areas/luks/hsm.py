@@ -73,12 +73,12 @@ def _decrypt(host: Host, settings: dict[str, Any], wrapped: str, pin: bytes, out
 
 def unwrap(host: Host, settings: dict[str, Any], wrapped: str, pin: bytes, is_given: bool = False) -> bytes:
     """`is_given` is for a PIN from the inventory, where the others are stored on the host."""
-    mend = f"It is never tried again: give the right PIN, or delete {REJECTED} once the HSM takes this one"
+    fix = f"It is never tried again: give the right PIN, or delete {REJECTED} once the HSM takes this one"
     # One at a time, or each volume would spend a try at boot.
     with locked(host, "hsm"), memory_file() as output:
         rejections = _rejections(host)
         if rejections["pins"] and _trace(rejections, settings, pin) in rejections["pins"]:
-            raise Denied(f"the HSM has rejected this PIN before. {mend}")
+            raise Denied(f"the HSM has rejected this PIN before. {fix}")
         is_in_doubt = host.exists(UNANSWERED)
         if is_in_doubt and not is_given:
             raise Denied(f"the HSM may have rejected the PIN, since a login was cut short. {CHECK_THE_PIN}")
@@ -102,7 +102,7 @@ def unwrap(host: Host, settings: dict[str, Any], wrapped: str, pin: bytes, is_gi
         if not done.status or (has_outcome and not is_in_doubt):
             _settle(host)
         if rejection:
-            raise Denied(f"the HSM rejected the PIN ({rejection[0]}). {mend}")
+            raise Denied(f"the HSM rejected the PIN ({rejection[0]}). {fix}")
         if done.status:
             raise Failed(f"the HSM did not decrypt: {done.complaint}")
         with contextlib.suppress(OSError):

@@ -119,7 +119,7 @@ def _test_methods(steward: Steward, rebinds: bool) -> None:
             # Not by itself: that would bless whatever changed the measurements.
             cause = keyring.failures[binding.id]
             steward.warn(
-                f"{kind_of(binding)} does not unlock it: {cause}. Mend that, or run rotate_keys to bind it anew"
+                f"{kind_of(binding)} does not unlock it: {cause}. Fix that, or run rotate_keys to bind it anew"
             )
 
 
@@ -168,8 +168,8 @@ def _plan_room(steward: Steward, before_flash: bool) -> None:
     if ALLOWANCE in steward.wanted and reencrypts:
         fewer = ["wait until its new firmware is active"]
     need = "a second slot for each key, which re-encryption needs" if reencrypts else "another key slot"
-    mend = ", or ".join([*fewer, "move the data to a new volume"])
-    raise Refused(f"its header has no room for {need}. To make room, {mend}")
+    fix = ", or ".join([*fewer, "move the data to a new volume"])
+    raise Refused(f"its header has no room for {need}. To make room, {fix}")
 
 
 def prepare(steward: Steward, rebinds: bool = False, before_flash: bool = False) -> None:

@@ -161,12 +161,12 @@ def _vet_lasting(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
     if label and not opening.is_open(host, volume["name"], device):
         _refuse_if_used(host, device)
     if label and label.version != 2:
-        mend = f"Close it, back up its header, and run `cryptsetup convert --type luks2 {device}`"
+        fix = f"Close it, back up its header, and run `cryptsetup convert --type luks2 {device}`"
         if causes := _why_early(host, volume["name"]):
-            mend = f"It {causes[0]}, so do not convert it: the boot loader may not read LUKS2"
+            fix = f"It {causes[0]}, so do not convert it: the boot loader may not read LUKS2"
         if volume["unlock"]:
-            raise Refused(f"it is LUKS1, which cannot hold an unlock method. {mend}")
-        run.note("warning", f"volume {volume['name']}", f"it is LUKS1, so it gets no recovery key. {mend}")
+            raise Refused(f"it is LUKS1, which cannot hold an unlock method. {fix}")
+        run.note("warning", f"volume {volume['name']}", f"it is LUKS1, so it gets no recovery key. {fix}")
         return
     plan.steward = Steward(run, request, volume, device)
     plan.is_stillborn = bool(label and not blocks.mapping(host, volume["name"]) and _is_stillborn(plan.steward, label))

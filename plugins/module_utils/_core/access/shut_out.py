@@ -156,7 +156,7 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
         )
         unnamed = [each for each in sources if each.rpartition(" ")[2] not in accepted]
         if others or (unnamed and not is_foreseen):
-            mends = [
+            fixes = [
                 *["declare the key command in ssh_mfa_authorized_keys_command, with its arguments as sshd has them"]
                 * any("key command" in each for each in sources),
                 *["list the authority in ssh_mfa_certificate_authorities"]
@@ -167,6 +167,6 @@ def vet(sshd: Sshd, accounts: list[dict[str, Any]], request: dict[str, Any], spa
             how = f"true, or to a list of {'the accounts' if others else 'those paths'}"
             raise Refused(
                 f"The roster would {harm(sources, others)}. No login was changed. "
-                f"To keep them, {', and '.join(mends)}. To go ahead, set {VARIABLE} to {how}."
+                f"To keep them, {', and '.join(fixes)}. To go ahead, set {VARIABLE} to {how}."
             )
     return harm(sources, list(people))

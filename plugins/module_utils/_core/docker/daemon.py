@@ -60,20 +60,20 @@ def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_config(text: str | None, path: str) -> dict[str, Any]:
-    mend = "Correct the file, and check it with `python3 -m json.tool`."
+    fix = "Correct the file, and check it with `python3 -m json.tool`."
     text = (text or "").removeprefix("\ufeff")
     try:
         options = json.loads(text if text.strip() else "{}", object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise Unreadable(f"{path} is malformed: {error}. {mend}") from error
+        raise Unreadable(f"{path} is malformed: {error}. {fix}") from error
     if not isinstance(options, dict):
-        raise Unreadable(f"{path} is malformed: it must hold one JSON object. {mend}")
+        raise Unreadable(f"{path} is malformed: it must hold one JSON object. {fix}")
     for key, shape in SHAPES.items():
         value = options.get(key)
         has_shape = isinstance(value, list) if shape is list else isinstance(value, dict)
         if value is not None and not (has_shape and all(isinstance(item, str) for item in value)):
             raise Unreadable(
-                f'{path} is malformed: "{key}" must be {"a list of strings" if shape is list else "an object"}. {mend}'
+                f'{path} is malformed: "{key}" must be {"a list of strings" if shape is list else "an object"}. {fix}'
             )
     return options
 

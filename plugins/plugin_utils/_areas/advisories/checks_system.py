@@ -157,7 +157,7 @@ def security_updates(probes: Evidence, policy: Policy) -> Verdict:
     "slurm.advisories",
     "Slurm, with MUNGE,",
     "Slurm starts every job as root, and whoever gets MUNGE's key can act as any user on every node.",
-    "Upgrade them on a drained cluster, slurmdbd first, and restart the daemons. After mending MUNGE, replace its key.",
+    "Upgrade them on a drained cluster, slurmdbd first, and restart the daemons. After fixing MUNGE, replace its key.",
 )
 def slurm(probes: Evidence, policy: Policy) -> Verdict:
     def judge(product: str) -> Verdict:

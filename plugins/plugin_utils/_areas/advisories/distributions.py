@@ -18,7 +18,7 @@ OTHERS = re.compile(
     r"openssh|sudo|rust-sudo-rs|glibc|podman|libpod|crun|(runc|containerd|docker\.io)(-app)?|slurm(-wlm)?|munge"
 )
 WORDS = {**{name: name for name in tracker.RATINGS}, "negligible": "low", "moderate": "medium", "important": "high"}
-# Errata that mend bugs or add features, and Ubuntu's notices of live patches.
+# Errata that fix bugs or add features, and Ubuntu's notices of live patches.
 NO_FIX_OF_A_PACKAGE = re.compile(r"[A-Z]{2}[BE]A-|LSN-")
 # A publisher does drop a record now and then, on finding that a release never had the flaw.
 MOST_LOST_SHARE, MOST_LOST = 0.02, 3

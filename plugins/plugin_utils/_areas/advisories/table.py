@@ -164,7 +164,7 @@ def load(path: Path) -> dict[str, Any]:
         return _load(path, (info.st_ino, info.st_size, info.st_ctime_ns))
     except OSError as error:
         raise Invalid(
-            f"The table of advisories {path} cannot be read: {error.strerror}. Mend gpusec_advisories_file."
+            f"The table of advisories {path} cannot be read: {error.strerror}. Fix gpusec_advisories_file."
         ) from None
 
 

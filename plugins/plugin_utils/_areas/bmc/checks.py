@@ -1,4 +1,4 @@
-"""Checks for the BMC, from what it tells the host and what it tells the controller. `harden` mends none."""
+"""Checks for the BMC, from what it tells the host and what it tells the controller. `harden` fixes none."""
 
 from __future__ import annotations
 

@@ -383,7 +383,7 @@ def experimental(probes: Evidence, _policy: Policy) -> Verdict:
     REMOTE_API,
     expected="Only root can write or replace dockerd, its settings and its units, and only the socket's own group can use that.",
     why="Write access to any of them is root on the host.",
-    remedy="harden mends daemon.json. For the others, use `chown root`, `setfacl --remove-all` and `chmod o-w,g-w` (for the socket, 0660).",
+    remedy="harden fixes daemon.json. For the others, use `chown root`, `setfacl --remove-all` and `chmod o-w,g-w` (for the socket, 0660).",
     controls=(
         "NIST AC-3",
         "NIST CM-5",

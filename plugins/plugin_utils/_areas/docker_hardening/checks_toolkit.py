@@ -49,7 +49,7 @@ def nvidia_visible_devices(probes: Evidence, _policy: Policy) -> Verdict:
     "high",
     DRIVER,
     expected="The toolkit's allow-* features are off, its cuda-compat-mode is not `mount`, and its ldconfig is the host's.",
-    why="They bring back behaviour that the toolkit turned off to mend escapes from a container to the host.",
+    why="They bring back behaviour that the toolkit turned off to fix escapes from a container to the host.",
     remedy="Set docker_hardening_nvidia_toolkit and run harden, or edit a file outside /etc yourself. ldconfig must begin with @.",
     controls=("NIST CM-7", "NIST SC-39", "GDPR 32(1)(b)"),
     strict_variable="docker_hardening_nvidia_toolkit",

@@ -1,4 +1,4 @@
-"""Checks for InfiniBand and the network cards. `harden` mends none: a wrong key or partition can stop a whole cluster."""
+"""Checks for InfiniBand and the network cards. `harden` fixes none: a wrong key or partition can stop a whole cluster."""
 
 from __future__ import annotations
 

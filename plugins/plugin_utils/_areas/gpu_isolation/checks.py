@@ -125,7 +125,7 @@ def _compare_driver(driver: Driver, module: str) -> Verdict:
     "high",
     DRIVER,
     expected="The GPU module in the kernel is the one on disk.",
-    why="A security update mends nothing until it is loaded, and new libraries refuse an old module.",
+    why="A security update fixes nothing until it is loaded, and new libraries refuse an old module.",
     remedy="Drain the host and reboot it.",
     controls=("NIST SI-2", "HIPAA 164.308(a)(1)(ii)(B)", "GDPR 32(1)(b)"),
 )

@@ -13,7 +13,7 @@ from ..._judge.base import SIDE_CHANNEL, Policy, Verdict, check, failed, passed
     SIDE_CHANNEL,
     expected="Each hand-over that began to clean the host found it ready.",
     why="The next tenant could read what the last one left, or run on firmware that the last one changed.",
-    remedy="Mend the cause that is shown, and run handover on the host again.",
+    remedy="Fix the cause that is shown, and run handover on the host again.",
     controls=("NIST SC-4", "HIPAA 164.310(d)(1)"),
 )
 def handover_finished(probes: Evidence, _policy: Policy) -> Verdict:

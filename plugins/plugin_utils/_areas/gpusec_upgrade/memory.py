@@ -43,11 +43,11 @@ class Trial(NamedTuple):
     def objection(self, shared: list[str], playbook: str) -> str:
         if self.run:
             state = f"was given {some(shared)} at {self.begun} and has not come back"
-            mend = "Once it answers"
+            fix = "Once it answers"
         else:
-            state, mend = f"is the canary for {some(shared)}, and has not been seen to run it", "Once it does"
+            state, fix = f"is the canary for {some(shared)}, and has not been seen to run it", "Once it does"
         return (
-            f"{self.host} {state}. {mend}, run {playbook} with it among the hosts. "
+            f"{self.host} {state}. {fix}, run {playbook} with it among the hosts. "
             f"To go on without it, add -e gpusec_upgrade_dismiss={self.host}"
         )
 

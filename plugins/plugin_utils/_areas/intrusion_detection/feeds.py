@@ -82,7 +82,7 @@ def read(feed: Mapping[str, Any], with_entries: bool) -> dict[str, Any]:
             entries[PARSERS[kind](line)] = None
         except ValueError as error:
             raise Invalid(
-                f"Line {number} of the feed {feed['name']} ({path}) {error}. Mend it, put a # before it, or correct the feed's type."
+                f"Line {number} of the feed {feed['name']} ({path}) {error}. Fix it, put a # before it, or correct the feed's type."
             ) from None
         if len(entries) > MOST_ENTRIES[kind]:
             raise Invalid(f"The feed {feed['name']} ({path}) has more than {MOST_ENTRIES[kind]} entries.")

@@ -101,7 +101,7 @@ def _lane(found: Forwarder, lane: str) -> Verdict:
     DRIVER,
     expected="No queue is full, and no event has waited for over five minutes or waits with no connection.",
     why="The SIEM cannot alert on what it has not got, and a full queue ends in lost events.",
-    remedy="Mend the receiver or the way to it. For longer outages, raise log_shipping_queue_mb.",
+    remedy="Fix the receiver or the way to it. For longer outages, raise log_shipping_queue_mb.",
     controls=("NIST AU-4", "NIST AU-5", "HIPAA 164.312(b)"),
     site_variable="log_shipping_host",
 )

@@ -1,4 +1,4 @@
-"""Checks for the machine under the GPUs. `harden` mends none: each needs the firmware's setup or a reboot."""
+"""Checks for the machine under the GPUs. `harden` fixes none: each needs the firmware's setup or a reboot."""
 
 from __future__ import annotations
 

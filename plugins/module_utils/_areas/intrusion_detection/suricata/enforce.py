@@ -111,7 +111,7 @@ def _validate(run: Enforcement, feeds: Feeds) -> None:
     if done.status:
         said = (done.stderr + done.stdout).replace(f"{folder}/", "").splitlines()
         errors = [line[:400] for line in said if line.startswith("E") or "<Error>" in line] or said[-3:]
-        raise Refused(f"Suricata rejects a feed, so those in force stay. Mend or drop the rule: {' '.join(errors[:4])}")
+        raise Refused(f"Suricata rejects a feed, so those in force stay. Fix or drop the rule: {' '.join(errors[:4])}")
 
 
 def _write(run: Enforcement, feeds: Feeds) -> None:
