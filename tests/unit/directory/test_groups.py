@@ -69,6 +69,24 @@ def test_a_source_that_is_unavailable_counts_as_down(site):
     assert directory.why_silent(site.host) == "the source ldap of nsswitch.conf is unavailable"
 
 
+@pytest.mark.parametrize(
+    ("switch", "entry", "library", "sources"),
+    [
+        ("passwd: compat", "", "files", []),
+        ("passwd: compat", "+", "files", ["nis"]),
+        ("passwd: compat\npasswd_compat: ldap", "+@hpc::::::", "files", ["ldap"]),
+        ("passwd: files sss", "+", "files", []),
+        ("passwd: files sss", "", "nis", ["nis"]),
+    ],
+)
+def test_a_directory_behind_a_plus_line_or_a_proxy_can_be_down_too(site, switch, entry, library, sources):
+    site.put("/etc/nsswitch.conf", f"{switch}\n")
+    site.put("/etc/passwd", f"root:x:0:0::/root:/bin/sh\n{entry}\n")
+    site.put("/etc/sssd/sssd.conf", f"[sssd]\ndomains=old\n[domain/old]\nid_provider=proxy\nproxy_lib_name={library}\n")
+    site.script("python-with-nvml", "exit 1")
+    assert (directory.sources(site.host), bool(directory.why_silent(site.host))) == (sources, bool(sources))
+
+
 @pytest.mark.parametrize(("role", "status"), [("admin", "pass"), ("operator", "fail"), ("user", "fail")])
 def test_a_member_may_have_their_groups_sudo_and_no_more(site, groups, role, status):
     site.policy["gpusec_groups"] = [{"name": "hpc", "role": role}]

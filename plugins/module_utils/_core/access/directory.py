@@ -18,7 +18,7 @@ from . import sssd
 
 RECORD = f"{STATE_FOLDER}/directory-groups.json"
 # Sources in nsswitch.conf that are files of the host's own.
-LOCAL_SOURCES = {"compat", "altfiles", "extrausers", "db", "cache", "cache_oslogin", "mymachines"}
+LOCAL_SOURCES = {"files", "compat", "altfiles", "extrausers", "db", "cache", "cache_oslogin", "mymachines"}
 WHEN_BACK = "Run again when the directory is back, or take one that is no longer used out of nsswitch.conf"
 # getent exits alike for "not found" and "unavailable", so the module itself is asked. It may hang or crash.
 ASK_MODULE = """
@@ -40,9 +40,13 @@ class Group(NamedTuple):
 
 
 def sources(host: Host) -> list[str]:
-    """Those of accounts. Installing SSSD's library is enough to put it into nsswitch.conf."""
-    named = local.sources(host, "passwd") - LOCAL_SOURCES
-    return sorted(each for each in named if each != "sss" or sssd.remote_domains(host))
+    """Those of accounts, also behind a `+` line or SSSD's proxy. Installing SSSD's library is enough to have it named."""
+    named = local.sources(host, "passwd")
+    if "compat" in named and any(row[0].startswith("+") for row in local.rows(host, "/etc/passwd", 1)):
+        named |= local.sources(host, "passwd_compat") or {"nis"}
+    if "sss" in named:
+        named |= sssd.proxied_sources(host)
+    return sorted(each for each in named - LOCAL_SOURCES if each != "sss" or sssd.remote_domains(host))
 
 
 def _why_module_is_silent(host: Host, source: str) -> str | None:

@@ -43,6 +43,12 @@ def remote_domains(host: Host) -> dict[str, Domain]:
     return {name: each for name, each in domains(host).items() if each.get("id_provider", "") not in LOCAL_PROVIDERS}
 
 
+def proxied_sources(host: Host) -> set[str]:
+    """The modules of nsswitch.conf's kind to which it hands its look-ups."""
+    proxies = (each for each in domains(host).values() if each.get("id_provider") == "proxy")
+    return {each["proxy_lib_name"] for each in proxies if each.get("proxy_lib_name")}
+
+
 def back_ends(host: Host) -> dict[str, Process]:
     """The process of each domain, by its name in lower case."""
     found = {}
