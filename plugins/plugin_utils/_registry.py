@@ -11,6 +11,7 @@ from typing import Any
 # In the order in which reports and docs give their checks.
 AREAS = (
     "gpusec",
+    "gpusec_init",
     "gpusec_upgrade",
     "gpusec_incident",
     "gpusec_handover",

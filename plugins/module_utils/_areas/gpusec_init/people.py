@@ -1,0 +1,96 @@
+"""Who logs in to a host now, and with what."""
+
+from __future__ import annotations
+
+import contextlib
+import grp
+import os
+import re
+import time
+from typing import TypedDict
+
+from ..._core.access import accounts as local
+from ..._core.access import presence, sudo_rights
+from ..._core.access.entry import ANYWHERE
+from ..._core.host import Host, Unreadable
+from ..._core.processes import is_person
+from ..._core.ssh import admission, keys
+from ..._core.ssh.daemon import STRANGER, Sshd
+
+DAYS = 30
+MOST_LOG_LINES = 50_000
+
+
+class Account(TypedDict):
+    uid: int
+    is_person: bool
+    is_local: bool
+    # It has logged in lately, or is at work.
+    is_active: bool
+    has_password: bool
+    directory_groups: list[str]
+
+
+def _logged_in_lately(host: Host) -> set[str]:
+    if not host.which("journalctl"):
+        return set()
+    # Any user can log under sshd's name, but not as root.
+    senders = ["_UID=0", *(f"SYSLOG_IDENTIFIER={name}" for name in presence.SSH_PROGRAMS)]
+    said = host.run(["journalctl", "--output=cat", f"--since=-{DAYS}d", f"--lines={MOST_LOG_LINES}", *senders]).stdout
+    return set(re.findall(r"(?m)^Accepted \S+ for (\S+) from ", said))
+
+
+def _directory_groups(account: local.Account, in_files: dict[str, list[str]]) -> list[str]:
+    names = []
+    for gid in os.getgrouplist(account.name, account.gid):
+        with contextlib.suppress(KeyError):
+            names.append(grp.getgrgid(gid).gr_name)
+    return sorted(set(names) - {account.name, *in_files})
+
+
+def accounts(host: Host, login: str) -> dict[str, Account]:
+    """The active ones come first. A directory's others are not listed, since they may be a whole university."""
+    in_files, groups, shadow = local.local_accounts(host), local.local_groups(host), local.shadow(host)
+    at_work = presence.at_work(host)
+    arrived = {login, *_logged_in_lately(host), *(name for name, work in at_work.items() if work.addresses)}
+    found: dict[str, Account] = {}
+    for name in dict.fromkeys([*sorted(arrived), *at_work, *in_files]):
+        account, entry = in_files.get(name) or local.look_up(name), shadow.get(name, local.Shadow())
+        if account and account.has_shell and not local.is_expired(entry.expires):
+            found[name] = {
+                "uid": account.uid,
+                "is_person": is_person(account.uid),
+                "is_local": name in in_files,
+                "is_active": name in arrived or (name in at_work and is_person(account.uid)),
+                "has_password": entry.has_password,
+                "directory_groups": [] if name in in_files else _directory_groups(account, groups),
+            }
+    return found
+
+
+def shell_keys(host: Host, login: str) -> dict[str, list[str]]:
+    """Of local accounts and of `login`. A key that is held to a command or to addresses would lose that in a roster."""
+    sshd, found = Sshd(host), {}
+    setting = sshd.settings(STRANGER, ANYWHERE)["authorizedkeysfile"] if sshd.is_present() else "none"
+    for account in filter(None, {*local.local_accounts(host).values(), local.look_up(login)}):
+        # A home on NFS may be closed to root.
+        with contextlib.suppress(Unreadable):
+            texts = (admission.read_plain_file(host, path) for path in admission.files_of(setting, account))
+            # The roster holds Ansible's account to its addresses again.
+            barred = {"command", "cert-authority", *["from"] * (account.name != login)}
+            found[account.name] = [
+                key._replace(comment="").line
+                for key in keys.parse_file("\n".join(texts))
+                if barred.isdisjoint(keys.options_of(key.options)) and admission.options_admit(key.options, None)
+            ]
+    return {name: lines for name, lines in found.items() if lines}
+
+
+def admins(host: Host, names: list[str]) -> list[str]:
+    """Those who may run everything as root, as far as one tool's time limit allows to ask."""
+    deadline, found = time.monotonic() + host.timeout, []
+    for name in names if host.which("sudo") else ():
+        rights = sudo_rights.ask(host, name) if time.monotonic() < deadline else None
+        if rights and sudo_rights.tags_of_all(rights) is not None:
+            found.append(name)
+    return found

@@ -1,0 +1,2 @@
+---
+gpusec_init_dir: gpusec-inventory
