@@ -17,6 +17,7 @@ from ..plugin_utils._judge.selection import Selection
 from ..plugin_utils._policy import roles
 from ..plugin_utils._policy.fleet import Policies
 from ..plugin_utils._render import groups, terminal
+from ..plugin_utils._render.summary import summarize
 
 LOST = "the run lost this host before its audit"
 
@@ -103,6 +104,8 @@ class ActionModule(EvidenceAction):
         report = (self._judge_stored if kind == "report" else self._judge_this_run)(task_vars, policy, run, fleet)
 
         written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"])
+        brief = summarize(report, task_vars.get("ansible_inventory_sources") or (), run.folder)
+        run.share(publish.write_host_lists(brief))
         if self._task.check_mode and self._task.args.get("after_harden"):
             self._display.display("\nWith --check nothing was changed, so these are the findings before harden.")
         self._display.display(f"\n{terminal.render(report)}\nReport: {written[-1] if written else run.folder}")

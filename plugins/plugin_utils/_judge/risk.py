@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ...module_utils._core.host import Unreadable
 from ...module_utils._core.text import some
 from .._evidence.evidence import MISSHAPEN
 from .._policy import roster
-from .base import DRIVER, FIRMWARE, PHYSICAL, REMOTE_API, SEVERITIES, SIDE_CHANNEL, SITE, THREATS, Policy, Probes
+from .base import (
+    DRAIN_REMEDY,
+    DRIVER,
+    FIRMWARE,
+    PHYSICAL,
+    REMOTE_API,
+    SEVERITIES,
+    SIDE_CHANNEL,
+    SITE,
+    THREATS,
+    Policy,
+    Probes,
+)
 from .catalogue import CHECKS
 from .each_gpu import NO_CLIENTS
 from .findings import Finding, Findings
@@ -24,6 +36,9 @@ LIKELIHOODS = (1, 2, 3)
 IMPACTS = tuple(sorted({severity * data for severity in WEIGHTS for data in WEIGHTS}))
 SSH_PORT = 22
 MOST_CHANGES = 5
+RESTART_REMEDY = (
+    "The change is made, and awaits a restart. Run upgrade, which drains each host, reboots it and verifies it."
+)
 # A host's data class, and whether it is shared and exposed.
 Stakes = tuple[str, bool, bool]
 
@@ -85,23 +100,29 @@ def score(threat: str, severity: str, at_stake: Stakes) -> dict[str, int]:
     return {"likelihood": likelihood, "impact": impact, "points": likelihood * impact}
 
 
-def _changes(findings: Findings, points: Mapping[Finding, int]) -> list[dict[str, Any]]:
+def remedy_of(finding: Finding) -> str:
+    """What is pending has had its check's remedy, unless the finding names a step of its own."""
+    has_own_step = finding["remedy"] == DRAIN_REMEDY or "rotate_keys" in finding["observed"]
+    return RESTART_REMEDY if finding["status"] == "pending" and not has_own_step else str(finding["remedy"])
+
+
+def change_of(finding: Finding) -> str:
     """Findings that one variable or one remedy fixes are one change."""
-    changes: dict[str, list[Finding]] = {}
-    for finding in (each for each in points if each["status"] != "unknown"):
-        shipped = CHECKS.get(finding["check"])
-        variable = shipped and shipped.remedy == finding["remedy"] and shipped.strict_variable
-        changes.setdefault(variable or finding["remedy"], []).append(finding)
-    ranked = sorted(changes.values(), key=lambda change: -sum(points[each] for each in change))[:MOST_CHANGES]
-    return [
-        {
-            "remedy": change[0]["remedy"],
-            "points": sum(points[each] for each in change),
-            "checks": list(dict.fromkeys(each["check"] for each in change)),
-            "hosts": findings.hosts_of(change),
-        }
-        for change in ranked
-    ]
+    shipped, remedy = CHECKS.get(finding["check"]), remedy_of(finding)
+    return (shipped and shipped.remedy == remedy and shipped.strict_variable) or remedy
+
+
+def points_of(findings: Findings, among: Iterable[Finding]) -> int:
+    return sum(each["risk"]["points"] * len(findings.hosts[each]) for each in among)
+
+
+def changes(findings: Findings) -> list[list[Finding]]:
+    """The findings that each change fixes, best first. What is unknown has no fix, and advice waits until nothing else fails."""
+    known = [each for each in findings.hosts if each["risk"] and each["status"] != "unknown"]
+    alike: dict[str, list[Finding]] = {}
+    for finding in [each for each in known if not each["advice"]] or known:
+        alike.setdefault(change_of(finding), []).append(finding)
+    return sorted(alike.values(), key=lambda change: -points_of(findings, change))
 
 
 def rank(findings: Findings) -> dict[str, Any]:
@@ -118,5 +139,13 @@ def rank(findings: Findings) -> dict[str, Any]:
         "matrix": [
             {"likelihood": row, "impact": column, "findings": count} for (row, column), count in sorted(cells.items())
         ],
-        "changes": _changes(findings, points),
+        "changes": [
+            {
+                "remedy": remedy_of(change[0]),
+                "points": points_of(findings, change),
+                "checks": list(dict.fromkeys(each["check"] for each in change)),
+                "hosts": findings.hosts_of(change),
+            }
+            for change in changes(findings)[:MOST_CHANGES]
+        ],
     }

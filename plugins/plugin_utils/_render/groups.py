@@ -61,7 +61,7 @@ class Group(NamedTuple):
     # Host names by label, true status and observed text.
     rows: dict[tuple[str, str, str], list[str]]
     counts: Counter[str]
-    # The risk points that its findings have.
+    # The risk points that its worst findings have.
     points: set[int]
 
     @property
@@ -69,7 +69,8 @@ class Group(NamedTuple):
         return min(self.counts, key=LABELS.index)
 
     def rank(self) -> tuple[int, int, int, int]:
-        tier = 0 if self.label in NEEDS_ATTENTION else LABELS.index(self.label)
+        """What is known to be wrong comes before what could not be read, whatever their points."""
+        tier = 0 if self.counts["fail"] or self.counts["pending"] else LABELS.index(self.label)
         return (tier, -max(self.points), LABELS.index(self.label), -self.counts[self.label])
 
 
@@ -88,7 +89,10 @@ def by_check(report: Report) -> list[Group]:
         rows: dict[tuple[str, str, str], list[Finding]] = {}
         for finding in own:
             rows.setdefault((label(finding), finding["status"], told(finding)), []).append(finding)
-        points = {0, *(finding["risk"]["points"] for finding in own if finding["risk"])}
+        points = {
+            0,
+            *(finding["risk"]["points"] for finding in own if finding["risk"] and label(finding) == label(own[0])),
+        }
         hosts = {row: findings.hosts_of(each) for row, each in rows.items()}
         groups.append(Group(own[0], hosts, _counts(findings, own), points))
     return sorted(groups, key=Group.rank)

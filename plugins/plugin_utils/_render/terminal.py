@@ -8,7 +8,7 @@ from ...module_utils._core.enforcement import BUSY, NEVER
 from ...module_utils._core.text import some
 from .._judge.base import DRAIN_REMEDY
 from .._judge.findings import Finding
-from . import groups
+from . import groups, summary
 
 MOST_FINDINGS = 12
 MOST_CAUSES = 8
@@ -59,11 +59,11 @@ def _worst(report: groups.Report) -> list[str]:
 
 
 def _fix_first(report: groups.Report) -> list[str]:
-    risk = report["risk"]
+    brief = summary.summarize(report)
     return [
-        f"Fix {order}, {change['points']} of {risk['points']} risk points: {some(change['checks'], 2)} "
-        f"on {some(change['hosts'], 3)}. {change['remedy']}"
-        for order, change in zip(("first", "second", "third"), risk["changes"])
+        f"Fix {order}, {fix.points} of {brief.points} risk points: {some(list(fix.checks), 2)} "
+        f"on {some(fix.hosts, 3)}. {fix.remedy}"
+        for order, fix in zip(("first", "second", "third"), brief.fixes)
     ]
 
 

@@ -82,10 +82,11 @@ def shown(browser, selector="#findings details", what="dataset.check"):
 
 
 def test_the_greatest_risk_comes_first_and_findings_are_grouped(browser):
-    risks = shown(browser, "#findings details:not(:has(summary .advice)) .points", "textContent")
+    risks = shown(browser, "#findings details:has(summary .unknown) .points", "textContent")
     points = [int(risk.split()[1]) for risk in risks if risk]
     assert len(set(points)) > 3
     assert points == sorted(points, reverse=True)
+    assert shown(browser)[0] == "gpu.ecc"
     assert "3 of 120 hosts" in browser.find_element(By.CSS_SELECTOR, "[data-check='gpu.ecc'] summary").text
 
 
@@ -137,7 +138,6 @@ def test_the_page_opens_with_the_drift_and_draws_the_matrix(browser, report):
 
 def test_a_long_list_of_hosts_opens_on_a_click_and_is_searched_in_full(browser):
     browser.find_element(By.CSS_SELECTOR, "[value=pass]").click()
-    browser.find_element(By.CSS_SELECTOR, "[data-check='gpu.ecc'] summary").click()
     passing = "[data-check='gpu.ecc'] [data-status=pass]"
     assert len(shown(browser, f"{passing} bdi", "textContent")) == page.NAMES_SHOWN
     browser.find_element(By.CSS_SELECTOR, f"{passing} button").click()

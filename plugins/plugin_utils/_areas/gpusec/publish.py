@@ -12,6 +12,7 @@ from ..._core.errors import Invalid
 from ..._evidence import bundle, evidence, stored_policy
 from ..._evidence.run import Run, writing
 from ..._render import findings_json, groups, junit, oscal, page, spreadsheet
+from ..._render.summary import Summary
 
 # The page is last, since the terminal names the last file.
 FORMATS = {
@@ -31,6 +32,15 @@ def write_reports(report: groups.Report, folder: Path, formats: list[str]) -> li
         with writing(written[-1]) as file:
             file.writelines(text.encode(errors="replace") for text in stream(report))
     return written
+
+
+def write_host_lists(brief: Summary) -> list[Path]:
+    """The files that the fixes' commands name."""
+    lists = {fix.hosts_file: fix.hosts for fix in brief.fixes if fix.hosts_file}
+    for path, hosts in lists.items():
+        with writing(path) as file:
+            file.writelines(f"{groups.printable(host)}\n".encode() for host in hosts)
+    return list(lists)
 
 
 def policy_path(folder: Path, host: str) -> Path:
