@@ -83,7 +83,7 @@ molecule-strict: images
 
 bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry bench-mesh bench-feeds
 
-demo: RELEASES = debian12
+demo: RELEASES = debian13
 demo: images
 	@$(LAB) run -- python -m tools.demo
 

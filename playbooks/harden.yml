@@ -41,6 +41,7 @@
       ansible.builtin.import_role:
         name: gpusec.hardening.gpusec
         tasks_from: preflight
+      vars: {__gpusec_hardens: true}
       tags: [always]
 
     - name: Harden, and audit the result whatever happens

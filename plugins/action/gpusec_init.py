@@ -18,6 +18,7 @@ from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._core.user_files import located
 from ..plugin_utils._evidence import evidence
 from ..plugin_utils._policy import roster
+from ..plugin_utils._render import commands
 from ..plugin_utils._render.groups import printable
 
 SEEN = "what init saw"
@@ -68,12 +69,13 @@ class ActionModule(GuardedAction):
         texts = inventory.render(self._task.args["files"], described)
         if not self._task.check_mode:
             inventory.write(self._folder, texts)
+        sources = [*self.variables.get("ansible_inventory_sources", ()), str(self._folder)]
         lines = [
             f"{'Would write' if self._task.check_mode else 'Wrote'} {self._folder}, from {len(seen)} of {len(hosts)} hosts:",
             *(f"  {file['dest']:<30}{file['about']}" for file in self._task.args["files"]),
             *(f"Not seen in full: {some(names, 3)}: {why}" for why, names in described["gaps"].items()),
             "Read them, and then make a dry run:",
-            f"  {last_words.command(self.variables, 'harden', self.values['gpusec_init_dir'])} --check --diff",
+            f"  $ ansible-playbook {commands.inventory_options(sources)} gpusec.hardening.harden --check --diff",
         ]
         last_words.say(self._display, "\n".join(map(printable, lines)))
         return {"changed": True, "folder": str(self._folder)}

@@ -8,36 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._areas.image_scan import database, state
-from ..module_utils._core.host import Host, Unreadable
 from ..plugin_utils._ansible import host_keys, internals
 from ..plugin_utils._ansible.role import Result, RoleAction
-from ..plugin_utils._core import certificates
+from ..plugin_utils._areas.image_scan.policy_inputs import databases, server_ca
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._core.user_files import located
 
 RELEASES = "https://github.com/aquasecurity/trivy/releases/download"
 FOR_THE_SCAN = ("server", "host_database", "ignore_images", "timeout", "keep_free_percent")
-
-
-def _databases(folder: str, is_needed: bool) -> dict[str, Any]:
-    if not folder:
-        return {}
-    try:
-        found = {kind: database.identity(Host(), str(located(folder)), kind) for kind in database.KINDS}
-    except Unreadable as error:
-        raise Invalid(f"image_scan_database: {error}.") from None
-    if is_needed and not found["db"]:
-        raise Invalid(
-            f"image_scan_database: {located(folder)} has no db/trivy.db and db/metadata.json. "
-            "Fill it with `trivy image --download-db-only --cache-dir FOLDER`."
-        )
-    return {kind: each for kind, each in found.items() if each and (is_needed or kind != "db")}
-
-
-def _server_ca(policy: dict[str, Any]) -> str:
-    variable = "image_scan_server_ca_file" if policy["image_scan_server_ca_file"] else "gpusec_tls_ca_file"
-    is_needed = policy["image_scan_server"] and policy[variable]
-    return certificates.authorities(policy[variable], variable) if is_needed else ""
 
 
 def _settings(policy: dict[str, Any]) -> dict[str, Any]:
@@ -47,8 +25,8 @@ def _settings(policy: dict[str, Any]) -> dict[str, Any]:
         "version": version,
         "pins": policy["image_scan_trivy_sha256"],
         "url": source.rstrip("/") if "://" in source else "",
-        "databases": _databases(policy["image_scan_database"], policy["image_scan_source"] == "database"),
-        "server_ca": _server_ca(policy),
+        "databases": databases(policy),
+        "server_ca": server_ca(policy),
         "schedule": policy["image_scan_schedule"],
         "scan": {name: policy[f"image_scan_{name}"] for name in FOR_THE_SCAN},
         "token": policy["image_scan_server_token"] if policy["image_scan_server"] else "",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..plugin_utils._ansible import internals
+from ..plugin_utils._ansible import internals, last_words
 from ..plugin_utils._ansible.reporting import EvidenceAction
 from ..plugin_utils._areas.gpusec import archive, delivery, publish
 from ..plugin_utils._areas.gpusec.recall import Fleet, Recall, Records, earlier_run
@@ -106,9 +106,11 @@ class ActionModule(EvidenceAction):
         written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"])
         brief = summarize(report, task_vars.get("ansible_inventory_sources") or (), run.folder)
         run.share(publish.write_host_lists(brief))
+        self._display.display(f"\n{terminal.details(report)}")
         if self._task.check_mode and self._task.args.get("after_harden"):
-            self._display.display("\nWith --check nothing was changed, so these are the findings before harden.")
-        self._display.display(f"\n{terminal.render(report)}\nReport: {written[-1] if written else run.folder}")
+            last_words.say(self._display, "With --check nothing was changed, so these are the findings before harden.")
+        place = written[-1] if written else run.folder
+        last_words.say(self._display, f"{terminal.verdict(report, brief)}\n\nReport: {place}")
         files = (
             publish.files_of(report, run.folder, written) if policy["gpusec_bundle_signing_key"] or run.group else []
         )
@@ -116,7 +118,7 @@ class ActionModule(EvidenceAction):
         packed, undelivered = None, []
         if policy["gpusec_bundle_signing_key"]:
             packed = publish.write_bundle(report, run, kind, files, policy)
-            self._display.display(f"Bundle: {packed}")
+            last_words.say(self._display, f"Bundle: {packed}")
             if sends:
                 undelivered = delivery.send(packed, self.policy(task_vars, roles.FLEET_ROLE, with_secrets=True))
 

@@ -30,7 +30,7 @@ def test_a_package_that_cannot_be_had_is_foreseen_and_stops_only_its_own_role(no
 
     done = plays.play("harden", "one,two", "--tags=luks,intrusion_detection", **variables)
     assert done.status == 2, done.output
-    assert [line.split(": ")[:2] for line in failures(done)] == [["Failed on one", "luks"], ["Failed on two", "luks"]]
+    assert [line.split(": ")[:2] for line in failures(done)] == [["Failed on one, two", "luks"]]
     for line in [*failures(dry), *failures(done)]:
         assert "cryptsetup" in line
         assert line.endswith("No other role was skipped.")

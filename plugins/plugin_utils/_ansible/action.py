@@ -16,7 +16,7 @@ from .. import _registry
 from .._core.errors import Invalid
 from .._evidence.run import Run, join
 from .._policy import roles
-from .._policy.resolve import Policy, resolve
+from .._policy.resolve import Policy, Rule, resolve
 from . import internals
 from .memory import Memory
 
@@ -88,8 +88,8 @@ class PolicyAction(ActionBase):
         if notes:
             self.memory.add("notes", notes)
 
-    def resolved(self, task_vars: dict[str, Any], only_role: str | None = None) -> Policy:
-        policy = resolve(task_vars, self._templar, only_role)
+    def resolved(self, task_vars: dict[str, Any], only_role: str | None = None, more: Rule | None = None) -> Policy:
+        policy = resolve(task_vars, self._templar, only_role, more)
         for warning in policy.warnings:
             self._display.warning(warning)
         return policy

@@ -5,9 +5,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from ansible.utils.display import Display
 
@@ -30,13 +27,3 @@ def say(display: Display, text: str) -> None:
         return
     with _KEPT.open("a", encoding="utf-8") as file:
         file.write(f"{text}\n")
-
-
-def inventories(task_vars: Mapping[str, Any]) -> list[str]:
-    """This run's, as short as the user is likely to have typed them."""
-    return [str(each).removeprefix(f"{os.getcwd()}/") for each in task_vars.get("ansible_inventory_sources") or ()]
-
-
-def command(task_vars: Mapping[str, Any], playbook: str, *more_inventories: str) -> str:
-    options = (word for each in (*inventories(task_vars), *more_inventories) for word in ("-i", each))
-    return shlex.join(["ansible-playbook", *options, f"gpusec.hardening.{playbook}"])

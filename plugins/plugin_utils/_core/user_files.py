@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from .errors import Invalid
@@ -14,6 +15,13 @@ MAX_BYTES = 16 * 1024 * 1024
 def located(name: str) -> Path:
     """A relative path starts where ansible-playbook was run, as gpusec_report_dir does."""
     return Path(os.path.abspath(os.path.expanduser(name)))
+
+
+def require_files(names: Mapping[str, str]) -> None:
+    """Each is given under what a message calls it."""
+    paths = {what: located(name) for what, name in names.items()}
+    if lacking := [what for what, path in paths.items() if not os.path.isfile(path)]:
+        raise Invalid(*(f"{what}, {paths[what]}, is not a file on the controller." for what in lacking))
 
 
 def read_bytes(path: Path, what: str, most: int = MAX_BYTES) -> bytes:

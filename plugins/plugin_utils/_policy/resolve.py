@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ansible import template
@@ -31,6 +31,7 @@ OTHER_NAMES = (
 IDENTITY = ("inventory_hostname", "inventory_hostname_short", "inventory_dir", "inventory_file", "group_names")
 # How `upgrade` sets a variable for the roles that it runs, whatever precedence the site gave it.
 OVERRIDES = "__gpusec_overrides"
+Rule = Callable[[dict[str, Any]], Iterable[str]]
 
 
 class Policy(NamedTuple):
@@ -98,7 +99,9 @@ def refuse_planted_facts(task_vars: Mapping[str, Any]) -> None:
         )
 
 
-def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None) -> Policy:
+def resolve(
+    task_vars: Mapping[str, Any], templar: Any, only_role: str | None = None, more: Rule | None = None
+) -> Policy:
     """Raises Invalid with everything that is wrong. `only_role` leaves the roster and the other roles' variables unread."""
     refuse_planted_facts(task_vars)
     chosen = [roles.FLEET_ROLE, only_role] if only_role else roles.names()
@@ -129,14 +132,13 @@ def resolve(task_vars: Mapping[str, Any], templar: Any, only_role: str | None = 
         if role == roles.FLEET_ROLE and "gpusec_profile" in values:
             known.clear()
             templar.available_variables = {**variables, "gpusec_profile": values["gpusec_profile"]}
-    # The roster can be read only once every variable has its type.
-    if not problems and not only_role:
+    if not only_role:
         problems += roster.normalise(values)
     # Each may normalise the values in place. Variables that were refused or not read are absent.
-    rules = [limits.problems, *_registry.hooks("policy", "problems").values()]
+    rules = [limits.problems, *_registry.hooks("policy", "problems").values(), *filter(None, [more])]
     problems += [problem for rule in rules for problem in rule(values)]
     if problems:
-        raise Invalid(*problems)
+        raise Invalid(*dict.fromkeys(problems))
     for narrow in _registry.hooks("policy", "narrow_to_host").values():
         narrow(values, task_vars.get("inventory_hostname"))
     warnings += [warning for warn in _registry.hooks("policy", "warnings").values() for warning in warn(values)]

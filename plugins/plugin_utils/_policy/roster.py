@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils._core.access.commands import without_arguments
 from .._core.errors import Invalid
-from . import attestation, credentials
+from . import attestation, credentials, roles
 from .values import BOOLEANS, convert
 
 VARIABLES = ("gpusec_people", "gpusec_service_accounts", "gpusec_break_glass")
@@ -236,8 +236,15 @@ class _Normaliser:
         self.problems += _command_problems(policy["gpu_access_operator_commands"], "gpu_access_operator_commands")
 
 
+def _needed() -> list[str]:
+    """The roster can be read only if none of these was refused for its type."""
+    return [*VARIABLES, "gpusec_groups", *roles.defaults("ssh_mfa"), *roles.defaults("gpu_access")]
+
+
 def normalise(policy: dict[str, Any]) -> list[str]:
     """Bring the roster and the SSH settings to one form, in place, and give all that is wrong with them."""
+    if not all(name in policy for name in _needed()):
+        return []
     normaliser = _Normaliser(policy)
     normaliser.groups()
     normaliser.ssh_settings()

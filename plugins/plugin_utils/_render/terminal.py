@@ -1,4 +1,4 @@
-"""The short summary at the end of a run."""
+"""What the terminal shows: the findings where the report is made, and the verdict at the very end."""
 
 from __future__ import annotations
 
@@ -15,19 +15,27 @@ MOST_CAUSES = 8
 MOST_NOTES = 15
 MOST_CHANGES = 8
 MOST_HOSTS = 8
+MOST_FAILURES = 20
+LONGEST_TEXT = 1600
+ORDINALS = ("first", "second", "third")
+CHANGE_WORDS = {"mended": "fixed"}
 
 
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[:most]}..."
+def _cut(text: str) -> str:
+    """Only against a flood. A cause often comes last, so the middle goes."""
+    half = LONGEST_TEXT // 2
+    return text if len(text) <= LONGEST_TEXT else f"{text[:half]} [the report has the rest] {text[-half:]}"
 
 
 def _drift(report: groups.Report) -> list[str]:
     if not report["drift"]:
         return []
-    changes = report["drift"]["changes"]
+    changes = [
+        {**each, "change": CHANGE_WORDS.get(each["change"], each["change"])} for each in report["drift"]["changes"]
+    ]
     counts = ", ".join(f"{count} {name}" for name, count in Counter(each["change"] for each in changes).items())
     return [f"Since {report['drift']['since']}: {counts or 'no change'}"] + [
-        f"  {each['change']:<8}{each['subject']:<9}{_cut(each['what'], 110)}: {some(each['hosts'], 3)}"
+        f"  {each['change']:<8}{each['subject']:<9}{_cut(each['what'])}: {some(each['hosts'], 3)}"
         for each in changes[:MOST_CHANGES]
     ]
 
@@ -51,20 +59,11 @@ def _worst(report: groups.Report) -> list[str]:
         share = groups.hosts_phrase(group.counts[group.label], len(report["hosts"]))
         observed = next(iter(group.rows))[2]
         lines.append(
-            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<26} {share}: {_cut(observed, 90)}"
+            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<26} {share}: {_cut(observed)}"
         )
     if open_groups[MOST_FINDINGS:]:
         lines.append(f"  and {len(open_groups) - MOST_FINDINGS} more in the report")
     return lines
-
-
-def _fix_first(report: groups.Report) -> list[str]:
-    brief = summary.summarize(report)
-    return [
-        f"Fix {order}, {fix.points} of {brief.points} risk points: {some(list(fix.checks), 2)} "
-        f"on {some(fix.hosts, 3)}. {fix.remedy}"
-        for order, fix in zip(("first", "second", "third"), brief.fixes)
-    ]
 
 
 def _unknowns(report: groups.Report) -> list[str]:
@@ -75,7 +74,7 @@ def _unknowns(report: groups.Report) -> list[str]:
             causes.setdefault(finding["observed"], []).append(finding)
     lines = [
         f"  unknown {some(list(dict.fromkeys(each['check'] for each in alike)), 1)} "
-        f"on {some(report['findings'].hosts_of(alike), 3)}: {_cut(cause, 160)}"
+        f"on {some(report['findings'].hosts_of(alike), 3)}: {_cut(cause)}"
         for cause, alike in causes.items()
     ]
     return lines[:MOST_CAUSES] + [f"  and {len(lines) - MOST_CAUSES} more causes in the report"] * (
@@ -83,7 +82,18 @@ def _unknowns(report: groups.Report) -> list[str]:
     )
 
 
-def render(report: groups.Report) -> str:
+def _notes(report: groups.Report) -> list[str]:
+    notes = [each for each in groups.notes(report).items() if each[0][0] != "failed"]
+    # A warning is said once, so it must not be among those that are cut.
+    notes.sort(key=lambda each: each[0][0] != "warning")
+    lines = []
+    for (kind, step), reasons in notes[:MOST_NOTES]:
+        hosts = [host for each in reasons.values() for host in each]
+        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)))}")
+    return lines + [f"and {len(notes) - MOST_NOTES} more notes in the report"] * (len(notes) > MOST_NOTES)
+
+
+def details(report: groups.Report) -> str:
     total = len(report["hosts"])
     counts = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in groups.totals(report).items())
     lines = [
@@ -93,22 +103,40 @@ def render(report: groups.Report) -> str:
         lines.append(groups.period(report))
     lines += _drift(report)
     lines += [f"Only {', '.join(report['only'])}:", *_answer(report)] if report["only"] else _worst(report)
-    lines += _unknowns(report) + _fix_first(report)
-    notes = [each for each in groups.notes(report).items() if each[0][0] != "failed"]
-    # A warning is said once, so it must not be among those that are cut.
-    notes.sort(key=lambda each: each[0][0] != "warning")
-    for (kind, step), reasons in notes[:MOST_NOTES]:
-        hosts = [host for each in reasons.values() for host in each]
-        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)), 400)}")
-    if notes[MOST_NOTES:]:
-        lines.append(f"and {len(notes) - MOST_NOTES} more notes in the report")
-    if any(reason.startswith((BUSY, NEVER)) for _note, reasons in notes for reason in reasons):
-        lines.append(f"Some steps wait for an idle host. {DRAIN_REMEDY}")
-    # Last and whole, since each needs somebody's attention.
-    for host in report["hosts"]:
-        lines += [
-            f"Failed on {host['name']}: {each['step']}: {each['reason']}"
-            for each in host["notes"]
-            if each["kind"] == "failed"
-        ]
+    return "\n".join(map(groups.printable, lines + _unknowns(report) + _notes(report)))
+
+
+def _undone(report: groups.Report) -> list[str]:
+    """What `harden` failed at or had to leave, which needs somebody's attention."""
+    notes = groups.notes(report)
+    failures = [
+        f"Failed on {some(hosts, MOST_HOSTS)}: {step}: {reason}"
+        for (kind, step), reasons in notes.items()
+        for reason, hosts in reasons.items()
+        if kind == "failed"
+    ]
+    more = [f"and {len(failures) - MOST_FAILURES} more failures in the report"] * (len(failures) > MOST_FAILURES)
+    is_waiting = any(reason.startswith((BUSY, NEVER)) for reasons in notes.values() for reason in reasons)
+    return [*failures[:MOST_FAILURES], *more, *[f"Some steps wait for an idle host. {DRAIN_REMEDY}"] * is_waiting]
+
+
+def _fix(order: str, fix: summary.Fix, points: int) -> list[str]:
+    safe = [f"Lowest safe version for {some(hosts, 3)}: {version}" for version, hosts in fix.safe_versions.items()]
+    return [
+        "",
+        f"Fix {order}{' (optional)' * fix.is_advice}, {fix.points} of {points} risk points: "
+        f"{some(list(fix.checks), 4)} on {some(fix.hosts, 3)}",
+        *(f"  {line}" for line in (fix.remedy, *safe[:MOST_HOSTS])),
+        *[f"  $ {fix.command}"] * bool(fix.command),
+    ]
+
+
+def verdict(report: groups.Report, brief: summary.Summary) -> str:
+    standings = ", ".join(f"{count} {name}" for name, count in brief.hosts.items())
+    lines = [
+        *_undone(report),
+        f"Verdict: {brief.headline}" + f" ({standings})" * (len(brief.hosts) > 1) + ".",
+        *[f"No answer from {some(brief.unanswered, MOST_HOSTS)}."] * bool(brief.unanswered),
+        *(line for order, fix in zip(ORDINALS, brief.fixes) for line in _fix(order, fix, brief.points)),
+    ]
     return "\n".join(map(groups.printable, lines))

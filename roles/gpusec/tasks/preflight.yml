@@ -2,6 +2,7 @@
 - name: Validate the policy and the report folder
   gpusec.hardening.preflight:
     report: true
+    inputs: "{{ __gpusec_hardens is defined }}"
   any_errors_fatal: true
   register: __gpusec_preflight
 

@@ -4,6 +4,7 @@
   ansible.builtin.import_role:
     name: gpusec.hardening.gpusec
     tasks_from: preflight
+  vars: {__gpusec_hardens: true}
   tags: [always]
 
 - name: Learn by a dry run which hosts need a drain

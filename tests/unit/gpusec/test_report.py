@@ -6,8 +6,7 @@ import shutil
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.findings import Finding, Findings
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import page, terminal
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import page
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
@@ -164,20 +163,3 @@ def test_a_checks_long_texts_are_in_the_page_once(report):
 
 def test_like_gpus_share_a_row(browser):
     assert shown(browser, "#gpus tbody td:nth-child(2)", "textContent") == ["2", "230", "6"]
-
-
-def test_the_terminal_summary_is_short_and_holds_no_control_character(report):
-    summary = terminal.render(report)
-    assert "gpu.ecc" in summary
-    assert "host.reachable on down" in summary
-    assert all(line.isprintable() for line in summary.split("\n"))
-    assert len(summary.split("\n")) < 32
-
-
-def test_the_terminal_summary_shows_where_it_cuts_a_text(report):
-    findings = Findings()
-    for host, own in report["findings"].by_host.items():
-        findings.add(host, [Finding(each, observed="x" * 500) for each in own])
-    cut = [line for line in terminal.render({**report, "findings": findings}).split("\n") if "xxx" in line]
-    assert cut
-    assert all(line.endswith("x...") for line in cut)

@@ -16,7 +16,7 @@ from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec imp
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.selection import Selection
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import groups, terminal
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import groups, summary, terminal
 from support.fakes import REPOSITORY, ansible, policy, problems
 from support.stored import HOSTILE, NOW, assess, by_check, save, silent, validate, waiver
 
@@ -276,7 +276,7 @@ def test_they_count_for_failure_risk_waivers_and_narrowing():
     validate(report, "findings")
     assert own(report, "excused")["a"]["waiver"]["enforced_by"] is None
     assert report["risk"]["threats"]["site policy"] == report["risk"]["changes"][0]["points"] == 3 * 8 * 2
-    assert "fail    site.a" in terminal.render(report)
+    assert "fail    site.a" in terminal.details(report)
     with pytest.raises(Invalid, match=r"Did you mean site\.a"):
         assess(records, only=Selection(["site.aa"]))
 
@@ -348,4 +348,5 @@ def test_the_example_in_the_manual(host, monkeypatch):
     host.put("/proc/sys/kernel/kptr_restrict", "0\n")
     host.script("timedatectl", "echo yes")
     report = assess([audited(*entries, name="gpu01", root=host.root)], only=Selection(["site"]))
-    assert page.split("```text\n")[1].split("```")[0] in terminal.render(report) + "\n", terminal.render(report)
+    shown = f"{terminal.details(report)}\n...\n{terminal.verdict(report, summary.summarize(report))}\n"
+    assert page.split("```text\n")[1].split("```")[0] in shown, shown

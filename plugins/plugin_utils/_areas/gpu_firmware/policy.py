@@ -9,7 +9,7 @@ from typing import Any
 
 from ....module_utils._core.trust import Untrusted, full_fingerprint
 from ..._core.errors import Invalid
-from ..._core.user_files import located
+from ..._core.user_files import located, require_files
 from ..._policy.bmc_account import account_problems
 from ..._policy.values import out_of_range
 from . import baseline
@@ -65,3 +65,11 @@ def narrow_to_host(policy: dict[str, Any], host: str | None) -> None:
     named = policy.get("gpu_firmware_baseline")
     if named:
         policy["gpu_firmware_baseline"] = {**named, "gpus": baseline.load(Path(named["file"]))["hosts"].get(host)}
+
+
+def _try_the_bundles(policy: dict[str, Any], _task_vars: object) -> None:
+    updates, parts = policy["gpu_firmware_updates"], ("bundle", "signature", "key")
+    require_files({f"The {part} of the update {each['name']}": each[part] for each in updates for part in parts})
+
+
+INPUTS = (_try_the_bundles,)

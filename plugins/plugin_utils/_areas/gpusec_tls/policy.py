@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..._core import certificates
 from ..._policy.limits import is_host_name
 from ..._policy.values import out_of_range
 
@@ -25,3 +26,11 @@ def problems(policy: Mapping[str, Any]) -> Iterator[str]:
         if not is_host_name(name):
             yield f"gpusec_tls_names has {name[:80]!r}, which must be a DNS name with no wildcard, or an address."
     yield from out_of_range(policy, {"gpusec_tls_days": (1, LONGEST_DAYS)})
+
+
+def _try_the_ca(policy: Mapping[str, Any], _task_vars: object) -> None:
+    if policy["gpusec_tls_ca_file"]:
+        certificates.authorities(policy["gpusec_tls_ca_file"], "gpusec_tls_ca_file")
+
+
+INPUTS = (_try_the_ca, lambda policy, _task_vars: certificates.signer(policy))

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..._core.user_files import require_files
 from ..._policy.values import out_of_range
 
 ROLE = "intrusion_detection"
@@ -70,3 +71,12 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
     yield from out_of_range(policy, RANGES)
     for value in (value for value in policy.get(f"{ROLE}_accept", ()) if not re.fullmatch(ACCEPTED, value)):
         yield f"{ROLE}_accept has {value[:60]!r}. It takes the id that the check aide.changes shows, or new-baseline."
+
+
+def _try_the_feeds(policy: Mapping[str, Any], _task_vars: object) -> None:
+    """Only that each is there. A feed is large, and is parsed for a host that lacks it."""
+    listed = policy["intrusion_detection_feeds"] if policy["intrusion_detection_suricata"] else ()
+    require_files({f"The feed {feed['name']}": feed["file"] for feed in listed})
+
+
+INPUTS = (_try_the_feeds,)

@@ -63,7 +63,10 @@ def probe_settings(policy: Policy) -> dict[str, Any]:
 
 def _shown(keyword: str, value: str) -> str:
     """Evidence from 0.1.0 has a command's arguments."""
-    return commands.without_arguments(value) if keyword.endswith("command") else value[:60]
+    if keyword == "pubkeyacceptedalgorithms":
+        plain = sorted(value.split(","), key=lambda name: (algorithms.is_token(name), len(name)))
+        return some(plain, 3)
+    return commands.without_arguments(value) if keyword.endswith("command") else value[:200]
 
 
 def _servers(probes: Evidence) -> list[Daemon]:
