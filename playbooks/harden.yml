@@ -71,7 +71,7 @@
           tags: [cluster_encryption]
           block:
             - name: Run cluster_encryption on all of them together
-              ansible.builtin.import_role: {name: gpusec.hardening.cluster_encryption, rolespec_validate: false}
+              ansible.builtin.include_role: {name: gpusec.hardening.cluster_encryption, rolespec_validate: false}
               vars:
                 __cluster_encryption_only_links: true
                 __gpusec_overrides: {gpusec_disruption: never, cluster_encryption_rotate: false}

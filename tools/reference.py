@@ -39,7 +39,7 @@ def _option_rows(options: Mapping[str, Any], defaults: Mapping[str, Any], prefix
 
 def _listed(role: str, kind: str) -> list[Any]:
     """The `files` or `packages` of each of the role's tasks."""
-    tasks = load_yaml(REPOSITORY / "roles" / role / "tasks/main.yml")
+    tasks = [task for path in sorted(REPOSITORY.glob(f"roles/{role}/tasks/*.yml")) for task in load_yaml(path)]
     return [value[kind] for task in tasks for value in task.values() if isinstance(value, dict) and kind in value]
 
 

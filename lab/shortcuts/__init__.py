@@ -23,5 +23,4 @@ def host_files() -> dict[str, str]:
 
 
 def controller_environment() -> dict[str, str]:
-    environment = {"ANSIBLE_CALLBACK_PLUGINS": str(FOLDER / "callbacks"), "ANSIBLE_CONFIG": str(FOLDER / "ansible.cfg")}
-    return environment if are_on() else {}
+    return {"ANSIBLE_CONFIG": str(FOLDER / "ansible.cfg")} if are_on() else {}

@@ -20,6 +20,10 @@ options:
     description: Variables of which one must be set. If none is, the role's deferred steps are forgotten, and nothing else is done.
     type: list
     elements: str
+  certificate_if:
+    description: Variables of which any, if set, makes the task first give the host its certificate.
+    type: list
+    elements: str
   files:
     description:
       - The files that the module may write, each with C(src), C(dest) and C(mode). One with no C(dest) is a part of another file.

@@ -9,7 +9,7 @@ from support.nodes import SLOW_TO_HASH, Node
 from support.ssh_keys import ELSEWHERE
 
 from lab import hosts, plays
-from lab.common import SUBNET, USER
+from lab.common import REPOSITORY, SUBNET, USER
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +83,23 @@ def test_its_commands_make_every_secret_and_its_settings_then_work(fleet, folder
     assert {name: statuses[name] for name in wanted} == dict.fromkeys(wanted, "pass"), done.output
     assert "Bundle: " in done.output
     assert keys.run(fleet[0], "ann", "ann", "sudo -n id -un", source=ELSEWHERE) == "root"
+
+
+def test_the_steps_for_a_lock_out_bring_the_old_logins_back_and_harden_ends_them_again(
+    fleet, folder, keys, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    node, page = fleet[0], (REPOSITORY / "docs/locked-out.md").read_text()
+    # Another address of the controller's would count as the cluster's.
+    edits = {"roster.yml": r"(?m)^ssh_mfa_cluster_networks.*", "settings.yml": r"(?m)^gpusec_profile.*"}
+    for name, line in edits.items():
+        path = folder / "group_vars/all" / name
+        path.write_text(re.sub(line, "", path.read_text()))
+    again = ("--tags=ssh_mfa,host_firewall", "-essh_mfa_accept_shut_out=bob")
+    harden(folder, *again)
+    assert (keys.run(node, "bob", "bob"), node.can("nft list table inet gpusec")) == (None, True)
+    node.write("/root/steps", page.split("```sh\n")[1].split("```")[0])
+    node.sh("sh /root/steps")
+    assert (node.can("nft list table inet gpusec"), keys.run(node, "bob", "bob")) == (False, "bob")
+    harden(folder, *again)
+    assert (keys.run(node, "bob", "bob"), node.can("nft list table inet gpusec")) == (None, True)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from support.fakes import REPOSITORY
+from support.nodes import Node
 from support.ssh_keys import automation
 
 from lab import hosts
@@ -51,16 +53,24 @@ def from_a_tarball(user):
     return next(user.folder.glob("*.tar.gz"))
 
 
-def from_git(user):
+def clone(user):
     """A repository of the files as they are now, committed or not."""
     listed = run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=REPOSITORY).splitlines()
-    origin = user.folder / "origin"
+    origin = user.folder / "hardening"
     origin.mkdir()
     run("cp", "--parents", "-t", origin, *(name for name in listed if (REPOSITORY / name).exists()), cwd=REPOSITORY)
     git = ("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for command in (["init"], ["add", "."], ["commit", "--message=test"]):
         user.run(*git, *command)
-    return f"git+file://{origin}"
+    return origin
+
+
+def from_git(user):
+    return f"git+file://{clone(user)}"
+
+
+def blocks(page, kind):
+    return re.findall(rf"(?s)```{kind}\n(.*?)```", (REPOSITORY / "docs" / page).read_text())
 
 
 def as_strings(value):
@@ -97,3 +107,40 @@ def test_install_audit_and_harden(new_node, keys, tmp_path, core, source, python
     assert [(before[check]["status"], after[check]["status"]) for check in mended] == [("fail", "pass")] * len(mended)
     assert [each for each in after.values() if "Error" in each["observed"]] == []
     assert node.sh(f"{policy.get('ansible_python_interpreter', 'python3')} -V").startswith(f"Python {python}.")
+
+
+@needs_cores
+@pytest.mark.parametrize(("core", "way"), [("oldest-core", 0), ("newest-core", 1)], ids=["tarball", "git URL"])
+def test_the_getting_started_page_as_it_is_written(tmp_path, core, way):
+    user, commands = User(tmp_path, core), blocks("getting-started.md", "sh")
+    inventory, settings = blocks("getting-started.md", "ini")
+    fleet = [hosts.start(name, release="debian13", gpu=gpu) for name, gpu in (("gpu1", "h100"), ("gpu2", "mi300x"))]
+    try:
+        clone(user)
+        (tmp_path / "hosts.ini").write_text(inventory)
+        (tmp_path / "ansible.cfg").write_text(settings * way)
+        (tmp_path / "host_vars").mkdir()
+        for name, how_to_reach in json.loads(hosts.inventory_path().read_text())["all"]["hosts"].items():
+            (tmp_path / f"host_vars/{name}.json").write_text(json.dumps(how_to_reach))
+        user.run("bash", "-ec", commands[way])
+        untouched = Node(fleet[0]).fingerprint()
+        audit, init, dry = (user.run("bash", "-ec", each) for each in commands[2:5])
+        assert Node(fleet[0]).fingerprint() == untouched
+        harden, again = (user.run("bash", "-ec", each) for each in commands[5:])
+        assert all(Node(each).can_become_root() for each in fleet)
+    finally:
+        for each in fleet:
+            each.remove()
+
+    assert f"$ {commands[4]}" in init
+    assert "+++ after: /etc/docker/daemon.json" in dry
+    for said in (audit, dry, harden, again):
+        assert "Verdict: 2 of 2 hosts fail at least one check." in said.partition("PLAY RECAP")[2], said
+    reports = sorted(tmp_path.glob("gpusec-reports/*/findings.json"), key=os.path.getmtime)
+    before, after = (
+        {(each["host"], each["check"]): each["status"] for each in json.loads(path.read_text())["findings"]}
+        for path in (reports[0], reports[-1])
+    )
+    fixed = [(host, check) for host in ("gpu1", "gpu2") for check in ("docker.live_restore", "aide.scheduled")]
+    assert [(before[each], after[each]) for each in fixed] == [("fail", "pass")] * 4
+    print(audit.partition("PLAY RECAP")[2], init.partition("PLAY RECAP")[2], harden)

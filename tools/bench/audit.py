@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import re
 import sys
+import tempfile
 from typing import Any
 
 from lab import hosts, plays
@@ -46,6 +47,10 @@ def main() -> None:
         verbose = {name: run(*commands[name], "-vvv") for name in (EVERY, DEFAULT)}
         for name, output in verbose.items():
             print(f"{name}: {len(re.findall('SSH: EXEC', output))} round trips")
+        for name, argv in commands.items():
+            # With a home of its own, Ansible has no module that an earlier run has packed.
+            home = f"ANSIBLE_HOME={tempfile.mkdtemp(dir=state_dir())}"
+            print(f"{name}, as a first run, once: {seconds_of(['env', home, *argv]):.1f} s")
         seconds = medians(commands, ROUNDS)
         lynis = seconds_of(node.lab.ssh(f"sudo {LYNIS}"))
         print(f"{LYNIS}, once: {lynis:.1f} s")

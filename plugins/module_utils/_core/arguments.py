@@ -14,6 +14,7 @@ PRIVATE: dict[str, Any] = {
         "step": {"type": "str"},
         "given": {"type": "dict"},
         "only_if": {"type": "list", "elements": "str"},
+        "certificate_if": {"type": "list", "elements": "str"},
         "files": {"type": "list", "elements": "dict"},
         "packages": {"type": "dict"},
     },

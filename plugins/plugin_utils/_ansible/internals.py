@@ -9,10 +9,25 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 from ansible.utils.vars import load_extra_vars
 
+from .._core.collection import ROOT
+from .packed_modules import PackedModules
+
 
 def shared_by_forks(name: str) -> Path:
     """A place in the folder that Ansible makes for one ansible-playbook process, and removes at the end."""
     return Path(constants.DEFAULT_LOCAL_TMP) / name  # type: ignore[attr-defined]
+
+
+def packed_modules() -> PackedModules:
+    of_ansible = Path(constants.__file__).parent
+    sources = [
+        ROOT / "plugins/modules",
+        ROOT / "plugins/module_utils",
+        of_ansible / "module_utils",
+        of_ansible / "executor",
+    ]
+    kept = Path(constants.ANSIBLE_HOME, "gpusec-packed-modules")  # type: ignore[attr-defined]
+    return PackedModules(shared_by_forks("ansiballz_cache"), kept, sources)
 
 
 def play_id(action: ActionBase) -> str:

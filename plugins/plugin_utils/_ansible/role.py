@@ -9,6 +9,7 @@ from typing import Any
 from ...module_utils._core.enforcement import BUSY, NEVER
 from ...module_utils._core.system import FAMILIES
 from .._policy import roles, templates
+from . import internals
 from .action import PolicyAction
 
 # `upgrade` sets it for the roles that it runs, once the site's own commands have shown the node drained.
@@ -70,7 +71,7 @@ def joined(earlier: Result, later: Result) -> Result:
 class RoleAction(PolicyAction):
     """Validates the role's variables, renders the task's `files`, calls the module, and installs the `packages` that it asks for."""
 
-    _VALID_ARGS = frozenset(("step", "given", "only_if", "files", "packages"))
+    _VALID_ARGS = frozenset(("step", "given", "only_if", "certificate_if", "files", "packages"))
     ROLE = ""
     # The whole policy costs several times one role's.
     READS_ROSTER = False
@@ -117,7 +118,10 @@ class RoleAction(PolicyAction):
         if only_if and self.READS_ROSTER:
             policy = self.resolved(task_vars)
         self.values, self.with_secrets = policy.values, policy.with_secrets
-        return {"is_wanted": True, **self.apply()}
+        if not any(self.values[name] for name in self._task.args.get("certificate_if", ())):
+            return {"is_wanted": True, **self.apply()}
+        certified = internals.run_action(self, "gpusec.hardening.gpusec_tls", {}, task_vars)
+        return {"is_wanted": True, **(certified if certified.get("failed") else joined(certified, self.apply()))}
 
     def forget_deferred(self) -> Result:
         """For a role that has no input any more. In `harden` the first contact has told whether there is anything to forget."""

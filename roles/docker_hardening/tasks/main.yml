@@ -1,12 +1,9 @@
 ---
-- name: Give the host its certificate, for the remote API
-  gpusec.hardening.gpusec_tls:
-  when: docker_hardening_remote_api is truthy(convert_bool=true)
-
 # It merges the role's variables into the site's daemon.json, and into the NVIDIA Container Toolkit's config.toml.
 # If dockerd does not come back from its restart, it gets the old settings again.
 - name: Merge the settings, and restart dockerd if the host is idle
   gpusec.hardening.docker_hardening:
+    certificate_if: [docker_hardening_remote_api]
     files:
       # Only where the site's own command opens a TCP socket.
       - {src: without-tcp.conf.j2, dest: /etc/systemd/system/docker.service.d/zz-gpusec.conf}

@@ -1,13 +1,10 @@
 ---
-- name: Give the host its certificate
-  gpusec.hardening.gpusec_tls:
-  when: gpu_telemetry_enabled is truthy(convert_bool=true)
-
 # The collector is the collection's own code, installed as /usr/local/sbin/gpusec-telemetry.
 # Its settings, and the exporter's TLS settings, go into /etc/gpusec/telemetry as JSON.
 - name: Start the collector and the exporter, or remove them
   gpusec.hardening.gpu_telemetry:
     only_if: [gpu_telemetry_enabled, gpu_telemetry_remove]
+    certificate_if: [gpu_telemetry_enabled]
     packages:
       node_exporter:
         debian: prometheus-node-exporter

@@ -1,12 +1,9 @@
 ---
-- name: Give the host its certificate
-  gpusec.hardening.gpusec_tls:
-  when: log_shipping_host is truthy
-
 # The forwarder is an rsyslog of its own. A new configuration is written only once `rsyslogd -N1` takes it.
 - name: Set the forwarder up, or remove it
   gpusec.hardening.log_shipping:
     only_if: [log_shipping_host, log_shipping_remove]
+    certificate_if: [log_shipping_host]
     packages:
       rsyslog: {debian: rsyslog, redhat: rsyslog}
       # Only the one for log_shipping_protocol.

@@ -39,11 +39,7 @@ def test_a_small_rocm_on_the_kernels_own_driver_stays_so(site):
         (modules(nvidia=None), "a kernel lacks its module"),
         (lambda site: site.put("/usr/bin/nvidia-uninstall"), ".run installer owns"),
         (
-            packages(
-                dict.fromkeys(
-                    DRIVER, "580.200.01-1"
-                )
-            ),
+            packages(dict.fromkeys(DRIVER, "580.200.01-1")),
             "not the driver that is loaded",
         ),
     ],

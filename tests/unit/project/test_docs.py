@@ -1,3 +1,4 @@
+import ast
 import re
 import shutil
 
@@ -29,6 +30,16 @@ def test_every_link_leads_to_a_file_and_its_heading():
     ]
     assert len(links) > 100
     assert [each for each in links if not each[1].exists() or (each[2] and each[2] not in _headings(each[1]))] == []
+
+
+def test_every_message_of_the_troubleshooting_page_is_one_that_the_code_has():
+    trees = (ast.parse(path.read_text()) for path in REPOSITORY.glob("plugins/**/*.py"))
+    texts = [node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    code = "\n".join(each for each in texts if isinstance(each, str))
+    cells = re.findall(r"(?m)^\| (`.*?`) \|", (REPOSITORY / "docs/troubleshooting.md").read_text())
+    messages = [message for cell in cells for message in cell.split("`")[1::2]]
+    assert len(messages) > 30
+    assert [each for each in messages if each not in code] == []
 
 
 def test_every_variable_that_a_remedy_names_exists():
