@@ -19,7 +19,7 @@ FROM_CONDA_FORGE := mkdir -p $(GPUSEC_CACHE) && flock $(GPUSEC_CACHE)/conda.lock
 RELEASES ?= debian12 debian13
 UNIT_WORKERS ?= 0
 
-.PHONY: test test-later test-all slow machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
+.PHONY: test test-later test-all slow offline machines check lint unit sanity live molecule molecule-default molecule-strict demo bench docs lab images packages tools
 
 .DEFAULT_GOAL := test
 include $(wildcard tools/make/*.mk)
@@ -40,8 +40,11 @@ test-later: images evidence-tools
 	@$(TOGETHER) --assume-old=images machines $(LATER_JOBS)
 
 test-all: test
-	@$(MAKE) --no-print-directory --keep-going test-later slow witness-long luks-all every-role detection-vm debian-nvidia \
+	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all every-role detection-vm debian-nvidia \
 		flavours flavour-machines slurm-vm kernel-machines
+
+offline: tools
+	@$(RUN) pytest -q tests/offline
 
 slow: every-role-image
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/slow)

@@ -110,7 +110,7 @@ class ActionModule(EvidenceAction):
         if self._task.check_mode and self._task.args.get("after_harden"):
             last_words.say(self._display, "With --check nothing was changed, so these are the findings before harden.")
         place = written[-1] if written else run.folder
-        last_words.say(self._display, f"{terminal.verdict(report, brief)}\n\nReport: {place}")
+        last_words.say(self._display, f"{terminal.verdict(report, brief, policy['gpusec_drain'])}\n\nReport: {place}")
         files = (
             publish.files_of(report, run.folder, written) if policy["gpusec_bundle_signing_key"] or run.group else []
         )

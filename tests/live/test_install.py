@@ -143,4 +143,7 @@ def test_the_getting_started_page_as_it_is_written(tmp_path, core, way):
     )
     fixed = [(host, check) for host in ("gpu1", "gpu2") for check in ("docker.live_restore", "aide.scheduled")]
     assert [(before[each], after[each]) for each in fixed] == [("fail", "pass")] * 4
-    print(audit.partition("PLAY RECAP")[2], init.partition("PLAY RECAP")[2], harden)
+    shown = [
+        line for text in blocks("getting-started.md", "text") for line in text.splitlines() if line.startswith("  ")
+    ]
+    assert [line for line in shown if line.removesuffix("...") not in audit + init] == []

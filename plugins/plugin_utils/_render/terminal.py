@@ -106,7 +106,7 @@ def details(report: groups.Report) -> str:
     return "\n".join(map(groups.printable, lines + _unknowns(report) + _notes(report)))
 
 
-def _undone(report: groups.Report) -> list[str]:
+def _undone(report: groups.Report, is_draining: bool) -> list[str]:
     """What `harden` failed at or had to leave, which needs somebody's attention."""
     notes = groups.notes(report)
     failures = [
@@ -117,7 +117,11 @@ def _undone(report: groups.Report) -> list[str]:
     ]
     more = [f"and {len(failures) - MOST_FAILURES} more failures in the report"] * (len(failures) > MOST_FAILURES)
     is_waiting = any(reason.startswith((BUSY, NEVER)) for reasons in notes.values() for reason in reasons)
-    return [*failures[:MOST_FAILURES], *more, *[f"Some steps wait for an idle host. {DRAIN_REMEDY}"] * is_waiting]
+    return [
+        *failures[:MOST_FAILURES],
+        *more,
+        *[f"Some steps wait for an idle host. {DRAIN_REMEDY}"] * (is_waiting and not is_draining),
+    ]
 
 
 def _fix(order: str, fix: summary.Fix, points: int) -> list[str]:
@@ -131,10 +135,10 @@ def _fix(order: str, fix: summary.Fix, points: int) -> list[str]:
     ]
 
 
-def verdict(report: groups.Report, brief: summary.Summary) -> str:
+def verdict(report: groups.Report, brief: summary.Summary, is_draining: bool = False) -> str:
     standings = ", ".join(f"{count} {name}" for name, count in brief.hosts.items())
     lines = [
-        *_undone(report),
+        *_undone(report, is_draining),
         f"Verdict: {brief.headline}" + f" ({standings})" * (len(brief.hosts) > 1) + ".",
         *[f"No answer from {some(brief.unanswered, MOST_HOSTS)}."] * bool(brief.unanswered),
         *(line for order, fix in zip(ORDINALS, brief.fixes) for line in _fix(order, fix, brief.points)),

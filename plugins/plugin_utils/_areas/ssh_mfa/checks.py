@@ -39,7 +39,7 @@ EXCEPTED = (
     "permitrootlogin",
 )
 ROSTER_REMEDY = (
-    "Fill in gpusec_people and run harden. If a file is named, remove the line there that overrides it. "
+    "Fill in gpusec_people, which the playbook init drafts, and run harden. If a file is named, remove the line there that overrides it. "
     "If a second SSH server is named, stop it or configure it yourself."
 )
 
@@ -250,7 +250,7 @@ def token_required(probes: Evidence, policy: Policy) -> Verdict:
     REMOTE_API,
     expected="Keys come from files that only root can change, and from no command or authority that the policy does not declare.",
     why="A user who can add a key can give their access away, and keep it after they leave.",
-    remedy="Fill in gpusec_people and run harden. Declare ssh_mfa_authorized_keys_command and ssh_mfa_certificate_authorities if the site has them.",
+    remedy=ROSTER_REMEDY,
     controls=("NIST IA-5", "NIST AC-17", "HIPAA 164.308(a)(4)(ii)(C)", "HIPAA 164.312(d)", "GDPR 32(1)(b)"),
 )
 def key_sources(probes: Evidence, policy: Policy) -> Verdict:
