@@ -37,15 +37,18 @@ def _option_rows(options: Mapping[str, Any], defaults: Mapping[str, Any], prefix
         yield from _option_rows(option.get("options", {}), {}, f"{prefix}{name}{'[]' * (option['type'] == 'list')}.")
 
 
-def _listed(role: str, kind: str) -> list[Any]:
+def listed(role: str, kind: str) -> list[Any]:
     """The `files` or `packages` of each of the role's tasks."""
     tasks = [task for path in sorted(REPOSITORY.glob(f"roles/{role}/tasks/*.yml")) for task in load_yaml(path)]
     return [value[kind] for task in tasks for value in task.values() if isinstance(value, dict) and kind in value]
 
 
 def _footprint(role: str) -> list[str]:
-    paths = dict.fromkeys(file["dest"] for files in _listed(role, "files") for file in files if "dest" in file)
-    lines = ["Its [tasks](tasks/main.yml) say what else it changes. It can write these files from its templates:", ""]
+    paths = dict.fromkeys(file["dest"] for files in listed(role, "files") for file in files if "dest" in file)
+    lines = [
+        "[Files and packages](../../docs/files.md) lists all that the roles change. It can write these files from its templates:",
+        "",
+    ]
     return ["\n".join([*lines, *(f"- `{path}`" for path in paths)])] if paths else []
 
 

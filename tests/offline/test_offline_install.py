@@ -16,11 +16,13 @@ def test_what_is_carried_in_installs_with_no_network(tmp_path):
         "env": {**kept, "ANSIBLE_HOME": str(tmp_path / "home")},
         "input": "",
         "text": True,
-        "check": True,
     }
-    subprocess.run(["bash", "-ec", outside], **options)
+    subprocess.run(["bash", "-ec", outside], check=True, **options)
     listing = "ansible/bin/ansible-playbook -i gpu1, gpusec.hardening.audit --list-tasks"
     done = subprocess.run(
-        ["unshare", "--map-root-user", "--net", "bash", "-ec", inside + listing], stdout=subprocess.PIPE, **options
+        ["unshare", "--map-root-user", "--net", "bash", "-ec", inside + listing],
+        stdout=subprocess.PIPE,
+        check=True,
+        **options,
     )
     assert "Observe the host" in done.stdout

@@ -1,13 +1,15 @@
 import ast
 import re
 import shutil
+from fnmatch import fnmatchcase
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy import roles
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._policy.resolve import OTHER_NAMES
 from support.fakes import REPOSITORY, ansible, default_policy
 
-from tools.reference import pages
+from tools.reference import listed, pages
 
 
 @pytest.mark.parametrize(("path", "text"), pages().items(), ids=pages())
@@ -40,6 +42,17 @@ def test_every_message_of_the_troubleshooting_page_is_one_that_the_code_has():
     messages = [message for cell in cells for message in cell.split("`")[1::2]]
     assert len(messages) > 30
     assert [each for each in messages if each not in code] == []
+
+
+@pytest.mark.parametrize("role", [each for each in roles.names() if not each.startswith("gpusec")])
+def test_the_page_of_files_has_all_that_a_roles_tasks_list(role):
+    (row,) = re.findall(rf"(?m)^\| `{role}` \|.*", (REPOSITORY / "docs/files.md").read_text())
+    named = row.split("`")[1::2]
+    paths = [file["dest"] for files in listed(role, "files") for file in files if "dest" in file]
+    patterns = [f"*{each}*" if each.endswith("/") else f"*{each}" for each in named]
+    assert [path for path in paths if not any(fnmatchcase(path, each) for each in patterns)] == []
+    packages = (each["debian"] for needs in listed(role, "packages") for each in needs.values())
+    assert [each for each in packages if isinstance(each, str) and each not in named] == []
 
 
 def test_every_variable_that_a_remedy_names_exists():

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..._core import systemd
 from ..._core.access import accounts as local
+from ..._core.access import pam_files
 from ..._core.access.commands import without_arguments
 from ..._core.access.pam import has_u2f
 from ..._core.host import UNREADABLE, Host, Unreadable, attempt
@@ -25,6 +26,7 @@ from ..._core.ssh.daemon import STRANGER, Sshd
 from . import blocks, servers
 from .evidence import Console, Daemon, Directive, HeldKey, RevocationList
 
+U2F = "pam_u2f.so"
 MOST_NAMED = 10
 MOST_SERIALS = 10_000
 KEYWORDS = (
@@ -251,20 +253,12 @@ def authorized_keys(host: Host, policy: dict[str, Any]) -> dict[str, list[HeldKe
     return {name: held for name, held in found.items() if held}
 
 
-def _auth_lines(host: Host, service: str, depth: int = 0) -> Iterator[str]:
-    """With those of the files that it includes. A substack cannot end the stack, so it is left out."""
-    for line in re.findall(r"(?m)^\s*(?:-?auth\s+|@(?=include))(.*)", host.read(f"/etc/pam.d/{service}") or ""):
-        included = re.match(r"include\s+(\S+)", line)
-        yield from _auth_lines(host, included[1], depth + 1) if included and depth < config.MAX_DEPTH else [line]
-
-
 def console_stack(host: Host, _policy: dict[str, Any]) -> Console:
     if not host.exists(paths.CONSOLE_STACK):
         raise Unreadable(f"{paths.CONSOLE_STACK} is missing")
     # A line that is enough by itself lets a user past a token that comes later.
     reached = takewhile(
-        lambda line: "pam_u2f.so" in line or not re.match(r"sufficient|\[[^\]]*success=done", line),
-        _auth_lines(host, "login"),
+        lambda rule: rule.module == U2F or not rule.ends_on_success, pam_files.stack(host, "login", "auth")
     )
     folders = [f"{top}/{name}" for top in systemd.UNIT_FOLDERS[:3] for name in host.names(top) or () if "getty" in name]
     units = [
@@ -272,11 +266,11 @@ def console_stack(host: Host, _policy: dict[str, Any]) -> Console:
         *(path for each in folders for path in systemd.drop_ins(host, [each])),
     ]
     return {
-        "login": [line for line in reached if "pam_u2f.so" in line],
+        "login": [" ".join([rule.control, U2F, *rule.arguments]) for rule in reached if rule.module == U2F],
         "in_sshd": [
             service
             for service in ("sshd", "common-auth", "password-auth")
-            if any("pam_u2f.so" in line for line in _auth_lines(host, service))
+            if any(rule.module == U2F for rule in pam_files.stack(host, service, "auth"))
         ],
         "has_module": has_u2f(host),
         "autologin": [
