@@ -583,3 +583,14 @@ def test_a_site_that_reboots_by_itself_has_a_loaded_driver_replaced(new_node):
     assert node.sh("cat /sys/module/nvidia/version") == OLD
     node.lab.reboot()
     assert node.sh("cat /sys/module/nvidia/version") == NEW
+
+
+def test_what_init_pins_harden_only_locks(new_node, tmp_path):
+    node = new_node(gpu="h100")
+    with offer_nvidia(node) as variables:
+        node.run("harden", "--tags=nvidia_stack", **{**variables, "nvidia_stack_version": OLD})
+    node.sh("apt-mark showhold | xargs apt-mark unhold")
+    packages = node.sh("dpkg-query --show")
+    node.run("init", gpusec_init_dir=str(tmp_path))
+    statuses = node.run("harden", "--tags=nvidia_stack", "-i", str(tmp_path)).statuses(node.name)
+    assert ([statuses[check] for check in NVIDIA_CHECKS], node.sh("dpkg-query --show")) == (["pass"] * 3, packages)

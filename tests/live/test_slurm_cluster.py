@@ -103,6 +103,19 @@ def test_the_audit_of_an_unhardened_cluster_gives_the_lines_to_set(lab):
     assert lab.as_user("outsider", "id -un") == "outsider"
 
 
+def test_init_finds_the_scheduler_the_network_and_the_groups_of_those_who_logged_in(lab, tmp_path):
+    assert lab.as_user("member1", "id -un") == "member1"
+    done = plays.play("init", "all", gpusec_init_dir=str(tmp_path))
+    texts = {path.stem: path.read_text() for path in tmp_path.rglob("*.yml")}
+    assert ("Not seen in full" in done.output, done.status) == (False, 0), done.output
+    assert "Slurm runs on gpu1, gpu2, login1." in texts["settings"]
+    assert "/24" in texts["network"]
+    assert "# gpusec_groups:" in texts["roster"]
+    assert ('{name: "researchers", role: user}' in texts["roster"], "member1" in texts["roster"]) == (True, False), (
+        texts["roster"]
+    )
+
+
 def test_a_first_roster_is_refused_while_the_directory_is_down(lab):
     stop_directory(lab, lab.login)
     before = lab.login.sh("cat /etc/passwd /etc/group")

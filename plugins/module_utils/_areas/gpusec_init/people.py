@@ -41,11 +41,13 @@ def _logged_in_lately(host: Host) -> set[str]:
 
 
 def _directory_groups(account: local.Account, in_files: dict[str, list[str]]) -> list[str]:
-    names = []
+    """The primary group, which is often everybody's, counts only for an account that has no other."""
+    named = {}
     for gid in os.getgrouplist(account.name, account.gid):
         with contextlib.suppress(KeyError):
-            names.append(grp.getgrgid(gid).gr_name)
-    return sorted(set(names) - {account.name, *in_files})
+            named[grp.getgrgid(gid).gr_name] = gid
+    names = sorted(named.keys() - {account.name, *in_files})
+    return [name for name in names if named[name] != account.gid] or names
 
 
 def accounts(host: Host, login: str) -> dict[str, Account]:
