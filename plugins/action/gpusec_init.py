@@ -48,6 +48,9 @@ class ActionModule(GuardedAction):
             probes = evidence.parse_probes(said.get("probes"))
         except ValueError as error:
             return {"failed": True, "msg": f"Its answer was refused: {error}."}
+        if login.port and isinstance(probes.get("ssh_ports"), list):
+            # A socket unit's port is not among sshd's settings.
+            probes["ssh_ports"].append(login.port)
         given = [
             name for name in NOT_OVERRIDDEN if (roster.accounts(policy) if name in roster.VARIABLES else policy[name])
         ]

@@ -23,7 +23,9 @@ def fleet(keys):
     nodes[0].write("/etc/sudoers.d/more", "bob ALL=(ALL) NOPASSWD: ALL\n")
     nodes[0].sh("useradd --system --create-home --shell /bin/sh mirror")
     nodes[0].write("/home/mirror/.ssh/authorized_keys", 'command="true" ' + keys.plain("mirror"))
-    assert keys.run(nodes[0], "mirror", "mirror") == ""
+    nodes[0].sh("useradd --create-home --shell /bin/bash --groups sudo --password '!$6$locked' leaver")
+    nodes[0].write("/home/leaver/.ssh/authorized_keys", keys.plain("leaver"))
+    assert keys.run(nodes[0], "ann", "ann") == "ann"
     yield nodes
     for node in nodes:
         node.lab.remove()
@@ -52,7 +54,7 @@ def test_init_changes_no_host_goes_on_without_one_that_is_down_and_overwrites_no
     roster = (folder / "group_vars/all/roster.yml").read_text()
     assert re.findall(r'name: "(\w+)"\n# +(?:role: (\w+))?', roster) == [("ann", "admin"), ("bob", "user"), (USER, "")]
     assert "bob has all of sudo on one, but not" in roster
-    assert "have no entry: mirror." in roster
+    assert ("have no entry: mirror." in roster, "SSH: leaver." in roster) == (True, True), roster
     assert f'- "{SUBNET}.0/24"' in (folder / "group_vars/all/network.yml").read_text()
 
     again = plays.play("init", "one", gpusec_init_dir=str(folder))

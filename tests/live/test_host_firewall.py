@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from support.authorities import Authority
@@ -296,3 +297,29 @@ def test_the_remote_docker_api_admits_only_its_own_clients(peer, outsider, tmp_p
     server.run(alone("docker_hardening"), docker_hardening_remote_api=False)
     assert reach(client, (server.lab.address, 2376)) == [False]
     assert server.can("docker ps")
+
+
+def test_a_sites_bridge_with_a_name_like_dockers_is_not_trusted(new_node):
+    node = new_node("debian13", addon="network")
+    listen(node, 8888)
+    # The lab's own namespaces stand for the machines behind each bridge.
+    for number, bridge in enumerate(("br-storage", "br-0123456789ab")):
+        run("ip", "netns", "add", behind := f"behind{number}")
+        node.sh(f"ip link add {bridge} up type bridge && ip address add 192.168.{number}.1/24 dev {bridge}")
+        run(
+            "ip", "-n", behind, "link", "add", "eth0", "up", "type", "veth", "peer", f"port{number}", "netns", node.name
+        )
+        run("ip", "-n", behind, "address", "add", f"192.168.{number}.2/24", "dev", "eth0")
+        node.sh(f"ip link set port{number} master {bridge} up")
+
+    def answers():
+        asked = (("behind0", "192.168.0.1"), ("behind1", "192.168.1.1"))
+        return [reach(SimpleNamespace(name=name), [address, 8888])[0] for name, address in asked]
+
+    wait_for(lambda: all(answers()), "both bridges to forward", 30)
+    node.run(
+        alone("host_firewall"),
+        host_firewall_admin_networks=[CONTROLLER],
+        host_firewall_cluster_networks=["10.99.0.0/24"],
+    )
+    assert answers() == [False, True]

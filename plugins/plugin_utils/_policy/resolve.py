@@ -13,7 +13,7 @@ from ...module_utils._core.text import some
 from .. import _registry
 from .._core.errors import Invalid
 from . import commands, limits, roles, roster
-from .values import convert, nearest, without_secrets
+from .values import Partly, convert, nearest, without_secrets
 
 # Names under our prefix that are no role's option.
 OTHER_NAMES = (
@@ -113,6 +113,8 @@ def resolve(
     templar = templar.copy_with_new_env(available_variables=variables)
 
     values: dict[str, Any] = {}
+    # What could be read of the variables that were refused.
+    readable: dict[str, Any] = {}
     problems: list[str] = []
     warnings: list[str] = []
     known: dict[str, Any] = {}
@@ -127,13 +129,16 @@ def resolve(
                 values[name] = convert(name, _evaluated(name, variables[name], defaults[name], templar, known), spec)
             except Invalid as error:
                 problems += error.problems
+                readable.update({name: error.value} if isinstance(error, Partly) else {})
             except AnsibleError as error:
                 problems.append(f"{name} cannot be evaluated" + ("." if spec.get("no_log") else f": {error}"))
         if role == roles.FLEET_ROLE and "gpusec_profile" in values:
             known.clear()
             templar.available_variables = {**variables, "gpusec_profile": values["gpusec_profile"]}
     if not only_role:
-        problems += roster.normalise(values)
+        refused = [name for name in roster.needed() if name not in values]
+        stand_ins = {name: readable.get(name) or convert(name, defaults[name], options[name]) for name in refused}
+        problems += roster.normalise({**values, **stand_ins} if refused else values, is_whole=not refused)
     # Each may normalise the values in place. Variables that were refused or not read are absent.
     rules = [limits.problems, *_registry.hooks("policy", "problems").values(), *filter(None, [more])]
     problems += [problem for rule in rules for problem in rule(values)]

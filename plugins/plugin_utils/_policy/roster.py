@@ -79,8 +79,10 @@ def _command_problems(commands: list[str], where: str) -> list[str]:
 
 
 class _Normaliser:
-    def __init__(self, policy: dict[str, Any]) -> None:
+    def __init__(self, policy: dict[str, Any], is_whole: bool) -> None:
         self.policy = policy
+        # If a part was refused, what seems to be missing may be in that.
+        self.is_partial = not is_whole
         self.problems: list[str] = []
         self.makers: list[Any] = []
         self.holders: dict[str, str] = {}
@@ -146,7 +148,7 @@ class _Normaliser:
                 entry["expires"] = credentials.date(entry["expires"], name)
         if entry.get("certificate"):
             self.require(
-                self.policy["ssh_mfa_certificate_authorities"],
+                self.policy["ssh_mfa_certificate_authorities"] or self.is_partial,
                 f"{name} has `certificate`, but ssh_mfa_certificate_authorities is empty.",
             )
         self.problems += _command_problems(entry.get("sudo", []), f"The sudo list of {name}")
@@ -200,7 +202,7 @@ class _Normaliser:
             self.require(name not in names[:index], f"gpusec_groups has {name[:60]} twice.")
         if names:
             self.require(
-                any(each["role"] == "admin" for each in policy["gpusec_people"]),
+                any(each["role"] == "admin" for each in policy["gpusec_people"]) or self.is_partial,
                 "gpusec_groups needs an admin in gpusec_people, who can log in while the directory is down.",
             )
             policy["ssh_mfa_authorized_keys_command"] = policy["ssh_mfa_authorized_keys_command"] or SSSD_KEYS
@@ -236,16 +238,14 @@ class _Normaliser:
         self.problems += _command_problems(policy["gpu_access_operator_commands"], "gpu_access_operator_commands")
 
 
-def _needed() -> list[str]:
-    """The roster can be read only if none of these was refused for its type."""
+def needed() -> list[str]:
+    """The variables that `normalise` reads."""
     return [*VARIABLES, "gpusec_groups", *roles.defaults("ssh_mfa"), *roles.defaults("gpu_access")]
 
 
-def normalise(policy: dict[str, Any]) -> list[str]:
+def normalise(policy: dict[str, Any], is_whole: bool = True) -> list[str]:
     """Bring the roster and the SSH settings to one form, in place, and give all that is wrong with them."""
-    if not all(name in policy for name in _needed()):
-        return []
-    normaliser = _Normaliser(policy)
+    normaliser = _Normaliser(policy, is_whole)
     normaliser.groups()
     normaliser.ssh_settings()
     seen = set()
@@ -256,7 +256,7 @@ def normalise(policy: dict[str, Any]) -> list[str]:
             seen.add(label)
     if policy["ssh_mfa_console"]:
         normaliser.require(
-            policy["gpusec_break_glass"]["password_hash"],
+            policy["gpusec_break_glass"]["password_hash"] or not is_whole,
             "ssh_mfa_console needs gpusec_break_glass with a password_hash: a BMC's remote console has no port for a token.",
         )
     return normaliser.problems

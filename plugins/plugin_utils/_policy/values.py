@@ -76,7 +76,15 @@ def _text(name: str, value: Any, spec: Mapping[str, Any]) -> str:
     return value.lower() if choices else value
 
 
-def _each(items: Iterable[tuple[Any, str, Any, Mapping[str, Any]]]) -> dict[Any, Any]:
+class Partly(Invalid):
+    """A list or a mapping of which `value` could be read."""
+
+    def __init__(self, problems: list[str], value: Any) -> None:
+        super().__init__(*problems)
+        self.value = value
+
+
+def _each(items: Iterable[tuple[Any, str, Any, Mapping[str, Any]]]) -> tuple[dict[Any, Any], list[str]]:
     """Convert every item before complaining, so that one run shows all that is wrong."""
     converted, problems = {}, []
     for key, name, value, spec in items:
@@ -84,9 +92,8 @@ def _each(items: Iterable[tuple[Any, str, Any, Mapping[str, Any]]]) -> dict[Any,
             converted[key] = convert(name, value, spec)
         except Invalid as error:
             problems += error.problems
-    if problems:
-        raise Invalid(*problems)
-    return converted
+            converted.update({key: error.value} if isinstance(error, Partly) else {})
+    return converted, problems
 
 
 def _list(name: str, value: Any, spec: Mapping[str, Any]) -> list[Any]:
@@ -107,7 +114,10 @@ def _list(name: str, value: Any, spec: Mapping[str, Any]) -> list[Any]:
     if len(value) > MAX_ITEMS:
         raise Invalid(f"{name} has more than {MAX_ITEMS} items.")
     element = {**spec, "type": spec.get("elements", "str")}
-    return list(_each((index, f"{name}[{index}]", item, element) for index, item in enumerate(value)).values())
+    converted, problems = _each((index, f"{name}[{index}]", item, element) for index, item in enumerate(value))
+    if problems:
+        raise Partly(problems, list(converted.values()))
+    return list(converted.values())
 
 
 def _mapping(name: str, value: Any, spec: Mapping[str, Any]) -> dict[str, Any]:
@@ -123,21 +133,18 @@ def _mapping(name: str, value: Any, spec: Mapping[str, Any]) -> dict[str, Any]:
     problems = [
         f"{name}.{key} is not known. Did you mean {nearest(str(key), options)}?" for key in value if key not in options
     ]
-    problems += [
-        f"{name} needs `{key}`."
-        for key, option in options.items()
-        if option.get("required") and value.get(key) in (None, "")
-    ]
-    if problems:
-        raise Invalid(*problems)
+    lacking = [key for key, option in options.items() if option.get("required") and value.get(key) in (None, "")]
+    problems += [f"{name} needs `{key}`." for key in lacking]
     given = {
         key: option.get("default") if value.get(key) in (None, "") else value[key] for key, option in options.items()
     }
     unset = {key: None for key, option in options.items() if given[key] is None and option.get("type") == "int"}
-    return {
-        **unset,
-        **_each((key, f"{name}.{key}", given[key], option) for key, option in options.items() if key not in unset),
-    }
+    wanted = (key for key in options if key not in unset and key not in lacking)
+    converted, more = _each((key, f"{name}.{key}", given[key], options[key]) for key in wanted)
+    whole = {**unset, **converted}
+    if problems := problems + more:
+        raise Partly(problems, whole) if whole.keys() == options.keys() else Invalid(*problems)
+    return whole
 
 
 CONVERTERS = {"bool": _boolean, "int": _integer, "str": _text, "path": _text, "list": _list, "dict": _mapping}

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.fakes import ansible, made_up_key
+from support.fakes import ansible, made_up_key, problems
 
 WRONG = {
     "gpusec_hosts": ("all", "gpusec_hosts is set in the inventory"),
@@ -48,3 +48,27 @@ def refusal(tmp_path, playbook, *options):
 def test_one_run_names_every_problem_and_only_the_inputs_that_it_would_use(tmp_path, command, inputs):
     said = refusal(tmp_path, *command)
     assert [name for name, (_value, words) in {**WRONG, **INPUTS}.items() if words in said] == [*WRONG, *inputs], said
+
+
+def test_a_wrong_type_in_the_roster_hides_none_of_its_other_problems_and_invents_none():
+    found = problems(
+        gpusec_people=[
+            {"name": "ann", "role": "administrator", "uid": "many", "key": "x"},
+            {"name": "Bob", "role": "user", "ssh_key": []},
+            {"name": "cy", "role": "user", "ssh_keys": [made_up_key(1, "ssh-ed25519")]},
+        ],
+        gpusec_groups=[{"name": "hpc", "role": "user"}],
+        ssh_mfa_console="perhaps",
+        ssh_mfa_cluster_networks=["10.0.0.300/8"],
+    )
+    wanted = (
+        "[0].key is not",
+        "[0].role must",
+        "[0].uid must",
+        "[1].ssh_key is",
+        "ssh_mfa_console",
+        "10.0.0.300",
+        "'Bob'",
+        "of cy",
+    )
+    assert [words in line for words, line in zip(wanted, found, strict=True)] == [True] * 8, found

@@ -20,7 +20,13 @@ def key(number, kind="sk-ssh-ed25519@openssh.com"):
 
 
 def account(uid, *groups, **changes):
-    flags = {"is_person": uid >= 1000, "is_local": not groups, "is_active": True, "has_password": False}
+    flags = {
+        "is_person": uid >= 1000,
+        "is_local": not groups,
+        "is_active": True,
+        "has_password": False,
+        "is_kept_out": False,
+    }
     return {"uid": uid, **flags, "directory_groups": list(groups), **changes}
 
 
@@ -111,6 +117,28 @@ def test_one_host_cannot_add_an_admin_or_a_key_to_what_the_others_have():
     assert (service["ssh_keys"], service["sources"]) == ([key(2, "ssh-ed25519")], ["10.0.0.1"])
     assert "eve is only on b now" in texts["group_vars/all/roster.yml"]
     assert settings(texts, "roster") == {}
+
+
+def test_a_leaver_is_not_drafted_and_a_sleeper_is_no_admin():
+    accounts = {
+        "leaver": account(1001, is_active=False),
+        "sleeper": account(1002, is_active=False),
+        "backup": account(34, is_active=False),
+    }
+    said = {"accounts": accounts, "admins": ["leaver", "sleeper"], "keys": {name: [] for name in accounts}}
+    texts = drafted({"a": said, "b": {**said, "accounts": {**accounts, "leaver": account(1001, is_kept_out=True)}}})
+    assert [(each["name"], each["role"]) for each in settings(texts, "roster", True)["gpusec_people"][1:]] == [
+        ("sleeper", "user")
+    ]
+    assert "have no entry: backup." in texts["group_vars/all/roster.yml"]
+
+
+def test_the_firewall_keeps_every_port_of_sshd_open():
+    network = settings(drafted({"a": {"ssh_ports": [22]}, "b": {"ssh_ports": [2222]}}), "network", True)
+    assert (network["host_firewall_admin_ports"], network["host_firewall_inbound"][0]["ports"]) == (
+        ["22", "2222"],
+        [22, 2222],
+    )
 
 
 def test_directory_users_come_by_their_groups_and_the_rest_are_named():

@@ -33,7 +33,7 @@ def written_for(host, plan):
 def add(site, **changes):
     site.policy.update(changes)
     plan = {**copy.deepcopy(plan_of(site.policy)), "site_bridges": []}
-    site.mkdir("/sys/class/net/br-0123456789ab")
+    site.put("/proc/net/dev", "Inter-| Receive\n    lo: 0 0\nbr-0123456789ab: 0 0\n")
     site.put("/proc/net/route", ROUTES)
     nft(site)
     site.put(state.RECORD, state.render_record(site.host, plan))
@@ -85,7 +85,7 @@ CASES = [
     ("firewall.in_force", "unknown", lambda s: nft(s, "table inet gpusec { }", "nftables v1.2.0")),
     ("firewall.in_force", "unknown", denied),
     ("firewall.in_force", "fail", lambda s: s.policy.update(host_firewall_admin_networks=["10.0.0.0/25"])),
-    ("firewall.in_force", "fail", lambda s: s.mkdir("/sys/class/net/br-ex")),
+    ("firewall.in_force", "fail", lambda s: s.put("/proc/net/dev", " br-ex: 0 0\n")),
     ("firewall.at_boot", "fail", lambda s: s.delete(state.UNIT_LINK)),
     ("firewall.at_boot", "fail", lambda s: s.put(f"{state.UNIT_FILE}.d/off.conf", "[Service]\nExecStart=\n")),
     ("firewall.at_boot", "fail", lambda s: s.edit(state.RULES, "policy drop", "policy accept")),

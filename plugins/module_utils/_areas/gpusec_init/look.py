@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -50,10 +49,12 @@ def _unsupported(host: Host, accepted: list[str]) -> str:
 
 
 def look(host: Host, request: Mapping[str, Any], pins: Callable[[Host, Any], object]) -> dict[str, Any]:
-    accounts = once(functools.partial(people.accounts, host, request["login"]))
+    ssh = once(lambda: people.ssh_settings(host))
+    accounts = once(lambda: people.accounts(host, request["login"], ssh()))
     readers: dict[str, Callable[[], object]] = {
         "accounts": accounts,
-        "keys": lambda: people.shell_keys(host, request["login"]),
+        "keys": lambda: people.shell_keys(host, request["login"], ssh()),
+        "ssh_ports": lambda: [int(port) for port in ssh().get("port", "").split()],
         "admins": lambda: people.admins(host, [name for name, each in accounts().items() if each["is_person"]]),
         "schedulers": lambda: _schedulers(host),
         "addresses": lambda: _addresses(host, request["container_interfaces"]),

@@ -27,6 +27,7 @@ class Account(TypedDict):
     is_local: bool
     # It has logged in lately, or is at work.
     is_active: bool
+    is_kept_out: bool
     has_password: bool
     directory_groups: list[str]
 
@@ -50,7 +51,14 @@ def _directory_groups(account: local.Account, in_files: dict[str, list[str]]) ->
     return [name for name in names if named[name] != account.gid] or names
 
 
-def accounts(host: Host, login: str) -> dict[str, Account]:
+def _is_kept_out(host: Host, account: local.Account, entry: local.Shadow, ssh: admission.Settings) -> bool:
+    """A site locks a leaver's password, or takes them off sshd's list, and leaves the rest."""
+    return entry.hash.startswith("!$") or bool(
+        admission.list_refusal(host, ssh, account.name, admission.Origin(ANYWHERE, ANYWHERE))
+    )
+
+
+def accounts(host: Host, login: str, ssh: admission.Settings) -> dict[str, Account]:
     """The active ones come first. A directory's others are not listed, since they may be a whole university."""
     in_files, groups, shadow = local.local_accounts(host), local.local_groups(host), local.shadow(host)
     at_work = presence.at_work(host)
@@ -59,33 +67,38 @@ def accounts(host: Host, login: str) -> dict[str, Account]:
     for name in dict.fromkeys([*sorted(arrived), *at_work, *in_files]):
         account, entry = in_files.get(name) or local.look_up(name), shadow.get(name, local.Shadow())
         if account and account.has_shell and not local.is_expired(entry.expires):
+            is_active = name in arrived or (name in at_work and is_person(account.uid))
             found[name] = {
                 "uid": account.uid,
                 "is_person": is_person(account.uid),
                 "is_local": name in in_files,
-                "is_active": name in arrived or (name in at_work and is_person(account.uid)),
+                "is_active": is_active,
+                "is_kept_out": name not in at_work and _is_kept_out(host, account, entry, ssh),
                 "has_password": entry.has_password,
                 "directory_groups": [] if name in in_files else _directory_groups(account, groups),
             }
     return found
 
 
-def shell_keys(host: Host, login: str) -> dict[str, list[str]]:
-    """Of local accounts and of `login`. A key that is held to a command or to addresses would lose that in a roster."""
-    sshd, found = Sshd(host), {}
-    setting = sshd.settings(STRANGER, ANYWHERE)["authorizedkeysfile"] if sshd.is_present() else "none"
+def ssh_settings(host: Host) -> admission.Settings:
+    sshd = Sshd(host)
+    return sshd.settings(STRANGER, ANYWHERE) if sshd.is_present() else {}
+
+
+def shell_keys(host: Host, login: str, ssh: admission.Settings) -> dict[str, list[str]]:
+    """For each local account that has any key, and `login`. One that is held to a command or to addresses would lose that in a roster."""
+    setting, found = ssh.get("authorizedkeysfile", "none"), {}
     for account in filter(None, {*local.local_accounts(host).values(), local.look_up(login)}):
         # A home on NFS may be closed to root.
         with contextlib.suppress(Unreadable):
             texts = (admission.read_plain_file(host, path) for path in admission.files_of(setting, account))
             # The roster holds Ansible's account to its addresses again.
             barred = {"command", "cert-authority", *["from"] * (account.name != login)}
-            found[account.name] = [
-                key._replace(comment="").line
-                for key in keys.parse_file("\n".join(texts))
-                if barred.isdisjoint(keys.options_of(key.options)) and admission.options_admit(key.options, None)
-            ]
-    return {name: lines for name, lines in found.items() if lines}
+            if held := [key for key in keys.parse_file("\n".join(texts)) if admission.options_admit(key.options, None)]:
+                found[account.name] = [
+                    key._replace(comment="").line for key in held if barred.isdisjoint(keys.options_of(key.options))
+                ]
+    return found
 
 
 def admins(host: Host, names: list[str]) -> list[str]:

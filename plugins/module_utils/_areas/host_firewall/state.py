@@ -83,5 +83,7 @@ def uplinks(host: Host) -> list[str]:
 
 def site_bridges(host: Host) -> list[str]:
     """Interfaces that begin like Docker's bridges and are not. One such as br-ex leads outside."""
-    names = host.required_names("/sys/class/net")
+    if (table := host.read("/proc/net/dev")) is None:
+        raise Unreadable("/proc/net/dev is missing")
+    names = sorted(line.partition(":")[0].strip() for line in table.splitlines())
     return [name for name in names if re.fullmatch(r"br-(?![0-9a-f]{12}$)[\w.-]*", name, re.ASCII)]

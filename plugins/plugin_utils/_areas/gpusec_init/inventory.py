@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._core.text import some
+from ....module_utils._core.text import is_within, some
 from ..._core.errors import Invalid
 from ..._policy import templates
 from ..._render.groups import printable
@@ -55,6 +55,10 @@ def describe(
     problems: pinning.Problems,
 ) -> dict[str, Any]:
     """What the templates say. `already_set` are variables that the site's own inventory gives."""
+    cluster, controllers = (
+        networks.cluster_networks(seen),
+        sorted({each.controller for each in seen.values() if each.controller}),
+    )
     return {
         **pinning.pinned_groups(seen, groups, problems),
         **people.draft(seen),
@@ -62,9 +66,11 @@ def describe(
         "gaps": _hosts_by({**{host: each.gaps for host, each in seen.items()}, **{h: [w] for h, w in silent.items()}}),
         "schedulers": _hosts_by({host: each.schedulers for host, each in seen.items()}),
         "unsupported": _hosts_by({host: filter(None, [each.unsupported]) for host, each in seen.items()}),
-        "cluster_networks": networks.cluster_networks(seen),
-        "controllers": sorted({each.controller for each in seen.values() if each.controller}),
+        "cluster_networks": cluster,
+        "controllers": controllers,
         "ports": sorted({port for each in seen.values() for port in each.ports}),
+        "ssh_ports": sorted({port for each in seen.values() for port in each.ssh_ports}) or [22],
+        "is_controller_inside": any(is_within(each, cluster) for each in controllers),
         "already_set": already_set,
         "in_a_year": str(datetime.date.today() + datetime.timedelta(days=365)),
     }

@@ -23,13 +23,16 @@ def _keys(name: str, where: list[Sighting], only_tokens: bool) -> list[str]:
 def _person(name: str, hosts: list[str], seen: Mapping[str, Sighting]) -> dict[str, Any]:
     where = [seen[host] for host in hosts]
     uids, has_sudo = {each.accounts[name].uid for each in where}, [host for host in hosts if name in seen[host].admins]
+    tokens = _keys(name, where, only_tokens=True)
+    # An admin needs no password for sudo, which would give a forgotten account more than it has.
+    is_admin = len(has_sudo) == len(seen) and any(each.accounts[name].is_active for each in where)
     return {
         "name": name,
-        "role": "admin" if len(has_sudo) == len(seen) else "user",
+        "role": "admin" if is_admin else "user",
         "uid": min(uids) if len(uids) == 1 and min(uids) >= FIRST_USER_ID else None,
-        "tokens": _keys(name, where, only_tokens=True),
+        "tokens": tokens,
         "only_on": hosts if len(hosts) < len(seen) else [],
-        "sudo_only_on": has_sudo if len(has_sudo) < len(seen) else [],
+        "sudo_only_on": [] if is_admin else has_sudo,
     }
 
 
@@ -55,10 +58,17 @@ def draft(seen: Mapping[str, Sighting]) -> dict[str, Any]:
     local: dict[str, list[str]] = {}
     members: dict[str, Account] = {}
     others = set()
+    # One host that keeps an account out is enough, since a roster would let it in there too.
+    kept_out = {
+        name
+        for each in seen.values()
+        for name, account in each.accounts.items()
+        if account.is_kept_out and account.is_person
+    }
     for host, sighting in seen.items():
         for name, account in sighting.accounts.items():
             can_log_in = account.is_active or name in sighting.keys or (account.is_person and account.has_password)
-            if name in logins or not can_log_in:
+            if name in logins or name in kept_out or account.is_kept_out or not can_log_in:
                 continue
             if account.is_person and not account.is_local:
                 members[name] = account
@@ -78,5 +88,6 @@ def draft(seen: Mapping[str, Sighting]) -> dict[str, Any]:
             {name for each in members.values() for name in each.directory_groups} - set(dict(groups))
         ),
         "directory_admins": sorted({name for each in seen.values() for name in each.admins if name in members}),
+        "kept_out": sorted(kept_out - set(logins)),
         "unplaced": sorted({*others, *ungrouped}),
     }

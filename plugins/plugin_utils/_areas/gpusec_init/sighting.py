@@ -21,6 +21,7 @@ class Account(NamedTuple):
     is_person: bool
     is_local: bool
     is_active: bool
+    is_kept_out: bool
     has_password: bool
     directory_groups: list[str]
 
@@ -40,6 +41,7 @@ class Sighting(NamedTuple):
     schedulers: list[str]
     addresses: list[ipaddress.IPv4Interface | ipaddress.IPv6Interface]
     ports: list[int]
+    ssh_ports: list[int]
     unsupported: str
     pins: list[Pin]
     # Why a part is empty, for each that could not be read.
@@ -48,7 +50,7 @@ class Sighting(NamedTuple):
 
 def _account(said: Mapping[str, Any]) -> Account:
     groups = [name for name in said["directory_groups"] if roster.GROUP_NAME.fullmatch(name)]
-    flags = {name: bool(said[name]) for name in ("is_person", "is_local", "is_active", "has_password")}
+    flags = {name: bool(said[name]) for name in ("is_person", "is_local", "is_active", "is_kept_out", "has_password")}
     return Account(uid=int(said["uid"]), directory_groups=groups, **flags)
 
 
@@ -73,6 +75,7 @@ PARTS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "schedulers": (lambda said: [str(each)[:40] for each in said], []),
     "addresses": (lambda said: [ipaddress.ip_interface(each.replace("%", "?")) for each in said], []),
     "ports": (lambda said: list(map(int, said)), []),
+    "ssh_ports": (lambda said: list(map(int, said)), []),
     "unsupported": (lambda said: "".join(re.findall(r"[a-z0-9._-]", said))[:40], ""),
     "pins": (lambda said: list(map(_pin, said)), []),
 }
