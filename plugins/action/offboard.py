@@ -19,6 +19,8 @@ class ActionModule(GuardedAction):
     # A leaver must go from a host whose disk is nearly full too.
     ROLE, READS_ROSTER, NEEDS_FIT_HOST = "gpu_access", True, False
     _VALID_ARGS = frozenset(("person", "key", "owner", "undo", "uid"))
+    # Undoing the role must not undo this.
+    keeps_originals = False
 
     def _target(self) -> tuple[str, str, bool]:
         person, key = (convert(f"gpusec_offboard_{name}", self._task.args.get(name), {}) for name in ("person", "key"))

@@ -35,6 +35,8 @@ class Enforcement:
         self.diffs: list[dict[str, str]] = []
         self.notes: list[dict[str, str]] = []
         self.site_has_drained = False
+        # The role in whose record the originals go, for `undo`. With none, nothing is kept.
+        self.role = ""
         # What the role's task lists: `files` by `dest`, or else by `src`, and `packages` for this host's family.
         self.files: Mapping[str, Mapping[str, str]] = {}
         self.packages: Mapping[str, Mapping[str, Any]] = {}
@@ -50,14 +52,37 @@ class Enforcement:
     def show(self, path: str, before: str, after: str) -> None:
         self.diffs.append({"before_header": path, "after_header": path, "before": before, "after": after})
 
-    def write(self, path: str, content: str, mode: int | None = None, show: bool = True) -> bool:
+    def keep(self, kind: str, name: str, before: Any, after: Any) -> None:
+        """Call it before a change to something other than a file, so that the role's undo can take that back."""
+        if self.role and not self.check_mode and before != after:
+            # Not at the top, since most calls change nothing.
+            from .undo import originals
+
+            originals.keep(self.host, self.role, kind, name, before, after)
+
+    def _keep_file(self, path: str, after: dict[str, Any] | None) -> None:
+        if self.role:
+            from .undo import originals
+
+            originals.keep_file(self.host, self.role, path, after)
+
+    def write(
+        self,
+        path: str,
+        content: str,
+        mode: int | None = None,
+        show: bool = True,
+        owner: tuple[int, int] | None = None,
+        outlasts_undo: bool = False,
+    ) -> bool:
         """Give a file this content. With no mode, a shared file keeps its own mode and owner."""
         before, info = self.host.read(path), self.host.stat(path)
         is_shared = mode is None
-        owner = (info.st_uid, info.st_gid) if info and mode is None else (os.geteuid(), os.getegid())
+        is_regrouped = bool(owner and info and info.st_gid != owner[1])
+        owner = owner or ((info.st_uid, info.st_gid) if info and mode is None else (os.geteuid(), os.getegid()))
         if mode is None:
             mode = stat.S_IMODE(info.st_mode) if info else 0o644
-        if info and (before, stat.S_IMODE(info.st_mode), info.st_uid) == (content, mode, owner[0]):
+        if info and (before, stat.S_IMODE(info.st_mode), info.st_uid) == (content, mode, owner[0]) and not is_regrouped:
             return False
         if show and is_shared:
             # Its other lines are the site's, and can hold a secret.
@@ -67,6 +92,8 @@ class Enforcement:
         elif show:
             self.show(path, before or "", content)
         if self.change(f"write {path}"):
+            if not outlasts_undo:
+                self._keep_file(self.host.real_path(path), {"text": content, "mode": mode, "owner": list(owner)})
             encoded = content.encode(errors="surrogateescape")
             with ledger.writing(self.host, path, encoded, mode, owner):
                 replace_file(self.host.path(path), encoded, mode, owner)
@@ -99,6 +126,7 @@ class Enforcement:
             return False
         self.remove(path)
         if self.change(f"link {path}"):
+            self._keep_file(path, {"link": target})
             make_folder(os.path.dirname(real))
             with ledger.linking(self.host, path, target):
                 os.symlink(target, real)
@@ -109,6 +137,7 @@ class Enforcement:
         if not os.path.lexists(self.host.path(path)):
             return False
         if self.change(f"remove {path}"):
+            self._keep_file(path, None)
             with ledger.removing(self.host, path):
                 os.unlink(self.host.path(path))
         return True

@@ -38,6 +38,7 @@ def refuse_unfit(host: Host, accepted_platforms: Collection[str] = ()) -> None:
 def prepared(host: Host, sent: Mapping[str, Any], check_mode: bool = False) -> Enforcement:
     run = Enforcement(host, check_mode, sent["disruption"], sent["busy_ignore"])
     run.site_has_drained, run.files = sent["site_has_drained"], sent["files"]
+    run.role = sent.get("role", "")
     run.packages = sent["packages"] and sent["packages"].get(system.family(host), {})
     return run
 

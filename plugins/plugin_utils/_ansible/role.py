@@ -16,6 +16,7 @@ from .action import PolicyAction
 SITE_HAS_DRAINED = "__gpusec_site_has_drained"
 LISTS = ("changes", "gpusec_notes", "diff")
 OUTCOME = ("changed", "changes", "gpusec_notes")
+NEVER_UNDONE = ("luks", "gpu_firmware")
 Result = dict[str, Any]
 
 
@@ -90,6 +91,11 @@ class RoleAction(PolicyAction):
     def given(self) -> Mapping[str, Any]:
         return dict(self._task.args.get("given", {}))
 
+    @property
+    def keeps_originals(self) -> bool:
+        """Whether the host records what this task replaces, for `undo`."""
+        return not self.ROLE.startswith(roles.FLEET_ROLE) and self.ROLE not in NEVER_UNDONE
+
     def defaulted(self) -> list[str]:
         """The role's settings that the site has not set."""
         defaults = roles.defaults(self.ROLE)
@@ -138,6 +144,7 @@ class RoleAction(PolicyAction):
         request = {
             **envelope(self.ROLE, listed, self.values, values),
             "site_has_drained": self._templar.template(self.variables.get(SITE_HAS_DRAINED, False)) is True,
+            "role": self.ROLE if self.keeps_originals and not module else "",
             "needs_fit_host": self.NEEDS_FIT_HOST,
             "accepted_platforms": self.values["gpusec_accept_platforms"],
             "diff": bool(self._task.diff),

@@ -26,6 +26,8 @@ OTHER_NAMES = (
     "gpusec_offboard_owner",
     "gpusec_offboard_undo",
     "gpusec_offboard_uid",
+    "gpusec_undo",
+    "gpusec_undo_accept_shut_out",
 )
 # Ansible lets a fact override even these, which choose a host's certificate, evidence, escrow and waivers.
 IDENTITY = ("inventory_hostname", "inventory_hostname_short", "inventory_dir", "inventory_file", "group_names")

@@ -21,6 +21,8 @@ CHECKS = ("auditd.running", "auditd.rules", "auditd.log_bounds", "auditd.disk_fu
 TOLERANCE_FILE = f"{auditd.RULES_FOLDER}/00-gpusec.rules"
 LOCK_FILE = f"{auditd.RULES_FOLDER}/zz-gpusec-lock.rules"
 LEAST_BACKLOG = 8192
+# What the role sets in the kernel besides the rules, with auditctl's flag for each.
+CONTROLS = {"backlog_limit": "-b", "failure": "-f"}
 # What distributions ship for a full disk. Any other action is a site's own choice.
 STOCK_ACTIONS = ("suspend", "syslog", "ignore")
 
@@ -52,8 +54,8 @@ def with_settings(text: str, settings: dict[str, str]) -> str:
     return text
 
 
-def _set_old_logs_aside(run: Enforcement, log_file: str) -> None:
-    """Rotation would delete the logs that a site had told auditd to keep for good."""
+def set_logs_aside(run: Enforcement, log_file: str) -> str | None:
+    """Before tighter bounds, under which rotation would delete some. It gives the folder that has them."""
     folder, name = posixpath.split(log_file)
     logs = [each for each in run.host.names(folder) or () if re.fullmatch(rf"{re.escape(name)}(\.\d+)?", each)]
     kept = f"{folder}/kept-{time.strftime('%Y%m%d-%H%M%S')}"
@@ -61,7 +63,8 @@ def _set_old_logs_aside(run: Enforcement, log_file: str) -> None:
         make_folder(run.host.path(kept), 0o700)
         for log in logs:
             os.link(run.host.path(f"{folder}/{log}"), run.host.path(f"{kept}/{log}"))
-        run.note("warning", "bound the audit logs", f"auditd kept every log until now; those are in {kept}")
+        return kept
+    return None
 
 
 def _note_site_setting(run: Enforcement, step: str, setting: str) -> None:
@@ -87,7 +90,7 @@ def _failure_mode(run: Enforcement, status: dict[str, int], params: dict[str, An
     return None
 
 
-def _restart(run: Enforcement) -> None:
+def restart(run: Enforcement) -> None:
     """By signal and start, because RHEL's unit refuses `systemctl restart`."""
     process = auditd.daemon(run.host)
     if process and run.change("stop auditd"):
@@ -98,7 +101,7 @@ def _restart(run: Enforcement) -> None:
     run.run(["systemctl", "start", "auditd.service"])
 
 
-def _may_restart(run: Enforcement) -> bool:
+def may_restart(run: Enforcement) -> bool:
     """While auditd is away records can be lost, and at failure mode 2 the kernel then panics."""
     could_panic = auditd.daemon(run.host) and auditd.kernel_status(run.host)["failure"] == auditd.PANIC
     return not could_panic or run.may_disrupt("restart auditd")
@@ -112,12 +115,13 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
     settings = wanted_settings(current, params) if params["manage_logs"] else {}
     if params["manage_logs"]:
         _note_site_config(run, current | settings, params["disk_full_action"])
-    if auditd.is_bounded(current | settings) and not auditd.is_bounded(current):
-        _set_old_logs_aside(run, current["log_file"])
+    is_newly_bounded = auditd.is_bounded(current | settings) and not auditd.is_bounded(current)
+    if is_newly_bounded and (kept := set_logs_aside(run, current["log_file"])):
+        run.note("warning", "bound the audit logs", f"auditd kept every log until now; those are in {kept}")
     changed = run.write(auditd.CONFIG, with_settings(before, settings))
-    if (changed or not auditd.config_is_loaded(run.host)) and _may_restart(run):
+    if (changed or not auditd.config_is_loaded(run.host)) and may_restart(run):
         try:
-            _restart(run)
+            restart(run)
         except Refused as error:
             if not changed:
                 raise
@@ -133,11 +137,19 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
         run.run(["systemctl", "enable", "auditd.service"])
 
 
+def own_rules(loaded: list[str]) -> list[str]:
+    return [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule)]
+
+
+def unload(run: Enforcement, rule: str) -> None:
+    run.run(["auditctl", {"-w": "-W", "-a": "-d"}[rule[:2]], *rule.split()[1:]])
+
+
 def _load_rules(
     run: Enforcement, wanted: list[str], loaded: list[str], status: dict[str, int], failure_mode: int | None
 ) -> bool:
     """Say whether the kernel now has exactly the wanted rules of ours."""
-    surplus = rules.missing_from(wanted, [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule)])
+    surplus = rules.missing_from(wanted, own_rules(loaded))
     has_mode = failure_mode in (None, status["failure"])
     is_current = status["enabled"] and has_mode and status.get("backlog_limit", 0) >= LEAST_BACKLOG
     if is_current and not surplus and not rules.missing_from(loaded, wanted):
@@ -154,7 +166,7 @@ def _load_rules(
         # With no -D among the site's files, a load only adds.
         for rule in rules.missing_from(wanted, auditd.loaded_rules(run.host)):
             if rule in surplus:
-                run.run(["auditctl", {"-w": "-W", "-a": "-d"}[rule[:2]], *rule.split()[1:]])
+                unload(run, rule)
     missing = rules.missing_from(auditd.loaded_rules(run.host), wanted)
     if missing:
         raise Refused(f"The kernel did not take these audit rules: {some(missing)}. augenrules said: {said.complaint}")
@@ -168,7 +180,10 @@ def _enforce(run: Enforcement, params: dict[str, Any]) -> None:
             run.note("left_out", f"watch {folder}", "it does not exist")
     wanted, status = rules.wanted_rules(host, run.text("rules.j2")), auditd.kernel_status(host)
     failure_mode = _failure_mode(run, status, params)
-    controls = f"-b {max(status.get('backlog_limit', 0), LEAST_BACKLOG)}" + f"\n-f {failure_mode}" * bool(failure_mode)
+    backlog = max(status.get("backlog_limit", 0), LEAST_BACKLOG)
+    controls = f"-b {backlog}" + f"\n-f {failure_mode}" * bool(failure_mode)
+    run.keep("kernel", "backlog_limit", status.get("backlog_limit", backlog), backlog)
+    run.keep("kernel", "failure", status["failure"], failure_mode or status["failure"])
     run.put(TOLERANCE_FILE)
     run.put(auditd.RULES_FILE, controls=controls, rules="\n".join(wanted))
     if not params["immutable"]:

@@ -31,7 +31,7 @@ def _sync(run: Enforcement) -> None:
             run.change(f"set {part}")
 
 
-def _leave(run: Enforcement) -> dict[str, Any]:
+def leave(run: Enforcement) -> dict[str, Any]:
     host = run.host
     if state.is_on(host) and not run.may_disrupt("leave the mesh", CHECKS):
         return {"is_leaving": True}
@@ -132,7 +132,7 @@ def take(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
         return {}
     if settings["only_links"] and not state.is_on(run.host):
         return {"word": {"has_left": True} if step == "leave" else {}}
-    word = _leave(run) if step == "leave" else _announce(run, settings)
+    word = leave(run) if step == "leave" else _announce(run, settings)
     if "card" not in word and not run.to_install:
         run.record_deferred(ROLE)
     return {"word": word}

@@ -148,7 +148,7 @@ def _follow_the_sites_command(run: Enforcement, site: dict[str, Any]) -> bool:
     return _write_drop_in(run, text) if text else False
 
 
-def _show_changes(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:
+def show_changes(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     """Only the keys that change, because the rest of the file can hold passwords."""
     keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
     sides = [
@@ -159,7 +159,7 @@ def _show_changes(run: Enforcement, path: str, before: dict[str, Any], after: di
 
 def _write_config(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:
     if after != before:
-        _show_changes(run, path, before, after)
+        show_changes(run, path, before, after)
         gains_secrets = after.get("log-opts") not in (None, before.get("log-opts"))
         run.write(path, restart.render(after), 0o600 if gains_secrets else None, show=False)
 
@@ -172,7 +172,7 @@ def _protect_config(run: Enforcement, path: str) -> None:
             os.chmod(run.host.path(path), stat.S_IMODE(info.st_mode) & ~0o022)
 
 
-def _would_move_data(daemon: Daemon, options: dict[str, Any]) -> str | None:
+def would_move_data(daemon: Daemon, options: dict[str, Any]) -> str | None:
     """The option that the site has changed since dockerd started, if a restart would hide what Docker holds."""
     info = daemon.api.get("/info")
     root = daemon.host.real_path(str(options.get("data-root") or options.get("graph") or DOCKER_ROOT))
@@ -197,7 +197,7 @@ def _may_restart(
     starts_remapping = options.get("userns-remap") and not daemon.in_force["userns-remap"]
     if not daemon.command or not systemd.is_active(run.host, "docker.service"):
         run.note("left_out", RESTART, "docker.service did not start this dockerd, so restart it yourself")
-    elif moved := _would_move_data(daemon, options):
+    elif moved := would_move_data(daemon, options):
         run.note("left_out", RESTART, f"the site has changed {moved}, and a restart would hide the present containers")
     elif starts_remapping and not is_cleared:
         run.defer(RESTART, f"{daemon.config_path} turns user namespaces on, and the policy has not cleared that")
@@ -209,7 +209,7 @@ def _may_restart(
     return False
 
 
-def _holds_stopped(run: Enforcement, checks: list[str]) -> bool:
+def holds_stopped(run: Enforcement, checks: list[str]) -> bool:
     try:
         stopped.keep_stopped(run)
     except Unreadable as error:
@@ -270,7 +270,7 @@ def harden_daemon(run: Enforcement, daemon: Daemon, settings: dict[str, Any]) ->
     daemon = Daemon(run.host) if run.changes and not run.check_mode else daemon
     waiting += [remote.CHECK] * bool(settings["remote_api"])
     is_cleared = "userns-remap" in wanted
-    if _may_restart(run, daemon, merged, is_cleared, waiting, api.needs_restart()) and _holds_stopped(run, waiting):
+    if _may_restart(run, daemon, merged, is_cleared, waiting, api.needs_restart()) and holds_stopped(run, waiting):
         _write_config(run, path, staged, merged)
         remote_drop_in = run.host.read(remote.DROP_IN)
         if api.write_command():

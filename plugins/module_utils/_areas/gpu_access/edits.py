@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import shlex
 
-from ..._core.access.accounts import local_accounts, look_up
+from ..._core.access.accounts import Shadow, local_accounts, look_up
+from ..._core.access.commands import digest
 from ..._core.guard.transaction import Guarded
 
 
 def set_members(guard: Guarded, group: str, before: list[str], after: list[str]) -> None:
     if set(before) == set(after):
         return
+    guard.run.keep("members", group, before, after)
     change = f"set the members of {group}"
     if guard.run.check_mode or all(map(look_up, {*before, *after} - local_accounts(guard.host).keys())):
         undo = shlex.join(["gpasswd", "--members", ",".join(before), group])
@@ -25,5 +27,15 @@ def set_members(guard: Guarded, group: str, before: list[str], after: list[str])
 
 def modify(guard: Guarded, name: str, option: str, before: str, after: str) -> None:
     if before != after:
+        guard.run.keep(option, name, before, after)
         undo = shlex.join(["usermod", option, before, name])
         guard.command(["usermod", option, after, name], undo, f"usermod {option} for {name}")
+
+
+def set_password(guard: Guarded, name: str, before: str, after: str) -> None:
+    """Both are hashes. Through standard input and a shell built-in, so that none is on a command line."""
+    # No password is kept, since an undo must not bring an old one back.
+    had = digest(before) if Shadow(before).has_password else "!" if before.startswith("!") else "*"
+    guard.run.keep("password", name, had, digest(after))
+    undo = f"printf '%s\\n' {shlex.quote(f'{name}:{before}')} | chpasswd --encrypted"
+    guard.command(["chpasswd", "--encrypted"], undo, f"set the password of {name}", f"{name}:{after}\n")

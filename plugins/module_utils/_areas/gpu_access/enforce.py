@@ -13,7 +13,7 @@ from ..._core.access.offboarded import Offboarded
 from ..._core.enforcement import Refused
 from ..._core.guard.transaction import Guarded
 from ..._core.text import some
-from .edits import modify, set_members
+from .edits import modify, set_members, set_password
 
 
 def _create_groups(guard: Guarded, groups: list[str]) -> None:
@@ -24,6 +24,7 @@ def _create_groups(guard: Guarded, groups: list[str]) -> None:
         )
     for group in missing:
         guard.require_proof()
+        guard.run.keep("made group", group, False, True)
         guard.run.run(["groupadd", "--system", group])
 
 
@@ -78,10 +79,9 @@ def _set_shadow(guard: Guarded, roster: Roster) -> None:
     for account in (each for each in roster if each["name"] in shadow):
         name, wanted, entry = account["name"], account["password_hash"], shadow[account["name"]]
         if wanted and entry.hash != wanted:
-            # Through standard input and a shell built-in, so that no hash is on a command line.
-            undo = f"printf '%s\\n' {shlex.quote(f'{name}:{entry.hash}')} | chpasswd --encrypted"
-            guard.command(["chpasswd", "--encrypted"], undo, f"set the password of {name}", f"{name}:{wanted}\n")
+            set_password(guard, name, entry.hash, wanted)
         if not wanted and not entry.hash.startswith("$") and entry.max_days not in ("", "99999"):
+            guard.run.keep("--maxdays", name, entry.max_days, "")
             undo = shlex.join(["chage", "--maxdays", entry.max_days, name])
             guard.command(
                 ["chage", "--maxdays", "-1", name], undo, f"stop the ageing of the password that {name} does not have"

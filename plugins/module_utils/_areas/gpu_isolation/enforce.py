@@ -12,7 +12,7 @@ from ..._core.access import directory
 from ..._core.access.accounts import look_up
 from ..._core.enforcement import Enforcement
 from ..._core.gpu import amd_sysfs, cdi, nodes, nvidia, pci
-from ..._core.gpu.modes import set_nvidia_modes
+from ..._core.gpu.modes import MODES, set_nvidia_modes
 from ..._core.host import attempt
 from ..._core.modprobe import configured_options
 from . import initramfs, site_choices
@@ -26,7 +26,7 @@ PATH_UNIT, WATCH_UNIT, WATCHER = (
     "gpusec-gpu-watch.service",
     "/usr/local/sbin/gpusec-gpu-watch",
 )
-MODES_UNIT = "gpusec-gpu-modes.service"
+DEVICES_UNIT, MODES_UNIT = "gpusec-gpu-devices.service", "gpusec-gpu-modes.service"
 MODULE_OPTIONS = "/etc/modprobe.d/zz-gpusec-gpu.conf"
 # The driver's daemons drop to these accounts, and lose the GPUs unless they are in the group.
 DRIVER_ACCOUNTS = ("nvidia-persistenced", "nvpd", "nvidia-dcgm")
@@ -72,7 +72,7 @@ def _write_files(run: Enforcement, restricts_devices: bool, gids: list[int]) -> 
             run.put(path, directory_gids=" ".join(map(str, gids)))
         else:
             run.remove(path)
-    _put_unit(run, "gpusec-gpu-devices.service", restricts_devices)
+    _put_unit(run, DEVICES_UNIT, restricts_devices)
     for unit in (PATH_UNIT, WATCH_UNIT):
         is_wanted = restricts_devices and unit == watch_unit
         if not is_wanted and run.host.exists(f"{units.FOLDER}/{unit}") and systemd.is_active(run.host, unit):
@@ -91,6 +91,8 @@ def add_members(run: Enforcement, group: str, users: list[str]) -> None:
             run.note("warning", f"add {user} to {group}", "the host has no such account")
     for user in dict.fromkeys([*users, *DRIVER_ACCOUNTS]):
         if look_up(user) and user not in members:
+            before, members = members, [*members, user]
+            run.keep("members", group, before, members)
             run.run(["gpasswd", "--add", user, group])
 
 
@@ -106,10 +108,20 @@ def restrict_nodes(run: Enforcement, group: str, remap_account: str, gids: Seque
         if any(acl.difference(node["acl"]) for node in found):
             run.run([DEVICE_SCRIPT])
     elif run.may_disrupt(step, ["gpu.device_access"]):
+        # Only the first time: after that they are as the role left them.
+        for node in () if run.host.exists(UDEV_LINK) else found:
+            run.keep("node", node["path"], node, None)
         run.link(UDEV_LINK, UDEV_RULES)
         if must_watch:
             run.run(["systemctl", "start", _watch_unit(run)])
         run.run([DEVICE_SCRIPT])
+
+
+def write_isolation(run: Enforcement, step: str, path: str, values: str) -> None:
+    if run.change(step):
+        run.keep("amd isolation", path, run.host.value(path), values)
+        with open(run.host.path(path), "w", encoding="ascii") as file:
+            file.write(f"{values}\n")
 
 
 def isolate_amd_processes(run: Enforcement) -> None:
@@ -125,12 +137,10 @@ def isolate_amd_processes(run: Enforcement) -> None:
                 step,
                 reading["missing"].get("process_isolation", "the driver offers no enforce_isolation for it"),
             )
-        elif set(partitions) != {1} and run.may_disrupt(step, ["amd.process_isolation"]) and run.change(step):
+        elif set(partitions) != {1} and run.may_disrupt(step, ["amd.process_isolation"]):
+            path = f"{pci.DEVICES}/{gpu['pci_address']}/enforce_isolation"
             # The driver wants one value for each partition, in one write.
-            with open(
-                run.host.path(f"{pci.DEVICES}/{gpu['pci_address']}/enforce_isolation"), "w", encoding="ascii"
-            ) as file:
-                file.write(" ".join("1" for _partition in partitions) + "\n")
+            write_isolation(run, step, path, " ".join("1" for _partition in partitions))
 
 
 def _options_awaiting_load(run: Enforcement) -> list[str]:
@@ -168,7 +178,7 @@ def apply(run: Enforcement, settings: dict[str, Any]) -> None:
     waiting = _options_awaiting_load(run) if run.host.exists(MODULE_OPTIONS) else []
     if waiting:
         initramfs.refresh(run, MODULE_OPTIONS, waiting)
-    modes = {mode: settings[mode] for mode in ("ecc", "mig", "compute_mode") if settings[mode] != "keep"}
+    modes = {mode: settings[mode] for mode in MODES if settings[mode] != "keep"}
     if "nvidia" in waiting:
         run.defer("load the NVIDIA module with its new options", "they take effect at the next reboot")
     try:

@@ -77,5 +77,8 @@ class Locks:
             self.run.note("warning", "lock the kernel", why)
         # Noted first, or a lock that a killed run left would pass for the site's.
         self._remember(sorted({*before, *kernel}))
-        self.manager.lock(self.wanted, sorted({*released, *before} - self.sites_own))
+        locked, lifted = list(self.state["locked"]), {*released, *before} - self.sites_own
+        coming = sorted({*locked} - lifted | {each.name for each in self.wanted})
+        self.run.keep("locks", "packages", locked, coming)
+        self.manager.lock(self.wanted, sorted(lifted))
         self._remember(kernel)

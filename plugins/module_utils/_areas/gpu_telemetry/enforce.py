@@ -95,11 +95,15 @@ def _install_exporter(run: Enforcement, program: str, settings: dict[str, Any], 
             raise Refused(f"node_exporter does not listen on port {port}. See `journalctl -u {paths.EXPORTER}`.")
 
 
+def remove(run: Enforcement) -> None:
+    units.uninstall(run, (paths.TIMER, paths.COLLECTOR, paths.EXPORTER), (paths.FOLDER, paths.OUTPUT))
+    remove_program(run, paths.PROGRAM)
+
+
 def apply(run: Enforcement, settings: dict[str, Any]) -> None:
     program = next(filter(None, map(run.host.which, exporter.PROGRAMS)), None)
     if settings["remove"]:
-        units.uninstall(run, (paths.TIMER, paths.COLLECTOR, paths.EXPORTER), (paths.FOLDER, paths.OUTPUT))
-        remove_program(run, paths.PROGRAM)
+        remove(run)
     elif not program:
         _refuse_a_taken_port(run.host, settings)
         is_debian = system.family(run.host) == "debian"

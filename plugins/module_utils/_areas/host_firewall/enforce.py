@@ -18,7 +18,7 @@ CHECKS = ["firewall.in_force", "firewall.at_boot"]
 CLEAR = f"table {state.TABLE}\ndelete table {state.TABLE}\n"
 
 
-def _prepare_undo(guard: Guarded, listed: str | None) -> None:
+def prepare_undo(guard: Guarded, listed: str | None) -> None:
     """The revert puts back what the kernel had, which need not be what the old file said."""
     if not systemd.is_active(guard.host, state.UNIT):
         guard.after_undoing(f"systemctl stop {state.UNIT}; systemctl reset-failed {state.UNIT}")
@@ -87,7 +87,7 @@ def _enforce(guard: Guarded, request: dict[str, Any]) -> None:
             step = "narrow the firewall" if loaded else "turn the firewall on"
             if not run.may_disrupt(step, checks):
                 return
-    _prepare_undo(guard, listed)
+    prepare_undo(guard, listed)
     _write_boot_files(guard, rules)
     if not is_current:
         guard.command(["nft", "--file", host.path(state.RULES)], ":", f"load the table {state.TABLE}")

@@ -52,13 +52,14 @@ def _block(run: Enforcement, settings: Mapping[str, Any]) -> None:
             _unload(run, name)
 
 
-def _set(run: Enforcement, name: str, value: str) -> None:
+def set_sysctl(run: Enforcement, name: str, value: str) -> None:
     now = run.host.value(sysctls.path_of(name))
     if now == value:
         return
     # A handler's arguments are the site's.
     run.show(sysctls.path_of(name), "" if name == dumps.PATTERN else f"{now}\n", f"{value.partition(' ')[0]}\n")
     if run.change(f"set {name} to {value.partition(' ')[0]}"):
+        run.keep("sysctl", name, now, value)
         try:
             with open(run.host.path(sysctls.path_of(name)), "w", encoding="ascii") as file:
                 file.write(f"{value}\n")
@@ -90,7 +91,7 @@ def _sysctls(run: Enforcement, skipped: list[str]) -> dict[str, dict[str, str]]:
             run.note("left_out", f"set {name}", reason)
             continue
         wanted = str(value if value in rule.safe else given if is_given_safely else rule.wanted)
-        _set(run, name, wanted)
+        set_sysctl(run, name, wanted)
         if not is_given_safely:
             lines[sysctls.LAST if other else sysctls.FIRST][name] = wanted
     return lines
@@ -132,7 +133,7 @@ def _core_pattern(run: Enforcement, discards: bool) -> str | None:
         return None
     is_good = others and not any(name in others.value for name in dumps.REPORTERS)
     if others and is_good:
-        _set(run, dumps.PATTERN, others.value)
+        set_sysctl(run, dumps.PATTERN, others.value)
         return None
     return PLAIN_FILE
 
@@ -145,7 +146,7 @@ def _protect_dumps(run: Enforcement, discards: bool) -> dict[str, str]:
         run.remove(COREDUMP)
     pattern = _core_pattern(run, discards)
     if pattern:
-        _set(run, dumps.PATTERN, pattern)
+        set_sysctl(run, dumps.PATTERN, pattern)
     try:
         for path in dumps.exposed(run.host):
             _close(run, path)

@@ -70,7 +70,7 @@ def _restart(run: Enforcement) -> None:
         run.run(["systemctl", "restart", state.UNIT])
 
 
-def _remove(run: Enforcement) -> None:
+def remove(run: Enforcement) -> None:
     units.uninstall(run, [state.UNIT], [state.FOLDER])
     if run.remove(state.RECORD):
         run.note("warning", "stop sending the logs", f"events that were not yet sent stay in {state.SPOOL}")
@@ -100,7 +100,7 @@ def _install(run: Enforcement, settings: dict[str, Any]) -> None:
 
 def apply(run: Enforcement, settings: dict[str, Any]) -> None:
     if settings["remove"]:
-        _remove(run)
+        remove(run)
     elif missing := _missing_packages(run.host, settings["protocol"]):
         run.ask_for(missing, CHECKS)
     else:

@@ -114,7 +114,7 @@ def _adopt(guard: Guarded, slurm: Installation, settings: dict[str, Any]) -> Non
         guard.remove(adoption.JOB_SESSION)
 
 
-def _stop_adopting(guard: Guarded) -> None:
+def stop_adopting(guard: Guarded) -> None:
     if _own_block(before := guard.host.read(adoption.STACK) or ""):
         guard.write(adoption.STACK, adoption.BLOCK.sub("", before), shown_as=_own_block)
     guard.remove(adoption.JOB_SESSION)
@@ -143,5 +143,5 @@ def apply(guard: Guarded, settings: dict[str, Any]) -> None:
     if is_readable:
         _set_up(guard, slurm, settings)
     if not (slurm.is_node and settings["ssh_adoption"]):
-        _stop_adopting(guard)
+        stop_adopting(guard)
     guard.run.record_deferred(ROLE)

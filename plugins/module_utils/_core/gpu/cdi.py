@@ -12,6 +12,7 @@ from ..docker.flags import DEFAULT_CONFIG
 from ..enforcement import Enforcement, Refused
 from ..host import Host, Unreadable
 from ..text import some
+from .nvidia import loaded_version
 
 FOLDERS = ("/etc/cdi", "/var/run/cdi")
 KIND = re.compile(r"""(?<![\w-])kind["']?\s*:\s*["']?nvidia\.com/gpu(?![\w.-])""")
@@ -82,7 +83,8 @@ def generate(run: Enforcement, path: str, options: Sequence[str]) -> None:
     former = host.read(path)
     if former is not None and former != done.stdout:
         run.write(f"{FORMER}/{os.path.basename(path)}", former, 0o644, show=False)
-    run.write(path, done.stdout, show=False)
+    # The earlier one describes a driver that is gone.
+    run.write(path, done.stdout, show=False, outlasts_undo=True)
 
 
 def regenerate_at_next_boot(run: Enforcement) -> None:
@@ -130,3 +132,11 @@ def refresh(run: Enforcement, has_changed: bool = False) -> None:
             run.remove(BOOT_SPEC)
         run.remove(systemd.boot_link(BOOT_UNIT))
         run.remove(BOOT_UNIT_PATH)
+
+
+def finish(run: Enforcement) -> None:
+    """For an undo, after which no harden will come to remove the unit."""
+    if is_outdated(run.host) and loaded_version(run.host):
+        refresh(run)
+    if f"remove {BOOT_UNIT_PATH}" not in run.changes and run.host.exists(BOOT_UNIT_PATH):
+        run.defer(f"remove {BOOT_UNIT}", "it has to describe the GPUs anew at the next reboot")

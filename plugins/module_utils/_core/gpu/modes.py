@@ -9,15 +9,16 @@ from . import cdi, nvidia
 from .pause import collector_paused
 
 SWITCH = {"enabled": "1", "disabled": "0"}
+MODES = ("ecc", "mig", "compute_mode")
 
 
-def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
-    """`wanted` maps ecc, mig and compute_mode to a value."""
+def set_nvidia_modes(run: Enforcement, wanted: dict[str, str], only: str = "") -> None:
+    """`wanted` maps some of MODES to a value. `only` is the address of one GPU."""
     if not nvidia.loaded_version(run.host):
         run.note("left_out", "set the NVIDIA GPUs' modes", "the driver is not loaded")
         return
     has_changed_mig = False
-    for gpu in nvidia.query(run.host):
+    for gpu in (each for each in nvidia.query(run.host) if only in ("", each["pci_address"])):
         for mode, flag, check in (
             ("ecc", "-e", "gpu.ecc"),
             ("mig", "-mig", "nvidia.mig"),
@@ -34,6 +35,7 @@ def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
                 run.defer(step, "it takes effect at the next reboot")
             elif run.may_disrupt(step, [check]):
                 value = SWITCH.get(wanted[mode], wanted[mode].upper())
+                run.keep(mode, gpu["pci_address"], gpu.get(f"{mode}_pending") or gpu.get(mode), wanted[mode])
                 if mode == "mig":
                     cdi.mark_outdated(run)
                 with contextlib.nullcontext() if run.check_mode else collector_paused(run.host):
@@ -47,5 +49,5 @@ def set_nvidia_modes(run: Enforcement, wanted: dict[str, str]) -> None:
     finally:
         # An A100 that something holds changes its mode only at the reboot.
         changed = nvidia.query(run.host) if has_changed_mig and not run.check_mode else []
-        if any(each.get("mig") not in (None, wanted["mig"]) for each in changed):
+        if any(each.get("mig") not in (None, wanted["mig"]) for each in changed if only in ("", each["pci_address"])):
             cdi.regenerate_at_next_boot(run)

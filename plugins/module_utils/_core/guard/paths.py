@@ -12,3 +12,4 @@ ARMED, REVERTING, REVERTED = (f"{FOLDER}/{state}" for state in ("armed", "revert
 CONFIRMED = f"{FOLDER}/confirmed"
 BOOT_UNIT = "gpusec-guard.service"
 BOOT_UNIT_FILE = f"/etc/systemd/system/{BOOT_UNIT}"
+BOOT_LINK = f"/etc/systemd/system/sysinit.target.wants/{BOOT_UNIT}"

@@ -42,7 +42,7 @@ def _why_unsettled(host: Host) -> str:
 def _unreported(run: Enforcement) -> Enforcement:
     """For the guard's own files, which are no change of the role's."""
     quiet = Enforcement(run.host)
-    quiet.files = run.files
+    quiet.files, quiet.role = run.files, run.role
     return quiet
 
 
@@ -142,8 +142,8 @@ class Guarded:
             return
         # A link and a transient unit, because neither needs a daemon-reload.
         quiet.put(paths.BOOT_UNIT_FILE)
-        quiet.link(f"/etc/systemd/system/sysinit.target.wants/{paths.BOOT_UNIT}", f"../{paths.BOOT_UNIT}")
-        sync_folder(self.host.path("/etc/systemd/system/sysinit.target.wants"))
+        quiet.link(paths.BOOT_LINK, f"../{paths.BOOT_UNIT}")
+        sync_folder(self.host.path(os.path.dirname(paths.BOOT_LINK)))
         quiet.run(["systemd-run", "--quiet", "--collect", f"--unit=gpusec-guard-{self.id}", *command])
 
     def _arm(self) -> None:

@@ -18,6 +18,7 @@ from ..text import is_within
 from . import keys
 
 Settings = dict[str, str]
+NO_KEY = "sshd finds no key for it"
 RSA_SIGNATURES = {"rsa-sha2-512", "rsa-sha2-256"}
 
 
@@ -149,7 +150,7 @@ def key_refusal(host: Host, settings: Settings, account: Account, origin: Origin
         return "sshd's AuthenticationMethods asks it for more than a key"
     accepted = set(settings["pubkeyacceptedalgorithms"].split(","))
     accepted |= {"ssh-rsa"} if accepted & RSA_SIGNATURES else set()
-    why = "sshd finds no key for it"
+    why = NO_KEY
     for path in files_of(settings["authorizedkeysfile"], account):
         for key in keys.parse_file(read_plain_file(host, path)):
             if not _is_heeded(host, settings, path, account):

@@ -13,6 +13,8 @@ from ..host import Unreadable
 from . import paths
 from .daemon import Sshd
 
+# Only ours: other files in that folder have never been in force.
+INCLUDE = f"Include {paths.DROP_INS}\n"
 # In the folder of the change that is being undone.
 KEPT_KEYS = "saved/ssh"
 # By the time of an undo, the listener may be another process, and its old id somebody's job.
@@ -62,10 +64,8 @@ class ManagedSshd(Sshd):
     def include_drop_ins(self, guard: Guarded) -> bool:
         if self.include_of_drop_ins():
             return False
-        # Only ours: other files in that folder have never been in force.
-        line = f"Include {paths.DROP_INS}\n"
-        guard.run.show(self.config_path, "", line)
-        return guard.write(self.config_path, line + (self.host.read(self.config_path) or ""), show=False)
+        guard.run.show(self.config_path, "", INCLUDE)
+        return guard.write(self.config_path, INCLUDE + (self.host.read(self.config_path) or ""), show=False)
 
     def bring_into_force(self, guard: Guarded) -> None:
         if not guard.reloading("reload sshd", f"[ -e {KEPT_KEYS} ] || cp -a {paths.FOLDER} {KEPT_KEYS} || true"):

@@ -1,0 +1,46 @@
+"""Unlocking a stack's packages. They stay as they are, with what the driver needs to load."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..._core import records
+from ..._core.enforcement import Refused
+from ..._core.gpu import cdi
+from ..._core.packages import locks
+from ..._core.packages.installed import database, installed_packages
+from ..._core.packages.tools import package_manager
+from ..._core.text import matches, some
+from ..._core.undo.undoing import Role, Undoing
+from .locking import KERNEL_LOCKS
+from .state import PARTS, unfinished_path
+
+UNLOCK = {"dpkg": "apt-mark unhold", "rpm": "dnf versionlock delete"}
+
+
+def _undo(vendor: str, undo: Undoing) -> None:
+    run, host = undo.run, undo.host
+    if host.exists(unfinished_path(vendor)):
+        raise Refused(f"A change of the driver was cut off. Run harden with --tags {undo.role} to finish it first.")
+    kind, packages = database(host), installed_packages(host)
+    locked = locks.locked_names(host, kind, packages)
+    record = (
+        records.read(host, KERNEL_LOCKS, ["names"], "Delete it, and unlock the kernel") if vendor == "nvidia" else None
+    )
+    ours = set(locked) - set(undo.earlier("locks", "packages", locked)) | set(record["names"] if record else ())
+    # Its lines go by the packages' names, which is surer than by the file's earlier text.
+    undo.leave(*undo.names("file"))
+    if released := sorted(ours & set(locked)):
+        with package_manager(run, undo.role) as manager:
+            manager.lock([], released)
+    patterns = [pattern for part in PARTS[vendor] for pattern in part.patterns]
+    if others := [name for name in locked if name not in ours and matches(name, patterns)]:
+        undo.stays(
+            f"the locks on {some(others)}", f"no record shows that the role set them. `{UNLOCK[kind]}` lifts them"
+        )
+    if vendor == "nvidia":
+        cdi.finish(run)
+
+
+NVIDIA = Role((KERNEL_LOCKS,), partial(_undo, "nvidia"), may_be_unseen=True)
+ROCM = Role((), partial(_undo, "amd"), may_be_unseen=True)
