@@ -12,6 +12,7 @@ from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._policy.roles import FLEET_ROLE
 from ..plugin_utils._policy.values import convert, nearest
 
+CLEAN_UP = "clean-up"
 NOTES = {"deferred": "waits", "left_out": "stays", "warning": "warning"}
 
 
@@ -62,14 +63,16 @@ class ActionModule(GuardedAction):
             outcome = "would be undone" if is_dry else "undone"
         else:
             outcome = "nothing to undo"
+        if name == CLEAN_UP and not result.get("failed"):
+            outcome = outcome.replace("undone", "done")
         changes = dict.fromkeys(result.get("changes", ()) if is_dry or self._task.diff else ())
         details = [*changes, *(f"{NOTES[note['kind']]}: {note['step']}: {note['reason']}" for note in notes)]
         is_silent = outcome == "nothing to undo" and not details
         return [] if is_silent else [f"{name}: {outcome}", *(f"  {each}" for each in details)]
 
-    def _undo(self, due: list[str], absent_peers: list[str]) -> Result:
+    def _undo(self, due: list[str], present: list[str], absent_peers: list[str]) -> Result:
         results: dict[str, Result] = {}
-        for name in (each for each in due if not ROLES[each].never):
+        for name in due:
             gone = [each for each, result in results.items() if result.get("is_gone") and not result.get("failed")]
             request = self._request("role", role=name, gone=gone, absent_peers=absent_peers)
             results[name] = (
@@ -80,9 +83,9 @@ class ActionModule(GuardedAction):
                 break
         else:
             done = [name for name, result in results.items() if not result.get("failed") and not _waits(result)]
-            results["the guard and systemd"] = self.call(self._request("finish", done=done))
+            results[CLEAN_UP] = self.call(self._request("finish", done=done))
         lines = [line for name, result in results.items() for line in self._lines(name, result)]
-        lines += [f"{name}: stays, since {ROLES[name].never}" for name in due if ROLES[name].never]
+        lines += [f"{name}: stays, since {ROLES[name].never}" for name in present if ROLES[name].never]
         is_changed = any(result.get("changed") for result in results.values())
         if any(map(_waits, results.values())):
             lines.append("Run the same command again to finish what waits.")
@@ -103,7 +106,8 @@ class ActionModule(GuardedAction):
             return self._plan(named)
         plan = self.memory.get("undo")
         if named:
-            return self._undo(plan["due"], [name for name in plan["peers"] if name not in self.given["hosts"]])
+            absent_peers = sorted({*plan["peers"]} - {*self.given["hosts"]})
+            return self._undo(plan["due"], [name for name in named if name in plan["present"]], absent_peers)
         possible = [name for name in plan["present"] if not ROLES[name].never]
         lines = [f"Can be undone: {', '.join(possible)}." if possible else "This host has no role to undo."]
         return {

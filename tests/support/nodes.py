@@ -90,13 +90,13 @@ class Node:
     def assert_no_alarm(self):
         assert self.sh("gpusec-integrity check") == "no change but the collection's own"
 
-    def die_before_the_proof(self, folder, *options, **variables):
-        """Run `harden` with an ssh that, asked for a fresh login, kills the run and its worker, which has a group of its own."""
+    def die_before_the_proof(self, folder, *options, playbook="harden", **variables):
+        """Run it with an ssh that, asked for a fresh login, kills the run and its worker, which has a group of its own."""
         ssh, kill = folder / "ssh", f"kill -KILL -$(cat {folder}/group) $PPID $$"
         ssh.write_text(f'#!/bin/sh\ncase "$*" in *ControlPath=none*) {kill};; esac\nexec ssh "$@"\n')
         ssh.chmod(0o755)
         own = {"ansible_ssh_executable": str(ssh), "gpusec_report_dir": str(folder / "report")}
-        argv = plays.command("harden", self.name, {**self.variables, **variables, **own}, *options)
+        argv = plays.command(playbook, self.name, {**self.variables, **variables, **own}, *options)
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         controller = subprocess.Popen(argv, start_new_session=True, **quiet)
         (folder / "group").write_text(str(controller.pid))

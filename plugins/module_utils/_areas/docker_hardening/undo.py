@@ -26,8 +26,10 @@ USUAL = {
 }
 
 
-def _vet_open_ports(undo: Undoing, daemon: Daemon, path: str, options: dict[str, Any], flags: dict[str, Any]) -> None:
-    """Without our `tlsverify`, an address that the site has added since would be open to anyone."""
+def _vet_open_ports(
+    undo: Undoing, daemon: Daemon, path: str, options: dict[str, Any], flags: dict[str, Any]
+) -> list[str]:
+    """Those that open again. Without our `tlsverify`, an address that the site has added since would be open to anyone."""
     originals = [
         parse_config((before or {}).get("text"), path) for before, _after in undo.changes.get(FILE, {}).get(path, ())
     ]
@@ -35,15 +37,14 @@ def _vet_open_ports(undo: Undoing, daemon: Daemon, path: str, options: dict[str,
     opened = [port for port in open_tcp_hosts(options) if port not in open_tcp_hosts(daemon.configured())]
     if new := [port for port in opened if port not in known]:
         raise Refused(f"Without the role, {some(new)} would make anyone root. Take it out of `hosts` in {path} first.")
-    if opened:
-        undo.run.note("warning", f"open {some(opened)} again", "as before the role, anyone who reaches it is root")
+    return opened
 
 
 def _must_restart(undo: Undoing, daemon: Daemon, options: dict[str, Any]) -> bool:
     """Raises Waits if it must, and may not."""
     run = undo.run
     if not daemon.process:
-        if any(map(undo.host.exists, DROP_INS)) and not run.may_reload_systemd("give dockerd its earlier command"):
+        if any(map(undo.host.exists, DROP_INS)) and not run.may_disrupt("give dockerd its earlier command"):
             raise Waits
         return False
     if daemon.loaded() == options:
@@ -82,13 +83,15 @@ def _undo_daemon(undo: Undoing, daemon: Daemon) -> None:
     # A run that was cut off may have written the files, and not restarted.
     if wanted != now or has_drop_ins or (undo.was_begun and host.exists(LOADED_COPY)):
         plan.refuse_existing_clashes(wanted, flags, path, command.source if command else UNIT)
-        _vet_open_ports(undo, daemon, path, options, flags)
+        opened = _vet_open_ports(undo, daemon, path, options, flags)
         restart.validate(daemon, wanted)
         must_restart, loaded_text = _must_restart(undo, daemon, options), daemon.loaded_text()
         fallback, remote_drop_in = (
             (daemon.config_text or "") if loaded_text is None else loaded_text,
             host.read(remote.DROP_IN),
         )
+        if opened:
+            run.note("warning", f"open {some(opened)} again", "as before the role, anyone who reaches it is root")
         if must_restart:
             restart.remember_loaded(run, daemon, fallback)
         enforce.show_changes(run, path, now, wanted)
@@ -96,6 +99,8 @@ def _undo_daemon(undo: Undoing, daemon: Daemon) -> None:
         undo.remove(DROP_INS)
         if must_restart:
             restart.restart(run, Daemon(host), fallback, remote_drop_in)
+        elif has_drop_ins and not daemon.process and systemd.is_running(host):
+            run.run(["systemctl", "daemon-reload"])
     if unexplained := [key for key, value in USUAL.items() if wanted.get(key) == value]:
         undo.stays(f"{some(unexplained)} in {path}", "no earlier value is on record. Release 0.1.0 kept none")
 

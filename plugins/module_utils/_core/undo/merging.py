@@ -27,14 +27,24 @@ def value_without(now: Any, before: Any, after: Any) -> Any:
     return now
 
 
-def _hunks(after: list[str], before: list[str]) -> Iterator[tuple[range, list[str]]]:
-    """Some lines of `after`, with what stood in their place."""
+def _name(line: str) -> list[str]:
+    return line.lower().replace("=", " ").split()[:1]
+
+
+def _hunks(after: list[str], before: list[str]) -> Iterator[tuple[int, list[int], list[str]]]:
+    """A place in `after`, some of its lines, and what stood in their place."""
     for verb, start, end, old_start, old_end in difflib.SequenceMatcher(None, after, before, False).get_opcodes():
-        if verb == "replace" and end - start == old_end - old_start:
-            # Settings that only happen to be neighbours.
-            yield from ((range(start + n, start + n + 1), [before[old_start + n]]) for n in range(end - start))
-        elif verb != "equal":
-            yield range(start, end), before[old_start:old_end]
+        if verb == "equal":
+            continue
+        earlier, unpaired = before[old_start:old_end], []
+        # Settings that only happen to be neighbours are taken one by one.
+        for index in range(start, end):
+            if same := [line for line in earlier if _name(line) == _name(after[index])][:1]:
+                earlier.remove(same[0])
+                yield index, [index], same
+            else:
+                unpaired.append(index)
+        yield start, unpaired, earlier
 
 
 def _lines_without(now: list[str], before: list[str], after: list[str]) -> list[str]:
@@ -45,15 +55,16 @@ def _lines_without(now: list[str], before: list[str], after: list[str]) -> list[
         if index not in places and after.count(line) == now.count(line) == 1:
             places[index] = now.index(line)
     # What comes in the place of each line, and before the first.
-    slots = {-1: [], **{index: [line] for index, line in enumerate(now)}}
-    for ours, earlier in _hunks(after, before):
+    slots: dict[int, list[str]] = {-1: [], **{index: [line] for index, line in enumerate(now)}}
+    for start, ours, earlier in _hunks(after, before):
         found = [places[index] for index in ours if index in places]
-        slots.update({place: [] for place in found})
+        for place in found:
+            slots[place] = slots[place][1:]
         if not ours:
-            above = next((places[index] for index in reversed(range(ours.start)) if index in places), -1)
+            above = next((places[index] for index in reversed(range(start)) if index in places), -1)
             slots[above] += [line for line in earlier if now.count(line) < before.count(line)]
         elif len(found) == len(ours):
-            slots[found[0]] = earlier
+            slots[found[0]][:0] = earlier
     return [line for place in sorted(slots) for line in slots[place]]
 
 

@@ -60,7 +60,7 @@ def _plan(run: Enforcement, roles: Roles, request: Mapping[str, Any]) -> dict[st
             " ".join(f"{name} is needed by {', '.join(others)}." for name, others in needed.items())
             + f" Undo them together: -e gpusec_undo={','.join(sorted(whole, key=list(roles).index))}"
         )
-    due = [name for name in named if name in present or roles[name].may_be_unseen]
+    due = [name for name in named if (name in present or roles[name].may_be_unseen) and not roles[name].never]
     for name in due:
         originals.read(host, name)
     if not request["accepts_shut_out"]:
@@ -139,7 +139,8 @@ def _forget_units(run: Enforcement) -> None:
         run.run(["systemctl", "reset-failed", unit])
     drop_ins = [path for each in shown for path in each.get("DropInPaths", "").split() if originals.is_own(path)]
     is_stale = removed or not all(map(host.exists, drop_ins))
-    if is_stale and run.may_reload_systemd("reload systemd, which still lists the stopped units"):
+    # Nothing depends on it, so it waits for a host with no work at all.
+    if is_stale and run.may_disrupt("reload systemd, which still lists the stopped units"):
         run.run(["systemctl", "daemon-reload"])
 
 
