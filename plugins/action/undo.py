@@ -29,9 +29,7 @@ def named_roles(given: Any) -> list[str]:
 
 
 def _waits(result: Result) -> bool:
-    return bool(result.get("is_unfinished")) or any(
-        note["kind"] == "deferred" for note in result.get("gpusec_notes", ())
-    )
+    return any(note["kind"] == "deferred" for note in result.get("gpusec_notes", ()))
 
 
 def _cause(result: Result) -> str:

@@ -81,9 +81,9 @@ def site(tmp_path_factory):
         node.variables.update(intrusion_detection_exclude=SLOW_TO_HASH, gpu_isolation_compute_mode="exclusive_process")
         node.before = configuration(node)
         node.run("harden")
-        node.write("/home/ann/.ssh/authorized_keys", node.keys.plain("laptop"))
-        node.hardened = configuration(node)
-        yield node
+    node.write("/home/ann/.ssh/authorized_keys", node.keys.plain("laptop"))
+    node.hardened = configuration(node)
+    yield node
     node.lab.remove()
 
 
@@ -196,7 +196,8 @@ def test_an_undo_that_would_shut_anyone_out_is_refused_or_rolls_back(guarded, ke
     node.sh("mv /home/lab/.ssh /home/lab/ssh; mv /etc/sudoers.d/lab /root; systemd-run --uid bob --unit work sleep 900")
     for options in ([], ["--check"]):
         message = refusal(node, "all", *options)
-        assert all(who in message for who in ("lab, the account that Ansible", "every admin", "bob, who is at work"))
+        for who in ("lab, the account that Ansible", "every admin", "bob, who is at work"):
+            assert who in message, message
     before = configuration(node)
     done = node.try_to(
         "undo", gpusec_undo="ssh_mfa,gpu_access", gpusec_undo_accept_shut_out=True, gpusec_guard_timeout=20
@@ -307,7 +308,10 @@ def test_a_slurm_node_keeps_its_job_and_is_as_it_was_once_drained(keys):
         node.write("/etc/slurm/epilog.d/50-site", f"{epilog}\n")
         node.sh("chmod 755 /etc/slurm/epilog.d/50-site")
         lab.login.sh(drain)
-        assert set(undone().values()) == {"undone"}
+        assert undone() == {"slurm_hardening": "undone", "ssh_mfa": "undone", "gpu_access": "partly undone"}
+        # The cluster's drivers are as if loaded with the group of gpu_isolation, until a reboot.
+        node.sh("sed -i 's/^DeviceFileGID.*/DeviceFileGID: 0/' /run/replay/root/proc/driver/nvidia/params")
+        assert undone() == {"gpu_access": "undone"}
         assert differences(before, configuration(node), *STAYS, r"\w+ (admin1|breakglass)") == {}
     finally:
         lab.remove()

@@ -125,9 +125,10 @@ def test_the_record_does_not_grow_while_another_tool_keeps_putting_the_file_back
 
 def test_the_original_is_stored_before_the_change(host, monkeypatch):
     host.put(CONF, "theirs\n")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(enforcement, "replace_file", lambda *_args: 1 / 0)
-        as_role(host).write(CONF, "ours\n")
+        with pytest.raises(ZeroDivisionError):
+            as_role(host).write(CONF, "ours\n")
     assert originals.read(host, "base")["file"][CONF][0][0]["text"] == "theirs\n"
     undo(host, "base")
     assert host.read(CONF) == "theirs\n"

@@ -8,11 +8,9 @@ from ..._core.access import accounts as local
 from ..._core.access import directory, sudoers
 from ..._core.access.commands import digest
 from ..._core.access.offboarded import Offboarded
-from ..._core.ssh.daemon import Sshd
 from ..._core.text import some
-from ..._core.undo import members
+from ..._core.undo import members, ways_in
 from ..._core.undo.undoing import Role, Undoing
-from ..._core.undo.ways_in import WaysIn
 from .edits import modify, set_members, set_password
 
 PLAIN_SHELL = "/bin/bash"
@@ -48,20 +46,14 @@ def _put_dates_back(undo: Undoing) -> None:
 
 def _undo(undo: Undoing) -> None:
     guard, host = undo.guard, undo.host
-    is_watched = not (undo.run.check_mode or undo.request["accepts_shut_out"]) and Sshd(host).is_present()
-    ways = WaysIn(host, with_users=False) if is_watched else None
-    for group, (now, wanted) in members.due(undo).items():
-        set_members(guard, group, now, wanted)
-    for account in local.local_accounts(host).values():
-        if account.shell == local.BREAK_GLASS_SHELL:
-            _retire_break_glass(undo, account.name)
-    _put_dates_back(undo)
-    undo.remove([sudoers.FILE, local.BREAK_GLASS_SHELL], guard)
-    # The plan did not foresee what the groups and the password bring about.
-    if ways:
-        ways.refuse_losses(Sshd(host))
-    # gpu_isolation is gone already.
-    undo.run.remove(directory.RECORD)
+    with ways_in.watched(undo):
+        for group, (now, wanted) in members.due(undo).items():
+            set_members(guard, group, now, wanted)
+        for account in local.local_accounts(host).values():
+            if account.shell == local.BREAK_GLASS_SHELL:
+                _retire_break_glass(undo, account.name)
+        _put_dates_back(undo)
+        undo.remove([sudoers.FILE, local.BREAK_GLASS_SHELL], guard)
     everyone = local.ROLE_GROUPS["user"]
     if people := local.local_groups(host).get(everyone):
         undo.stays(f"the accounts of {some(people)}", "no account or home is deleted, and each keeps its password")

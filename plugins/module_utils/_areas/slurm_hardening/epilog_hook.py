@@ -54,12 +54,12 @@ def link(run: Enforcement, slurm: Installation) -> None:
         run.note("left_out", "end the GPU processes that a job leaves", why)
 
 
-def unlink(run: Enforcement, slurm: Installation) -> bool:
+def unlink(run: Enforcement, slurm: Installation, kind_of_note: str = "left_out") -> bool:
     """Say whether the program may go. Slurm drains a node on which a pattern finds nothing."""
     matches = (slurm.matches(pattern) for pattern in slurm.values("Epilog"))
     if any(paths and all(slurm.host.real_path(each) == PROGRAM for each in paths) for paths in matches):
         run.note(
-            "left_out",
+            kind_of_note,
             "remove the epilog",
             "Slurm would drain the node without it. Take its Epilog line out of slurm.conf first",
         )

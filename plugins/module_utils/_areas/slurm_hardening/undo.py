@@ -17,9 +17,8 @@ def _undo(undo: Undoing) -> None:
     stop_adopting(undo.guard)
     if not undo.host.exists(epilog_hook.PROGRAM):
         return
-    if slurm.is_present and slurm.folder and not epilog_hook.unlink(run, slurm):
+    if slurm.is_present and slurm.folder and not epilog_hook.unlink(run, slurm, "deferred"):
         undo.leave(*LINKS)
-        undo.is_unfinished = True
     else:
         remove_program(run, epilog_hook.PROGRAM)
 

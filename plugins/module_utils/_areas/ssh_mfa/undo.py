@@ -9,6 +9,7 @@ from ..._core.host import Host
 from ..._core.processes import list_processes
 from ..._core.ssh import denials, paths
 from ..._core.ssh.reloading import INCLUDE, ManagedSshd
+from ..._core.undo import ways_in
 from ..._core.undo.undoing import Role, Undoing, Waits
 from . import console
 from .enforce import PARALLEL_WORK
@@ -67,11 +68,12 @@ def _give_sshd_back(undo: Undoing, sshd: ManagedSshd) -> None:
 
 
 def _undo(undo: Undoing) -> None:
-    if (sshd := ManagedSshd(undo.host)).is_present():
-        _give_sshd_back(undo, sshd)
     undo.leave(paths.CONSOLE_STACK, paths.CONSOLE_KEYS)
-    console.apply(undo.guard, [], is_wanted=False)
-    undo.remove(KEY_FILES, undo.guard)
+    with ways_in.watched(undo):
+        if (sshd := ManagedSshd(undo.host)).is_present():
+            _give_sshd_back(undo, sshd)
+        console.apply(undo.guard, [], is_wanted=False)
+        undo.remove(KEY_FILES, undo.guard)
 
 
 ROLE = Role((*DROP_INS, *KEY_FILES), _undo, is_guarded=True, needs={"gpu_access": [paths.LOGINS]})

@@ -92,11 +92,11 @@ def _role(run: Enforcement, roles: Roles, request: dict[str, Any]) -> dict[str, 
     _refuse_if_in_other_hands(run.host)
     undo = Undoing(run, request["role"], request)
     if not roles[undo.role].is_guarded:
-        return {"is_gone": _take_off(undo, roles), "is_unfinished": undo.is_unfinished}
+        return {"is_gone": _take_off(undo, roles)}
 
     def under_guard(guard: Guarded, _request: Any) -> None:
         undo.guard = guard
-        guard.results.update(is_gone=_take_off(undo, roles), is_unfinished=undo.is_unfinished)
+        guard.results["is_gone"] = _take_off(undo, roles)
 
     return guarded(under_guard)(run, request)
 

@@ -34,8 +34,6 @@ class Undoing:
         self.changes = originals.read(run.host, role)
         self.was_begun = BEGUN in self.changes
         self.handled: set[str] = set()
-        # For a part that waits for the site, of which a note tells.
-        self.is_unfinished = False
 
     def names(self, kind: str) -> list[str]:
         return list(self.changes.get(kind, ()))

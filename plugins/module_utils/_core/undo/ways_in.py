@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Collection, Iterator
 
 from ..access import accounts as local
 from ..access import directory, entry
@@ -14,6 +15,7 @@ from ..host import Host
 from ..ssh import admission, paths
 from ..ssh.daemon import Sshd
 from ..text import some
+from .undoing import Undoing
 
 CONSENT = "gpusec_undo_accept_shut_out"
 WANTED = {"admin_networks": [], "directory_has_passwords": True}
@@ -87,10 +89,18 @@ def foresee(host: Host, roles: Collection[str]) -> None:
         if "gpu_access" in roles:
             stage.draft_accounts([], "")
         if ends_logins:
-            stage.draft_logins(ways.sshd, [], "", "")
-            # The revocations stay.
-            stage.drafts[paths.REVOCATION_LIST] = host.path(paths.REVOCATION_LIST)
-        # Otherwise gpu_access asks after its change, under the guard.
-        if not stage.is_possible():
-            stage.mounted.clear()
-        ways.refuse_losses(staged_sshd)
+            stage.draft(paths.LOGINS, "", 0o600)
+            stage.mounted.append(paths.LOGINS)
+        # Otherwise it is asked only after the change.
+        if stage.is_possible():
+            ways.refuse_losses(staged_sshd)
+
+
+@contextlib.contextmanager
+def watched(undo: Undoing) -> Iterator[None]:
+    """Around a guarded change, for what was not foreseen. The refusal then has the guard take the change back."""
+    is_asked = not (undo.run.check_mode or undo.request["accepts_shut_out"]) and Sshd(undo.host).is_present()
+    ways = WaysIn(undo.host, with_users=False) if is_asked else None
+    yield
+    if ways:
+        ways.refuse_losses(Sshd(undo.host))
