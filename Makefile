@@ -70,7 +70,7 @@ unit: tools
 sanity: tools
 	@$(RUN) tools/sanity.sh $(ARGS)
 
-live: images
+live: images $(if $(ARGS),,every-role-image)
 	@$(LAB) run -- pytest -q $(or $(ARGS),tests/live)
 
 live-%: images evidence-tools

@@ -68,7 +68,7 @@ class ActionModule(GuardedAction):
         is_silent = outcome == "nothing to undo" and not details
         return [] if is_silent else [f"{name}: {outcome}", *(f"  {each}" for each in details)]
 
-    def _undo(self, due: list[str], present: list[str], absent_peers: list[str]) -> Result:
+    def _take_off(self, due: list[str], present: list[str], absent_peers: list[str]) -> Result:
         results: dict[str, Result] = {}
         for name in due:
             gone = [each for each, result in results.items() if result.get("is_gone") and not result.get("failed")]
@@ -83,6 +83,7 @@ class ActionModule(GuardedAction):
             done = [name for name, result in results.items() if not result.get("failed") and not _waits(result)]
             results[CLEAN_UP] = self.call(self._request("finish", done=done))
         lines = [line for name, result in results.items() for line in self._lines(name, result)]
+        lines += [f"{name}: not tried, since the guard has yet to roll back" for name in due if name not in results]
         lines += [f"{name}: stays, since {ROLES[name].never}" for name in present if ROLES[name].never]
         is_changed = any(result.get("changed") for result in results.values())
         if any(map(_waits, results.values())):
@@ -105,7 +106,7 @@ class ActionModule(GuardedAction):
         plan = self.memory.get("undo")
         if named:
             absent_peers = sorted({*plan["peers"]} - {*self.given["hosts"]})
-            return self._undo(plan["due"], [name for name in named if name in plan["present"]], absent_peers)
+            return self._take_off(plan["due"], [name for name in named if name in plan["present"]], absent_peers)
         possible = [name for name in plan["present"] if not ROLES[name].never]
         lines = [f"Can be undone: {', '.join(possible)}." if possible else "This host has no role to undo."]
         return {

@@ -10,6 +10,7 @@ import shutil
 import pytest
 from support.nodes import Node, changed, said
 from support.repositories import Signer, Tiny, index_dnf, sign_rpms
+from support.ssh_keys import alone
 from support.vendors import (
     KEY_FILES,
     MODULES,
@@ -594,3 +595,14 @@ def test_what_init_pins_harden_only_locks(new_node, tmp_path):
     node.run("init", gpusec_init_dir=str(tmp_path))
     statuses = node.run("harden", "--tags=nvidia_stack", "-i", str(tmp_path)).statuses(node.name)
     assert ([statuses[check] for check in NVIDIA_CHECKS], node.sh("dpkg-query --show")) == (["pass"] * 3, packages)
+
+
+def test_undo_gives_dnf_the_sites_own_locks_back(rocky):
+    node, listing = rocky.node, "/etc/dnf/plugins/versionlock.list"
+    rocky.nvidia(OLD)
+    node.write(listing, f"nvidia-persistenced-*{OLD}*\n")
+    node.run(alone("nvidia_stack"), nvidia_stack_version=OLD)
+    assert "*" not in node.sh(f"cat {listing}").replace(".*", "")
+    node.sh(f"echo 'hello-0:1-1.*' >> {listing}")
+    node.run("undo", gpusec_undo="nvidia_stack")
+    assert node.sh(f"cat {listing}").split() == [f"nvidia-persistenced-*{OLD}*", "hello-0:1-1.*"]

@@ -202,7 +202,7 @@ def test_an_undo_that_would_shut_anyone_out_is_refused_or_rolls_back(guarded, ke
     done = node.try_to(
         "undo", gpusec_undo="ssh_mfa,gpu_access", gpusec_undo_accept_shut_out=True, gpusec_guard_timeout=20
     )
-    assert (done.status, outcomes(done)["gpu_access"]) == (2, "not undone yet"), done.output
+    assert (done.status, outcomes(done).get("gpu_access")) == (2, "not undone yet"), done.output
     assert "No fresh login could become root after the change" in outcomes(done)["ssh_mfa"]
     assert (differences(before, configuration(node), "units"), keys.run(node, "ann", "ann", "sudo -n id -un")) == (
         {},

@@ -6,6 +6,8 @@ bench-fleet bench-auditd: RELEASES = debian12
 bench-audit bench-fleet bench-auditd bench-telemetry bench-mesh: bench-%: images
 	@GPUSEC_LAB_PLAIN=1 $(LAB) run -- python -m tools.bench.$*
 
+live-undo: every-role-image
+
 every-role-image: images
 	@$(LAB) build debian13 --addon every-role
 

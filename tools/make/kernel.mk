@@ -11,4 +11,4 @@ bench-feeds: tools
 # Outside `make test`: each file takes a virtual machine of its own.
 kernel-machines: packages tools
 	@$(LAB) build debian13 --addon kernel
-	@$(LAB) run -- pytest -q $(or $(ARGS),tests/vm/test_kernel_hardening.py tests/vm/test_kernel_upgrade.py)
+	@$(LAB) run -- pytest -q $(or $(ARGS),tests/vm/test_kernel_hardening.py tests/vm/test_kernel_upgrade.py tests/vm/test_undo.py)
