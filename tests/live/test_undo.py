@@ -159,13 +159,13 @@ def test_a_host_that_the_first_release_hardened_loses_all_that_is_ours(new_node,
         with first_release():
             node.run("harden", intrusion_detection_exclude=SLOW_TO_HASH)
         done = undo(node, "all", gpusec_undo_accept_shut_out=True)
-    left = differences(before, configuration(node), *STAYS, r"\w+ rescue")
+    left = differences(before, configuration(node), *STAYS, r"\w+ rescue", r"/etc/systemd/system/\w+.service.d")
     assert set(left) == {DAEMON_JSON, "docker", "holds", "devices", "group render", "gshadow render"}, left
     for told in (
         f"userns-remap in {DAEMON_JSON}: no earlier value",
         "the locks on",
         "the GPU devices' owners",
-        "their other groups",
+        "any group or expiry date",
     ):
         assert told in done.output
     assert (

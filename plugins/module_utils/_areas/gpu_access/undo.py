@@ -25,9 +25,7 @@ def _retire_break_glass(undo: Undoing, name: str) -> None:
     if now.has_password and (lock := undo.earlier("password", name, digest(now.hash))) in ("*", "!"):
         set_password(undo.guard, name, now.hash, lock)
     elif now.has_password:
-        undo.stays(
-            f"the password of {name}", f"it had one before the first change on record. `passwd -l {name}` locks it"
-        )
+        undo.stays(f"the password of {name}", f"no record shows that the role set it. `passwd -l {name}` locks it")
 
 
 def _put_dates_back(undo: Undoing) -> None:
@@ -58,9 +56,7 @@ def _undo(undo: Undoing) -> None:
     if people := local.local_groups(host).get(everyone):
         undo.stays(f"the accounts of {some(people)}", "no account or home is deleted, and each keeps its password")
         if everyone not in undo.names(members.MADE_GROUP):
-            undo.stays(
-                "their other groups, and their expiry", "what they had before the first change on record is not known"
-            )
+            undo.stays("any group or expiry date that release 0.1.0 gave them", "it kept no earlier ones")
 
 
 ROLE = Role((sudoers.FILE, local.BREAK_GLASS_SHELL, directory.RECORD), _undo, is_guarded=True)

@@ -10,7 +10,7 @@ from ..._core.gpu import cdi
 from ..._core.packages import locks
 from ..._core.packages.installed import database, installed_packages
 from ..._core.packages.tools import package_manager
-from ..._core.text import matches, some
+from ..._core.text import matches
 from ..._core.undo.originals import FILE
 from ..._core.undo.undoing import Role, Undoing
 from .locking import KERNEL_LOCKS
@@ -42,7 +42,7 @@ def _undo(vendor: str, undo: Undoing) -> None:
     patterns = [pattern for part in PARTS[vendor] for pattern in part.patterns]
     if others := [name for name in locked if name not in ours and matches(name, patterns)]:
         undo.stays(
-            f"the locks on {some(others)}", f"no record shows that the role set them. `{UNLOCK[kind]}` lifts them"
+            f"the locks on {', '.join(others)}", f"no record shows that the role set them. `{UNLOCK[kind]}` lifts them"
         )
     if vendor == "nvidia":
         cdi.finish(run)
