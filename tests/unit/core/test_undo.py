@@ -8,7 +8,10 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.action.undo import named_roles
 from ansible_collections.gpusec.hardening.plugins.module_utils import _undo
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_hardening import undo as docker
-from ansible_collections.gpusec.hardening.plugins.module_utils._core import deferred, enforcement
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_isolation import enforce as isolation
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.kernel_hardening import enforce as kernel
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.kernel_hardening import sysctls
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import deferred, enforcement, kernels
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.docker.daemon import Daemon
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement import Enforcement, Refused
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
@@ -17,7 +20,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.undo import
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.undo.undoing import Role, Undoing
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.collection import load_yaml
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
-from support.fakes import REPOSITORY
+from support.fakes import AMD_DEVICE, REPOSITORY
 
 CONF, OWN = "/etc/site.conf", "/etc/new.d/gpusec.conf"
 ROLES = {"user": Role(["/etc/gpusec/user"], needs={"base": ["/etc/gpusec/user"]}), "base": Role([OWN])}
@@ -29,8 +32,8 @@ def as_role(host, role="base", **options):
     return run
 
 
-def undo(host, *names, roles=ROLES, check_mode=False):
-    run, request = Enforcement(host, check_mode), {"accepts_shut_out": True, "gone": []}
+def undo(host, *names, roles=ROLES, **options):
+    run, request = Enforcement(host, **options), {"accepts_shut_out": True, "gone": []}
     for name in stages.take(run, roles, {**request, "stage": "plan", "roles": names})["due"]:
         if stages.take(run, roles, {**request, "stage": "role", "role": name})["is_gone"]:
             request["gone"].append(name)
@@ -226,3 +229,44 @@ def test_roles_are_named_as_text_or_as_a_list():
     for wrong in ("ssh", True, {"a": 1}, [["all"]]):
         with pytest.raises(Invalid, match="gpusec_undo"):
             named_roles(wrong)
+
+
+def test_an_amd_gpu_gets_its_earlier_isolation_and_the_initramfs_loses_our_options(host, monkeypatch):
+    path = f"{AMD_DEVICE}/enforce_isolation"
+    host.put(path, "0 0\n")
+    host.put("/etc/group")
+    isolation.write_isolation(as_role(host, "gpu_isolation"), "isolate", path, "1 1")
+    host.put(isolation.MODULE_OPTIONS, "options amdgpu enforce_isolation=1\n")
+    host.put("/boot/initrd.img-6.1")
+    os.utime(host.path("/boot/initrd.img-6.1"), (1, 1))
+    monkeypatch.setattr(kernels, "in_play", lambda _host: ["6.1"])
+    host.tool("lsinitramfs", {"/boot/initrd.img-6.1": "amdgpu.ko"})
+    host.tool("update-initramfs", {"-u -k 6.1": ""})
+    assert [note["kind"] for note in undo(host, "gpu_isolation", roles=_undo.ROLES, check_mode=True).notes][
+        -1
+    ] == "deferred"
+    undo(host, "gpu_isolation", roles=_undo.ROLES, disruption="always")
+    assert (host.read(path), host.calls("update-initramfs")) == ("0 0\n", ["-u -k 6.1"])
+
+
+def test_a_sysctl_that_the_site_has_since_set_for_itself_is_not_lowered(host):
+    names = ("kernel.kptr_restrict", "kernel.dmesg_restrict")
+    for name in names:
+        host.put(sysctls.path_of(name), "0\n")
+        kernel.set_sysctl(as_role(host, "kernel_hardening"), name, "1")
+    host.put("/etc/sysctl.d/50-site.conf", "kernel.dmesg_restrict = 1\n")
+    undo(host, "kernel_hardening", roles=_undo.ROLES)
+    assert [host.value(sysctls.path_of(name)) for name in names] == ["0", "1"]
+
+
+def test_an_account_that_has_expired_or_was_offboarded_stays_closed(host):
+    expiries = {"past": "5", "leaver": "99000", "coming": "99000"}
+    host.put("/etc/passwd")
+    host.put("/etc/group")
+    host.put("/etc/shadow", "".join(f"{name}:*:1:::::{day}:\n" for name, day in expiries.items()))
+    host.put("/var/lib/gpusec/offboarded.json", '{"schema_version": 1, "people": ["leaver"], "keys": []}')
+    for name, day in expiries.items():
+        as_role(host, "gpu_access").keep("--expiredate", name, "", day)
+    run, terms = Enforcement(host, check_mode=True), {"change_id": "1", "seconds": 9, "is_provable": True}
+    _undo.take(run, {"stage": "role", "role": "gpu_access", "gone": [], "guard": terms})
+    assert run.changes == ["usermod --expiredate for coming"]

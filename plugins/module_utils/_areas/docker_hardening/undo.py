@@ -72,7 +72,7 @@ def _must_restart(undo: Undoing, daemon: Daemon, options: dict[str, Any]) -> boo
 def _undo_daemon(undo: Undoing, daemon: Daemon) -> None:
     run, host, path = undo.run, undo.host, undo.host.real_path(daemon.config_path)
     now, state = parse_config(daemon.config_text, path), undo.earlier_file(path, is_json=True)
-    wanted = parse_config(state and state["text"], path)
+    wanted = parse_config(state["text"] if state else None, path)
     if state and wanted.get("tlscacert") == remote.CLIENTS:
         wanted = remote.RemoteApi(run, daemon, wanted, {}).site
         state = {**state, "text": restart.render(wanted)}
