@@ -600,9 +600,9 @@ def test_what_init_pins_harden_only_locks(new_node, tmp_path):
 def test_undo_gives_dnf_the_sites_own_locks_back(rocky):
     node, listing = rocky.node, "/etc/dnf/plugins/versionlock.list"
     rocky.nvidia(OLD)
-    node.write(listing, f"nvidia-persistenced-*{OLD}*\n")
+    node.write(listing, "*nvidia*580*\n")
     node.run(alone("nvidia_stack"), nvidia_stack_version=OLD)
     assert "*" not in node.sh(f"cat {listing}").replace(".*", "")
     node.sh(f"echo 'hello-0:1-1.*' >> {listing}")
     node.run("undo", gpusec_undo="nvidia_stack")
-    assert node.sh(f"cat {listing}").split() == [f"nvidia-persistenced-*{OLD}*", "hello-0:1-1.*"]
+    assert node.sh(f"cat {listing}").split() == ["*nvidia*580*", "hello-0:1-1.*"]
