@@ -48,6 +48,7 @@ class ActionModule(GuardedAction):
         if said.get("failed"):
             return {"failed": True, "msg": f"Nothing was undone. {_cause(said)}"}
         plan = {name: [role for role in ROLES if role in said[name]] for name in ("present", "due")}
+        plan["due"] = [role for role in plan["due"] if role in named]
         self.memory.set("undo", {**plan, "peers": list(map(str, said.get("peers", ())))})
         return {"has_mesh": "cluster_encryption" in plan["due"], "peers": self.memory.get("undo")["peers"]}
 
