@@ -41,7 +41,7 @@ test-later: images evidence-tools
 
 test-all: test
 	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all every-role detection-vm debian-nvidia \
-		flavours flavour-machines slurm-vm kernel-machines
+		flavours flavour-machines slurm-vm kernel-machines models-vm
 
 offline: tools
 	@$(RUN) pytest -q tests/offline
@@ -84,7 +84,7 @@ molecule-default: images
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
 
-bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry bench-mesh bench-feeds
+bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry bench-mesh bench-models bench-feeds
 
 demo: RELEASES = debian13
 demo: images

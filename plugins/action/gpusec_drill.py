@@ -30,8 +30,10 @@ class ActionModule(RoleAction):
 
     def _events(self, mark: str) -> dict[str, Any]:
         policy, seconds = self.values, self.values["gpusec_drill_timeout"]
-        lifetime = 2 * seconds + policy["gpusec_host_timeout"] + SPARE_SECONDS
-        made = _answered(self.send({"step": "make", "mark": mark, "seconds": seconds, "lifetime": lifetime}))
+        alerts = results.model_alerts(policy)
+        lifetime = (2 + len(alerts)) * seconds + policy["gpusec_host_timeout"] + SPARE_SECONDS
+        order = {"step": "make", "mark": mark, "seconds": seconds, "lifetime": lifetime, "model_alerts": alerts}
+        made = _answered(self.send(order))
         events = json.loads(json.dumps(made["events"]))
         for event in events.values():
             event["made"] = time.monotonic() - event.pop("age")

@@ -30,6 +30,7 @@ from ._areas.intrusion_detection import probe as intrusion_detection
 from ._areas.kernel_hardening import probe as kernel_hardening
 from ._areas.log_shipping import probe as log_shipping
 from ._areas.luks import probe as luks
+from ._areas.model_protection import probe as model_protection
 from ._areas.platform import probe as platform
 from ._areas.site_checks import probe as site_checks
 from ._areas.slurm_hardening import probe as slurm_hardening

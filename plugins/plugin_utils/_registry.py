@@ -26,6 +26,7 @@ AREAS = (
     "confidential",
     "luks",
     "storage",
+    "model_protection",
     "gpusec_tls",
     "ssh_mfa",
     "gpu_access",

@@ -23,8 +23,8 @@ RECEIVER = re.findall(r"(?s)```rsyslog\n(.*?)```", (REPOSITORY / "docs/logs.md")
 
 
 @contextlib.contextmanager
-def siem_for(authority, sender):
-    siem, identity = Node(hosts.start("siem", release=RELEASE, addon=ADDON)), authority.issue("siem.lab")
+def siem_for(authority, sender, addon=ADDON):
+    siem, identity = Node(hosts.start("siem", release=RELEASE, addon=addon)), authority.issue("siem.lab")
     siem.sh("apt-get update && apt-get install --yes --no-install-recommends rsyslog-relp rsyslog-gnutls")
     for name, text in {"ca.pem": authority.cert, "siem.pem": identity.cert, "siem.key": identity.key}.items():
         siem.write(f"/etc/rsyslog.d/{name}", text.read_text())
@@ -80,6 +80,7 @@ def every_role(node, folder):
         signer = stack.enter_context(contextlib.closing(bundles.Signer(folder)))
         bmc = stack.enter_context(bmcs.serving(bmcs.certificate(folder)))
         siem = stack.enter_context(siem_for(authority, node.name))
+        node.sh("mkdir -m 750 /srv/weights && echo weights > /srv/weights/model.safetensors")
         node.variables.update(
             **authority.variables,
             **_drivers(node, mirror),
@@ -106,6 +107,9 @@ def every_role(node, folder):
             log_shipping_host=siem.lab.address,
             log_shipping_server_name="siem.lab",
             gpu_telemetry_enabled=True,
+            model_protection_dirs=["/srv/weights"],
+            model_protection_budget_gb=100,
+            model_protection_budget_action="block",
             intrusion_detection_suricata=True,
             intrusion_detection_interface="eth0",
             intrusion_detection_feeds=[{"name": "pools", "type": "domains", "file": str(folder / "pools.txt")}],

@@ -15,7 +15,7 @@ ROLES = (
     *("docker_hardening", "gpu_access", "ssh_mfa", "slurm_hardening", "host_firewall", "cluster_encryption"),
     *("nvidia_stack", "rocm_stack", "luks"),
     *("image_scan", "gpu_isolation", "kernel_hardening"),
-    *("log_shipping", "gpu_telemetry", "auditd_policy", "intrusion_detection"),
+    *("log_shipping", "gpu_telemetry", "model_protection", "auditd_policy", "intrusion_detection"),
 )
 IF_DAMAGED = "Delete it, and run harden"
 

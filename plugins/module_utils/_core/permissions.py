@@ -44,9 +44,7 @@ class _Node(NamedTuple):
         if not (own := [gid for gid in self.groups if gid in gids]):
             return BY_MODE if self.has(self.info.st_mode) else None
         able = [gid for gid in own if self.has(self.groups[gid])]
-        return (
-            None if not able else f"in group {_group_name(self.info.st_gid)}" if self.info.st_gid in able else BY_LIST
-        )
+        return None if not able else f"in group {group_name(self.info.st_gid)}" if self.info.st_gid in able else BY_LIST
 
     def has(self, bits: int) -> bool:
         return bits & self.needed == self.needed
@@ -56,7 +54,7 @@ class _Node(NamedTuple):
         return [] if is_alike else list(self.groups)
 
 
-def _group_name(gid: int) -> str:
+def group_name(gid: int) -> str:
     try:
         return grp.getgrgid(gid).gr_name
     except KeyError:
@@ -179,6 +177,10 @@ class Permissions:
     def users(self, path: str, needed: int) -> dict[str, str]:
         """Who can open it. Connecting to a socket needs WRITE."""
         return dict(sorted(each for way in self._ways(path, needed) for each in self._admitted(way).items()))
+
+    def deciding_groups(self, path: str, needed: int) -> set[int]:
+        """The groups whose members fare otherwise than a stranger, somewhere on the way."""
+        return {gid for way in self._ways(path, needed) for each in way for gid in each.telling_groups()}
 
     def openers(self, device: str) -> dict[str, str]:
         """Who can open it in either way. That is all that an ioctl needs."""

@@ -11,6 +11,7 @@ from .values import out_of_form, out_of_range
 
 LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 ACCOUNT_NAME = (r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}", "an account or group name: letters, digits and _ . @ -")
+MODEL_DIRS = ("model_protection_dirs", "auditd_policy_model_dirs")
 FORMS = {
     "ssh_mfa_cluster_accounts": (r"[a-z_][a-z0-9_.-]{0,31}", "an account's name"),
     "ssh_mfa_authorized_keys_command_user": ACCOUNT_NAME,
@@ -29,6 +30,10 @@ RANGES = {
     "auditd_policy_log_size_mb": (1, 100_000),
     "auditd_policy_log_count": (2, 999),
 }
+
+
+def model_dirs(policy: Mapping[str, Any]) -> list[str]:
+    return [folder for name in MODEL_DIRS for folder in policy.get(name, ())]
 
 
 def is_host_name(name: str) -> bool:

@@ -174,6 +174,16 @@
           gpusec.hardening.role_failed: {role: gpu_telemetry}
           register: __gpusec_failed
 
+    - name: Protect the models
+      tags: [model_protection]
+      block:
+        - name: Run model_protection
+          ansible.builtin.import_role: {name: gpusec.hardening.model_protection, rolespec_validate: false}
+      rescue:
+        - name: Go on without model_protection
+          gpusec.hardening.role_failed: {role: model_protection}
+          register: __gpusec_failed
+
     # After the others, so that its rules cover what they made before they are locked.
     - name: Apply the audit policy
       tags: [auditd_policy]

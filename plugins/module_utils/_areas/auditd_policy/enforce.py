@@ -13,6 +13,7 @@ from ..._core import auditd
 from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.files import make_folder
+from ..._core.state import models
 from ..._core.text import some
 from . import rules
 
@@ -138,7 +139,8 @@ def _configure_daemon(run: Enforcement, params: dict[str, Any]) -> None:
 
 
 def own_rules(loaded: list[str]) -> list[str]:
-    return [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule)]
+    """But for those of model_protection, which loads and removes its own."""
+    return [rule for rule in loaded if re.search(r"(-k |key=)gpusec_", rule) and f"{models.STATE}/" not in rule]
 
 
 def unload(run: Enforcement, rule: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from ..._core.enforcement import Enforcement
 from ..._core.host import Host, Unreadable
 from ..._core.integrity import ledger, paths
 from ..._core.integrity.result import last_result
+from ..._core.state import models
+from . import model_events
 from .events import Drill, NotMade
 
 DETECTED, MISSED, NOT_SET_UP, UNKNOWN = "detected", "missed", "not set up", "unknown"
@@ -113,10 +116,28 @@ def _login(drill: Drill, seconds: int) -> list[Sighting]:
     return [await_sighting("sshd's log", lambda: drill.account in drill.host.output(argv), made, seconds, 0.2)]
 
 
-def _make_events(drill: Drill, seconds: int, lifetime: int) -> dict[str, Any]:
+def _model_alert(name: str, drill: Drill, seconds: int) -> list[Sighting]:
+    since, made = int(time.time()) - 1, time.monotonic()
+    model_events.MAKERS[name](drill)
+    argv = ["journalctl", "--quiet", "--output=cat", f"--since=@{since}", "_UID=0", f"SYSLOG_IDENTIFIER={models.TAG}"]
+    mark = models.alert_mark(f"{drill.mark}-{name}")
+    return [await_sighting("model_protection", lambda: mark in drill.host.output(argv), made, seconds, 0.2)]
+
+
+def _make_events(drill: Drill, seconds: int, lifetime: int, model_alerts: list[str]) -> dict[str, Any]:
     port, opened = drill.open_listener(lifetime), time.monotonic()
     events: dict[str, dict[str, Any]] = {}
-    for name, make, mark in (("firmware", _firmware, f"{drill.mark}-firmware"), ("login", _login, drill.account)):
+    # A container has no audit system, and so only the budget.
+    model_alerts = [name for name in model_alerts if name == "budget" or not drill.host.is_container()]
+    kinds: list[tuple[str, Callable[[Drill, int], list[Sighting]], str]] = [
+        ("firmware", _firmware, f"{drill.mark}-firmware"),
+        ("login", _login, drill.account),
+        *(
+            (name, functools.partial(_model_alert, name), models.alert_mark(f"{drill.mark}-{name}"))
+            for name in model_alerts
+        ),
+    ]
+    for name, make, mark in kinds:
         began = time.monotonic()
         try:
             events[name] = {"mark": mark, "made": began, "sightings": make(drill, seconds), "not_made": ""}
@@ -132,6 +153,6 @@ def _make_events(drill: Drill, seconds: int, lifetime: int) -> dict[str, Any]:
 def apply(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
     drill = Drill(run.host, settings["mark"])
     if settings["step"] == "make":
-        return _make_events(drill, settings["seconds"], settings["lifetime"])
+        return _make_events(drill, settings["seconds"], settings["lifetime"], settings["model_alerts"])
     drill.clean_up()
     return {}

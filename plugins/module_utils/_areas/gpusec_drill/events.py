@@ -1,4 +1,4 @@
-"""A drill's three harmless events, and taking them away again."""
+"""A drill's harmless events, and taking them away again."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ..._core.files import replace_file
 from ..._core.host import Host
 from ..._core.integrity import paths
 from ..._core.ssh.daemon import Sshd
+from ..._core.state import models
 
 # It never accepts a connection, and is nobody once it has its port.
 LISTENER = """
@@ -66,8 +67,27 @@ class Drill(NamedTuple):
         return f"/etc/tmpfiles.d/{self.mark}.conf"
 
     @property
+    def decoy_link(self) -> str:
+        return f"/run/{self.mark}-decoy"
+
+    @property
+    def bulk_file(self) -> str:
+        return f"{models.FOLDERS_ANCHOR}/{self.mark}-bulk"
+
+    @property
+    def budget_note(self) -> str:
+        return f"/run/{self.mark}-budget"
+
+    @property
     def files(self) -> list[str]:
-        return [self.firmware_file, self.port_file, self.boot_cleaner]
+        return [
+            self.firmware_file,
+            self.port_file,
+            self.boot_cleaner,
+            self.decoy_link,
+            self.bulk_file,
+            self.budget_note,
+        ]
 
     def open_listener(self, seconds: int) -> int:
         """It comes first: when its unit ends, by our word or its own clock, systemd removes the drill's files."""
@@ -90,7 +110,7 @@ class Drill(NamedTuple):
     def touch_firmware(self) -> None:
         """A new, empty file, which no driver asks for."""
         try:
-            removals = "".join(f"r {path}\n" for path in (self.firmware_file, self.boot_cleaner))
+            removals = "".join(f"r {path}\n" for path in (self.firmware_file, self.bulk_file, self.boot_cleaner))
             replace_file(self.host.path(self.boot_cleaner), removals.encode(), 0o644)
             os.close(os.open(self.host.path(self.firmware_file), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o644))
         except OSError as error:

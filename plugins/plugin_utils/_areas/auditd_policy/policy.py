@@ -2,4 +2,6 @@
 
 from __future__ import annotations
 
-OPT_IN = {"audit writes to model folders": (("auditd_policy_model_dirs",), "name them in auditd_policy_model_dirs")}
+from ..._policy.limits import MODEL_DIRS
+
+OPT_IN = {"audit writes to model folders": (MODEL_DIRS, "name them in auditd_policy_model_dirs")}

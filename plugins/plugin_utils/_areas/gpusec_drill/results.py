@@ -26,8 +26,23 @@ from ..._judge.catalogue import CHECKS
 from ..._render.groups import printable
 
 LISTENER_CHECK = "network.listeners"
-TITLES = {"firmware": "a new firmware file", "login": "a refused login", "listener": "a stray listener"}
+TITLES = {
+    "firmware": "a new firmware file",
+    "login": "a refused login",
+    "listener": "a stray listener",
+    "decoy": "a read of a decoy",
+    "bulk": "a bulk read of models",
+    "budget": "a user over the budget",
+}
 MOST_PROBLEMS = 30
+
+
+def model_alerts(policy: Mapping[str, Any]) -> list[str]:
+    """Those that the policy has model_protection raise."""
+    if not policy["model_protection_dirs"] or policy["model_protection_remove"]:
+        return []
+    is_on = {"decoy": policy["model_protection_decoy"], "bulk": True, "budget": policy["model_protection_budget_gb"]}
+    return [name for name, value in is_on.items() if value]
 
 
 def by_audit(probes: dict[str, Any], policy: Mapping[str, Any], port: int, seconds: float) -> Sighting:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ....module_utils._core.blocks import is_under
+from ..._policy.limits import model_dirs
 from ..._policy.values import out_of_form, out_of_range
 
 FORMS = {
@@ -27,7 +28,7 @@ def lasting_paths(policy: Mapping[str, Any]) -> list[str]:
     protected = [each for each in policy.get("luks_protected_paths", ()) if posixpath.normpath(each) not in EVERYONES]
     elsewhere = [
         path
-        for path in map(posixpath.normpath, [*protected, *policy.get("auditd_policy_model_dirs", ())])
+        for path in map(posixpath.normpath, [*protected, *model_dirs(policy)])
         if not any(is_under(path, mount) for mount in scratch)
     ]
     return sorted(

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..._core.user_files import require_files
+from ..._policy.limits import model_dirs
 from ..._policy.values import out_of_range
 
 ROLE = "intrusion_detection"
@@ -35,7 +36,7 @@ def _path_problems(policy: dict[str, Any]) -> Iterator[str]:
         policy[name] = [path.rstrip("/") or path for path in policy[name]]
         for path in (path for path in policy[name] if not PATH.fullmatch(path)):
             yield f"{name} has {path[:80]!r}, which must be an absolute path of letters, digits and _ . + -, with * only in its last part."
-    closed = [*NEVER_WATCHED, *(folder.rstrip("/") for folder in policy.get("auditd_policy_model_dirs", ()))]
+    closed = [*NEVER_WATCHED, *(folder.rstrip("/") for folder in model_dirs(policy))]
     volumes = [volume["mount"] for volume in policy.get("luks_volumes", ()) if volume["mount"].startswith("/")]
     for path in filter(PATH.fullmatch, policy.get(f"{ROLE}_paths", ())):
         data = [each for each in (*DATA_FOLDERS, *closed, *volumes) if _holds(path.removesuffix("/*"), each)]

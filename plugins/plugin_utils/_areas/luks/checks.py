@@ -25,9 +25,9 @@ from ..._judge.base import (
     unknown,
     worst,
 )
+from ..._judge.stored import AT_REST, encrypted
 from .policy import for_host
 
-AT_REST = ("NIST SC-28", "HIPAA 164.312(a)(2)(iv)", "GDPR 32(1)(a)")
 KEYS = ("NIST SC-12",)
 NO_VOLUMES = "luks_volumes lists no volume"
 Volume = Mapping[str, Any]
@@ -58,23 +58,8 @@ def _each(names: Iterable[str], judge: Callable[[str], Verdict], if_none: str) -
     return worst(map(one, names), if_none)
 
 
-def _stored(path: str, places: Places) -> Verdict:
-    def named(*kinds: str) -> str:
-        return some([name for kind, name in places if kind in kinds])
-
-    if plain := named("plain"):
-        return failed(f"{path} is on {plain}, which is not encrypted")
-    if remote := named("network"):
-        return unknown(f"{path} is on network storage ({remote}), which is out of reach: ask its server")
-    if other := named("other"):
-        return unknown(f"{path} is on {other}, whose devices cannot be told")
-    if not named("encrypted", "memory"):
-        return unknown(f"what {path} is on cannot be told")
-    return passed(f"{path} is on {named('encrypted', 'memory')}")
-
-
 def _all_stored(found: Mapping[str, Places], paths: Iterable[str], if_none: str) -> Verdict:
-    return _each(paths, lambda path: _stored(path, found[path]), if_none)
+    return _each(paths, lambda path: encrypted(path, found[path]), if_none)
 
 
 def _each_header(probes: Evidence, policy: Policy, judge: Callable[[Volume, Keys], Iterator[Verdict]]) -> Verdict:
@@ -149,7 +134,7 @@ def swap(probes: Evidence, _policy: Policy) -> Verdict:
     site_variable="luks_require_encrypted_root",
 )
 def root_disk(probes: Evidence, _policy: Policy) -> Verdict:
-    return _stored("/", probes["storage"]["root"])
+    return encrypted("/", probes["storage"]["root"])
 
 
 @check(

@@ -1,0 +1,59 @@
+"""Evidence on the model folders. With none, it reads nothing, and the host compiles none of the area's other files."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..._core.backing import Places, Storage
+from ..._core.host import Host, Read, Unreadable, attempt
+from ..._core.observe import Probes
+from ..._core.parallel import side_by_side
+from .evidence import InForce, Readers, Strays
+
+# For what follows the listing of a folder.
+GRACE_SECONDS = 3
+
+
+def _by_folder(read: Callable[[str], Read], host: Host, settings: dict[str, Any]) -> dict[str, Read]:
+    """A dead mount costs its own folder, and no more time than a slow one."""
+    readers = {folder: functools.partial(read, folder) for folder in settings["dirs"]}
+    return side_by_side(readers, min(settings["seconds"], host.timeout) + GRACE_SECONDS)
+
+
+def model_readers(host: Host, settings: dict[str, Any]) -> dict[str, Readers]:
+    if not settings["dirs"]:
+        return {}
+    from . import readers
+
+    return _by_folder(lambda folder: readers.examine(host, folder, settings), host, settings)
+
+
+def model_storage(host: Host, settings: dict[str, Any]) -> dict[str, Places]:
+    if not settings["dirs"]:
+        return {}
+    from ..._core.models import folders
+
+    if host.is_container():
+        raise Unreadable("this host is a container: its disks belong to the machine that runs it")
+    return _by_folder(lambda folder: Storage(host).of_tree(folders.located(host, folder)), host, settings)
+
+
+def model_strays(host: Host, settings: dict[str, Any]) -> Strays:
+    if not settings["dirs"]:
+        return {}
+    from . import strays
+
+    return strays.find(host, settings)
+
+
+def model_services(host: Host, settings: dict[str, Any]) -> InForce:
+    if not settings["dirs"]:
+        return {}
+    from . import services
+
+    return {"watch": attempt(services.watch, host), "budget": attempt(services.budget, host)}
+
+
+PROBES: Probes = {each.__name__: each for each in (model_readers, model_storage, model_strays, model_services)}
