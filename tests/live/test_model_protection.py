@@ -138,6 +138,7 @@ def test_root_ansibles_login_and_an_admin_are_reported_and_never_blocked(node, s
 
 
 def test_data_that_a_closed_socket_still_sends_is_counted(node):
+    node.is_metered("cid", 5 * MB)
     before, sent = node.used("cid"), int(node.sh(f"runuser -u cid -- python3 /opt/leave.py {node.outside}"))
     assert sent > 3 * MB
     node.is_metered("cid", before + sent)

@@ -108,6 +108,7 @@ def every_role(node, folder):
             log_shipping_server_name="siem.lab",
             gpu_telemetry_enabled=True,
             model_protection_dirs=["/srv/weights"],
+            model_protection_search_dirs=["/home", "/tmp"],
             model_protection_budget_gb=100,
             model_protection_budget_action="block",
             intrusion_detection_suricata=True,

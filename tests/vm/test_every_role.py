@@ -19,6 +19,7 @@ BEYOND_THE_ROLES = {
     "platform.lockdown": "it follows Secure Boot",
     "platform.usb": "no role blocks USB",
     "luks.root_disk": "it is encrypted when the system is installed",
+    "models.encryption": "the folder is on the root disk",
     "logs.clock": "the lab has no time server",
     "docker.authorization": "the lab has no such plugin",
 }
@@ -35,6 +36,7 @@ UNDOINGS = {
     "gpu.device_access": "systemctl stop gpusec-gpu-devices.path; chmod 666 /dev/nvidia0",
     "logs.shipping": "systemctl stop gpusec-logs",
     "telemetry.collector": "systemctl stop gpusec-telemetry.timer",
+    "models.decoy": "rm /srv/weights/.model-weights.bak",
     "auditd.log_bounds": "sed -i 's/^max_log_file_action.*/max_log_file_action = keep_logs/' /etc/audit/auditd.conf",
     "aide.scheduled": "systemctl stop gpusec-integrity.timer",
 }

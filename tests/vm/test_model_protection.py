@@ -8,7 +8,9 @@ from support.models import DECOY, FOLDER, FOOTPRINT, arrival, arrived, drilled, 
 from support.nodes import Node, changed
 from support.ssh_keys import Keys
 
-from lab import hosts
+from lab import hosts, plays
+from lab.common import SUBNET
+from lab.machine import QUICK_BOOT
 
 SHARED, WEIGHTS = "/shared/models", f"{FOLDER}/llama/model.safetensors"
 ROLES = "--tags=model_protection,auditd_policy,log_shipping"
@@ -44,7 +46,7 @@ def siem(authority, tmp_path_factory):
 @pytest.fixture(scope="module")
 def node(siem, authority):
     made = Node(
-        hosts.start("vm", "vm", "debian13", addon="models"),
+        hosts.start("vm", "vm", "debian13", addon="models", kernel_options=QUICK_BOOT),
         model_protection_dirs=[FOLDER, SHARED],
         model_protection_readers=["%researchers"],
         model_protection_bulk_gb=1,
@@ -156,3 +158,24 @@ def test_removal_leaves_nothing_though_the_rules_are_locked(node):
     node.run("harden", "--tags=model_protection", model_protection_remove=True)
     assert node.sh(FOOTPRINT) == ""
     assert "/var/lib/gpusec/models" not in node.sh("auditctl -l; cat /etc/audit/audit.rules")
+
+
+def test_the_mesh_comes_up_on_this_kernels_wireguard(node):
+    """Here, since a second machine would cost minutes. The peer has wireguard-go."""
+    peer = Node(hosts.start("peer", release="debian13", addon="mesh"))
+    mesh = {"cluster_encryption_hosts": ["vm", "peer"], "cluster_encryption_networks": [f"{SUBNET}.0/24"]}
+    limits = {"gpusec_tool_timeout": 120, "gpusec_host_timeout": 600, "gpusec_guard_timeout": 600}
+    try:
+        done = plays.play("harden", "vm,peer", "--tags=cluster_encryption", **mesh, **limits)
+        assert done.status == 0, done.output
+        assert "wireguard" in node.sh("ip -details link show gpusec-wg0; test -d /sys/module/wireguard")
+        peer.sh("systemd-run --unit capture tcpdump -U -i eth0 -w /tmp/wire not port 22")
+        peer.write("/opt/page/index.html", "PLANTED " * 5000)
+        peer.sh("systemd-run busybox httpd -f -p 7000 -h /opt/page")
+        node.wait_until(f"busybox wget -T 20 -O- http://{peer.lab.address}:7000/ | grep -q PLANTED", 120)
+        peer.sh("sleep 2; systemctl stop capture")
+        wire = peer.sh("tcpdump -nAr /tmp/wire 2>/dev/null")
+        assert (".51820: UDP" in wire, "PLANTED" in wire) == (True, False)
+        assert [done.statuses(name)["mesh.in_force"] for name in ("vm", "peer")] == ["pass", "pass"]
+    finally:
+        peer.lab.remove()

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 
 from lab import hosts, plays
+from lab.machine import ONLY_SSH, QUICK_BOOT
 
 from .timing import require
 
@@ -45,7 +46,9 @@ REPORTED = "journalctl --quiet --identifier gpusec-models --output cat | grep -c
 
 
 def main() -> None:
-    host = hosts.start("bench", kind="vm", release="debian13")
+    host = hosts.start(
+        "bench", kind="vm", release="debian13", addon="models", kernel_options=f"{QUICK_BOOT} {ONLY_SSH}"
+    )
     host.as_root(
         f"mkdir {FOLDER}; cd {FOLDER}; truncate -s {SHARD_GB}GB model.safetensors\n"
         f"for turn in $(seq 0 {TURNS}); do for side in on off; do seq -f $side$turn-%g 0 {FILES} | xargs touch; done; done"

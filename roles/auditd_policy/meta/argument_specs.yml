@@ -9,7 +9,7 @@ argument_specs:
         and options), `gpusec_firmware` (files and flashing tools), `gpusec_gpu_tools`, `gpusec_containers`,
         `gpusec_identity`, `gpusec_sudo`, `gpusec_audit` and `gpusec_models`.
       - >-
-        Reads are never audited, so the log does not show who read a model. `nvidia-smi`, its kin and `sudo` are recorded
+        It audits no reads: `model_protection` does that for model folders. `nvidia-smi`, its kin and `sudo` are recorded
         only when a login runs them, since monitoring calls them every few seconds. Where a rule of the site's matches the
         same event, the record has the site's key.
       - >-
@@ -22,6 +22,7 @@ argument_specs:
         description: >-
           Folders in which every write and change of attributes is recorded. The kernel sees neither writes by other
           machines to a network file system, nor into a file system mounted there after the rules were loaded.
+          `model_protection_dirs` are recorded in this way too, whenever they are mounted.
       auditd_policy_immutable:
         type: bool
         description: "Lock the rules. Cost: every later change to them is `pending` until a reboot."

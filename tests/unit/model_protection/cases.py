@@ -104,6 +104,7 @@ EVERY = ("permissions", "encryption", "stray_copies", "read_log", "decoy", "egre
 CASES = [
     *[(f"models.{name}", "not_applicable", policy(dirs=[])) for name in EVERY],
     *[(f"models.{name}", "unknown", change) for name in EVERY[:3] for change in (absent, unmounted)],
+    ("models.permissions", "unknown", lambda s: (absent(s), s.at(FOLDER).symlink_to(s.at("/etc")))),
     ("models.permissions", "fail", lambda s: s.at(FOLDER).chmod(0o755)),
     # It cannot be listed, but a file's name is easy to guess.
     ("models.permissions", "fail", lambda s: s.at(FOLDER).chmod(0o751)),
@@ -114,7 +115,10 @@ CASES = [
     ("models.permissions", "fail", both(open_to(1000), policy(readers=["bea"]))),
     ("models.permissions", "pass", both(open_to(1001), policy(readers=["left"]))),
     ("models.permissions", "fail", lambda s: s.allow(FOLDER, groups=[(4, 5)])),
-    ("models.permissions", "pass", lambda s: s.allow(FOLDER, groups=[(2, 5)])),
+    ("models.permissions", "pass", lambda s: s.allow(FOLDER, groups=[(1, 5)])),
+    # The directory lists no account by its primary group.
+    ("models.permissions", "unknown", lambda s: s.allow(FOLDER, groups=[(2, 5)])),
+    ("models.permissions", "fail", lambda s: s.allow(FOLDER, groups=[(46001, 5)])),
     ("models.permissions", "fail", hard_link("/tmp/model")),
     ("models.permissions", "pass", hard_link(f"{FOLDER}/same.safetensors")),
     (

@@ -108,9 +108,11 @@ class Meter:
         own = self._owners.items()
         slowed = [name.split()[1:] for name, uid in self._sessions.items() if uid in blocked]
         spared = {*self.usage["spared"], *plan["spared_uids"].values()}
+        seen = {*self._owners, *map(int, self.usage["used"].keys() - SHARED.keys())}
         return {
             "over": [f"{uid} {until_midnight}" for uid in blocked | {uid for uid, owner in own if owner in blocked}],
             "spared": sorted(map(str, spared | {uid for uid, owner in own if owner in spared})),
+            "marks": [f"{uid} : {uid}" for uid in sorted(seen)],
             "bridges": table.docker_bridges(self.host),
             **{
                 name: [f"{address} . {port} {until_midnight}" for address, port in slowed if (":" in address) == is_v6]

@@ -29,7 +29,7 @@ class Open(NamedTuple):
     audit_id: str
     is_decoy: bool
     is_allowed: bool
-    # False for O_PATH, which gives no data. The audit tries the rules in that way.
+    # False for writing alone, and for O_PATH, which gives no data. The audit tries the rules in that way.
     can_read: bool
     pid: int
     uid: int
@@ -84,7 +84,7 @@ def _open(moment: str, serial: str, call: dict[str, str], file: dict[str, str]) 
         audit_id=f"{moment}:{serial}",
         is_decoy=_text(call["key"]) == DECOY_KEY,
         is_allowed=call.get("success") == "yes",
-        can_read=not flags & O_PATH,
+        can_read=not flags & O_PATH and flags & 3 != os.O_WRONLY,
         pid=int(call["pid"]),
         uid=int(call["uid"]),
         login_uid=None if int(call["auid"]) == NO_LOGIN else int(call["auid"]),

@@ -12,14 +12,11 @@ from ..._core.observe import Probes
 from ..._core.parallel import side_by_side
 from .evidence import InForce, Readers, Strays
 
-# For what follows the listing of a folder.
-GRACE_SECONDS = 3
-
 
 def _by_folder(read: Callable[[str], Read], host: Host, settings: dict[str, Any]) -> dict[str, Read]:
-    """A dead mount costs its own folder, and no more time than a slow one."""
+    """A dead mount costs only its own folder. Looking the readers up gets half the time of the listing."""
     readers = {folder: functools.partial(read, folder) for folder in settings["dirs"]}
-    return side_by_side(readers, min(settings["seconds"], host.timeout) + GRACE_SECONDS)
+    return side_by_side(readers, min(settings["seconds"] * 1.5 + 1, host.timeout + 2))
 
 
 def model_readers(host: Host, settings: dict[str, Any]) -> dict[str, Readers]:

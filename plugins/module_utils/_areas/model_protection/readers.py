@@ -10,9 +10,9 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from ..._core import blocks
+from ..._core import blocks, permissions
 from ..._core.access import directory
-from ..._core.access.accounts import find, rows
+from ..._core.access.accounts import find, local_accounts, rows
 from ..._core.host import Host
 from ..._core.models import decoys, folders
 from ..._core.permissions import ANYONE, READ, SEARCH, Permissions, group_name
@@ -100,18 +100,23 @@ class Examination:
             able = inside if ANYONE in able else {name: how for name, how in able.items() if {name, ANYONE} & {*inside}}
         return {name: how + ", through a hard link" * is_linked_elsewhere for name, how in able.items()}
 
-    def _directory_groups(self, path: str) -> dict[str, str]:
-        """A directory does not list those whose primary group it is, so such a group counts as a whole."""
+    def _unlisted_groups(self, path: str) -> dict[str, str]:
+        """A directory does not list those whose primary group it is. So a group that lets in must be named as a whole."""
         if not self.settings["has_directory"]:
             return {}
-        allowed = {
-            each.gid for name in self.settings["readers"] if name[0] == "%" and (each := directory.group(name[1:]))
-        }
-        local = {int(row[2]) for row in rows(self.host, "/etc/group", 4) if row[2].isdigit()}
-        gids = self.permissions.deciding_groups(path, READ) - allowed - local
+        named = (directory.group(name[1:]) for name in self.settings["readers"] if name[0] == "%")
+        local = {int(row[2]): row[0] for row in rows(self.host, "/etc/group", 4) if row[2].isdigit()}
+        private = {each.gid for each in local_accounts(self.host).values() if local.get(each.gid) == each.name}
+        allowed = {gid for gid, name in local.items() if f"%{name}" in self.settings["readers"]}
+        allowed |= {each.gid for each in named if each} | private | {0, permissions.ROOT}
+        gids = self.permissions.deciding_groups(path, READ) - allowed
         if self.permissions.lets(path, READ, -1, ()) or not self.permissions.lets(path, READ, -1, gids):
             return {}
-        return {f"the group {group_name(gid)}": "a group of the directory" for gid in gids}
+        self.walk.gaps += [
+            f"the group {local[gid]} can read {path}, and may be the primary one of accounts in the directory"
+            for gid in gids & local.keys()
+        ]
+        return {f"the group {group_name(gid)}": "of the directory" for gid in gids - local.keys()}
 
     def _may_read(self, name: str) -> bool:
         account, listed = find(self.host, name), self.settings["readers"]
@@ -124,8 +129,8 @@ class Examination:
 
     def result(self) -> Readers:
         able: dict[str, list[str]] = {}
-        for path, is_linked_elsewhere in self.samples():
-            found = {**self._readers(path, is_linked_elsewhere), **self._directory_groups(path)}
+        for path, is_linked_elsewhere in list(self.samples()):
+            found = {**self._readers(path, is_linked_elsewhere), **self._unlisted_groups(path)}
             able = {**{name: [how, path] for name, how in found.items()}, **able}
         gaps = self.walk.gaps + [
             f"the server of {each.point} ({each.type}) decides who reads it"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import posixpath
 import re
@@ -15,7 +14,7 @@ from ..._core.state import models
 
 FILE = f"{auditd.RULES_FOLDER}/gpusec-models.rules"
 # The kernel looks paths up while it holds a lock that logins need too.
-AUDITCTL_SECONDS = 5
+AUDITCTL_SECONDS = 10
 
 
 def for_machine(text: str, machine: str = "") -> str:
@@ -26,24 +25,12 @@ def for_machine(text: str, machine: str = "") -> str:
 
 def _essence(rule: str) -> tuple[str, ...]:
     """What tells our rules apart, however `auditctl -l` words them."""
-    return (*re.findall(r"arch=\w+", rule), *re.findall(rf"{models.STATE}/\w+", rule), *re.findall(r"gpusec_\w+", rule))
+    return tuple(sorted(re.findall(rf"arch=\w+|{models.STATE}/\w+|gpusec_\w+", rule)))
 
 
 def missing(listed: list[str], text: str) -> list[str]:
     present = set(map(_essence, listed))
     return [rule for rule in text.splitlines() if rule.startswith("-") and _essence(rule) not in present]
-
-
-def _targets(host: Host, folder: str, decoy: str, held: contextlib.ExitStack) -> dict[str, int]:
-    """By anchor, a descriptor that gives no access to any data."""
-    with folders.entered(host, folder) as real:
-        found = {models.FOLDERS_ANCHOR: os.open(host.path(real), os.O_PATH)}
-        held.callback(os.close, found[models.FOLDERS_ANCHOR])
-        path = posixpath.join(real, decoy)
-        if decoy and decoys.standing(host, path) == decoys.PRESENT:
-            found[models.DECOYS_ANCHOR] = os.open(host.path(path), os.O_PATH | os.O_NOFOLLOW)
-            held.callback(os.close, found[models.DECOYS_ANCHOR])
-    return found
 
 
 def identity(host: Host, folder: str, decoy: str) -> list[Any]:
@@ -56,11 +43,18 @@ def identity(host: Host, folder: str, decoy: str) -> list[Any]:
 
 def cover(host: Host, folder: str, decoy: str) -> None:
     """Have the rules apply to a folder, to what is mounted in it, and to its decoy."""
-    with contextlib.ExitStack() as held:
-        for anchor, descriptor in _targets(host, folder, decoy, held).items():
-            # A dead server hangs this thread here, and not auditctl, which is given no path on it.
-            os.fstatvfs(descriptor)
-            argv = ["auditctl", "-q", f"{anchor},/proc/{os.getpid()}/fd/{descriptor}"]
-            done = host.run(argv, AUDITCTL_SECONDS)
-            if done.status:
-                raise Unreadable(f"auditctl could not watch {folder}: {done.complaint}")
+    with folders.entered(host, folder) as real:
+        # A dead server hangs this thread here, and not auditctl.
+        os.statvfs(host.path(real))
+        has_decoy = decoy and decoys.standing(host, posixpath.join(real, decoy)) == decoys.PRESENT
+    as_owner = []
+    if owner := folders.acting_owner(host, real):
+        powers = "+audit_control,+dac_read_search"
+        as_owner = ["setpriv", f"--reuid={owner[0]}", f"--regid={owner[1]}", "--clear-groups"]
+        as_owner += [f"--inh-caps={powers}", f"--ambient-caps={powers}"]
+    # From within, since auditctl takes no path with a comma.
+    within = [*as_owner, "env", f"--chdir={host.path(real)}", host.which("auditctl") or "auditctl"]
+    for pair in (f"{models.FOLDERS_ANCHOR},.", *[f"{models.DECOYS_ANCHOR},{decoy}"] * bool(has_decoy)):
+        done = host.run([*within, "-q", pair], AUDITCTL_SECONDS, "auditctl")
+        if done.status:
+            raise Unreadable(f"auditctl could not watch {folder}: {done.complaint}")

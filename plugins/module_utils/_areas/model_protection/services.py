@@ -30,7 +30,7 @@ def watch(host: Host) -> Watch | None:
     if not (plan := models.watch_plan(host)):
         return None
     try:
-        tried = json.loads(host.output([host.path(watcher.PROGRAM), "try"]))
+        tried = json.loads(host.output([host.path(watcher.PROGRAM), "try", f"{host.timeout:.0f}"]))
     except ValueError as error:
         raise Unreadable(f"{watcher.PROGRAM} gave no answer") from error
     place = watcher.read_place(host)

@@ -53,7 +53,7 @@ def filling(sets: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def refilling(sets: Mapping[str, Iterable[str]]) -> list[str]:
-    return [*(f"flush set {TABLE} {name}" for name in sets), *filling(sets)]
+    return [*(f"flush {'map' if name == 'marks' else 'set'} {TABLE} {name}" for name in sets), *filling(sets)]
 
 
 def delete(host: Host) -> None:

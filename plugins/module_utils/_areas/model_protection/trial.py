@@ -16,15 +16,13 @@ from ..._core.parallel import side_by_side
 from .evidence import Trial
 from .opens import Events, Log
 
-LISTING_SECONDS, WAIT_SECONDS = 2, 4
-
 
 def _samples(host: Host, real: str) -> dict[str, int]:
     """A file of each file system in the folder, with its inode."""
     points = {each.point for each in blocks.mounts(host) if blocks.is_under(each.point, real)}
     found = {}
     for top in sorted({real, *points}):
-        walk = folders.Walk(host, top, LISTING_SECONDS)
+        walk = folders.Walk(host, top, host.timeout / 4)
         entries = walk.entries(skips=points.__contains__)
         for path, info in (each for each in entries if stat.S_ISREG(each[1].st_mode)):
             if not decoys.is_decoy(info):
@@ -55,7 +53,7 @@ def _try(host: Host, folder: str, decoy: str) -> Trial:
                 os.close(os.open(host.path(each), os.O_PATH | os.O_NOFOLLOW))
         return not left
 
-    wait_until(are_recorded, WAIT_SECONDS, 0.5)
+    wait_until(are_recorded, host.timeout / 4, 0.5)
     return {
         "tried": len(samples),
         "unrecorded": sorted(each for (_inode, is_decoy), each in left.items() if not is_decoy),
@@ -65,5 +63,6 @@ def _try(host: Host, folder: str, decoy: str) -> Trial:
 
 
 def try_all(host: Host, plan: dict[str, Any]) -> dict[str, Trial]:
+    """It ends well within the host's time limit, which is the audit's for one tool."""
     trials = {folder: functools.partial(_try, host, folder, plan["decoy"]) for folder in plan["folders"]}
-    return side_by_side(trials, LISTING_SECONDS + WAIT_SECONDS + 1)
+    return side_by_side(trials, host.timeout * 0.6)

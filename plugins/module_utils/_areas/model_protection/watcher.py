@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -22,6 +23,8 @@ from .reports import complain
 PROGRAM, UNIT = "/usr/local/sbin/gpusec-model-watch", "gpusec-model-watch.service"
 PLACE = f"{models.STATE}/watch-place.json"
 GLANCE_SECONDS, LOOK_SECONDS, SAVE_SECONDS, COVER_SECONDS = 0.5, 5, 10, 3600
+# An auditctl that hangs holds logins up until it is ended.
+RETRY_SECONDS = 60
 
 
 def read_place(host: Host) -> dict[str, Any] | None:
@@ -49,7 +52,7 @@ def _keep_covered(host: Host, folder: str, decoy: str, reloaded: threading.Event
             covered = None
             if str(error) != last_error:
                 complain(last_error := str(error))
-        if reloaded.wait(LOOK_SECONDS):
+        if reloaded.wait(RETRY_SECONDS if "auditctl" in last_error else LOOK_SECONDS):
             reloaded.clear()
             covered = None
 
@@ -86,9 +89,9 @@ def _keep(host: Host, plan: dict[str, Any]) -> None:
 
 
 def main() -> str | None:
-    if sys.argv[1:] not in (["keep"], ["try"]):
-        return "Usage: gpusec-model-watch keep | try"
-    host = Host()
+    if not (asked := re.fullmatch("keep|try ([0-9]+)", " ".join(sys.argv[1:]))):
+        return "Usage: gpusec-model-watch keep | try SECONDS"
+    host = Host(timeout=int(asked[1] or 60))
     try:
         if not (plan := models.watch_plan(host)):
             raise Unreadable(f"{models.WATCH_PLAN} is missing. Run harden")

@@ -22,7 +22,6 @@ from . import rules, watcher
 
 CHECKS = ["models.read_log", "models.decoy"]
 ANCHORS = (models.FOLDERS_ANCHOR, models.DECOYS_ANCHOR)
-PATIENCE_SECONDS = 20
 
 
 def _in_each(run: Enforcement, step: str, work: Callable[[str], None], listed: list[str]) -> None:
@@ -35,7 +34,7 @@ def _in_each(run: Enforcement, step: str, work: Callable[[str], None], listed: l
             raise Unreadable(error.strerror) from error
 
     for folder, result in side_by_side(
-        {each: functools.partial(attempt, each) for each in listed}, PATIENCE_SECONDS
+        {each: functools.partial(attempt, each) for each in listed}, run.host.timeout
     ).items():
         if why := failure(result):
             run.note("left_out", f"{step} {folder}", why)

@@ -15,6 +15,16 @@ from ..host import NETWORK_FILE_SYSTEMS, Host, Unreadable
 from ..volumes import tables
 
 Entry = tuple[str, os.stat_result]
+# Every program's start would be a record, and a decoy there would be read by AIDE.
+SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/var/log", "/var/lib/gpusec")
+SYSTEM += tuple(
+    f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib64", "libexec", "local/bin", "local/sbin", "local/lib")
+)
+
+
+def system_overlap(folder: str) -> str | None:
+    overlaps = (each for each in SYSTEM if blocks.is_under(each, folder) or blocks.is_under(folder, each))
+    return None if folder.startswith("/dev/shm/") else next(overlaps, None)
 
 
 def is_remote(mount: blocks.Mount) -> bool:
@@ -24,6 +34,8 @@ def is_remote(mount: blocks.Mount) -> bool:
 def located(host: Host, folder: str) -> str:
     """Its real path. The empty folder beneath a missing mount says nothing of the models."""
     real = host.real_path(folder)
+    if system_overlap(real):
+        raise Unreadable(f"{folder} leads to {real}, which is the system's")
     info = host.stat(real)
     mounted = {each.point for each in blocks.mounts(host)}
     for fields in tables.entries(host, tables.FSTAB):
@@ -36,19 +48,27 @@ def located(host: Host, folder: str) -> str:
     return real
 
 
+def acting_owner(host: Host, real: str) -> tuple[int, int] | None:
+    """A file server takes root for nobody, so there root acts as the folder's owner and group."""
+    if os.geteuid() or not is_remote(blocks.mount_of(blocks.mounts(host), real)):
+        return None
+    info = os.stat(host.path(real))
+    return info.st_uid, info.st_gid
+
+
 @contextlib.contextmanager
 def entered(host: Host, folder: str) -> Iterator[str]:
-    """Gives its real path. A file server takes root for nobody, so there this thread acts as the folder's owner."""
+    """Gives its real path. Only this thread's access to files changes."""
     real = located(host, folder)
-    if os.geteuid() or not is_remote(blocks.mount_of(blocks.mounts(host), real)):
+    if not (owner := acting_owner(host, real)):
         yield real
         return
     # Not at the top: it is slow to import.
     import ctypes
 
-    libc, info = ctypes.CDLL(None), os.stat(host.path(real))
-    libc.setfsgid(info.st_gid)
-    libc.setfsuid(info.st_uid)
+    libc = ctypes.CDLL(None)
+    libc.setfsgid(owner[1])
+    libc.setfsuid(owner[0])
     try:
         yield real
     finally:

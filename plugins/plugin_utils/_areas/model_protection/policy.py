@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ....module_utils._core.blocks import is_under
+from ....module_utils._core.models.folders import system_overlap
 from ..._policy.networks import network_problems
 from ..._policy.values import out_of_form, out_of_range
 
@@ -30,11 +30,6 @@ RANGES = {
     f"{ROLE}_bulk_files": (2, 1_000_000),
     f"{ROLE}_budget_gb": (0, 1_000_000),
 }
-# Every program's start would be a record, and a decoy there would be read by AIDE.
-SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/var/log", "/var/lib/gpusec")
-SYSTEM += tuple(
-    f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib64", "libexec", "local/bin", "local/sbin", "local/lib")
-)
 
 
 def inside_networks(policy: Mapping[str, Any]) -> list[str]:
@@ -52,9 +47,8 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
     for name in (name for name in (DIRS, f"{ROLE}_search_dirs", f"{ROLE}_search_skip") if name in policy):
         yield from _path_problems(policy, name)
     for folder in policy.get(DIRS, ()):
-        shared = [each for each in SYSTEM if is_under(each, folder) or is_under(folder, each)]
-        if shared and not (is_under(folder, "/dev/shm") and folder != "/dev/shm"):
-            yield f"{DIRS} has {folder}, which overlaps the system's {shared[0]}. Name a folder that holds only models."
+        if shared := system_overlap(folder):
+            yield f"{DIRS} has {folder}, which overlaps the system's {shared}. Name a folder that holds only models."
     yield from out_of_form(policy, FORMS)
     yield from out_of_range(policy, RANGES)
     yield from network_problems(policy, NETWORKS, NETWORKS)
