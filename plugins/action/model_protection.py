@@ -21,6 +21,6 @@ class ActionModule(GuardedAction):
         if not budget:
             return self.call(settings, values={"budget": None})
         login = self.login()
-        budget.update(login=login.account, spared=sorted({*budget["spared"], login.account}))
+        budget["logins"] = [login.account]
         budget["ssh_ports"] = spelt([*budget["ssh_ports"], login.port or 22])
         return self.apply_guarded("set the budget", settings, values={"budget": budget})

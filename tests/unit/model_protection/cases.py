@@ -43,7 +43,7 @@ def add(site):
     tried()(site)
     caught_up(0)(site)
     plan = plans.budget_plan(site.policy)
-    site.put(models.BUDGET_PLAN, models.render({**plan, "login": "awx", "spared_uids": {}}))
+    site.put(models.BUDGET_PLAN, models.render({**plan, "logins": ["awx"], "spared_uids": {}}))
     site.put(table.RULES, "table")
 
 

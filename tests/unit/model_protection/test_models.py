@@ -215,6 +215,7 @@ BUDGET = {
     "networks": ["10.0.0.0/16"],
     "spared": ["awx"],
     "interfaces": [],
+    "logins": [],
     "spared_uids": {"awx": 1501},
 }
 

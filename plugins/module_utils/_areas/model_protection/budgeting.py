@@ -26,9 +26,12 @@ def is_stricter(plan: dict[str, Any], old: dict[str, Any] | None) -> bool:
 
 def _with_uids(plan: dict[str, Any], old: dict[str, Any] | None) -> dict[str, Any]:
     """So that those who are named are spared while the directory is down. A run in an outage forgets nobody."""
-    known = {name: account.uid for name in plan["spared"] if (account := look_up(name))}
-    kept = {name: uid for name, uid in (old or {}).get("spared_uids", {}).items() if name in plan["spared"]}
-    return {**plan, "spared_uids": {**kept, **known}}
+    # Admins take turns at running harden, and none of their logins is to be blocked.
+    logins = sorted({*plan["logins"], *(old["logins"] if old else ())})
+    names = [*plan["spared"], *logins]
+    known = {name: account.uid for name in names if (account := look_up(name))}
+    kept = {name: uid for name, uid in (old["spared_uids"] if old else {}).items() if name in names}
+    return {**plan, "logins": logins, "spared_uids": {**kept, **known}}
 
 
 def set_up(guard: Guarded, wanted: dict[str, Any]) -> None:
@@ -37,8 +40,10 @@ def set_up(guard: Guarded, wanted: dict[str, Any]) -> None:
     plan, text = _with_uids(wanted, old), None
     if is_stricter(plan, old) and not run.may_disrupt("block users who are over the budget", CHECKS):
         if old and old["blocks"]:
-            # What it loosens need not wait for an admin who is to be spared.
-            plan = _with_uids({**old, "spared": sorted({*old["spared"], *plan["spared"]})}, old)
+            # Sparing somebody need not wait.
+            plan = _with_uids(
+                {**old, "logins": plan["logins"], "spared": sorted({*old["spared"], *plan["spared"]})}, old
+            )
             text = host.read(table.RULES)
         else:
             plan["blocks"] = False

@@ -8,6 +8,7 @@ import posixpath
 import stat
 import struct
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..._core import blocks, permissions
@@ -72,7 +73,10 @@ class Examination:
         # What is mounted elsewhere too can be reached around its folders.
         bound = {posixpath.basename(each.root) for each in self.mounts}
         above = {self.real: frozenset([self._rights(self.real, os.stat(self.host.path(self.real)))])}
-        seen, linked = set(), {}
+        for parent in map(str, PurePosixPath(self.real).parents):
+            self._rights(parent, os.stat(self.host.path(parent)))
+        seen = set()
+        linked: dict[tuple[int, int], list[Any]] = {}
         for path, info in self.walk.entries():
             if stat.S_ISLNK(info.st_mode):
                 self._note_link(path)

@@ -79,6 +79,8 @@ class Search:
 
     def search(self, top: str) -> None:
         walk = folders.Walk(self.host, self.host.real_path(top), self.seconds)
+        if walk.top != top and any(each.point.startswith(f"{walk.top}/") for each in self.mounts):
+            self.gaps.append(f"{top} is a link: name {walk.top}, so that what is mounted in it is searched too")
         for path, info in walk.entries(skips=self.fenced.__contains__):
             if stat.S_ISREG(info.st_mode) and info.st_size >= LEAST_BYTES:
                 self.large.append((path, info))

@@ -40,7 +40,7 @@ def located(host: Host, folder: str) -> str:
     mounted = {each.point for each in blocks.mounts(host)}
     for fields in tables.entries(host, tables.FSTAB):
         point = posixpath.normpath(blocks.unescaped(fields[1]))
-        is_on_the_way = point.startswith("/") and (blocks.is_under(real, point) or blocks.is_under(point, real))
+        is_on_the_way = point.startswith("/") and blocks.is_under(real, point) and "noauto" not in fields[3].split(",")
         if is_on_the_way and point != "/" and host.real_path(point) not in mounted:
             raise Unreadable(f"{point} is in /etc/fstab, and is not mounted")
     if not info or not stat.S_ISDIR(info.st_mode):

@@ -18,6 +18,7 @@ TAG, TABLE = "gpusec-models", "inet gpusec_budget"
 # No account has this uid. A drill adds to its counter, and its mark is the name of such a file in /run.
 DRILL_UID, DRILL_NOTE = 4294967294, "gpusec-drill-*-budget"
 GB = 10**9
+BUDGET_FIELDS = ("bytes", "blocks", "networks", "interfaces", "spared", "logins", "spared_uids")
 IF_DAMAGED = "Delete it, and run harden"
 
 
@@ -30,7 +31,7 @@ def watch_plan(host: Host) -> dict[str, Any] | None:
 
 
 def budget_plan(host: Host) -> dict[str, Any] | None:
-    return records.read(host, BUDGET_PLAN, ("bytes", "blocks", "networks", "spared", "spared_uids"), IF_DAMAGED)
+    return records.read(host, BUDGET_PLAN, BUDGET_FIELDS, IF_DAMAGED)
 
 
 def alert_mark(event_mark: str) -> str:

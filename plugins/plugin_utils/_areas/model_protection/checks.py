@@ -204,8 +204,7 @@ def egress_budget(probes: Evidence, policy: Policy) -> Verdict:
     found, plan = probes["model_services"]["budget"], plans.budget_plan(policy)
     if found is None or not plan:
         return failed("no budget is in force" if plan or found is None else "the policy has no budget")
-    # The role adds Ansible's login and port.
-    plan["spared"] = sorted({*plan["spared"], found["plan"]["login"]})
+    # The role adds the port that Ansible connects to.
     del plan["ssh_ports"]
     if fault := _fault(found, "gpusec-model-budget", plan):
         return failed(fault)
