@@ -98,12 +98,18 @@ def node(siem, authority):
     made.on_disk("/opt/send.py").write_text(SEND)
     made.on_disk("/opt/leave.py").write_text(SEND_AND_LEAVE)
     made.lab.as_root(
-        f"""ip address add 10.214.0.1/24 dev eth0; mkdir -m 750 {FOLDER}; touch /dev/nvidia0
+        f"""ip address add 10.214.0.1/24 dev eth0; groupadd gpu-user; mkdir {FOLDER}; touch {FOLDER}/model.pt; touch /dev/nvidia0
         for user in ann bob cid dan eve; do useradd -m -p '*' $user; cp -r ~lab/.ssh /home/$user; chown -R $user /home/$user; done
         usermod -aG sudo eve"""
     )
     yield made
     made.lab.remove()
+
+
+def test_a_budget_that_no_fresh_login_proves_undoes_itself(node, tmp_path):
+    node.die_before_the_proof(tmp_path, "--tags=model_protection", gpusec_guard_timeout=10)
+    node.wait_until("test -e /var/lib/gpusec/guard/reverted && ! nft list table inet gpusec_budget")
+    assert node.on_disk(USAGE).exists()
 
 
 def test_on_a_busy_host_the_budget_alerts_and_does_not_block_yet(node, siem):
@@ -116,9 +122,15 @@ def test_on_a_busy_host_the_budget_alerts_and_does_not_block_yet(node, siem):
     assert (alert["blocked"], alert["sent"]["user"], alert["sent"]["severity"]) == (False, "ann", "alert")
     node.sh("systemctl stop job")
 
+    finding, read = done.findings(node.name)["models.permissions"], f"runuser -u ann -- cat {FOLDER}/model.pt"
+    assert (finding["status"], node.can(read)) == ("fail", True)
+    node.sh(finding["remedy"].split("`")[1].replace("FOLDER", FOLDER))
+    assert not node.can(read)
+
 
 def test_once_it_blocks_a_transfer_stops_at_the_budget_and_the_cluster_stays_open(node, siem):
-    assert node.harden().statuses(node.name)["models.egress_budget"] == "pass"
+    statuses = node.harden().statuses(node.name)
+    assert [statuses[f"models.{name}"] for name in ("egress_budget", "permissions")] == ["pass", "pass"]
     assert node.sends("ann", 5) == 0
     assert 950 < node.sends("bob", 3000) < 1050
     assert node.sends("bob", 5) == 0

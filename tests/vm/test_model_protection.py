@@ -97,6 +97,12 @@ def test_a_read_of_the_decoy_raises_an_alert_and_a_loader_does_not_find_it(node,
     node.sh(as_job("member2", f"sha256sum {folder}/.model-weights.bak"))
     alert = arrival(siem, event="decoy", file=f"{folder}/.model-weights.bak")
     assert (alert["sent"]["user"], alert["sent"]["severity"]) == ("member2", "alert")
+    for command in (
+        "journalctl --identifier gpusec-models --output cat",
+        "journalctl -u gpusec-model-watch",
+        "ausearch --input-logs -k gpusec_decoy",
+    ):
+        assert alert["audit_id"] in node.sh(command)
 
 
 def test_a_copy_of_the_folder_is_a_bulk_read(node, siem):

@@ -64,7 +64,9 @@ class Meter:
         }
         self._sessions = {name: uid for name, uid in self._sessions.items() if name in now}
         if any(name.startswith("session") and count for name, count in grown.items()):
-            self._sessions.update(sessions.owners(self.host))
+            # As with too many sockets to list. Their bytes then go to the shared sum.
+            with contextlib.suppress(Unreadable):
+                self._sessions.update(sessions.owners(self.host))
         for name, count in grown.items():
             if count:
                 payer = self._payer(name)

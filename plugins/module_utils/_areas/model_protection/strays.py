@@ -63,7 +63,9 @@ class Search:
 
     def tops(self) -> tuple[list[str], list[str]]:
         """Where to start, and the network file systems that are left out."""
-        named, tops, left_out, seen = self.settings["search"], [], [], set()
+        named, seen = self.settings["search"], set()
+        tops: list[str] = []
+        left_out: list[str] = []
         for mount in sorted(self.mounts, key=lambda each: (len(each.root), len(each.point))):
             is_below = any(blocks.is_under(mount.point, each) for each in named) and mount.point not in named
             if (

@@ -16,7 +16,19 @@ from ..volumes import tables
 
 Entry = tuple[str, os.stat_result]
 # Every program's start would be a record, and a decoy there would be read by AIDE.
-SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/var/log", "/var/lib/gpusec")
+SYSTEM: tuple[str, ...] = (
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/sbin",
+    "/sys",
+    "/var/log",
+    "/var/lib/gpusec",
+)
 SYSTEM += tuple(
     f"/usr/{name}" for name in ("bin", "sbin", "lib", "lib64", "libexec", "local/bin", "local/sbin", "local/lib")
 )
