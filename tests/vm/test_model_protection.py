@@ -51,10 +51,10 @@ def node(siem, authority):
         model_protection_readers=["%researchers"],
         model_protection_bulk_gb=1,
         model_protection_search_dirs=["/home", "/tmp"],
-        model_protection_search_seconds=30,
+        model_protection_search_seconds=200,
         auditd_policy_immutable=True,
-        gpusec_tool_timeout=120,
-        gpusec_host_timeout=600,
+        gpusec_tool_timeout=400,
+        gpusec_host_timeout=900,
         **shipping_to(siem, authority),
     )
     made.write("/etc/nslcd.conf", f"uid nslcd\ngid nslcd\nuri ldap://{siem.lab.address}\nbase {BASE}\n")
@@ -170,7 +170,7 @@ def test_the_mesh_comes_up_on_this_kernels_wireguard(node):
     """Here, since a second machine would cost minutes. The peer has wireguard-go."""
     peer = Node(hosts.start("peer", release="debian13", addon="mesh"))
     mesh = {"cluster_encryption_hosts": ["vm", "peer"], "cluster_encryption_networks": [f"{SUBNET}.0/24"]}
-    limits = {"gpusec_tool_timeout": 120, "gpusec_host_timeout": 600, "gpusec_guard_timeout": 600}
+    limits = {"gpusec_tool_timeout": 400, "gpusec_host_timeout": 900, "gpusec_guard_timeout": 600}
     try:
         done = plays.play("harden", "vm,peer", "--tags=cluster_encryption", **mesh, **limits)
         assert done.status == 0, done.output

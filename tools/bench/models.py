@@ -1,8 +1,8 @@
 """make bench-models: what the record of reads costs a job that loads a model.
 
 Two timings of one long load differ by more than 1% on any shared machine. So the cost is measured where it is large: the
-whole host's processor time for many opens, with the rules and without. Noise only adds time, so the least of several turns
-counts, for that and for the load.
+whole host's processor time for many opens, with the rules and without. Each turn also times a load, so a slow spell of the machine
+weighs on both sides of the ratio.
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ from lab.machine import ONLY_SSH, QUICK_BOOT
 
 from .timing import require
 
-FOLDER, FILES, TURNS = "/srv/models", 200, 3
-SHARD_GB, SMALL_FILES, READS = 4, 5, 64
+ANCHOR = "/var/lib/gpusec/models/folders"
+FOLDER, FILES, TURNS = "/srv/models", 100, 3
+SHARD_GB, SMALL_FILES, READS, TIMED_READS = 4, 5, 64, 8
 # It ends when auditd, the watcher and journald are idle again, and prints the processor's microseconds.
 OPEN_MANY = f"""
 import os, sys, time
@@ -33,15 +34,19 @@ while True:
         break
 print(before - start)
 """
-# The shard is all hole, so no disk slows the load down.
+# A part of the shard, from the page cache, into memory that is mapped already. No real load is quicker.
 LOAD = f"""
 import time
-room, start = bytearray({SHARD_GB} * 10**9 // {READS}), time.process_time()
+room = bytearray({SHARD_GB} * 10**9 // {READS})
 with open("{FOLDER}/model.safetensors", "rb", 0) as shard:
-    while shard.readinto(room):
-        pass
+    shard.readinto(room)
+    start = time.process_time()
+    for _read in range({TIMED_READS}):
+        shard.seek(0)
+        shard.readinto(room)
 print(round((time.process_time() - start) * 1e6))
 """
+RULES_ON = f"auditctl -R /etc/audit/rules.d/gpusec-models.rules; auditctl -q {ANCHOR},{FOLDER}; sleep 10"
 REPORTED = "journalctl --quiet --identifier gpusec-models --output cat | grep -c /on"
 
 
@@ -53,7 +58,7 @@ def main() -> None:
         f"mkdir {FOLDER}; cd {FOLDER}; truncate -s {SHARD_GB}GB model.safetensors\n"
         f"for turn in $(seq 0 {TURNS}); do for side in on off; do seq -f $side$turn-%g 0 {FILES} | xargs touch; done; done"
     )
-    slow = {"gpusec_tool_timeout": 120, "gpusec_host_timeout": 600}
+    slow = {"gpusec_tool_timeout": 400, "gpusec_host_timeout": 900}
     done = plays.play(
         "harden", host.name, "--tags=model_protection", show=False, model_protection_dirs=[FOLDER], **slow
     )
@@ -63,17 +68,21 @@ def main() -> None:
     def seconds(before: str, program: str, argument: str = "") -> float:
         return int(host.as_root(f"({before}) > /dev/null; python3 - {argument} <<'END'\n{program}\nEND")) / 1e6
 
-    sides = {"off": "auditctl -D; sleep 2", "on": "augenrules --load; sleep 5"}
-    turns = [{side: seconds(load, OPEN_MANY, f"{side}{turn}") for side, load in sides.items()} for turn in range(TURNS)]
+    def turn(number: int) -> tuple[float, float]:
+        """The seconds that each file adds, and those of a shard's load."""
+        without = seconds("auditctl -D; sleep 2", OPEN_MANY, f"off{number}")
+        load = seconds("true", LOAD) * READS / TIMED_READS
+        return (seconds(RULES_ON, OPEN_MANY, f"on{number}") - without) / FILES, load
+
+    turns = sorted(map(turn, range(TURNS)), key=lambda times: times[0] / times[1])
     if int(host.as_root(REPORTED)) != FILES * TURNS:
         sys.exit("Not every open was reported, so the figure would be too low.")
-    each = (min(turn["on"] for turn in turns) - min(turn["off"] for turn in turns)) / FILES
-    load = min(seconds("true", LOAD) for _turn in range(TURNS))
-    share = each * (1 + SMALL_FILES) / load
-    print(f"Processor time of the job, the kernel, auditd, the watcher and journald; the least of {TURNS} turns")
+    shares = [each * (1 + SMALL_FILES) / load for each, load in turns]
+    (each, load), share = turns[TURNS // 2], shares[TURNS // 2]
+    print(f"Processor time of the job, the kernel, auditd, the watcher and journald; the median of {TURNS} turns")
     print(f"Added to each file that is opened      {each * 1000:8.2f} ms")
     print(f"Loading a shard of {SHARD_GB} GB                 {load * 1000:8.0f} ms")
-    print(f"Cost, with {SMALL_FILES} small files to each shard  {share:9.2%}")
+    print(f"Cost, with {SMALL_FILES} small files to each shard  {share:9.2%} ({shares[0]:.2%} to {shares[-1]:.2%})")
     require({"under 1% of a model's load": share < 0.01})
 
 

@@ -155,6 +155,21 @@ def test_the_log_is_followed_through_rotations_and_a_restart(host):
     assert list(opens.Log(host, (log.inode, log.offset)).lines()) == ["c", "d"]
 
 
+@pytest.mark.parametrize(
+    ("line", "is_reload"),
+    [
+        ('type=CONFIG_CHANGE msg=audit(1.5:9): auid=1000 ses=8 op=add_rule key="gpusec_decoy" list=4 res=1', True),
+        ("node=gpu1 type=DAEMON_START msg=audit(1.5:9): op=start ver=4.0.2", True),
+        (
+            'type=CONFIG_CHANGE msg=audit(1.5:9): pid=955 op=make_equiv old="/var/lib/gpusec/models/folders" new="."',
+            False,
+        ),
+    ],
+)
+def test_the_kernel_is_told_of_the_folders_again_after_each_reload(line, is_reload):
+    assert bool(opens.RULES_CHANGED.match(line)) == is_reload
+
+
 def test_another_processor_gets_no_rule_that_it_would_refuse():
     text = templates.render("model_protection", "models.rules.j2", {})
     assert rules.for_machine(text, "x86_64") == text

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TypedDict
 
-from ..._core.backing import Places
+# As in _core/backing.py, which the watcher would be slow to import.
+Places = list[tuple[str, str]]
 
 
 class Readers(TypedDict):

@@ -15,8 +15,9 @@ from ..._core.host import Host
 
 READS_KEY, DECOY_KEY = "gpusec_model_reads", "gpusec_decoy"
 RECORD = re.compile(r"(?:node=\S+ )?type=(SYSCALL|OPENAT2|CWD|PATH) msg=audit\(([0-9.]+):([0-9]+)\): ([^\x1d]*)")
+# A restart of auditd loads the rules again, while nothing writes the log.
 RULES_CHANGED = re.compile(
-    r'(?:node=\S+ )?type=CONFIG_CHANGE .*\bop="?(trim|add_rule"? key="gpusec_(model_reads|decoy))'
+    r'(?:node=\S+ )?type=(DAEMON_(START|RESUME) |CONFIG_CHANGE .*\bop="?(trim|add_rule"? key="gpusec_(model_reads|decoy)))'
 )
 NO_LOGIN, O_PATH = 4294967295, 0o10000000
 # The numbers of open on x86. openat, there and elsewhere, has its flags one place later.

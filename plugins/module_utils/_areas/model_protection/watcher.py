@@ -22,7 +22,7 @@ from .reports import complain
 
 PROGRAM, UNIT = "/usr/local/sbin/gpusec-model-watch", "gpusec-model-watch.service"
 PLACE = f"{models.STATE}/watch-place.json"
-GLANCE_SECONDS, LOOK_SECONDS, SAVE_SECONDS, COVER_SECONDS = 0.5, 5, 10, 3600
+GLANCE_SECONDS, LOOK_SECONDS, SAVE_SECONDS, COVER_SECONDS = 0.5, 5, 10, 300
 # An auditctl that hangs holds logins up until it is ended.
 RETRY_SECONDS = 60
 
