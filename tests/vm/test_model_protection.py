@@ -6,7 +6,7 @@ from support.clusters import BASE, start_directory
 from support.every_role import siem_for
 from support.models import DECOY, FOLDER, FOOTPRINT, arrival, arrived, drilled, shipping_to, siem_command
 from support.nodes import Node, changed
-from support.ssh_keys import Keys
+from support.ssh_keys import Keys, alone
 
 from lab import hosts, plays
 from lab.common import SUBNET
@@ -76,7 +76,7 @@ def test_harden_sets_it_up_locks_the_rules_and_trips_no_decoy(node, siem):
         **dict.fromkeys(("encryption", "egress_budget"), "fail"),
     }, done.output
     assert "enabled 2" in node.sh("auditctl -s")
-    assert not changed(node.run("harden", ROLES))
+    assert not changed(node.run(alone("model_protection")))
     node.sh(f"ls -lRa {FOLDER}; cat {WEIGHTS}")
     assert arrival(siem, event="open", file=WEIGHTS, user="lab")["as_user"] == "root"
     assert [each["file"] for each in arrived(siem)] == [WEIGHTS]
@@ -161,7 +161,7 @@ def test_a_dead_file_server_hangs_neither_the_audit_nor_an_alert(node, siem):
 
 
 def test_removal_leaves_nothing_though_the_rules_are_locked(node):
-    node.run("harden", "--tags=model_protection", model_protection_remove=True)
+    node.run(alone("model_protection"), model_protection_remove=True)
     assert node.sh(FOOTPRINT) == ""
     assert "/var/lib/gpusec/models" not in node.sh("auditctl -l; cat /etc/audit/audit.rules")
 
