@@ -7,9 +7,11 @@ weighs on both sides of the ratio.
 
 from __future__ import annotations
 
+import json
 import sys
 
 from lab import hosts, plays
+from lab.common import state_dir, wait_for
 from lab.machine import ONLY_SSH, QUICK_BOOT
 
 from .timing import require
@@ -58,12 +60,13 @@ def main() -> None:
         f"mkdir {FOLDER}; cd {FOLDER}; truncate -s {SHARD_GB}GB model.safetensors\n"
         f"for turn in $(seq 0 {TURNS}); do for side in on off; do seq -f $side$turn-%g 0 {FILES} | xargs touch; done; done"
     )
-    slow = {"gpusec_tool_timeout": 400, "gpusec_host_timeout": 900}
-    done = plays.play(
-        "harden", host.name, "--tags=model_protection", show=False, model_protection_dirs=[FOLDER], **slow
-    )
-    if done.statuses(host.name)["models.read_log"] != "pass":
+    playbook = state_dir() / "models.yml"
+    play = {"hosts": "all", "become": True, "gather_facts": False, "roles": ["gpusec.hardening.model_protection"]}
+    playbook.write_text(json.dumps([play]))
+    done = plays.play(str(playbook), host.name, show=False, model_protection_dirs=[FOLDER])
+    if done.status:
         sys.exit(done.output)
+    wait_for(lambda: host.as_root(f"ls {ANCHOR}/..").count("watch-place.json"), "the watcher to start", 300)
 
     def seconds(before: str, program: str, argument: str = "") -> float:
         return int(host.as_root(f"({before}) > /dev/null; python3 - {argument} <<'END'\n{program}\nEND")) / 1e6
