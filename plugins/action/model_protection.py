@@ -17,6 +17,7 @@ class ActionModule(GuardedAction):
             "remove": self.values["model_protection_remove"],
             "watch": watch_plan(self.values),
             "budget": budget,
+            "will_lock": self.values["auditd_policy_immutable"],
         }
         if not budget:
             return self.call(settings, values={"budget": None})

@@ -1,5 +1,7 @@
 """The record of reads, with a real kernel, auditd, OpenLDAP, NFS and rsyslog. The tests share one machine, and go in order."""
 
+import json
+
 import pytest
 from support.authorities import Authority
 from support.clusters import BASE, start_directory
@@ -52,7 +54,6 @@ def node(siem, authority):
         model_protection_bulk_gb=1,
         model_protection_search_dirs=["/home", "/tmp"],
         model_protection_search_seconds=200,
-        auditd_policy_immutable=True,
         gpusec_tool_timeout=400,
         gpusec_host_timeout=900,
         **shipping_to(siem, authority),
@@ -69,13 +70,12 @@ def models(done, node):
     return {name[7:]: each["status"] for name, each in done.findings(node.name).items() if name.startswith("models.")}
 
 
-def test_harden_sets_it_up_locks_the_rules_and_trips_no_decoy(node, siem):
+def test_harden_sets_it_up_and_trips_no_decoy(node, siem):
     done = node.run("harden", ROLES)
     assert models(done, node) == {
         **dict.fromkeys(("permissions", "stray_copies", "read_log", "decoy"), "pass"),
         **dict.fromkeys(("encryption", "egress_budget"), "fail"),
     }, done.output
-    assert "enabled 2" in node.sh("auditctl -s")
     assert not changed(node.run(alone("model_protection")))
     node.sh(f"ls -lRa {FOLDER}; cat {WEIGHTS}")
     assert arrival(siem, event="open", file=WEIGHTS, user="lab")["as_user"] == "root"
@@ -137,11 +137,8 @@ def test_what_is_read_while_the_watcher_is_stopped_comes_later_and_through_a_rot
     arrival(siem, event="open", user="member1", file=WEIGHTS)
 
 
-def test_a_share_that_is_mounted_after_a_boot_is_watched_though_the_rules_are_locked(node, siem):
-    node.sh("umount /shared")
-    node.lab.reboot()
-    assert "enabled 2" in node.sh("auditctl -s")
-    node.sh(f"{MOUNT}; sleep 15; " + as_job("member1", f"cat {SHARED}/far.gguf"))
+def test_a_share_is_watched_again_when_it_is_mounted_again(node, siem):
+    node.sh(f"umount /shared; sleep 10; {MOUNT}; sleep 30; " + as_job("member1", f"cat {SHARED}/far.gguf"))
     arrival(siem, event="open", user="member1", file=f"{SHARED}/far.gguf")
 
 
@@ -158,6 +155,19 @@ def test_a_dead_file_server_hangs_neither_the_audit_nor_an_alert(node, siem):
         assert found["models.read_log"]["status"] == "unknown"
     finally:
         node.sh("iptables --flush INPUT")
+
+
+def test_with_locked_rules_a_local_folder_is_watched_after_a_boot_and_a_share_is_shown_not_to_be(node, siem):
+    node.sh("echo '-e 2' > /etc/audit/rules.d/zz-site-lock.rules; umount /shared")
+    node.lab.reboot()
+    assert "enabled 2" in node.sh("auditctl -s")
+    node.sh(f"{MOUNT}; " + as_job("member2", f"head -c1 {FOLDER}/llama/part2.bin"))
+    arrival(siem, event="open", user="member2", file=f"{FOLDER}/llama/part2.bin")
+    tried = json.loads(node.sh("gpusec-model-watch try 60"))
+    assert [(tried[each]["is_decoy_recorded"], tried[each]["unrecorded"]) for each in (FOLDER, SHARED)] == [
+        (True, []),
+        (False, [f"{SHARED}/far.gguf"]),
+    ]
 
 
 def test_removal_leaves_nothing_though_the_rules_are_locked(node):

@@ -1,7 +1,7 @@
 """make bench-models: what the record of reads costs a job that loads a model.
 
 Two timings of one long load differ by more than 1% on any shared machine. So the cost is measured where it is large: the
-whole host's processor time for many opens, with the rules and without. Each turn also times a load, so a slow spell of the machine
+whole host's processor time for many opens, in the model folder and in another. Each turn also times a load, so a slow spell of the machine
 weighs on both sides of the ratio.
 """
 
@@ -16,7 +16,6 @@ from lab.machine import ONLY_SSH, QUICK_BOOT
 
 from .timing import require
 
-ANCHOR = "/var/lib/gpusec/models/folders"
 FOLDER, FILES, TURNS = "/srv/models", 100, 3
 SHARD_GB, SMALL_FILES, READS, TIMED_READS = 4, 5, 64, 8
 # It ends when auditd, the watcher and journald are idle again, and prints the processor's microseconds.
@@ -25,7 +24,7 @@ import os, sys, time
 used = lambda: int(open("/sys/fs/cgroup/cpu.stat").read().split()[1])
 start = used()
 for number in range({FILES}):
-    descriptor = os.open(f"{FOLDER}/{{sys.argv[1]}}-{{number}}", os.O_RDONLY)
+    descriptor = os.open(f"{{sys.argv[1]}}-{{number}}", os.O_RDONLY)
     for _read in range({READS}):
         os.read(descriptor, 1)
     os.close(descriptor)
@@ -48,34 +47,23 @@ with open("{FOLDER}/model.safetensors", "rb", 0) as shard:
         shard.readinto(room)
 print(round((time.process_time() - start) * 1e6))
 """
-RULES_ON = f"auditctl -R /etc/audit/rules.d/gpusec-models.rules; auditctl -q {ANCHOR},{FOLDER}; sleep 10"
 REPORTED = "journalctl --quiet --identifier gpusec-models --output cat | grep -c /on"
 
 
-def main() -> None:
-    host = hosts.start(
-        "bench", kind="vm", release="debian13", addon="models", kernel_options=f"{QUICK_BOOT} {ONLY_SSH}"
-    )
+def measure(host: hosts.LabHost) -> None:
+    names = f"for turn in $(seq 0 {TURNS}); do seq -f $0$turn-%g 0 {FILES}; done | xargs touch"
     host.as_root(
-        f"mkdir {FOLDER}; cd {FOLDER}; truncate -s {SHARD_GB}GB model.safetensors\n"
-        f"for turn in $(seq 0 {TURNS}); do for side in on off; do seq -f $side$turn-%g 0 {FILES} | xargs touch; done; done"
+        f"truncate -s {SHARD_GB}GB {FOLDER}/model.safetensors; sh -c '{names}' {FOLDER}/on; sh -c '{names}' /srv/off"
     )
-    playbook = state_dir() / "models.yml"
-    play = {"hosts": "all", "become": True, "gather_facts": False, "roles": ["gpusec.hardening.model_protection"]}
-    playbook.write_text(json.dumps([play]))
-    done = plays.play(str(playbook), host.name, show=False, model_protection_dirs=[FOLDER])
-    if done.status:
-        sys.exit(done.output)
-    wait_for(lambda: host.as_root(f"ls {ANCHOR}/..").count("watch-place.json"), "the watcher to start", 300)
 
-    def seconds(before: str, program: str, argument: str = "") -> float:
-        return int(host.as_root(f"({before}) > /dev/null; python3 - {argument} <<'END'\n{program}\nEND")) / 1e6
+    def seconds(program: str, argument: str = "") -> float:
+        return int(host.as_root(f"python3 - {argument} <<'END'\n{program}\nEND")) / 1e6
 
     def turn(number: int) -> tuple[float, float]:
         """The seconds that each file adds, and those of a shard's load."""
-        without = seconds("auditctl -D; sleep 2", OPEN_MANY, f"off{number}")
-        load = seconds("true", LOAD) * READS / TIMED_READS
-        return (seconds(RULES_ON, OPEN_MANY, f"on{number}") - without) / FILES, load
+        without = seconds(OPEN_MANY, f"/srv/off{number}")
+        load = seconds(LOAD) * READS / TIMED_READS
+        return (seconds(OPEN_MANY, f"{FOLDER}/on{number}") - without) / FILES, load
 
     turns = sorted(map(turn, range(TURNS)), key=lambda times: times[0] / times[1])
     if int(host.as_root(REPORTED)) != FILES * TURNS:
@@ -87,6 +75,19 @@ def main() -> None:
     print(f"Loading a shard of {SHARD_GB} GB                 {load * 1000:8.0f} ms")
     print(f"Cost, with {SMALL_FILES} small files to each shard  {share:9.2%} ({shares[0]:.2%} to {shares[-1]:.2%})")
     require({"under 1% of a model's load": share < 0.01})
+
+
+def main() -> None:
+    host = hosts.start("bench", "vm", "debian13", addon="models", kernel_options=f"{QUICK_BOOT} {ONLY_SSH}")
+    host.as_root(f"mkdir {FOLDER}")
+    playbook = state_dir() / "models.yml"
+    play = {"hosts": "all", "become": True, "gather_facts": False, "roles": ["gpusec.hardening.model_protection"]}
+    playbook.write_text(json.dumps([play]))
+    done = plays.play(str(playbook), host.name, show=False, model_protection_dirs=[FOLDER])
+    if done.status:
+        sys.exit(done.output)
+    wait_for(lambda: "make_equiv" in host.as_root("cat /var/log/audit/audit.log"), "the watcher to start", 300)
+    measure(host)
 
 
 if __name__ == "__main__":

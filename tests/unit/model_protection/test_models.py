@@ -213,7 +213,8 @@ def test_a_decoy_follows_the_policy_and_a_dry_run_makes_none(host):
     assert f"add the decoy {DECOY}" in set_up(host, check_mode=True).changes
     assert host.names(FOLDER) == []
     run = set_up(host, {**PLAN, "folders": [FOLDER, "/srv/other", "/srv/absent"]})
-    assert [each["reason"] for each in run.notes] == ["/srv/absent does not exist"]
+    assert [each["reason"] for each in run.notes] == ["/srv/absent does not exist"] * 2
+    assert f"-q {models.DECOYS_ANCHOR},{DECOY}\n" in host.read(rules.FILE)
     set_up(host, {**PLAN, "decoy": ".new.old"})
     assert (host.names(FOLDER), host.names("/srv/other"), host.calls("auditctl")[-1]) == ([".new.old"], [], "-t")
 

@@ -22,7 +22,7 @@ def _set_up(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
         run.ask_for(missing, [*watching.CHECKS, *budgeting.CHECKS])
         return {}
     if can_audit:
-        watching.set_up(run, settings["watch"])
+        watching.set_up(run, settings["watch"], settings["will_lock"])
     else:
         run.note(
             "left_out", "record who reads the models", "this host is a container, and the audit system is its machine's"

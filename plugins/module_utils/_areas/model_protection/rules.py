@@ -30,7 +30,17 @@ def _essence(rule: str) -> tuple[str, ...]:
 
 def missing(listed: list[str], text: str) -> list[str]:
     present = set(map(_essence, listed))
-    return [rule for rule in text.splitlines() if rule.startswith("-") and _essence(rule) not in present]
+    return [rule for rule in text.splitlines() if rule.startswith(("-w", "-A")) and _essence(rule) not in present]
+
+
+def equivalents(host: Host, folder: str, decoy: str) -> list[str]:
+    """For the rules file. A path on a server stays out, since a dead one would hang the load."""
+    real = folders.located(host, folder)
+    if folders.is_remote(blocks.mount_of(blocks.mounts(host), real)) or re.search(r"[\s,]", real):
+        return []
+    pairs = [(models.FOLDERS_ANCHOR, real), (models.DECOYS_ANCHOR, posixpath.join(real, decoy))]
+    has_decoy = bool(decoy) and decoys.standing(host, pairs[1][1]) == decoys.PRESENT
+    return [f"-q {anchor},{path}" for anchor, path in pairs[: 1 + has_decoy]]
 
 
 def identity(host: Host, folder: str, decoy: str) -> list[Any]:
@@ -43,6 +53,8 @@ def identity(host: Host, folder: str, decoy: str) -> list[Any]:
 
 def cover(host: Host, folder: str, decoy: str) -> None:
     """Have the rules apply to a folder, to what is mounted in it, and to its decoy."""
+    if auditd.kernel_status(host)["enabled"] == auditd.IMMUTABLE:
+        return
     with folders.entered(host, folder) as real:
         # A dead server hangs this thread here, and not auditctl.
         os.statvfs(host.path(real))

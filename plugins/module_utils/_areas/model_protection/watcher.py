@@ -52,7 +52,7 @@ def _keep_covered(host: Host, folder: str, decoy: str, reloaded: threading.Event
             covered = None
             if str(error) != last_error:
                 complain(last_error := str(error))
-        if reloaded.wait(RETRY_SECONDS if "auditctl" in last_error else LOOK_SECONDS):
+        if reloaded.wait(RETRY_SECONDS if "auditctl did not answer" in last_error else LOOK_SECONDS):
             reloaded.clear()
             covered = None
 

@@ -67,19 +67,36 @@ def _uproot_all(run: Enforcement, plan: dict[str, Any], but: list[str]) -> None:
     _in_each(run, f"remove the decoy {plan['decoy']} from", functools.partial(_uproot, run, plan["decoy"]), listed)
 
 
-def _put_rules(run: Enforcement, text: str) -> None:
-    if run.write(rules.FILE, text, 0o640):
+def _rules_text(run: Enforcement, plan: dict[str, Any], locks: bool) -> str:
+    found: dict[str, list[str]] = {}
+
+    def find(folder: str) -> None:
+        found[folder] = rules.equivalents(run.host, folder, plan["decoy"])
+
+    _in_each(run, "record the reads of", find, plan["folders"])
+    for folder in (each for each in plan["folders"] if locks and found.get(each) == []):
+        why = "a network share cannot be added to audit rules that are locked. Set auditd_policy_immutable to false, and reboot"
+        run.note("left_out", f"record the reads of {folder}", why)
+    lines = (line for folder in plan["folders"] for line in found.get(folder, ()))
+    return rules.for_machine(run.text(rules.FILE, equivalents="\n".join(lines)))
+
+
+def _put_rules(run: Enforcement, text: str) -> bool:
+    if is_changed := run.write(rules.FILE, text, 0o640):
         # For a host that loads /etc/audit/audit.rules at boot.
         run.run(["augenrules"])
+    return is_changed
 
 
-def _load_rules(run: Enforcement, text: str) -> None:
-    status, lacking = auditd.kernel_status(run.host), rules.missing(auditd.loaded_rules(run.host), text)
-    if not lacking:
+def _load_rules(run: Enforcement, text: str, status: dict[str, int]) -> None:
+    lacking = rules.missing(auditd.loaded_rules(run.host), text)
+    if status["enabled"] == auditd.IMMUTABLE:
+        if _put_rules(run, text) or lacking:
+            run.defer(
+                "load the audit rules for the model folders", "the rules are immutable until the next reboot", CHECKS
+            )
+    elif not lacking:
         _put_rules(run, text)
-    elif status["enabled"] == auditd.IMMUTABLE:
-        _put_rules(run, text)
-        run.defer("load the audit rules for the model folders", "the rules are immutable until the next reboot", CHECKS)
     # At that failure mode, a job that opens files faster than auditd writes would halt the host.
     elif status["failure"] != auditd.PANIC or run.may_disrupt("record the reads of the model folders", CHECKS):
         # All again, since their order counts.
@@ -90,7 +107,7 @@ def _load_rules(run: Enforcement, text: str) -> None:
         _put_rules(run, text)
 
 
-def set_up(run: Enforcement, plan: dict[str, Any]) -> None:
+def set_up(run: Enforcement, plan: dict[str, Any], will_lock: bool = False) -> None:
     host, old = run.host, models.watch_plan(run.host)
     if old:
         _uproot_all(run, old, but=plan["folders"] if old["decoy"] == plan["decoy"] else [])
@@ -98,17 +115,19 @@ def set_up(run: Enforcement, plan: dict[str, Any]) -> None:
         if not host.exists(anchor) and run.change(f"make {anchor}"):
             make_folder(host.path(models.STATE), 0o700)
             make_folder(host.path(anchor), 0o700)
-    _load_rules(run, rules.for_machine(run.text(rules.FILE)))
     before = len(run.changes)
     install_program(run, watcher.PROGRAM, watcher)
     # Before the decoys, so that a run that stops here leaves none that is not on record.
     run.write(models.WATCH_PLAN, models.render(plan), 0o600)
     if plan["decoy"]:
         _in_each(run, "add a decoy to", functools.partial(_plant, run, plan["decoy"]), plan["folders"])
+    status = auditd.kernel_status(host)
+    is_locked = status["enabled"] == auditd.IMMUTABLE
+    _load_rules(run, _rules_text(run, plan, will_lock or is_locked), status)
     is_reloaded = units.install(run, watcher.UNIT, CHECKS)
     if is_reloaded or run.changes[before:] or not systemd.is_active(host, watcher.UNIT):
         run.run(["systemctl", "restart", watcher.UNIT])
-    if old and {*old["folders"]} - {*plan["folders"]}:
+    if old and not is_locked and {*old["folders"]} - {*plan["folders"]}:
         # The kernel forgets every folder, and the watcher tells it again of those that stay.
         run.run(["auditctl", "-t"], rules.AUDITCTL_SECONDS)
 

@@ -147,7 +147,7 @@ def _watched(probes: Evidence, policy: Policy, judge: Callable[[str, Trial], Ver
     SIDE_CHANNEL,
     expected="A trial open on each file system of the model folders reaches the audit log, and gpusec-model-watch keeps up with that.",
     why="Without a record, nobody can tell who took the weights, and a bulk read raises no alert.",
-    remedy="Run harden. If it still fails, see `journalctl -u gpusec-model-watch` and the finding auditd.running.",
+    remedy="Run harden, and see `journalctl -u gpusec-model-watch`. Locked audit rules need a reboot, and for a network share auditd_policy_immutable off.",
     controls=("NIST AU-2", "NIST AU-12", "NIST SI-4", "HIPAA 164.312(b)", "GDPR 32(1)(b)"),
     enforced_by="--skip-tags model_protection",
 )
