@@ -173,7 +173,7 @@ def test_with_locked_rules_a_local_folder_is_watched_after_a_boot_and_a_share_is
 def test_removal_leaves_nothing_though_the_rules_are_locked(node):
     node.run(alone("model_protection"), model_protection_remove=True)
     assert node.sh(FOOTPRINT) == ""
-    assert "/var/lib/gpusec/models" not in node.sh("auditctl -l; cat /etc/audit/audit.rules")
+    assert "/var/lib/gpusec/models" not in node.sh("auditctl -l; cat /etc/audit/rules.d/*")
 
 
 def test_the_mesh_comes_up_on_this_kernels_wireguard(node):

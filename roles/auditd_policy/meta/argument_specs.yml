@@ -22,7 +22,7 @@ argument_specs:
         description: >-
           Folders in which every write and change of attributes is recorded. The kernel sees neither writes by other
           machines to a network file system, nor into a file system mounted there after the rules were loaded.
-          `model_protection_dirs` are recorded in this way too, whenever they are mounted.
+          `model_protection_dirs` are recorded in this way too.
       auditd_policy_immutable:
         type: bool
         description: "Lock the rules. Cost: every later change to them is `pending` until a reboot."
