@@ -19,14 +19,16 @@ from ._areas.intrusion_detection import undo as intrusion_detection
 from ._areas.kernel_hardening import undo as kernel_hardening
 from ._areas.log_shipping import enforce as log_shipping
 from ._areas.log_shipping import state as logs
+from ._areas.model_protection import enforce as model_protection
 from ._areas.slurm_hardening import undo as slurm_hardening
 from ._areas.ssh_mfa import undo as ssh_mfa
 from ._core.enforcement import Enforcement
-from ._core.state import firmware
+from ._core.state import firmware, models
 from ._core.undo import stages
 from ._core.undo.undoing import Role
 
 ROLES = {
+    "model_protection": Role((models.SETTINGS, models.STATE), lambda undo: model_protection.remove(undo.run)),
     "kernel_hardening": kernel_hardening.ROLE,
     "gpu_isolation": gpu_isolation.ROLE,
     "image_scan": Role(

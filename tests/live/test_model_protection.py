@@ -190,8 +190,8 @@ def test_the_drill_proves_that_the_alert_arrives(node, siem):
     assert drilled(done)["budget"] == ["model_protection", "SIEM"], done.output
 
 
-def test_removal_leaves_nothing_and_lifts_the_block(node):
+def test_undo_leaves_nothing_and_lifts_the_block(node):
     assert node.sh(FOOTPRINT)
-    node.harden(model_protection_remove=True)
+    node.run("undo", gpusec_undo="model_protection")
     assert node.sh(FOOTPRINT) == ""
     assert node.sends("bob", 5) == 5

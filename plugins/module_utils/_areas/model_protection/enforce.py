@@ -33,12 +33,16 @@ def _set_up(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
     return guarded(lambda guard, each: budgeting.set_up(guard, each["budget"]))(run, settings)
 
 
+def remove(run: Enforcement, watch_plan: dict[str, Any] | None = None) -> None:
+    budgeting.take_away(run)
+    watching.take_away(run, watch_plan)
+    units.uninstall(run, [], [models.SETTINGS, models.STATE])
+
+
 def apply(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
     result = {}
     if settings["remove"]:
-        budgeting.take_away(run)
-        watching.take_away(run, settings["watch"])
-        units.uninstall(run, [], [models.SETTINGS, models.STATE])
+        remove(run, settings["watch"])
     else:
         result = _set_up(run, settings)
     run.record_deferred(ROLE)
