@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._core.text import version_key
 from .._policy.values import nearest
+from . import tailorings
 from .base import STATUSES, Check
 
 
@@ -19,6 +20,8 @@ class Framework(NamedTuple):
     ids: str
     # What the framework also asks for, of which no audit of a host gives evidence.
     beyond_a_host: dict[str, str]
+    # What a reader must know of its mapping.
+    caveat: str = ""
 
 
 # By the prefix that a check's `controls` give.
@@ -73,6 +76,35 @@ FRAMEWORKS = {
         },
     ),
 }
+# No check names these, so they have no form of id.
+DERIVED = {
+    tailorings.CUI: Framework(
+        "NIST SP 800-171 rev. 3",
+        "",
+        {
+            "03.02, 03.09": "Training, and the screening and dismissal of staff",
+            "03.03.05, 03.03.06": "That someone reviews the logs",
+            "03.06": "The response to an incident",
+            "03.07, 03.08, 03.10": "Maintenance, the handling of media, backups, and the building",
+            "03.11.01, 03.12, 03.15": "The assessment of risk and of the controls, plans, and written policy",
+            "03.13.11": "Whether the cryptography is FIPS-validated",
+            "03.16, 03.17": "How systems are bought and built, and their suppliers",
+        },
+        "A check bears on a requirement if it names one of the SP 800-53 controls that NIST gives as its source. "
+        "The values that an agency sets for a requirement's parameters are not examined.",
+    ),
+    tailorings.HPC: Framework(
+        "NIST SP 800-234, the HPC overlay",
+        "",
+        {
+            "The 60 tailored controls": "The overlay's own guidance for each zone, which this report does not reflect",
+            **FRAMEWORKS["NIST"].beyond_a_host,
+        },
+        "These are the controls of the overlay's set, which is the moderate baseline of SP 800-53B and AC-10. "
+        "They are judged as in SP 800-53, so this shows nothing of how the overlay tailors them.",
+    ),
+}
+SHOWN = {"NIST": FRAMEWORKS["NIST"], **DERIVED, **FRAMEWORKS}
 TITLES = {
     "NIST AC-2": "Account Management",
     "NIST AC-2(3)": "Disable Accounts",
@@ -82,9 +114,11 @@ TITLES = {
     "NIST AC-6(2)": "Non-privileged Access for Nonsecurity Functions",
     "NIST AC-6(5)": "Privileged Accounts",
     "NIST AC-6(10)": "Prohibit Non-privileged Users from Executing Privileged Functions",
+    "NIST AC-12": "Session Termination",
     "NIST AC-17": "Remote Access",
     "NIST AC-17(2)": "Protection of Confidentiality and Integrity Using Encryption",
     "NIST AU-2": "Event Logging",
+    "NIST AU-3": "Content of Audit Records",
     "NIST AU-4": "Audit Log Storage Capacity",
     "NIST AU-4(1)": "Transfer to Alternate Storage",
     "NIST AU-5": "Response to Audit Logging Process Failures",
@@ -107,6 +141,7 @@ TITLES = {
     "NIST IA-2(1)": "Multi-factor Authentication to Privileged Accounts",
     "NIST IA-2(2)": "Multi-factor Authentication to Non-privileged Accounts",
     "NIST IA-2(8)": "Access to Accounts — Replay Resistant",
+    "NIST IA-3": "Device Identification and Authentication",
     "NIST IA-5": "Authenticator Management",
     "NIST IA-5(2)": "Public Key-based Authentication",
     "NIST MP-7": "Media Use",
@@ -114,6 +149,8 @@ TITLES = {
     "NIST SA-9": "External System Services",
     "NIST SA-22": "Unsupported System Components",
     "NIST SC-4": "Information in Shared System Resources",
+    "NIST SC-5": "Denial-of-service Protection",
+    "NIST SC-6": "Resource Availability",
     "NIST SC-7": "Boundary Protection",
     "NIST SC-7(10)": "Prevent Exfiltration",
     "NIST SC-8": "Transmission Confidentiality and Integrity",
@@ -121,6 +158,7 @@ TITLES = {
     "NIST SC-12": "Cryptographic Key Establishment and Management",
     "NIST SC-12(1)": "Availability",
     "NIST SC-13": "Cryptographic Protection",
+    "NIST SC-23": "Session Authenticity",
     "NIST SC-26": "Decoys",
     "NIST SC-28": "Protection of Information at Rest",
     "NIST SC-28(1)": "Cryptographic Protection",
@@ -187,14 +225,60 @@ def oscal_id(identifier: str) -> str:
 
 def _order(control: str) -> tuple[int, list[tuple[tuple[int, ...], str]]]:
     framework, identifier = split(control)
-    return list(FRAMEWORKS).index(framework), [(version_key(part), part) for part in re.findall(r"\w+", identifier)]
+    return list(SHOWN).index(framework), [(version_key(part), part) for part in re.findall(r"\w+", identifier)]
+
+
+def _with_derived(controls: tuple[str, ...]) -> list[str]:
+    of_nist = [identifier for framework, identifier in map(split, controls) if framework == "NIST"]
+    return [*controls, *(each for identifier in of_nist for each in tailorings.derived_from(identifier))]
 
 
 @functools.cache
-def with_parents(controls: tuple[str, ...]) -> list[str]:
+def borne_on(controls: tuple[str, ...]) -> list[str]:
     """A control includes its enhancements, as a rule does its paragraphs: IA-2(1) bears on IA-2."""
-    parents = (control[: found.start()] for control in controls for found in re.finditer(r"\(", control))
-    return list(dict.fromkeys([*controls, *parents]))
+    named = _with_derived(controls)
+    parents = (control[: found.start()] for control in named for found in re.finditer(r"\(", control))
+    return list(dict.fromkeys([*named, *parents]))
+
+
+@functools.lru_cache(maxsize=256)
+def worst_by_control(checks: tuple[Check, ...], results: tuple[str, ...], order: tuple[str, ...]) -> dict[str, str]:
+    """For one host, which has a result for each check. `order` has the worst first."""
+    by_result: dict[str, list[str]] = {result: [] for result in reversed(order)}
+    for check, result in zip(checks, results):
+        by_result[result] += borne_on(check.controls)
+    return {control: result for result, each in by_result.items() for control in each}
+
+
+def _title(control: str, checks: list[Check]) -> str:
+    framework, identifier = split(control)
+    if framework == tailorings.CUI:
+        return tailorings.REQUIREMENTS[identifier][0]
+    # The benchmark's own titles are not ours to copy.
+    if framework.startswith("CIS"):
+        return checks[0].title
+    return TITLES.get(f"NIST {identifier}" if framework == tailorings.HPC else control, "")
+
+
+def described(checks: Iterable[Check], is_shown: Callable[[Check], bool]) -> dict[str, dict[str, Any]]:
+    """The controls that these checks give evidence on, in order."""
+    by_control: dict[str, list[Check]] = {}
+    named: set[str] = set()
+    for check in checks:
+        named.update(_with_derived(check.controls))
+        for control in borne_on(check.controls):
+            by_control.setdefault(control, []).append(check)
+    return {
+        control: {
+            "framework": split(control)[0],
+            "id": split(control)[1],
+            "title": _title(control, own),
+            "checks": list(dict.fromkeys(check.id for check in own)),
+        }
+        for control, own in sorted(by_control.items(), key=lambda item: _order(item[0]))
+        # Its enhancements alone would flatter a control, and so would some of its checks.
+        if control in named and all(map(is_shown, own))
+    }
 
 
 class Tally:
@@ -207,27 +291,14 @@ class Tally:
     def add(self, checks: list[Check], statuses: Mapping[str, str]) -> None:
         """A check of the host's that is not in `statuses` is unknown."""
         self.checks.update(dict.fromkeys(checks))
-        by_status: dict[str, list[str]] = {status: [] for status in reversed(STATUSES)}
-        for check in checks:
-            by_status[statuses.get(check.id, "unknown")] += with_parents(check.controls)
-        self.hosts.update({control: status for status, each in by_status.items() for control in each}.items())
+        results = tuple([statuses.get(check.id, "unknown") for check in checks])
+        self.hosts.update(worst_by_control(tuple(checks), results, STATUSES).items())
 
     def result(self, is_shown: Callable[[Check], bool]) -> list[dict[str, Any]]:
-        by_control: dict[str, list[Check]] = {}
-        named = {control for check in self.checks for control in check.controls}
-        for check in self.checks:
-            for control in with_parents(check.controls):
-                by_control.setdefault(control, []).append(check)
         return [
             {
-                "framework": split(control)[0],
-                "id": split(control)[1],
-                # The benchmark's own titles are not ours to copy.
-                "title": checks[0].title if control.startswith("CIS") else TITLES.get(control, ""),
-                "checks": list(dict.fromkeys(check.id for check in checks)),
+                **about,
                 "hosts": {status: self.hosts[control, status] for status in STATUSES if self.hosts[control, status]},
             }
-            for control, checks in sorted(by_control.items(), key=lambda item: _order(item[0]))
-            # Its enhancements alone would flatter a control, and so would some of its checks.
-            if control in named and all(map(is_shown, checks))
+            for control, about in described(self.checks, is_shown).items()
         ]

@@ -27,7 +27,7 @@ CUT_SHORT = re.compile(r" and [0-9]+ more\b")
 
 
 def _names(check: Check) -> list[str]:
-    named = controls.with_parents(check.controls)
+    named = controls.borne_on(check.controls)
     return [name.lower() for name in (check.id, check.area, *named, *(controls.split(each)[1] for each in named))]
 
 
@@ -41,7 +41,7 @@ class Selection:
     def __init__(self, terms: Iterable[str] = (), cut_off: str = "") -> None:
         """Ansible cuts `-e 'gpusec_report_only=NIST IA-2'` at the space. `cut_off` is what it had left over."""
         self.terms = list(terms)
-        if cut_off and self.terms and self.terms[-1].upper() in (name.split()[0] for name in controls.FRAMEWORKS):
+        if cut_off and self.terms and self.terms[-1].upper() in (name.split()[0] for name in controls.SHOWN):
             self.terms[-1:] = map(str.strip, f"{self.terms[-1]} {cut_off}".split(","))
         self.cves = {term.upper() for term in self.terms if CVE.fullmatch(term)}
         self.advisory_checks = {name for name, each in CHECKS.items() if self.cves and _is_named(each, "advisories")}

@@ -8,7 +8,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.host_firew
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import Invalid
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import controls, risk
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import controls, risk, tailorings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.selection import Selection
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._render import oscal
@@ -53,7 +53,8 @@ def test_a_control_counts_each_host_by_its_worst_check_and_a_silent_host_as_unkn
     failing["probes"]["sshd"]["logins"]["root"]["passwordauthentication"] = "yes"
     unread["probes"]["sshd"] = {"unreadable": "it hung"}
     down = silent(like(kept, "", gpusec_waivers=[waiver("host.reachable")]), "down")
-    view = {each["id"]: each for each in assess([like(kept, "good"), failing, unread, down])["controls"]}
+    counted = assess([like(kept, "good"), failing, unread, down])["controls"]
+    view = {each["id"]: each for each in counted if each["framework"] == "NIST"}
     assert view["IA-2(8)"]["hosts"] == {"fail": 1, "unknown": 2, "pass": 1}
     assert view["AU-9"]["hosts"] == {"unknown": 1, "pass": 3}
     assert list(view).index("AC-6(2)") < list(view).index("AC-6(10)") < list(view).index("AC-17")
@@ -75,6 +76,28 @@ def test_a_control_includes_its_enhancements(kept, only):
     assert {each["target"]["target-id"]: each["target"]["status"]["state"] for each in findings}[
         "ia-2_obj"
     ] == "not-satisfied"
+
+
+@needs_public_data
+def test_the_derived_frameworks_name_only_controls_of_the_moderate_baseline():
+    lines = (PUBLIC / "standards/nist_800-53r5_controls.tsv").read_text().splitlines()
+    moderate = {row["label"] for row in csv.DictReader(lines, delimiter="\t") if "M" in row["baselines"]}
+    assert moderate | {"AC-10"} == tailorings.OVERLAY
+    assert {each for _title, sources in tailorings.REQUIREMENTS.values() for each in sources.split()} <= moderate
+
+
+def test_a_check_bears_on_the_frameworks_that_derive_from_its_controls(kept):
+    kept["probes"]["sshd"]["logins"]["root"]["passwordauthentication"] = "yes"
+    kept["probes"]["platform"]["secure_boot"] = "off"
+    view = {f"{each['framework']} {each['id']}": each for each in assess([kept])["controls"]}
+    assert view["800-171 03.05.03"]["title"] == "Multi-Factor Authentication"
+    assert view["800-171 03.05.03"]["hosts"] == view["800-234 IA-2(1)"]["hosts"] == {"fail": 1}
+    assert view["800-171 03.05.01"]["hosts"] == {"pass": 1}
+    assert "NIST SI-7(9)" in view
+    assert "800-234 SI-7(9)" not in view
+    assert all(each["title"] for name, each in view.items() if name.startswith(("NIST", "800")))
+    narrowed = assess([kept], only=Selection(["800-171"], "03.05.03"))
+    assert {*by_check(narrowed, kept["host"])} == {"host.reachable", *view["800-171 03.05.03"]["checks"]}
 
 
 def test_a_controls_name_matches_whole(kept):
