@@ -7,16 +7,17 @@ from typing import Any
 
 from ..plugin_utils._ansible import internals, last_words
 from ..plugin_utils._ansible.reporting import EvidenceAction
-from ..plugin_utils._areas.gpusec import archive, delivery, publish
+from ..plugin_utils._areas.gpusec import archive, delivery, period, publish
 from ..plugin_utils._areas.gpusec.recall import Fleet, Recall, Records, earlier_run
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._evidence import bundle, evidence
 from ..plugin_utils._evidence.run import Run
 from ..plugin_utils._judge import judge
+from ..plugin_utils._judge.history import History
 from ..plugin_utils._judge.selection import Selection
 from ..plugin_utils._policy import roles
 from ..plugin_utils._policy.fleet import Policies
-from ..plugin_utils._render import groups, terminal
+from ..plugin_utils._render import groups, history_files, terminal
 from ..plugin_utils._render.summary import summarize
 
 LOST = "the run lost this host before its audit"
@@ -58,10 +59,11 @@ class ActionModule(EvidenceAction):
 
     def _judge_stored(
         self, task_vars: dict[str, Any], policy: dict[str, Any], run: Run, fleet: Fleet
-    ) -> dict[str, Any]:
+    ) -> tuple[dict[str, Any], History | None]:
         now, only = evidence.now(), Selection(policy["gpusec_report_only"], internals.words_left_over(self._loader))
         only.require_known(publish.judging_inputs(policy).values())
         recall = Recall(policy, fleet, now)
+        days = period.days_of(recall)
         publish.refuse_replaced_bundles(task_vars, recall.sources)
         times = {
             host: recall.chosen[host].collected_at if host in recall.chosen else evidence.moment(recall.reference)
@@ -70,8 +72,11 @@ class ActionModule(EvidenceAction):
         earlier = self._drift_from(times, fleet, policy, or_same=recall.is_today)
         policies = Policies(self.policy)
         records = recall.records(run.folder, lambda host: self._todays(policies, task_vars, host))
+        report = {**judge.assess(records.values(), now, earlier, only), "sources": recall.sources}
+        history = period.history_of(days, recall, only) if days else None
+        # Last, since the folder may be among those that the history is read from.
         recall.copy_to(run.folder)
-        return {**judge.assess(records.values(), now, earlier, only), "sources": recall.sources}
+        return report, history
 
     def _judge_this_run(
         self, task_vars: dict[str, Any], policy: dict[str, Any], run: Run, fleet: Fleet
@@ -101,14 +106,20 @@ class ActionModule(EvidenceAction):
             return {}
         inventory = frozenset(task_vars["groups"]["all"])
         fleet = Fleet(inventory, inventory.intersection(task_vars["ansible_play_hosts_all"]))
-        report = (self._judge_stored if kind == "report" else self._judge_this_run)(task_vars, policy, run, fleet)
+        if kind == "report":
+            report, history = self._judge_stored(task_vars, policy, run, fleet)
+        else:
+            report, history = self._judge_this_run(task_vars, policy, run, fleet), None
 
-        written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"])
-        brief = summarize(report, task_vars.get("ansible_inventory_sources") or (), run.folder)
+        inventories = task_vars.get("ansible_inventory_sources") or ()
+        written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"], inventories, history)
+        brief = summarize(report, inventories, run.folder)
         run.share(publish.write_host_lists(brief))
         self._display.display(f"\n{terminal.details(report)}")
         if self._task.check_mode and self._task.args.get("after_harden"):
             last_words.say(self._display, "With --check nothing was changed, so these are the findings before harden.")
+        if history:
+            last_words.say(self._display, f"{history_files.in_brief(history)}\n")
         place = written[-1] if written else run.folder
         last_words.say(self._display, f"{terminal.verdict(report, brief, policy['gpusec_drain'])}\n\nReport: {place}")
         files = (

@@ -12,6 +12,7 @@ from ..plugin_utils._ansible.reporting import EvidenceAction
 from ..plugin_utils._areas.gpusec import delivery, publish, recall
 from ..plugin_utils._core.errors import Invalid
 from ..plugin_utils._evidence import evidence
+from ..plugin_utils._judge import history
 from ..plugin_utils._policy import roles
 
 BUNDLE_NAME = re.compile(r"gpusec-audit-[0-9TZ]+-[0-9a-f]+\.zip")
@@ -31,10 +32,14 @@ def _published(task_vars: Mapping[str, Any]) -> list[str]:
     return sorted(names)
 
 
-def _around_the_day(policy: Mapping[str, Any]) -> list[str]:
+def bundles_wanted(policy: Mapping[str, Any]) -> list[str]:
     when = recall.as_of(policy)
     day = datetime.date.fromisoformat(evidence.now()[:10] if when in ("today", "collected") else when)
-    return [f"gpusec-audit-{day + datetime.timedelta(offset):%Y%m%d}T*.zip" for offset in DAYS]
+    patterns = [f"gpusec-audit-{day + datetime.timedelta(offset):%Y%m%d}T*.zip" for offset in DAYS]
+    period = history.days_between(first, day.isoformat()) if (first := recall.since(policy)) else []
+    return patterns + [
+        f"gpusec-{kind}-{each.replace('-', '')}T*.zip" for each in period for kind in ("audit", "offboard")
+    ]
 
 
 class ActionModule(EvidenceAction):
@@ -43,7 +48,7 @@ class ActionModule(EvidenceAction):
         folder = Path(delivery.local_folder(policy) or self.join_run(policy).folder / "retrieved").expanduser()
         if policy["gpusec_bundle_host"]:
             folder.mkdir(mode=0o700, exist_ok=True)
-            patterns = names + _around_the_day(policy)
+            patterns = names + bundles_wanted(policy)
         elif policy["gpusec_bundle_url"] and names and not policy["gpusec_bundle_dir"]:
             with_token = self.policy(task_vars, roles.FLEET_ROLE, with_secrets=True)
             for name in names:
@@ -55,6 +60,6 @@ class ActionModule(EvidenceAction):
         return {
             "folder": str(folder),
             "patterns": patterns,
-            "report_from": [str(folder / name) for name in names] or [str(folder)],
+            "report_from": [str(folder / name) for name in names if not recall.since(policy)] or [str(folder)],
             "drift_from": policy["gpusec_drift_from"] or [str(folder)] * bool(policy["gpusec_bundle_dir"]),
         }

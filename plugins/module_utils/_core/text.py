@@ -5,7 +5,11 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
+
+# While this is set, `some` cuts nothing. The judge sets it to learn what a finding's text has left out.
+UNCUT = ContextVar("uncut", default=False)
 
 
 def pairs(text: str, separator: str | None = ":") -> dict[str, str]:
@@ -31,4 +35,6 @@ def is_within(address: str, networks: list[str]) -> bool:
 
 def some(items: Sequence[str], most: int = 5) -> str:
     """A list for a sentence, cut short when it is long."""
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+    if len(items) <= most or UNCUT.get():
+        return ", ".join(items)
+    return f"{', '.join(items[:most])} and {len(items) - most} more"

@@ -6,12 +6,28 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from .base import NEEDS_ATTENTION, STATUSES
+
+# Worst first.
+LABELS = (*NEEDS_ATTENTION, "advice", *(status for status in STATUSES if status not in NEEDS_ATTENTION))
+
 
 class Finding(dict[str, Any]):
     """A finding of findings.json less its host. Hosts share it, so nothing changes it."""
 
     is_examined = True
+    # What `observed` says with its lists in full, where that differs.
+    uncut = ""
     __hash__ = object.__hash__  # type: ignore[assignment]
+
+    @property
+    def label(self) -> str:
+        """The status, but for what needs attention only under `strict` or by the site's choice."""
+        return "advice" if self["advice"] and self["status"] in NEEDS_ATTENTION else str(self["status"])
+
+    @property
+    def in_full(self) -> str:
+        return self.uncut or str(self["observed"])
 
 
 class Findings:

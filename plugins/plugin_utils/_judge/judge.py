@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ...module_utils._core.host import Unreadable
+from ...module_utils._core.text import UNCUT
 from .. import _registry
 from .._core import collection
 from .._evidence import evidence
@@ -38,10 +39,12 @@ from .catalogue import CHECKS, own_checks
 from .drift import Drift, State
 from .findings import Finding, Findings
 from .host import reachable
-from .selection import Selection
+from .selection import CUT_SHORT, Selection
 
 SCHEMA_VERSION = 1
 MAX_OBSERVED = 2000
+# Room for the thousands of CVEs that an old kernel has.
+MAX_UNCUT = 250_000
 GPU_FIELDS = ("vendor", "pci_address", "name", "driver_version", "ecc", "mig", "compute_partition", "confidential_mode")
 GPU_IDENTITY = ("uuid", "serial")
 Record = Mapping[str, Any]
@@ -85,6 +88,21 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
     )
 
 
+def _uncut(check: Check, probes: Probes, policy: Policy, provider: providers.Provider | None) -> str:
+    """What a check observes when no list ends in "and 10 more"."""
+    token = UNCUT.set(True)
+    try:
+        verdict = verdict_of(check, probes, policy)
+    finally:
+        UNCUT.reset(token)
+    return str(providers.attributed(verdict, check, provider if verdict.status in NEEDS_ATTENTION else None).observed)
+
+
+def _bounded(text: str, most: int) -> str:
+    shown = text if len(text) <= most else f"{text[: most - 40]}... and {len(text) - most + 40} more characters"
+    return shown.encode(errors="replace").decode()
+
+
 @functools.cache
 def enforced_by(check: Check) -> str | None:
     """The variable, or failing that the tag, that keeps `harden` from enforcing a check. None if it never does."""
@@ -100,6 +118,7 @@ def _finding(
     check: Check,
     status: str,
     observed: str,
+    uncut: str,
     is_advice: bool,
     waiver: _Waiver | None,
     at_stake: risk.Stakes,
@@ -108,13 +127,13 @@ def _finding(
     shown = waiver and {**waiver._asdict(), "evaluated": status, "enforced_by": enforced_by(check)}
     if waiver and status in NEEDS_ATTENTION:
         status, is_advice = ("fail", False) if waiver.expired else ("waived", is_advice)
-    return Finding(
+    finding = Finding(
         check=check.id,
         title=check.title,
         status=status,
         severity=check.severity,
         advice=is_advice,
-        observed=observed[:MAX_OBSERVED].encode(errors="replace").decode(),
+        observed=_bounded(observed, MAX_OBSERVED),
         expected=check.expected,
         why=check.why,
         remedy=remedy,
@@ -123,6 +142,9 @@ def _finding(
         waiver=shown,
         risk=risk.score(check.threat, check.severity, at_stake) if status in NEEDS_ATTENTION else None,
     )
+    if uncut or len(observed) > MAX_OBSERVED:
+        finding.uncut = _bounded(uncut or observed, MAX_UNCUT)
+    return finding
 
 
 def _policy(record: Record) -> dict[str, Any]:
@@ -130,7 +152,9 @@ def _policy(record: Record) -> dict[str, Any]:
     return {**hindsight.complete(record["policy"]), **record.get("in_fleet", {}), "judged_on": judged_on}
 
 
-def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: risk.Stakes) -> dict[Check, Finding]:
+def _findings(
+    record: Record, policy: Policy, checks: list[Check], at_stake: risk.Stakes, in_full: bool = True
+) -> dict[Check, Finding]:
     probes, findings = hindsight.StoredProbes(record["probes"] or {}), {}
     unasked, provider, has_missed = hindsight.unasked(record), providers.of(probes), record.get("missed")
     waived = {
@@ -147,9 +171,11 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
             continue
         elif check.id in unasked and verdict.status != "waived":
             verdict = providers.attributed(unknown(hindsight.ASKED_OTHERWISE), check, provider)
-        status, observed = verdict
+        status, observed = verdict.status, str(verdict.observed)
+        is_cut = in_full and " more" in observed and check is not reachable and CUT_SHORT.search(observed)
+        uncut = _uncut(check, probes, policy, provider) if is_cut else ""
         findings[check] = _finding(
-            check, status, str(observed), check.is_advice(policy), waived.get(check.id), at_stake, remedy
+            check, status, observed, uncut, check.is_advice(policy), waived.get(check.id), at_stake, remedy
         )
         findings[check].is_examined = not isinstance(verdict, Unexamined)
     return findings
@@ -157,6 +183,13 @@ def _findings(record: Record, policy: Policy, checks: list[Check], at_stake: ris
 
 def findings_for(record: Record) -> list[dict[str, Any]]:
     return [{"host": record["host"], **each} for each in _state(record, evidence.now(), Selection()).findings]
+
+
+def results_of(record: Record) -> tuple[list[Check], dict[Check, Finding]]:
+    """A host's checks, and its findings with no regard to risk. `record` has been through `among`."""
+    policy = _policy(record)
+    checks = [*CHECKS.values(), *own_checks(policy)]
+    return checks, _findings(record, policy, checks, (risk.DATA_CLASSES[0], False, False), in_full=False)
 
 
 def fails_the_run(finding: Mapping[str, Any], fail_on: str) -> bool:
@@ -195,6 +228,7 @@ def _state(record: Record, generated_at: str, only: Selection) -> State:
     grants, collected_at = access_review.grants(record["probes"], policy), record["collected_at"]
     host = {
         "name": record["host"],
+        "groups": list(record.get("groups", ())),
         "collected_at": collected_at,
         "age_seconds": collected_at and max(0, evidence.seconds(generated_at) - evidence.seconds(collected_at)),
         "stale": bool(record.get("stale")),
@@ -212,7 +246,7 @@ def _state(record: Record, generated_at: str, only: Selection) -> State:
     return State(host, checks, findings, grants, was_heard=record["probes"] is not None and not record.get("missed"))
 
 
-def _among(records: Iterable[Record]) -> Callable[[Record], Record]:
+def among(records: Iterable[Record]) -> Callable[[Record], Record]:
     """For checks that compare a host with the fleet. Each pass gives, by host, what that host's policy then has under its name."""
     areas = _registry.hooks("checks", "FLEET_PASSES").values()
     found = {name: first_pass(records) for passes in areas for name, first_pass in passes.items()}
@@ -233,7 +267,7 @@ def assess(
     Only one record is held at a time, if `records` can be read more than once.
     """
     records = list(records) if isinstance(records, Iterator) else records
-    in_fleet, in_earlier_fleet = _among(records), _among((earlier or {}).values())
+    in_fleet, in_earlier_fleet = among(records), among((earlier or {}).values())
     everything = Selection()
     only = only or everything
     hosts, findings, tally, drift = [], Findings(), controls.Tally(), Drift()

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from .._core.errors import Invalid
 from .._policy.values import nearest
@@ -15,6 +14,7 @@ from .._policy.waivers import REACHABLE
 from . import controls
 from .base import NEEDS_ATTENTION, Check
 from .catalogue import CHECKS
+from .findings import Finding
 
 # Each topic is a list of other terms.
 TOPICS = {
@@ -24,6 +24,8 @@ TOPICS = {
 }
 CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,}", re.IGNORECASE)
 CUT_SHORT = re.compile(r" and [0-9]+ more\b")
+# The table of advisories has only some of a bulletin's CVEs.
+MAY_HAVE_OTHERS = re.compile(rf"{CUT_SHORT.pattern}|\bothers of bulletin ")
 
 
 def _names(check: Check) -> list[str]:
@@ -68,14 +70,14 @@ class Selection:
                 f"The table of advisories does not have {', '.join(absent)}. Name a newer one in gpusec_advisories_file."
             )
 
-    def keeps(self, check: Check, finding: Mapping[str, Any]) -> bool:
+    def keeps(self, check: Check, finding: Finding) -> bool:
         if self.shows(check):
             return True
         if finding["check"] not in self.advisory_checks:
             return False
         status = finding["waiver"]["evaluated"] if finding["waiver"] else finding["status"]
         # A host stays in unless the evidence rules the CVE out.
-        may_hide_it = status == "unknown" or CUT_SHORT.search(finding["observed"])
+        may_hide_it = status == "unknown" or MAY_HAVE_OTHERS.search(finding.in_full)
         # One that passes may name flaws that have no fix yet.
-        named = {*CVE.findall(finding["observed"])}
+        named = {*CVE.findall(finding.in_full)}
         return bool((status in NEEDS_ATTENTION or named) and (may_hide_it or self.cves & named))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from . import roles, roster
 KEY_COMMAND, OPERATOR_COMMANDS = "ssh_mfa_authorized_keys_command", "gpu_access_operator_commands"
 
 
+@functools.lru_cache(maxsize=4096)
 def concealed(command: str) -> str:
     """The collection's own defaults stay whole."""
     is_public = command in roles.defaults("gpu_access")[OPERATOR_COMMANDS]

@@ -6,16 +6,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .._judge.base import NEEDS_ATTENTION, STATUSES
+from .._judge import findings as judged
 from .._judge.findings import Finding, Findings
 
 Report = Mapping[str, Any]
+LABELS = judged.LABELS
 NOTE_TITLES = {"failed": "Failed", "deferred": "Deferred", "left_out": "Left out", "warning": "Take note"}
 
 
 def label(finding: Finding) -> str:
-    """The status, but for what needs attention only under `strict` or by the site's choice."""
-    return "advice" if finding["advice"] and finding["status"] in NEEDS_ATTENTION else str(finding["status"])
+    return finding.label
 
 
 def printable(text: str) -> str:
@@ -23,16 +23,16 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
 
 
-def told(finding: Finding) -> str:
+def told(finding: Finding, in_full: bool = False) -> str:
     """What was observed, with the waiver if there is one."""
-    waiver = finding["waiver"]
+    waiver, observed = finding["waiver"], finding.in_full if in_full else str(finding["observed"])
     if not waiver:
-        return str(finding["observed"])
+        return observed
     switch = waiver["enforced_by"]
     enforcement = f"to stop harden from enforcing it, use {switch}" if switch else "harden does not change it"
     term = f"Its waiver expired on {waiver['expires']}" if waiver["expired"] else f"Waived until {waiver['expires']}"
     return (
-        f"{finding['observed']}. {term}, approved by {waiver['approver']}: {waiver['reason'].rstrip('.')}. "
+        f"{observed}. {term}, approved by {waiver['approver']}: {waiver['reason'].rstrip('.')}. "
         f"Evaluated as {waiver['evaluated'].replace('_', ' ')}; {enforcement}."
     )
 
@@ -51,9 +51,6 @@ def period(report: Report) -> str:
         return "There is no evidence"
     first, last = (moment[:16].replace("T", " ") for moment, _age in (dated[0], dated[-1]))
     return f"Evidence of {first}{f' to {last}' * (first != last)} UTC; the oldest is {age(dated[0][1])} old"
-
-
-LABELS = (*NEEDS_ATTENTION, "advice", *(status for status in STATUSES if status not in NEEDS_ATTENTION))
 
 
 class Group(NamedTuple):

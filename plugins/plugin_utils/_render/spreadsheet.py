@@ -33,22 +33,22 @@ def _cell(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else _as_text(str(value))
 
 
-def _cells(values: Iterable[object]) -> str:
+def cells(values: Iterable[object]) -> str:
     """A part of a row. Rows have most of their parts in common, so each is made once."""
     return ",".join([f'"{_cell(value)}"' for value in values])
 
 
 def _hosts(report: Report) -> dict[str, str]:
-    return {host["name"]: _cells([host["name"], host["collected_at"], host["stale"]]) for host in report["hosts"]}
+    return {host["name"]: cells([host["name"], host["collected_at"], host["stale"]]) for host in report["hosts"]}
 
 
 def _of_finding(finding: Finding) -> str:
     waiver = {f"waiver_{name}": value for name, value in (finding["waiver"] or {}).items()}
-    return _cells(map({**finding, **(finding["risk"] or {}), **waiver}.get, FINDING_COLUMNS))
+    return cells(map({**finding, **(finding["risk"] or {}), **waiver}.get, FINDING_COLUMNS))
 
 
 def findings(report: Report) -> Iterator[str]:
-    yield f"{BYTE_ORDER_MARK}{_cells([*HOST_COLUMNS, *FINDING_COLUMNS])}\r\n"
+    yield f"{BYTE_ORDER_MARK}{cells([*HOST_COLUMNS, *FINDING_COLUMNS])}\r\n"
     rests = {finding: _of_finding(finding) for finding in report["findings"].hosts}
     for host, start in _hosts(report).items():
         yield "".join([f"{start},{rests[finding]}\r\n" for finding in report["findings"].by_host[host]])
@@ -56,11 +56,11 @@ def findings(report: Report) -> Iterator[str]:
 
 def access(report: Report) -> Iterator[str]:
     """A row for each account on each host, and one for each host whose accounts are not known."""
-    yield f"{BYTE_ORDER_MARK}{_cells(['account', *HOST_COLUMNS, *GRANT_COLUMNS])}\r\n"
+    yield f"{BYTE_ORDER_MARK}{cells(['account', *HOST_COLUMNS, *GRANT_COLUMNS])}\r\n"
     hosts, unread = _hosts(report), [host["name"] for host in report["hosts"] if not host["access_known"]]
     known = (
         {**grant, "sudo": "unknown" if grant["sudo"] is None else grant["sudo"] or "none"} for grant in report["access"]
     )
     for grant in ({"kind": "unknown", "hosts": unread}, *known):
-        account, rest = _cells([grant.get("account")]), _cells(map(grant.get, GRANT_COLUMNS))
+        account, rest = cells([grant.get("account")]), cells(map(grant.get, GRANT_COLUMNS))
         yield "".join([f"{account},{hosts[host]},{rest}\r\n" for host in grant["hosts"]])

@@ -55,7 +55,7 @@ class Summary(NamedTuple):
 
 
 def safe_versions(finding: Finding) -> list[str]:
-    return list(dict.fromkeys(SAFE_VERSION.findall(finding["observed"]))) if finding["status"] == "fail" else []
+    return list(dict.fromkeys(SAFE_VERSION.findall(finding.in_full))) if finding["status"] == "fail" else []
 
 
 def _hosts_by_standing(report: groups.Report) -> dict[str, int]:

@@ -26,6 +26,7 @@ gpusec_drift_from: []
 gpusec_report_from: []
 gpusec_report_retrieve: false
 gpusec_report_as_of: today
+gpusec_report_since: ""
 gpusec_report_only: []
 gpusec_evidence_max_age_hours: 24
 

@@ -137,6 +137,11 @@ argument_specs:
         description: >-
           For `report`. `today` judges each host's newest evidence under the inventory's policy. `collected` judges it under
           its own policy, as of its own day. A day, as YYYY-MM-DD in UTC, does that with the last evidence up to its end.
+      gpusec_report_since:
+        type: raw
+        description: >-
+          For `report`: a day, as YYYY-MM-DD in UTC. The report then has the history of every audit from that day to the day of
+          `gpusec_report_as_of`.
       gpusec_report_only:
         type: list
         elements: str

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.findings import Finding
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.selection import Selection
 from support.bundles import program
 from support.feeds import DAY, affected, filler, record, take, write_zip
@@ -72,7 +73,7 @@ def test_a_flaw_does_not_count_before_its_day(site, tmp_path):
 def test_a_report_on_a_flaw_with_no_fix_keeps_the_hosts_that_have_it(site, version):
     booted(site, version)
     finding = findings_of(site.record("kernel.advisories"))["kernel.advisories"]
-    assert Selection(["CVE-2000-0031"]).keeps(CHECKS["kernel.advisories"], finding)
+    assert Selection(["CVE-2000-0031"]).keeps(CHECKS["kernel.advisories"], Finding(finding))
 
 
 def test_with_no_feed_the_finding_names_the_one_that_it_needs(site):

@@ -144,6 +144,7 @@ def test_a_cve_keeps_every_host_that_it_cannot_be_ruled_out_on(kept, add_check):
     verdicts = {
         "hit": ("fail", "below the fixes for CVE-2030-1111, CVE-2030-2222"),
         "maybe": ("fail", "below the fixes for CVE-2030-3333 and 4 more"),
+        "partial": ("fail", "below the fixes for CVE-2030-3333, others of bulletin 5861"),
         "unread": ("unknown", "it hung"),
         "other": ("fail", "below the fixes for CVE-2030-22223"),
         "clear": ("pass", "no open advisory"),
@@ -153,6 +154,7 @@ def test_a_cve_keeps_every_host_that_it_cannot_be_ruled_out_on(kept, add_check):
     assert [each["host"] for each in report["findings"] if each["check"] == "test.some_advisories"] == [
         "hit",
         "maybe",
+        "partial",
         "unread",
     ]
     before = {**records[0], "probes": {**kept["probes"], "verdict": ("fail", "CVE-2030-1111")}}

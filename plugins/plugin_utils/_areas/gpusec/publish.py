@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +12,47 @@ from ... import _registry
 from ..._core.errors import Invalid
 from ..._evidence import bundle, evidence, stored_policy
 from ..._evidence.run import Run, writing
-from ..._render import findings_json, groups, junit, oscal, page, spreadsheet
+from ..._judge.history import History
+from ..._render import findings_json, groups, history_files, junit, oscal, page, spreadsheet
 from ..._render.summary import Summary
 
 # The page is last, since the terminal names the last file.
-FORMATS = {
+FORMATS: dict[str, dict[str, Callable[..., Iterator[str]]]] = {
     "json": {"findings.json": findings_json.stream},
     "csv": {"findings.csv": spreadsheet.findings, "access.csv": spreadsheet.access},
     "junit": {"junit.xml": junit.stream},
     "oscal": {"oscal.json": oscal.stream},
     "html": {"report.html": page.stream},
 }
+HISTORY_FORMATS = {
+    "json": {"history.json": history_files.as_json},
+    "csv": {"history.csv": history_files.controls_csv, "failures.csv": history_files.failures_csv},
+}
 MOST_NAMES = 10
 
 
-def write_reports(report: groups.Report, folder: Path, formats: list[str]) -> list[Path]:
+def write_reports(
+    report: groups.Report,
+    folder: Path,
+    formats: list[str],
+    inventories: Sequence[str] = (),
+    history: History | None = None,
+) -> list[Path]:
+    """The page names `inventories` in its commands."""
+    streams = {
+        name: functools.partial(stream, history)
+        for kind, files in HISTORY_FORMATS.items()
+        for name, stream in files.items()
+        if history and kind in formats
+    }
+    for kind in (kind for kind in FORMATS if kind in formats):
+        given = (report, inventories, history) if kind == "html" else (report,)
+        streams.update({name: functools.partial(stream, *given) for name, stream in FORMATS[kind].items()})
     written = []
-    for name, stream in (each for kind, files in FORMATS.items() if kind in formats for each in files.items()):
+    for name, stream in streams.items():
         written.append(folder / name)
         with writing(written[-1]) as file:
-            file.writelines(text.encode(errors="replace") for text in stream(report))
+            file.writelines(text.encode(errors="replace") for text in stream())
     return written
 
 

@@ -56,7 +56,7 @@ class Fleet(NamedTuple):
         return host in self.asked or self.asked == self.inventory
 
 
-def _with_todays_table(record: Record, policy: Mapping[str, Any]) -> Record:
+def with_todays_table(record: Record, policy: Mapping[str, Any]) -> Record:
     """Advisories are dated, so today's table serves for any day. The one that the evidence names may be gone."""
     then = str(record["policy"].get("gpusec_advisories_file", ""))
     table = policy["gpusec_advisories_file"] or (then if os.path.isfile(os.path.expanduser(then)) else "")
@@ -101,7 +101,7 @@ def earlier_run(times: Mapping[str, str], fleet: Fleet, policy: Mapping[str, Any
         record = archive.load(chosen[host])
         if record["probes"] is None:
             record = _last_answer(history.get(host, []), signers) or record
-        return _with_todays_table(record, policy)
+        return with_todays_table(record, policy)
 
     return Records(chosen, read)
 
@@ -131,6 +131,15 @@ def as_of(policy: Mapping[str, Any]) -> str:
         ) from None
 
 
+def since(policy: Mapping[str, Any]) -> str:
+    """The first day of the period, or empty for none."""
+    given = policy["gpusec_report_since"]
+    try:
+        return credentials.date(given, "")
+    except Invalid:
+        raise Invalid(f"gpusec_report_since must be a day as YYYY-MM-DD, not {str(given)[:40]!r}.") from None
+
+
 class Recall:
     """The evidence for one `report`. `policy` is the run's own, and `now` its time."""
 
@@ -140,7 +149,7 @@ class Recall:
         self.is_today, self.day = when == "today", "" if when in ("today", "collected") else when
         if self.day > now[:10]:
             raise Invalid(f"gpusec_report_as_of is {self.day}, which is still to come in UTC.")
-        places = policy["gpusec_report_from"] or [delivery.local_folder(policy) or DEFAULT_PARENT]
+        self.places = places = policy["gpusec_report_from"] or [delivery.local_folder(policy) or DEFAULT_PARENT]
         last = evidence.seconds(f"{self.day}T23:59:59Z") if self.day else evidence.seconds(now) + CLOCK_SKEW_SECONDS
         signers = bundle.signers_of(policy)
         found = archive.find(places, "gpusec_report_from", bool(signers))
@@ -211,7 +220,7 @@ class Recall:
         def read(host: str) -> Record:
             stored = self.chosen.get(host)
             if stored:
-                record = _with_todays_table(archive.load(stored), self.policy)
+                record = with_todays_table(archive.load(stored), self.policy)
                 record["stale"] = self._stale(stored) if record["probes"] is not None else ""
                 record["missed"] = bool(record["stale"]) and self.stale_is_missed
                 record["policy"]["gpusec_fail_on"] = fail_on.get(host, self.policy["gpusec_fail_on"])
