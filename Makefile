@@ -40,7 +40,7 @@ test-later: images evidence-tools
 	@$(TOGETHER) --assume-old=images machines $(LATER_JOBS)
 
 test-all: test
-	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all every-role detection-vm debian-nvidia \
+	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all root-disk every-role detection-vm debian-nvidia \
 		flavours flavour-machines slurm-vm kernel-machines
 
 offline: tools

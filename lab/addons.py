@@ -2,8 +2,8 @@
 
 Each lab/addons/NAME.json has `releases`, `installed`, and `offered` for what a role has to install itself. It may have
 `installed_on` and `offered_on` by release, `components` of Debian's archive, `disabled` for services that would
-hold up the boot, and `by_hand` to stay out of `make images`. A script NAME.sh beside it then tailors the host, in a
-further layer. It runs in the host's root folder, and `inside` runs a program of the host's.
+hold up the boot, `encrypted_root`, and `by_hand` to stay out of `make images`. A script NAME.sh beside it then tailors
+the host, in a further layer. It runs in the host's root folder, and `inside` runs a program of the host's.
 """
 
 from __future__ import annotations
@@ -60,6 +60,10 @@ def _described(name: str) -> dict[str, Any]:
     if not (FOLDER / f"{name}.json").exists():
         raise LabError(f"there is no add-on named {name} in {FOLDER}")
     return dict(json.loads((FOLDER / f"{name}.json").read_text()))
+
+
+def encrypted_root(name: str | None) -> dict[str, str]:
+    return dict(_described(name).get("encrypted_root", {})) if name else {}
 
 
 def for_tests(release: str) -> list[str]:

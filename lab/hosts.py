@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from . import container, machine
+from . import addons, container, encrypted_root, machine
 from .common import REPOSITORY, SSH_KEY, SUBNET, USER, LabError, run, state_dir, wait_for
 
 KINDS = {"container": container, "vm": machine}
@@ -63,9 +63,14 @@ class LabHost:
     def as_root(self, script: str) -> str:
         return run(*self.ssh("sudo sh -e"), stdin=script.encode())
 
-    def boot(self, seconds: float = 900) -> None:
+    def boot(self, seconds: float = 900, typed: str = "") -> None:
+        """`typed` is the passphrase of an encrypted root."""
+        log = self.folder / "console.log"
+        since = log.stat().st_size if log.exists() else 0
         self.pids = KINDS[self.kind].boot(self.folder)
         (self.folder / "host.json").write_text(json.dumps(asdict(self)))
+        if typed:
+            encrypted_root.type_at_prompt(self.folder, typed, since, seconds)
         wait_for(self._has_booted, f"{self.name} to boot", seconds)
 
     def _has_booted(self) -> bool:
@@ -79,9 +84,12 @@ class LabHost:
     def _wait_until_off(self) -> None:
         wait_for(lambda: not any(map(_is_running, self.pids)), f"{self.name} to stop", 200)
 
-    def reboot(self) -> None:
+    def power_off(self) -> None:
         subprocess.run(self.ssh("sudo systemctl poweroff"), input=b"", capture_output=True, check=False)
         self._wait_until_off()
+
+    def reboot(self) -> None:
+        self.power_off()
         self.boot()
 
     def cut_power(self) -> None:
@@ -163,7 +171,7 @@ def start(
     if kind == "vm":
         machine.attach(host.folder, disks)
         machine.add_kernel_options(host.folder, kernel_options)
-    host.boot()
+    host.boot(typed=encrypted_root.PASSPHRASE if kind == "vm" and addons.encrypted_root(addon) else "")
     if gpu:
         host.replay_gpu(gpu)
     write_inventory()

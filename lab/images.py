@@ -124,7 +124,7 @@ def base(release: str) -> Path:
     return cached(release, inputs, lambda folder: _bootstrap(release, folder))
 
 
-def _lab_files(layers: Sequence[Path]) -> dict[str, str]:
+def lab_files(layers: Sequence[Path]) -> dict[str, str]:
     files = {
         "etc/sudoers.d/lab": f"{USER} ALL=(ALL) NOPASSWD: ALL\n",
         f"home/{USER}/.ssh/authorized_keys": public_key(),
@@ -160,7 +160,7 @@ def mount_prepared(layers: Sequence[Path], folder: Path) -> Path:
         root,
     )
     run("chroot", root, "useradd", "--create-home", "--shell", "/bin/bash", "--password", "*", USER)
-    for name, content in _lab_files(layers).items():
+    for name, content in lab_files(layers).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).unlink(missing_ok=True)
         (root / name).write_text(content)
@@ -205,4 +205,4 @@ def disk(layers: Sequence[Path]) -> Path:
             run("umount", root)
         shutil.rmtree(folder / "layer")
 
-    return cached(f"{layers[-1].name}-disk", _lab_files(layers), build)
+    return cached(f"{layers[-1].name}-disk", lab_files(layers), build)

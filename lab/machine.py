@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from . import addons, images
+from . import addons, encrypted_root, images
 from .common import BRIDGE, USER, public_key, run, spawn, wait_for
 
 QEMU = "qemu-system-x86_64"
@@ -89,25 +89,35 @@ def create(folder: Path, release: str, addon: str | None, address: str) -> None:
     number = int(address.rpartition(".")[2])
     run("ip", "tuntap", "add", f"tap{number}", "mode", "tap")
     run("ip", "link", "set", f"tap{number}", "master", BRIDGE, "up")
-    is_arm = release == images.ARM
+    is_arm, serial = release == images.ARM, "stdio"
+    options = f"console={'ttyAMA0' if is_arm else 'ttyS0'} net.ifnames=0 intel_iommu=on iommu=pt"
+    options += f" lab_address={address}/24 {PATIENCE} mitigations=off quiet"
     if backing := images.cloud_image():
         seed = _cloud_init_seed(folder, address)
         start = [*_accelerator(None), "-bios", UEFI, "-drive", f"file={seed},if=virtio,format=raw,readonly=on"]
+    elif layout := addons.encrypted_root(addon):
+        built = encrypted_root.disk(addons.layers(release, addon), layout)
+        backing, serial = built / "disk.raw", "chardev:console"
+        console = (
+            f"socket,id=console,path={folder}/console,server=on,wait=off,logfile={folder}/console.log,logappend=on"
+        )
+        # Its grub.cfg reads the options from there.
+        start = [*_accelerator(None), "-kernel", f"{built}/grub", "-smbios", f"type=11,value={options}"]
+        start += ["-chardev", console]
     else:
         built = images.disk(addons.layers(release, addon))
         backing = built / "disk.raw"
-        options = f"root=/dev/vda rw console={'ttyAMA0' if is_arm else 'ttyS0'} net.ifnames=0 intel_iommu=on iommu=pt"
         start = [
             *([] if is_arm else _accelerator(built / "vmlinuz")),
             *("-kernel", f"{built}/vmlinuz", "-initrd", f"{built}/initrd"),
-            *("-append", f"{options} lab_address={address}/24 {PATIENCE} mitigations=off quiet"),
+            *("-append", f"root=/dev/vda rw {options}"),
         ]
     kind = json.loads(run("qemu-img", "info", "--output=json", backing))["format"]
     run("qemu-img", "create", "-f", "qcow2", "-b", backing, "-F", kind, folder / "disk.qcow2")
     argv = [
         *(ARM if is_arm else INTEL),
         *("-m", "2048", "-display", "none", "-vga", "none", "-no-reboot"),
-        *("-device", "qemu-xhci", "-device", "virtio-rng-pci", "-serial", "stdio"),
+        *("-device", "qemu-xhci", "-device", "virtio-rng-pci", "-serial", serial),
         *("-drive", f"file={folder}/disk.qcow2,if=virtio,cache=unsafe"),
         *("-netdev", f"tap,id=lab,ifname=tap{number},script=no,downscript=no"),
         *("-device", f"virtio-net-pci,netdev=lab,romfile=,mac=52:54:00:00:00:{number:02x}"),
@@ -135,6 +145,8 @@ def add_kernel_options(folder: Path, options: str) -> None:
     argv = json.loads((folder / "qemu.json").read_text())
     if "-append" in argv:
         argv[argv.index("-append") + 1] += f" {options}"
+    elif "-smbios" in argv:
+        argv[argv.index("-smbios") + 1] += f" {options.replace(',', ',,')}"
     (folder / "qemu.json").write_text(json.dumps(argv))
 
 

@@ -19,7 +19,7 @@ WITH_SECRETS = ("apply", "rotate")
 # They also look at volumes that the policy does not list, such as the root disk.
 ON_EVERY_HOST = ("vet", "vet_flash", "before_flash", "before_reboot")
 # No step needs more than four for a volume.
-MOST_PARCELS = 8
+MOST_PARCELS, MOST_ROOT_DISKS = 8, 8
 NOT_PIPELINED = (
     "The host does not get a passphrase or a PIN, because Ansible would write it to a file there. Use a connection with "
     "pipelining, with sudo in place of su and with ANSIBLE_KEEP_REMOTE_FILES off. Or use `key_file` and `pin_file`."
@@ -41,7 +41,7 @@ class ActionModule(RoleAction):
             yield
 
     def _chosen(self, values: dict[str, Any]) -> list[dict[str, Any]]:
-        listed = policy.for_host(values)
+        listed = policy.for_host(values) + policy.root_for_host(values)
         names = [each["name"] for each in listed]
         wanted = values["luks_rotate_volumes"] if self.step == "rotate" and names else []
         strange = [
@@ -55,10 +55,11 @@ class ActionModule(RoleAction):
             self._display.warning(warning)
         return [each for each in listed if not wanted or each["name"] in wanted]
 
-    def _call_until_done(self, request: dict[str, Any]) -> Result:
+    def _call_until_done(self, request: dict[str, Any], chosen: list[dict[str, Any]]) -> Result:
         # What after_reboot will have to store is asked for before the reboot.
         will_store = self.step in (*WITH_SECRETS, "vet_flash", "before_flash") or request["measurements_may_change"]
-        is_lasting = not all(each["is_random"] for each in request["volumes"])
+        is_lasting = not all(each["is_random"] for each in chosen)
+        most = MOST_PARCELS * (len(request["volumes"]) + MOST_ROOT_DISKS * bool(request["root"]))
         folder = escrow.destination(self.values, self.variables) if will_store and is_lasting else None
         total: Result = {"outcomes": {}}
         while True:
@@ -67,7 +68,7 @@ class ActionModule(RoleAction):
             try:
                 for parcel in total.pop("parcels", ()):
                     folder = folder or escrow.destination(self.values, self.variables)
-                    if len(request["stored"]) >= MOST_PARCELS * len(request["volumes"]):
+                    if len(request["stored"]) >= most:
                         raise ValueError("the host sends more than it has reason to")
                     escrow.store(folder, self.variables["inventory_hostname"], parcel, self.values)
                     request["stored"].append(parcel["header_id"])
@@ -83,9 +84,10 @@ class ActionModule(RoleAction):
         self.NEEDS_FIT_HOST = self.step == "apply"
         values, name = self.with_secrets if self.step in WITH_SECRETS else self.values, "measurements_may_change"
         may_change = convert(name, self.given.get(name, False), {"type": "bool"})
-        request = {"step": self.step, **policy.request_for(values, self._chosen(values), may_change)}
-        if not request["volumes"] and self.step not in ON_EVERY_HOST:
+        chosen = self._chosen(values)
+        request = {"step": self.step, **policy.request_for(values, chosen, may_change)}
+        if not chosen and self.step not in ON_EVERY_HOST:
             return {"outcomes": {}}
-        has_secrets = request["pin"] or any(each.get("passphrase") for each in request["volumes"])
+        has_secrets = request["pin"] or any(each.get("passphrase") for each in chosen)
         with self._fit_for_secrets() if has_secrets else contextlib.nullcontext():
-            return self._call_until_done(request)
+            return self._call_until_done(request, chosen)

@@ -13,7 +13,11 @@ from types import SimpleNamespace
 
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import envelope
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks import escrow
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host, request_for
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import (
+    for_host,
+    request_for,
+    root_for_host,
+)
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from support.fakes import REPOSITORY, listed, policy
 from support.nodes import Node
@@ -136,7 +140,7 @@ class Machine(Node):
 
     def drive(self, step, volumes, order=(), **variables):
         values = policy(**{**self.variables, "luks_volumes": volumes, **variables}).with_secrets
-        request = request_for(values, for_host(values), dict(order).get("may_change", False))
+        request = request_for(values, for_host(values) + root_for_host(values), dict(order).get("may_change", False))
         files = envelope("luks", listed("luks"), values)
         sent = json.dumps({"envelope": files, "request": {"step": step, **request}, **dict(order)})
         done = self.attempt("python3 /opt/luks/driver.py", sent.encode())

@@ -23,6 +23,9 @@ class Entry(NamedTuple):
     names: list[str]
     kernels: list[str]
     below: list[Entry]
+    initrds: list[str]
+    # The kernel's, with GRUB's variables as they are written.
+    options: list[str]
 
 
 def order(release: str) -> tuple[int, ...]:
@@ -53,35 +56,48 @@ def _loader_entries(host: Host) -> list[Entry]:
     ids.sort(key=functools.cmp_to_key(functools.partial(compare_versions, kind="rpm")), reverse=True)
     fields = [pairs(host.read(f"{LOADER_ENTRIES}/{name}.conf") or "", None) for name in ids]
     return [
-        Entry([each.get("title", ""), name], RELEASE.findall(each.get("linux", "")), [])
+        Entry(
+            [each.get("title", ""), name],
+            RELEASE.findall(each.get("linux", "")),
+            [],
+            each.get("initrd", "").split(),
+            each.get("options", "").split(),
+        )
         for name, each in zip(ids, fields)
     ]
 
 
 def _menu(host: Host, script: str) -> list[Entry]:
-    opened = [Entry([], [], [])]
+    opened = [Entry([], [], [], [], [])]
     for line in map(str.strip, script.split("\n")):
         if line.endswith("{") and not line.startswith("#"):
             words = shlex.split(line) if line.startswith(("menuentry", "submenu")) else []
             ids = [name for flag, name in zip(words, words[1:]) if flag in ("--id", "$menuentry_id_option")]
-            opened.append(Entry([*words[1:2], *ids], [], []))
+            opened.append(Entry([*words[1:2], *ids], [], [], [], []))
             opened[-2].below.extend(opened[-1:] if words else ())
         elif line == "}" and opened[1:]:
             opened.pop()
         elif re.match(r"linux(16|efi)?\s", line):
             opened[-1].kernels.extend(RELEASE.findall(line))
+            opened[-1].options.extend(line.split()[2:])
+        elif re.match(r"initrd(16|efi)?\s", line):
+            opened[-1].initrds.extend(line.split()[1:])
         elif line == "blscfg":
             opened[-1].below.extend(_loader_entries(host))
     return opened[0].below
 
 
-def _chosen(menu: list[Entry], choice: str) -> list[str]:
+def _entry(menu: list[Entry], choice: str) -> list[Entry]:
     """`choice` is a number, a title or an id for each level, with `>` between. GRUB takes the first entry for any other."""
     if not menu:
         return []
     name, _sign, rest = choice.partition(">")
     entry = next((each for number, each in enumerate(menu) if name in (str(number), *each.names)), menu[0])
-    return _chosen(entry.below, rest) if entry.below else entry.kernels[:1]
+    return _entry(entry.below, rest) if entry.below else [entry]
+
+
+def _chosen(menu: list[Entry], choice: str) -> list[str]:
+    return [kernel for entry in _entry(menu, choice) for kernel in entry.kernels[:1]]
 
 
 def grub_folder(host: Host) -> str | None:
@@ -105,6 +121,18 @@ def _grub(host: Host) -> tuple[list[Entry], str, str]:
 def _by_grub(host: Host) -> list[str]:
     menu, usual, once = _grub(host)
     return [*_chosen(menu, usual), *_chosen(menu, once or usual)]
+
+
+def _all_of(menu: list[Entry]) -> list[Entry]:
+    return [each for entry in menu for each in (entry, *_all_of(entry.below))]
+
+
+def entries_in_play(host: Host, with_running: bool) -> list[Entry]:
+    """The default and the one that boots next, after the running kernel's first. None if either starts no Linux."""
+    menu, usual, once = _grub(host)
+    coming = [*_entry(menu, usual), *_entry(menu, once or usual)]
+    own = [each for each in _all_of(menu) if with_running and each.kernels[:1] == [running(host)]]
+    return [*own[:1], *coming] if all(each.kernels for each in coming) else []
 
 
 def _ways_to(menu: list[Entry], release: str) -> list[str]:

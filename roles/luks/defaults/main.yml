@@ -4,6 +4,12 @@ luks_escrow_recipients: []
 luks_escrow_dir: ""
 luks_controller: auto
 
+luks_root_unlock: []
+luks_root_passphrase: ""
+luks_root_key_file: ""
+luks_root_kept_slots: []
+luks_root_ip: ""
+
 luks_tpm2_pcrs: [7]
 luks_tang_servers: []
 luks_tang_threshold: 1

@@ -5,7 +5,8 @@ argument_specs:
     description:
       - >-
         Formats blank devices as LUKS2, adopts existing volumes, enrols the TPM, Tang or an HSM, and escrows a recovery
-        key and the header before a volume takes data. With no `luks_volumes` it touches no device.
+        key and the header before a volume takes data. It also binds a [root disk](../../docs/root-disk.md) that the
+        installer encrypted. With neither `luks_volumes` nor `luks_root_unlock` it touches no device.
         [Encryption](../../docs/encryption.md) is the manual, and [Keys](../../docs/keys.md) says how to recover a volume.
     options:
       luks_volumes:
@@ -80,6 +81,30 @@ argument_specs:
         description: >-
           On a short-lived controller, `luks_escrow_dir` must be on storage that is mounted into it. `auto` takes AWX and
           ansible-runner for short-lived.
+      luks_root_unlock:
+        type: list
+        elements: str
+        choices: [tpm2, tang]
+        description: >-
+          Any one of these opens a root disk that the installer encrypted. It rebuilds the initramfs. A plain root disk is left as it is.
+      luks_root_passphrase:
+        type: str
+        no_log: true
+        description: >-
+          The installer's passphrase, which is removed after the first unattended boot. Or the recovery key, for a run in which
+          no method opens the root disk.
+      luks_root_key_file:
+        type: path
+        description: The same, as a file on the host.
+      luks_root_kept_slots:
+        type: list
+        elements: int
+        description: The root disk's key slots that stay, and that the audit should accept. `[0]` keeps the installer's passphrase.
+      luks_root_ip:
+        type: str
+        description: >-
+          The network of the initramfs, for Tang: `dhcp`, `:::::INTERFACE:dhcp` or `ADDRESS::GATEWAY:NETMASK::INTERFACE:none`.
+          Leave it empty if the kernel's options have `ip=`.
       luks_tpm2_pcrs:
         type: list
         elements: int
@@ -152,4 +177,4 @@ argument_specs:
       luks_rotate_volumes:
         type: list
         elements: str
-        description: The names of the volumes for `rotate_keys`; all of them if it is empty.
+        description: The names of the volumes for `rotate_keys`, with `root` for the root disk; all of them if it is empty.

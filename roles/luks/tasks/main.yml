@@ -3,9 +3,10 @@
 # data. It then opens and mounts the volumes, makes the bare mount points immutable, and adds a line for each to
 # /etc/crypttab and /etc/fstab. At boot the collection's own code opens them: /usr/local/sbin/gpusec-luks, with its
 # settings in /etc/gpusec/luks/NAME.json. systemd is never reloaded.
+# For the root disk it changes neither table, and rebuilds the initramfs with clevis.
 - name: Vet, make, escrow and open the volumes
   gpusec.hardening.luks:
-    only_if: [luks_volumes]
+    only_if: [luks_volumes, luks_root_unlock]
     # Only those that the volumes need. Debian's recommendations would bring cryptsetup-initramfs, which rebuilds the initramfs.
     packages:
       cryptsetup: {debian: cryptsetup-bin, redhat: cryptsetup, debian_recommends: false}
@@ -18,8 +19,15 @@
       tang: {debian: clevis, redhat: clevis, debian_recommends: false}
       pkcs11: {debian: opensc, redhat: opensc, debian_recommends: false}
       openssl: {debian: openssl, redhat: openssl, debian_recommends: false}
-    # Drop-ins under /etc/systemd/system, written once for each volume. Each says where it goes.
+      initramfs-tools: {debian: clevis-initramfs, redhat: clevis-dracut, debian_recommends: false}
+      dracut: {debian: clevis-dracut, redhat: clevis-dracut, debian_recommends: false}
     files:
+      - {src: root-settings.j2, dest: /etc/gpusec/luks/root/settings}
+      - {src: root-witness.sh.j2, dest: /etc/gpusec/luks/root/gpusec-root.sh, mode: "0755"}
+      - {src: root-initramfs-tools.j2, dest: /etc/initramfs-tools/hooks/gpusec-root, mode: "0755"}
+      - {src: root-dracut.sh.j2, dest: /usr/lib/dracut/modules.d/61gpusec-root/module-setup.sh, mode: "0755"}
+      - {src: root-network.conf.j2, dest: /etc/NetworkManager/conf.d/gpusec-root.conf}
+      # Drop-ins under /etc/systemd/system, written once for each volume. Each says where it goes.
       - src: unlock.conf.j2
       - src: unlock-hsm.conf.j2
       - src: unlock-network.conf.j2

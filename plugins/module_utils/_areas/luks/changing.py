@@ -15,7 +15,7 @@ from . import enlarging, escrow, reencryption
 from .allowance import ALLOWANCE
 from .header import LAST_SLOT, RECOVERY, UNFINISHED, VOLUME_KEY, Binding, deferral_path, format_device, label_of
 from .keyring import Sealed
-from .steward import GIVE_A_KEY, Steward
+from .steward import ROOT, Steward
 
 
 def _enrolment(kind: str) -> str:
@@ -60,7 +60,8 @@ def _is_in_escrow(steward: Steward, recovery: Binding | None, is_last: bool) -> 
         return True
     steward.change("escrow the recovery key and the header" if recovery else "escrow the header")
     host, recipients, keyring = steward.run.host, steward.request["recipients"], steward.keyring
-    steward.parcel = escrow.parcel(steward.header, steward.name, recipients, keyring.lasting_opener())
+    name = ROOT if steward.is_root else steward.name
+    steward.parcel = escrow.parcel(steward.header, name, recipients, keyring.lasting_opener())
     current = steward.current(RECOVERY)
     steward.parcel.update(recovery_id=current.id if current else "", retires_others=is_last and bool(current))
     if recovery:
@@ -86,12 +87,22 @@ def _remove_superseded(steward: Steward) -> None:
 def _remove(steward: Steward, bindings: list[Binding], staying: list[Binding]) -> None:
     remaining = steward.keyring.first_of(staying)
     if not remaining:
-        raise Refused(f"its old keys were kept, since no new one is at hand. {GIVE_A_KEY}")
+        raise Refused(f"its old keys were kept, since no new one is at hand. {steward.give_a_key}")
     for binding in bindings:
+        # Debian's initramfs would offer the secret of a token whose slot has gone, and then wait at the prompt.
+        if steward.is_root and binding.method != RECOVERY:
+            steward.header.unbind(binding)
         for slot in binding.slots:
             steward.change(f"remove the {'allowance' if binding.allowed_in else 'old secret'} of {binding.method}")
             steward.header.remove_slot(slot, remaining)
     steward.header.drop_spent_tokens()
+
+
+def _retire_passphrase(steward: Steward) -> None:
+    """The recovery key is in escrow by now."""
+    for slot in steward.retired_slots:
+        if steward.change(f"remove the installer's passphrase from key slot {slot}"):
+            steward.header.remove_slot(slot, steward.opener())
 
 
 def _make_room_for_a_slot(steward: Steward) -> None:
@@ -138,6 +149,7 @@ def _foretell(steward: Steward) -> None:
     steps = ["enlarge the header"] * bool(steward.fit.enlarged_to) + list(map(_enrolment, steward.new))
     if not steward.is_blank and not steward.header.is_reencrypting:
         _tidy(steward)
+        _retire_passphrase(steward)
         steps += [f"remove the old secret of {each.method}" for each in steward.superseded()]
         steps += ["escrow the header"] * (
             bool(steps) or steward.header.record.get("header") != steward.header.fingerprint
@@ -175,6 +187,7 @@ def _replace_secrets(steward: Steward) -> bool:
         salts = header.salts_of(recovery.id)
         header.update_record(recovery=recovery.id, recovery_salts=salts, header=header.fingerprint if is_last else "")
     _remove_superseded(steward)
+    _retire_passphrase(steward)
     return True
 
 

@@ -10,7 +10,7 @@ from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
 from ..._core.volumes import content, listed, opening, tables
 from ..._core.volumes.tools import call, locked
-from . import mountpoint, startup, vetting
+from . import mountpoint, root, startup, vetting
 from .changing import carry_out
 from .header import SCHEMA_VERSION, UNFINISHED, label_of, mark_finished
 from .steward import GIVE_A_KEY, Steward
@@ -156,8 +156,10 @@ def _bring_up(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
         plan.steward.keyring.let_go()
 
 
-def _missing_packages(host: Host, volumes: list[dict[str, Any]]) -> list[str]:
-    needs = {"cryptsetup", "generator", "chattr"}
+def _missing_packages(host: Host, volumes: list[dict[str, Any]], roots: list[dict[str, Any]]) -> list[str]:
+    needs = {"cryptsetup", "generator", "chattr"} if volumes else set()
+    for each in roots:
+        needs |= {"cryptsetup", "escrow", *each["methods"]}
     for volume in volumes:
         needs |= {*volume["unlock"], volume["filesystem"], *["escrow"] * (not volume["is_random"])}
         if hsm := volume["methods"].get("pkcs11"):
@@ -175,19 +177,27 @@ def apply(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
             raise Refused(f"{volume['device']} is not a block device")
         return vetting.vet(run, request, volume)
 
-    if missing := _missing_packages(host, volumes):
-        run.ask_for(missing, CHECKS)
+    roots, untouched = root.volumes(host, request), UNTOUCHED * request["is_first"]
+    if missing := _missing_packages(host, volumes, roots):
+        run.ask_for(missing, (*CHECKS, *root.CHECKS))
         run.record_deferred("luks")
         return {"is_done": True}
     if host.is_container():
         raise Refused("This host is a container. Encrypt the volumes of the machine that runs it.")
     vetting.refuse_overlaps(host, volumes)
-    plans = {each.volume["name"]: each for each in listed.for_each(volumes, vet, UNTOUCHED * request["is_first"])}
+    root_stewards = root.vet(run, request, roots, untouched)
+    plans = {each.volume["name"]: each for each in listed.for_each(volumes, vet, untouched)}
+    if roots and request["is_first"] and not root.prepare_boot(run, roots, root_stewards):
+        run.record_deferred("luks")
+        return {"is_done": True}
     listed.for_each(volumes, lambda volume: clear_the_ground(run, plans[volume["name"]]))
-    result = progress([each.steward for each in plans.values() if each.steward])
+    result = progress([*root_stewards, *(each.steward for each in plans.values() if each.steward)])
     # No volume takes data until the keys of all are in escrow.
     if result["is_done"]:
-        startup.install_program(run)
+        if volumes:
+            startup.install_program(run)
         listed.for_each(volumes, lambda volume: _bring_up(run, request, plans[volume["name"]]))
+        for steward in () if run.check_mode else root_stewards:
+            steward.keyring.let_go()
         run.record_deferred("luks")
     return result

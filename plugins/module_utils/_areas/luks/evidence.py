@@ -57,7 +57,31 @@ class StagedFirmware(TypedDict):
     is_exposed: dict[str, bool]
 
 
+class RootKeys(TypedDict):
+    places: Places
+    # By the name of each LUKS device that the initramfs opens.
+    headers: dict[str, Keys | None]
+
+
+class RootWays(TypedDict):
+    # Of our bindings: the methods that are enrolled, those that opened it at this boot, and why one does not now.
+    methods: list[str]
+    proved: list[str]
+    failures: dict[str, str]
+    # Bindings, a key file or a script of the site's own.
+    has_other_ways: bool
+
+
+class RootBoot(TypedDict):
+    disks: dict[str, RootWays]
+    obstacles: list[str]
+    prompts: list[str]
+    image_faults: list[str]
+
+
 class Evidence(TypedDict):
     storage: Storage
     volumes: Volumes
     staged_firmware: StagedFirmware
+    root_keys: RootKeys
+    root_boot: RootBoot

@@ -94,7 +94,7 @@ def _label(host: Host, path: str) -> Label | None:
         raise Failed(f"cannot read {path}: {error.strerror}") from error
 
 
-def _options(entry: list[str] | None) -> dict[str, str]:
+def options_of(entry: list[str] | None) -> dict[str, str]:
     return dict(each.partition("=")[::2] for each in (entry[3] if entry else "").split(","))
 
 
@@ -112,7 +112,7 @@ def devices(host: Host) -> dict[str, str | None]:
     """By name, where the header is of each that is open, or that the boot opens. None if that is not known."""
     found: dict[str, str | None] = {}
     for entry in tables.entries(host, tables.CRYPTTAB):
-        options = _options(entry)
+        options = options_of(entry)
         path = options.get("header") or tables.path_of(entry[1])
         is_used = "noauto" not in options or blocks.mapping(host, entry[0])
         if is_used and path.startswith("/") and _label(host, path):
@@ -149,7 +149,7 @@ class Device:
         if way.kind in {each.kind for each in self.measured}:
             return True
         if way.kind == SYSTEMD:
-            return "tpm2-device" in _options(self.entry)
+            return "tpm2-device" in options_of(self.entry)
         return way.kind == CLEVIS and any(map(self.host.exists, CLEVIS_AT_BOOT))
 
     @property
@@ -190,7 +190,7 @@ class Device:
         kinds = {each.kind for each in self.measured}
         until = "Remove that binding once the firmware is active: see docs/encryption.md"
         if OURS in kinds:
-            return "List it in luks_volumes with its `unlock`"
+            return "List it in luks_volumes with its `unlock`, or for the root disk set luks_root_unlock"
         if CLEVIS in kinds:
             return f"""Run `clevis luks bind -d {self.path} tpm2 '{{"pcr_bank":"sha256"}}'` first. {until}"""
         if SYSTEMD in kinds:

@@ -266,6 +266,12 @@ class Header:
         self.change(["luksAddKey", "--key-slot", str(slot), *CHEAP_DERIVATION, "--key-file", opener], secret)
         return slot
 
+    def unbind(self, binding: Binding) -> None:
+        """Its slots are then unfinished ones, which the next run removes if this one does not."""
+        for slot in binding.slots:
+            self._add_token({"type": INTENT}, {"slot": slot})
+        self.change(["token", "remove", "--token-id", binding.number])
+
     def remove_slot(self, slot: int, remaining: bytes) -> None:
         """cryptsetup refuses unless `remaining` opens another slot."""
         self.change(["luksKillSlot", "--key-file", remaining], str(slot))

@@ -43,7 +43,7 @@ def _seal(steward: Steward, kinds: list[str], earlier: list[Binding]) -> dict[st
 
 def _opens_without_measurements(steward: Steward) -> bool:
     """A method that is about to be enrolled is proved then."""
-    others = [kind for kind, each in steward.wanted.items() if kind != RECOVERY and not is_measured(kind, each)]
+    others = [kind for kind in steward.proved_methods() if not is_measured(kind, steward.wanted[kind])]
     current = [None if steward.is_blank else steward.current(kind) for kind in others]
     return any(not each or steward.keyring.secret_of(each) for each in current)
 

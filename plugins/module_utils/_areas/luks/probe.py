@@ -1,4 +1,4 @@
-"""Evidence on encryption at rest. Nothing is unlocked, and no sealed secret is kept."""
+"""Evidence on encryption at rest. No sealed secret is kept, and only those of the root disk are tried."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from ..._core.observe import Probes
 from ..._core.state import firmware
 from ..._core.text import pairs
 from ..._core.volumes import opening
-from . import boot, exposure
-from .evidence import Cipher, Keys, Slot, StagedFirmware, State, Storage, Volumes
-from .header import Header, deferral_path, label_of
+from . import boot, exposure, root_boot, root_disks, root_image
+from .evidence import Cipher, Keys, RootBoot, RootKeys, RootWays, Slot, StagedFirmware, State, Storage, Volumes
+from .header import RECOVERY, Header, deferral_path, label_of
+from .keyring import Keyring
 
 IN_A_CONTAINER = "this host is a container: its disks belong to the machine that runs it"
 
@@ -115,4 +116,55 @@ def staged_firmware(host: Host, _arguments: dict[str, Any]) -> StagedFirmware:
     return {"updates": updates, "is_exposed": {name: attempt(is_exposed, name, path) for name, path in devices.items()}}
 
 
-PROBES: Probes = {"storage": storage, "volumes": volumes, "staged_firmware": staged_firmware}
+def _root_disks(host: Host) -> list[root_disks.Disk]:
+    if host.is_container():
+        raise Unreadable(IN_A_CONTAINER)
+    return root_disks.find(host)
+
+
+def root_keys(host: Host, _arguments: dict[str, Any]) -> RootKeys:
+    headers = {each.name: attempt(_header, host, each._asdict()) for each in _root_disks(host)}
+    return {"places": backing.Storage(host).of_file("/"), "headers": headers}
+
+
+def _root_ways(host: Host, disk: root_disks.Disk) -> RootWays:
+    device = exposure.Device(host, disk.name, disk.device)
+    bindings = device.header.bindings if disk.version == 2 else []
+    lasting = [each for each in bindings if each.method != RECOVERY and not each.allowed_in]
+    keyring, proved = (
+        Keyring(device.header, disk.name),
+        root_boot.proved_ways(host, disk, root_image.installed_ip(host)),
+    )
+    # A TPM that was cleared, or a Tang server that has gone, shows in no other way before the boot.
+    working = [each for each in lasting if keyring.secret_of(each)]
+    return {
+        "methods": sorted({each.method for each in lasting}),
+        "proved": sorted({each.method for each in working if (each.method, each.settings) in proved}),
+        "failures": {
+            each.method: str(keyring.failures[each.id])
+            for each in lasting
+            if each.method not in [other.method for other in working]
+        },
+        "has_other_ways": bool(device.ways or root_disks.own_way(host, disk.name)),
+    }
+
+
+def root_at_boot(host: Host, _arguments: dict[str, Any]) -> RootBoot:
+    disks = _root_disks(host)
+    ways = {each.name: _root_ways(host, each) for each in disks}
+    methods = {method for each in ways.values() for method in each["methods"]}
+    return {
+        "disks": ways,
+        "obstacles": list(root_disks.obstacles(host, disks)) if methods else [],
+        "prompts": list(root_disks.other_prompts(host, disks)) if disks else [],
+        "image_faults": attempt(root_image.faults, host, disks, methods) if methods else [],
+    }
+
+
+PROBES: Probes = {
+    "storage": storage,
+    "volumes": volumes,
+    "staged_firmware": staged_firmware,
+    "root_keys": root_keys,
+    "root_boot": root_at_boot,
+}

@@ -11,7 +11,7 @@ from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
 from ..._core.volumes import content, listed, opening, tables
 from ..._core.volumes.tools import try_to
-from . import allowance, boot, exposure, planning, rotation, startup, vetting
+from . import allowance, boot, exposure, planning, root, rotation, startup, vetting
 from .header import RECOVERY, UNFINISHED, Header, label_of
 from .keyring import is_measured
 from .steward import Steward
@@ -58,7 +58,8 @@ def _prove(host: Host, volume: dict[str, Any]) -> None:
 
 
 def _managed(host: Host, request: dict[str, Any]) -> list[dict[str, Any]]:
-    return [each for each in request["volumes"] if each["methods"] and not vetting.is_the_sites(host, each)]
+    own = [each for each in request["volumes"] if each["methods"] and not vetting.is_the_sites(host, each)]
+    return own + root.volumes(host, request)
 
 
 def _enrolled_methods(host: Host, volume: dict[str, Any]) -> dict[str, Any]:
@@ -104,6 +105,7 @@ def before_flash(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
 def _vet_reboot(run: Enforcement, request: dict[str, Any]) -> list[Steward]:
     if request["is_first"]:
         listed.for_each(request["volumes"], lambda volume: _prove(run.host, volume), WOULD_STAY_CLOSED)
+        root.prove(run.host, request, WOULD_STAY_CLOSED)
     was_flashed = request["measurements_may_change"]
     return _prepare_for_firmware(run, request, was_flashed) if was_flashed or allowance.awaited_since(run.host) else []
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.volumes import listed
-from . import planning
+from . import planning, root
 from .enforce import UNTOUCHED, progress
-from .header import UNFINISHED, label_of
+from .header import SECRETS, UNFINISHED, label_of
 from .steward import Steward
 
 
@@ -32,10 +32,15 @@ def finish(stewards: list[Steward]) -> dict[str, Any]:
 def rotate(run: Enforcement, request: dict[str, Any]) -> dict[str, Any]:
     def vet(volume: dict[str, Any]) -> Steward:
         steward = steward_of(run, request, volume)
-        planning.plan_rotation(steward, request["rotate"], request["older_than_days"])
+        kind = SECRETS if steward.is_root else request["rotate"]
+        if kind != request["rotate"]:
+            steward.warn(
+                "the root disk is not re-encrypted, so its volume key stays until the system is installed anew"
+            )
+        planning.plan_rotation(steward, kind, request["older_than_days"])
         planning.keep_enrolled_methods(steward, with_their_settings=False)
         planning.prepare(steward)
         return steward
 
-    lasting = [each for each in request["volumes"] if not each["is_random"]]
+    lasting = [each for each in request["volumes"] if not each["is_random"]] + root.volumes(run.host, request)
     return finish(listed.for_each(lasting, vet, UNTOUCHED * request["is_first"]))

@@ -17,9 +17,12 @@ from .header import RECOVERY, VOLUME_KEY, Binding, Header, digest_of
 from .keyring import Keyring, Sealed
 
 GIVE_A_KEY = "Give the recovery key or another passphrase as the volume's `passphrase` or `key_file`"
+GIVE_A_ROOT_KEY = "Give the installer's passphrase or the recovery key as luks_root_passphrase or luks_root_key_file"
+# What the policy and the escrow call the root disk, whatever the installer has named it.
+ROOT = "root"
 
 
-def _passphrases(host: Host, volume: dict[str, Any]) -> list[bytes]:
+def given_passphrases(host: Host, volume: dict[str, Any]) -> list[bytes]:
     found = [volume.get("passphrase", "").encode()]
     entry = tables.crypttab_entry(host, volume["name"])
     in_crypttab = entry[2] if entry and entry[2].startswith("/") and not entry[2].startswith("/dev/") else ""
@@ -36,9 +39,12 @@ class Steward:
         self.request = request
         self.name: str = volume["name"]
         self.header = Header(run.host, device)
-        self.keyring = Keyring(self.header, self.name, _passphrases(run.host, volume), request["pin"].encode())
+        self.keyring = Keyring(self.header, self.name, given_passphrases(run.host, volume), request["pin"].encode())
         # By kind: a method, the recovery key, or an allowance.
         self.wanted = {RECOVERY: {"recipients": digest_of(request["recipients"])}, **volume["methods"]}
+        self.is_root = "proved_ways" in volume
+        self.proved_ways: list[tuple[str, dict[str, Any]]] = volume.get("proved_ways", [])
+        self.give_a_key = GIVE_A_ROOT_KEY if self.is_root else GIVE_A_KEY
         self.parcel: dict[str, Any] | None = None
         self.outcome = ""
         # The plan.
@@ -46,6 +52,7 @@ class Steward:
         self.is_out_of_reach = False
         self.rotation: dict[str, Any] = {}
         self.replaced: set[str] = set()
+        self.retired_slots: list[int] = []
         self.new: dict[str, Sealed] = {}
         self.allowance: Allowance | None = None
         self.fit = fitting.Fit()
@@ -67,9 +74,24 @@ class Steward:
         """The recovery key comes last: the old one keeps its slot until the new one is in escrow."""
         return sorted((kind for kind in self.wanted if not self.current(kind)), key=lambda kind: kind == RECOVERY)
 
+    @property
+    def methods(self) -> dict[str, Any]:
+        return {kind: each for kind, each in self.wanted.items() if kind not in (RECOVERY, ALLOWANCE)}
+
+    def proved_methods(self) -> list[str]:
+        """For the root disk, an unlock on the running host says nothing of the initramfs: only a boot does."""
+        return [kind for kind, each in self.methods.items() if not self.is_root or (kind, each) in self.proved_ways]
+
+    def spared(self) -> list[Binding]:
+        """The root disk's older ways in, until a boot has proved a new one."""
+        if not self.is_root or self.proved_methods():
+            return []
+        lasting = (each for each in self.header.bindings if kind_of(each) not in (RECOVERY, ALLOWANCE))
+        return [each for each in lasting if self.methods.get(each.method) != each.settings]
+
     def superseded(self) -> list[Binding]:
-        current = [self.current(kind) for kind in self.wanted]
-        return [each for each in self.header.bindings if each not in current]
+        staying = [*map(self.current, self.wanted), *self.spared()]
+        return [each for each in self.header.bindings if each not in staying]
 
     def needless(self) -> list[Binding]:
         """Those that can go before the rest: a secret whose successor opens, or a recovery key that is not the escrowed."""
@@ -88,7 +110,7 @@ class Steward:
     def opener(self) -> bytes:
         opener = self.keyring.opener()
         if not opener:
-            raise Refused(f"no key at hand opens it ({self.keyring.why_closed()}). {GIVE_A_KEY}")
+            raise Refused(f"no key at hand opens it ({self.keyring.why_closed()}). {self.give_a_key}")
         return opener
 
     def awaits_reencryption(self) -> bool:

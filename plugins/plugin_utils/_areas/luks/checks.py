@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from ....module_utils._areas.luks.evidence import Evidence, Keys
+from ....module_utils._areas.luks.evidence import Evidence, Keys, RootWays
 from ....module_utils._areas.luks.header import RECOVERY, digest_of
 from ....module_utils._core.backing import Places
 from ....module_utils._core.host import Unreadable
@@ -14,23 +16,27 @@ from ....module_utils._core.text import some
 from ....module_utils._core.volumes.opening import CIPHER, KEY_BITS
 from ..._judge.base import (
     PHYSICAL,
+    NotApplicable,
     NotExamined,
     Policy,
     Verdict,
     check,
     failed,
+    or_unknown,
     passed,
     passed_if,
     pending,
     unknown,
     worst,
 )
-from .policy import for_host
+from .policy import for_host, root_for_host
 
 AT_REST = ("NIST SC-28", "HIPAA 164.312(a)(2)(iv)", "GDPR 32(1)(a)")
 KEYS = ("NIST SC-12",)
 NO_VOLUMES = "luks_volumes lists no volume"
+PLAIN_ROOT = "the root file system is not encrypted"
 Volume = Mapping[str, Any]
+Judge = Callable[[Volume, Keys], Iterator[Verdict]]
 
 
 def _protected(policy: Policy) -> list[str]:
@@ -77,16 +83,52 @@ def _all_stored(found: Mapping[str, Places], paths: Iterable[str], if_none: str)
     return _each(paths, lambda path: _stored(path, found[path]), if_none)
 
 
-def _each_header(probes: Evidence, policy: Policy, judge: Callable[[Volume, Keys], Iterator[Verdict]]) -> Verdict:
+def _named(name: str, verdict: Verdict) -> Verdict:
+    return Verdict(verdict.status, f"{name}: {verdict.observed}")
+
+
+def _of_header(volume: Volume, header: Keys | None, judge: Judge) -> Verdict:
+    return _named(volume["name"], worst(judge(volume, header), "") if header else failed("there is no LUKS header"))
+
+
+def _each_header(probes: Evidence, policy: Policy, judge: Judge, with_root: bool = True) -> Verdict:
     found = probes["volumes"]["by_name"]
-    lasting = {each["name"]: each for each in for_host(policy) if not each["is_random"]}
+    lasting = [each for each in for_host(policy) if not each["is_random"]]
+    judges = [
+        functools.partial(lambda each: _of_header(each, found[each["name"]]["header"], judge), each) for each in lasting
+    ]
+    for wanted in root_for_host(policy) if with_root else ():
+        judges.append(functools.partial(_each_root_header, probes, wanted, judge))
+    verdicts = []
+    for one in judges:
+        with contextlib.suppress(NotApplicable):
+            verdicts.append(or_unknown(one))
+    return worst(verdicts, "luks_volumes lists no lasting volume")
 
-    def one(name: str) -> Verdict:
-        header = found[name]["header"]
-        verdict = worst(judge(lasting[name], header), "") if header else failed("there is no LUKS header")
-        return Verdict(verdict.status, f"{name}: {verdict.observed}")
 
-    return _each(lasting, one, "luks_volumes lists no lasting volume")
+def _insist_on_known_root(probes: Evidence) -> None:
+    found = probes["root_keys"]
+    if not found["headers"].keys() and (stored := _stored("/", found["places"])).status == "unknown":
+        raise Unreadable(stored.observed)
+
+
+def _each_root_header(probes: Evidence, wanted: Volume, judge: Judge) -> Verdict:
+    _insist_on_known_root(probes)
+    found = probes["root_keys"]["headers"]
+    return _each(found.keys(), lambda name: _of_header({**wanted, "name": name}, found[name], judge), PLAIN_ROOT)
+
+
+def _escrowed(policy: Policy, _volume: Volume, header: Keys) -> Iterator[Verdict]:
+    escrowed = [each["settings"]["recipients"] for each in header["bindings"] if each["is_escrowed"]]
+    if not escrowed:
+        yield failed("no recovery key that opens it was escrowed")
+    elif escrowed != [digest_of(policy["luks_escrow_recipients"])]:
+        yield failed("its recovery key was escrowed for other recipients")
+    elif header["is_reencrypting"]:
+        yield pending("its header is escrowed again when rotate_keys finishes the re-encryption")
+    else:
+        is_whole = header["is_backed_up"]
+        yield passed_if(is_whole, "escrowed" if is_whole else "its header backup is out of date")
 
 
 @check(
@@ -144,12 +186,62 @@ def swap(probes: Evidence, _policy: Policy) -> Verdict:
     PHYSICAL,
     expected="Every device under / is encrypted.",
     why="Logs, caches and temporary files land there, and whoever can change it can have the other volumes unlocked.",
-    remedy="Encrypt it when the system is installed: harden never converts it. See docs/encryption.md.",
+    remedy="Encrypt it when the system is installed: harden never converts it. See docs/root-disk.md.",
     controls=AT_REST,
     site_variable="luks_require_encrypted_root",
 )
 def root_disk(probes: Evidence, _policy: Policy) -> Verdict:
     return _stored("/", probes["storage"]["root"])
+
+
+def _ways_in(ways: RootWays) -> Verdict:
+    if not ways["methods"] and ways["has_other_ways"]:
+        return unknown("it has a way to unlock that this collection did not make, and does not try")
+    if not ways["methods"]:
+        return failed("only a passphrase opens it")
+    if failures := [f"{method} does not unlock it: {cause}" for method, cause in ways["failures"].items()]:
+        return failed(some(failures))
+    if untried := [each for each in ways["methods"] if each not in ways["proved"]]:
+        return pending(f"{some(untried)} did not open it at this boot: reboot to prove that")
+    return passed(f"{some(ways['proved'])} opened it at this boot, and still does")
+
+
+@check(
+    "luks.root_unlock",
+    "The encrypted root disk opens unattended",
+    "medium",
+    PHYSICAL,
+    expected="The TPM or Tang opened it at this boot and does now, and the initramfs that boots next holds what they need.",
+    why="Otherwise a reboot or a power cut leaves the host at a passphrase prompt.",
+    remedy="Set luks_root_unlock, run harden, and reboot. If the TPM or Tang has changed, run rotate_keys. See docs/root-disk.md.",
+    controls=("NIST SC-12(1)", "NIST SC-28(1)"),
+    site_variable="luks_root_unlock",
+)
+def root_unlock(probes: Evidence, _policy: Policy) -> Verdict:
+    _insist_on_known_root(probes)
+    found = probes["root_boot"]
+    verdicts = [_named(name, _ways_in(ways)) for name, ways in found["disks"].items()]
+    verdicts += map(failed, [*found["obstacles"], *found["prompts"]])
+    try:
+        verdicts += map(failed, found["image_faults"])
+    except Unreadable as error:
+        verdicts.append(unknown(str(error)))
+    return worst(verdicts, PLAIN_ROOT)
+
+
+@check(
+    "luks.root_recovery",
+    "The encrypted root disk's recovery key and header were escrowed",
+    "high",
+    PHYSICAL,
+    expected="Its header records that its recovery key and its present slots were escrowed, for luks_escrow_recipients.",
+    why="Without them a cleared TPM, a forgotten passphrase or a damaged header loses the system.",
+    remedy="Set luks_root_unlock and luks_root_passphrase, and run harden. See docs/root-disk.md.",
+    controls=("NIST SC-12(1)",),
+    site_variable="luks_root_unlock",
+)
+def root_recovery(probes: Evidence, policy: Policy) -> Verdict:
+    return _each_root_header(probes, {}, functools.partial(_escrowed, policy))
 
 
 @check(
@@ -228,9 +320,9 @@ def staged_firmware(probes: Evidence, _policy: Policy) -> Verdict:
     "The key slots are those of the policy",
     "high",
     PHYSICAL,
-    expected="A volume has one slot for each method, one recovery key, its `kept_slots`, and no other.",
+    expected="A volume or an adopted root disk has one slot for each method, one recovery key, its `kept_slots`, and no other.",
     why="Each slot opens the volume alone, so a forgotten one outlives every rotation.",
-    remedy="Run harden. Remove a slot that is not ours with `cryptsetup luksKillSlot`, or list it in `kept_slots`.",
+    remedy="Run harden, for the root disk after a reboot. Remove a slot that is not ours with `cryptsetup luksKillSlot`, or list it in `kept_slots`.",
     controls=KEYS,
 )
 def key_slots(probes: Evidence, policy: Policy) -> Verdict:
@@ -269,20 +361,7 @@ def key_slots(probes: Evidence, policy: Policy) -> Verdict:
     controls=("NIST SC-12(1)",),
 )
 def recovery(probes: Evidence, policy: Policy) -> Verdict:
-    def judge(_volume: Volume, header: Keys) -> Iterator[Verdict]:
-        escrowed = [each["settings"]["recipients"] for each in header["bindings"] if each["is_escrowed"]]
-        if not escrowed:
-            yield failed("no recovery key that opens it was escrowed")
-        elif escrowed != [digest_of(policy["luks_escrow_recipients"])]:
-            yield failed("its recovery key was escrowed for other recipients")
-        elif header["is_reencrypting"]:
-            yield pending("its header is escrowed again when rotate_keys finishes the re-encryption")
-        else:
-            yield passed_if(
-                header["is_backed_up"], "escrowed" if header["is_backed_up"] else "its header backup is out of date"
-            )
-
-    return _each_header(probes, policy, judge)
+    return _each_header(probes, policy, functools.partial(_escrowed, policy), with_root=False)
 
 
 @check(
@@ -290,7 +369,7 @@ def recovery(probes: Evidence, policy: Policy) -> Verdict:
     "No key is older than the policy allows",
     "medium",
     PHYSICAL,
-    expected="Unlock secrets are within luks_max_secret_age_days, and volume keys within luks_max_volume_key_age_days.",
+    expected="Unlock secrets are within luks_max_secret_age_days, and the volume keys of luks_volumes within luks_max_volume_key_age_days.",
     why="The longer a key is in use, the more copies of it and of the header there may be.",
     remedy="Run rotate_keys. For the volume key, set luks_rotate to volume_key.",
     controls=KEYS,
@@ -302,13 +381,15 @@ def key_age(probes: Evidence, policy: Policy) -> Verdict:
         days = (datetime.date.fromisoformat(policy["judged_on"]) - datetime.date.fromisoformat(created[:10])).days
         return passed_if(days <= most, f"its {what} is {max(days, 0)} days old")
 
-    def judge(_volume: Volume, header: Keys) -> Iterator[Verdict]:
+    def judge(volume: Volume, header: Keys) -> Iterator[Verdict]:
         if header["is_rotating"]:
             yield pending("a rotation is unfinished: run rotate_keys")
             return
         oldest = min((each["created"] for each in header["bindings"]), default=None)
         yield aged("oldest unlock secret", oldest, policy["luks_max_secret_age_days"])
-        if header["is_deferred"]:
+        if volume.get("is_root"):
+            yield passed("its volume key is as old as the installation, and is not judged")
+        elif header["is_deferred"]:
             yield pending("its re-encryption was deferred: run rotate_keys with luks_rotate=volume_key when it is idle")
         else:
             yield aged("volume key", header["key_created"], policy["luks_max_volume_key_age_days"])

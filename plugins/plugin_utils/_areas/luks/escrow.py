@@ -16,6 +16,7 @@ from ....module_utils._core.host import Host
 from ..._ansible import lasting
 from ..._core.errors import Invalid
 from ..._evidence import evidence
+from .policy import root_for_host
 
 SCHEMA_VERSION = 1
 AGE_START = b"age-encryption.org/v1\n"
@@ -63,7 +64,7 @@ def _make_private(folder: Path) -> None:
 
 def store(root: Path, host: str, parcel: Mapping[str, Any], policy: Mapping[str, Any]) -> None:
     """A host is not trusted: it can add files to its own folder, and have older ones moved, but can destroy none."""
-    if parcel.get("name") not in [each["name"] for each in policy["luks_volumes"]]:
+    if parcel.get("name") not in [each["name"] for each in (*policy["luks_volumes"], *root_for_host(policy))]:
         raise ValueError("it is for a volume that the policy does not list")
     if not all(re.fullmatch(form, str(parcel.get(field))) for field, form in FORMS.items()):
         raise ValueError("its ids are malformed")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 import posixpath
 import re
 from collections import Counter
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from ....module_utils._areas.luks.steward import ROOT
 from ....module_utils._core.blocks import is_under
 from ....module_utils._core.ssh import keys
 from ..._core.errors import Invalid
@@ -43,6 +45,15 @@ SYSTEM_TREES = (
 SYSTEM_FOLDERS = ("/bin", "/lib", "/sbin", "/usr", "/usr/local", "/var", "/var/lib", "/var/log", "/tmp", "/var/tmp")
 # IMA extends 10, and systemd 11 and 15, while the host runs.
 LATE_PCRS = frozenset((10, 11, 15))
+# They measure the kernel, its options and the initramfs.
+IMAGE_PCRS = frozenset((4, 8, 9, 12, 13))
+ROOT_FORMS = {
+    "luks_root_ip": (
+        r"dhcp|[0-9.]+::[0-9.]*:[0-9]+(\.[0-9]+){3}:[A-Za-z0-9.-]*:[A-Za-z0-9_.-]+:none|:::::[A-Za-z0-9_.-]+:dhcp",
+        "`dhcp`, `:::::INTERFACE:dhcp` or `ADDRESS::GATEWAY:NETMASK::INTERFACE:none`",
+    ),
+    "luks_root_key_file": FORMS["key_file"],
+}
 RANGES = {
     "luks_unlock_timeout": (0, 3600),
     "luks_max_secret_age_days": (1, 36500),
@@ -156,6 +167,31 @@ def _hsm_problems(hsm: dict[str, Any]) -> Iterator[str]:
         yield "luks_pkcs11.pin is longer than pkcs11-tool can read, 120 bytes."
 
 
+def _is_for_an_initramfs(url: str) -> bool:
+    try:
+        return bool(url.startswith("http://") and ipaddress.ip_address(urlsplit(url).hostname or ""))
+    except ValueError:
+        return False
+
+
+def _root_problems(policy: Mapping[str, Any], used: set[str]) -> Iterator[str]:
+    for name, form in ROOT_FORMS.items():
+        yield from _misfit(name, policy[name], form) if policy.get(name) else ()
+    if any(not 0 <= slot <= 31 for slot in policy.get("luks_root_kept_slots", ())):
+        yield "luks_root_kept_slots must be from 0 to 31."
+    if "tpm2" in used and (pcrs := sorted(IMAGE_PCRS.intersection(policy.get("luks_tpm2_pcrs", ())))):
+        yield (
+            f"luks_tpm2_pcrs has {pcrs[0]}, which a new kernel or initramfs changes, and luks_root_unlock rebuilds the"
+            " initramfs. The next boot would not unlock. Remove it."
+        )
+    for index, server in enumerate(policy.get("luks_tang_servers", ()) if "tang" in policy["luks_root_unlock"] else ()):
+        if not _is_for_an_initramfs(server["url"]):
+            yield (
+                f"luks_tang_servers[{index}].url must be http with an IP address, since the root disk relies on it: an"
+                " initramfs has no certificates, and may have no DNS."
+            )
+
+
 def problems(policy: dict[str, Any]) -> Iterator[str]:
     volumes = policy.get("luks_volumes", [])
     if len(volumes) > MOST_VOLUMES:
@@ -168,13 +204,16 @@ def problems(policy: dict[str, Any]) -> Iterator[str]:
         yield from (
             f"luks_volumes has the {field} {value[:80]!r} twice." for value, count in counts.items() if count > 1
         )
-    yield from _escrow_problems(policy, any(RANDOM not in volume["unlock"] for volume in volumes))
-    used = {method for volume in volumes for method in volume["unlock"]}
+    for_root = policy.get("luks_root_unlock", [])
+    yield from _escrow_problems(policy, bool(for_root) or any(RANDOM not in volume["unlock"] for volume in volumes))
+    used = {*for_root, *(method for volume in volumes for method in volume["unlock"])}
     if "pkcs11" in used and "luks_pkcs11" in policy:
         yield from _hsm_problems(policy["luks_pkcs11"])
         used |= set() if policy["luks_pkcs11"]["pin_file"] else {policy["luks_pkcs11"]["pin_sealed_by"]}
     if "tang" in used and "luks_tang_servers" in policy:
         yield from _tang_problems(policy)
+    if for_root:
+        yield from _root_problems(policy, used)
     if any(not 0 <= number <= 23 for number in policy.get("luks_tpm2_pcrs", ())):
         yield "luks_tpm2_pcrs must be from 0 to 23."
     if late := sorted(LATE_PCRS.intersection(policy.get("luks_tpm2_pcrs", ()))):
@@ -211,11 +250,19 @@ def for_host(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
+def root_for_host(policy: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """At most one, as a volume whose name and device the host fills in."""
+    methods = {method: _settings(method, policy) for method in policy["luks_root_unlock"]}
+    given = {field: policy.get(f"luks_root_{field}", "") for field in ("passphrase", "key_file", "kept_slots", "ip")}
+    return [{**given, "name": ROOT, "is_root": True, "is_random": False, "methods": methods}] if methods else []
+
+
 def request_for(policy: Mapping[str, Any], chosen: list[dict[str, Any]], may_change: bool) -> dict[str, Any]:
     """For the module's first call."""
     uses_hsm = any("pkcs11" in each["methods"] for each in chosen)
     return {
-        "volumes": chosen,
+        "volumes": [each for each in chosen if not each.get("is_root")],
+        "root": next((each for each in chosen if each.get("is_root")), None),
         "recipients": policy["luks_escrow_recipients"],
         "pin": policy["luks_pkcs11"].get("pin", "") if uses_hsm else "",
         "unlock_timeout": policy["luks_unlock_timeout"],
