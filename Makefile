@@ -29,7 +29,7 @@ include $(wildcard tools/make/*.mk)
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
 # What does not fit into 55 minutes on two slow cores. `make test-all` has it.
 LATER_JOBS := $(addprefix live-,awx cluster_encryption gpu_firmware gpu_isolation gpusec_handover image_scan install gpusec_kubernetes log_shipping ssh_mfa luks_firmware \
-	luks_keys luks_room gpu_stack gpu_stack_precompiled vendors gpu_telemetry undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
+	luks_keys luks_room luks_root gpu_stack gpu_stack_precompiled vendors gpu_telemetry undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
 test: packages tools

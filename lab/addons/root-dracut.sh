@@ -8,7 +8,7 @@ do_strip=no
 do_hardlink=no
 early_microcode=no
 omit_dracutmodules+=" i18n console-setup terminfo btrfs mdraid dmraid multipath nvdimm qemu qemu-net lunmask resume virtfs virtiofs "
-omit_dracutmodules+=" kernel-modules-extra hwdb shutdown fido2 pkcs11 pcsc tpm2-tss systemd-pcrphase systemd-battery-check "
+omit_dracutmodules+=" kernel-modules-extra hwdb shutdown systemd-pcrphase systemd-battery-check "
 omit_dracutmodules+=" overlay-root overlayfs nfs cifs iscsi nbd nvmf fcoe fcoe-uefi url-lib usrmount memstrack modsign "
 END
 inside dpkg --purge docker.io docker-cli containerd runc

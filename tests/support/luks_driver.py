@@ -16,7 +16,19 @@ import types
 for name in ("ansible", "ansible.module_utils", "ansible.module_utils.basic"):
     sys.modules[name] = types.SimpleNamespace(AnsibleModule=None)
 
-from module_utils._areas.luks import enforce, fitting, header, hsm, reencryption, rotation, steps, vetting
+from module_utils._areas.luks import (
+    enforce,
+    fitting,
+    header,
+    hsm,
+    reencryption,
+    root_building,
+    root_disks,
+    root_image,
+    rotation,
+    steps,
+    vetting,
+)
 from module_utils._core.enforcement import Refused
 from module_utils._core.entry import prepared
 from module_utils._core.host import Host, Unreadable
@@ -104,6 +116,12 @@ if order.get("ignores_room"):
     fitting.fit = lambda _header, _change: fitting.Fit()
 if "boot" in order:
     run.host.boot_id = lambda: order["boot"]
+if "root" in order:
+    # An image file stands for the root disk, on a host whose initramfs needs nothing.
+    run.host.is_container = lambda: False
+    root_disks.find = lambda _host: [root_disks.Disk("luks-1", order["root"], "1", 2)]
+    root_building.prepare = lambda *_arguments: True
+    root_image.entries = root_image.faults = lambda *_arguments: {}
 reencryption.ZONE = order.get("zone", reencryption.ZONE)
 steps.STEPS["keys_only"] = keys_only
 if order.get("reruns"):

@@ -215,7 +215,10 @@ class Site:
     def install_kernel(self, release):
         """It becomes the boot loader's default."""
         self.put(f"/boot/vmlinuz-{release}")
-        self.put("/boot/grub/grub.cfg", f"menuentry 'Debian' {{\nlinux /vmlinuz-{release}\n}}\n")
+        self.put(
+            "/boot/grub/grub.cfg",
+            f"menuentry 'Debian' {{\nlinux /vmlinuz-{release}\ninitrd /initrd.img-{release}\n}}\n",
+        )
 
     def sshd(self, **changes):
         self.script("sshd", "".join(f"echo {name} '{value}'\n" for name, value in {**SSHD, **changes}.items()))

@@ -167,7 +167,8 @@ def test_harden_makes_each_kind_and_shows_no_secret(vm):
         done = vm.run("harden", "--tags", "luks", "-vvvv", "--diff", **variables)
     found = luks_findings(done, vm)
     assert {check: each["observed"] for check, each in found.items() if each["status"] != "pass"} == {
-        "root_disk": "/ is on vda, which is not encrypted"
+        "root_disk": "/ is on vda, which is not encrypted",
+        **dict.fromkeys(("root_unlock", "root_recovery"), "the root file system is not encrypted"),
     }
     assert_no_secret(vm, done.output, vm.shell(f"clevis luks pass -d {DOCKER['device']} -s 30"))
     assert PIN not in (done.folder / "evidence/luks.json").read_text()

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..._core import backing, blocks
 from ..._core.host import Host
 from ..._core.volumes import opening, tables
 from ..._core.volumes.tools import Failed
-from . import exposure
+from . import clevis, exposure
 from .header import Header, label_of
 
 OPENED_EARLY = {"initramfs", "x-initrd.attach"}
@@ -67,6 +68,15 @@ def find(host: Host) -> list[Disk]:
     return disks
 
 
+def _is_stale(header: Header, token: dict[str, Any]) -> bool:
+    """Clevis offers the first secret that it can unseal, and no other."""
+    if token["type"] != exposure.CLEVIS or not token["keyslots"]:
+        return bool(token["type"] == exposure.CLEVIS)
+    with contextlib.suppress(Failed):
+        return "gpusec" not in token and not header.accepts(clevis.unseal(header.host, "", token["jwe"]))
+    return False
+
+
 def obstacles(host: Host, disks: Sequence[Disk]) -> Iterator[str]:
     """Why clevis could not open them."""
     if _encrypted_under(host, "/boot"):
@@ -81,11 +91,10 @@ def obstacles(host: Host, disks: Sequence[Disk]) -> Iterator[str]:
         if disk.version != 2:
             yield f"{disk.name} is LUKS1. From a rescue system, run `cryptsetup convert --type luks2 {disk.device}`"
             continue
-        for number, token in Header(host, host.path(disk.device)).metadata["tokens"].items():
-            # Debian's script offers the first secret that it can unseal, and no other.
-            if token["type"] == exposure.CLEVIS and not token["keyslots"]:
-                remove = f"cryptsetup token remove --token-id {number} {disk.device}"
-                yield f"{disk.name} has a clevis token without a key slot, which the boot would try. Run `{remove}`"
+        header = Header(host, host.path(disk.device))
+        for number in (number for number, token in header.metadata["tokens"].items() if _is_stale(header, token)):
+            remove = f"cryptsetup token remove --token-id {number} {disk.device}"
+            yield f"{disk.name} has a clevis token that no longer opens it, and that the boot would try. Run `{remove}`"
 
 
 def _is_awaited(host: Host, name: str, options: dict[str, str]) -> bool:

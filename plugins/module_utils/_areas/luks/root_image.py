@@ -17,17 +17,20 @@ from .root_disks import Disk, named_uuids
 INITRAMFS_TOOLS, DRACUT = "initramfs-tools", "dracut"
 SETTINGS, WITNESS = "/etc/gpusec/luks/root/settings", "/etc/gpusec/luks/root/gpusec-root.sh"
 READ = re.compile(r"(cryptroot|etc)/crypttab|etc/cmdline\.d/.*\.conf|.*gpusec.*")
-# Each is a pattern for the end of a path.
-CLEVIS = ("bin/clevis", "bin/clevis-decrypt", "bin/jose", "bin/bash", "bin/cryptsetup")
+# Each is a pattern for the last parts of a path.
+CLEVIS = ("s?bin/clevis", "s?bin/clevis-decrypt", "s?bin/jose", "s?bin/bash", "s?bin/cryptsetup")
 FOR_BUILDER = {
     INITRAMFS_TOOLS: ("local-top/clevis",),
-    DRACUT: ("clevis-luks-askpass", "wants/clevis-luks-askpass.path", "systemd-reply-password"),
+    DRACUT: ("clevis-luks-askpass", "[^/]*wants/clevis-luks-askpass.path", "systemd-reply-password"),
 }
 FOR_METHOD = {
-    "tpm2": ("clevis-decrypt-tpm2", "tpm2_createprimary", "tpm2_load", "tpm2_unseal", "libtss2-tcti-device.so.0"),
+    "tpm2": (
+        *("clevis-decrypt-tpm2", "libtss2-tcti-device.so.0"),
+        *(f"tpm2_{each}|clevis-pin-tpm2" for each in ("createprimary", "load", "unseal")),
+    ),
     "tang": (
-        *("clevis-decrypt-tang", "clevis-decrypt-sss", "bin/curl"),
-        "NetworkManager|systemd-networkd|ipconfig|dhcpcd|dhclient",
+        *("clevis-decrypt-tang", "clevis-decrypt-sss", "s?bin/curl"),
+        "s?bin/NetworkManager|systemd-networkd|ipconfig|dhcpcd|dhclient",
     ),
 }
 
@@ -89,7 +92,7 @@ class Image:
         self.options = [*entry.options, *" ".join(packed).split()]
 
     def _absent(self, patterns: Sequence[str]) -> list[str]:
-        missing = (each for each in patterns if not re.search(rf"(?m)[/.]({each})$", self.paths))
+        missing = (each for each in patterns if not re.search(rf"(?m)/({each})$", self.paths))
         return [each.rpartition("/")[2].replace("|", " or ") for each in missing]
 
     def _absent_modules(self, modules: Collection[str]) -> list[str]:
@@ -112,9 +115,13 @@ class Image:
         """Even with a passphrase."""
         host, root = self.host, blocks.mount_of(blocks.mounts(self.host), "/")
         stack = _stack(host, blocks.device_of(host, root) or "")
-        programs = ["init", "cryptsetup|systemd-cryptsetup"]
-        programs += ["bin/lvm"] * any(blocks.attribute(host, each, "dm/uuid").startswith("LVM-") for each in stack)
-        programs += ["bin/mdadm"] * any(each.startswith("md") for each in stack)
+        has_systemd = not self._absent(["systemd/systemd"])
+        programs = [
+            "init",
+            *(["systemd-cryptsetup", "systemd-cryptsetup-generator"] if has_systemd else ["s?bin/cryptsetup"]),
+        ]
+        programs += ["s?bin/lvm"] * any(blocks.attribute(host, each, "dm/uuid").startswith("LVM-") for each in stack)
+        programs += ["s?bin/mdadm"] * any(each.startswith("md") for each in stack)
         modules = _loadable(host, ["dm_crypt", root.type])
         modules.update(*(_drivers_of(host, f"{blocks.SYSFS}/{each}") for each in stack))
         unasked = [f"the order to open {each.name}" for each in disks if not self._asks_for(each)]
@@ -142,7 +149,7 @@ def fault(host: Host, path: str, entry: kernels.Entry, disks: Sequence[Disk], me
     except archives.Damaged as error:
         return f"is damaged ({error})"
     lacks = image.lacks_to_boot(disks) + ([] if methods is None else image.lacks_to_unlock(methods))
-    return f"lacks {some(lacks)}" if lacks else ""
+    return f"lacks {some(list(dict.fromkeys(lacks)))}" if lacks else ""
 
 
 def faults(host: Host, disks: Sequence[Disk], methods: Collection[str]) -> list[str]:
