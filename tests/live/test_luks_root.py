@@ -110,7 +110,7 @@ def test_a_rotation_killed_at_each_step_leaves_no_token_that_would_stall_the_boo
     while step := root.do("rotate", {"spared": spared}).killed:
         spared.append(step)
         assert {bool(each["keyslots"]) for each in root.clevis_tokens()} == {True}, step
-    assert any("old secret of tpm2 / luksKillSlot" in each for each in spared)
+    assert any("remove the old secret of tpm2" in each for each in spared)
     assert root.methods() == ["foreign", "foreign", "recovery", "tpm2"]
 
 
