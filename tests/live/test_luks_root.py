@@ -67,6 +67,8 @@ def test_the_passphrase_goes_after_an_unattended_boot_and_no_sooner(root):
 
     for lost in root.machine.site.files("root", "*.age"):
         lost.unlink()
+    assert root.do(order={"kill_after": "parcel lost"}).killed
+    assert root.has_passphrase()
     root.do()
     assert (root.has_passphrase(), root.machine.opens(root.device, "site")) == (False, True)
     assert root.machine.is_recoverable("root", root.device)
@@ -112,6 +114,11 @@ def test_a_rotation_killed_at_each_step_leaves_no_token_that_would_stall_the_boo
         assert {bool(each["keyslots"]) for each in root.clevis_tokens()} == {True}, step
     assert any("remove the old secret of tpm2" in each for each in spared)
     assert root.methods() == ["foreign", "foreign", "recovery", "tpm2"]
+
+
+def test_an_earlier_inventory_that_lists_it_as_a_volume_does_not_unbind_it(root):
+    root.machine.shell(f"echo {root.name} {root.device} none luks,initramfs > /etc/crypttab")
+    assert "luks_root_unlock has bound it" in root.refusal()
 
 
 def test_it_is_not_re_encrypted(root):

@@ -21,6 +21,7 @@ from module_utils._areas.luks import (
     fitting,
     header,
     hsm,
+    probe,
     reencryption,
     root_building,
     root_disks,
@@ -31,7 +32,7 @@ from module_utils._areas.luks import (
 )
 from module_utils._core.enforcement import Refused
 from module_utils._core.entry import prepared
-from module_utils._core.host import Host, Unreadable
+from module_utils._core.host import Host, Unreadable, attempt
 from module_utils._core.volumes import content, listed
 
 CHANGING = {
@@ -106,6 +107,12 @@ def keys_only(run, request):
     return result
 
 
+def look_at_root(run, _request):
+    """The two probes, at a tenth of the cost of an audit."""
+    seen = {name: attempt(probe.PROBES[name], run.host, {}) for name in ("root_keys", "root_boot")}
+    return {"is_done": True, "probes": {**seen, "volumes": {"by_name": {}}}}
+
+
 after(subprocess.Popen, "wait", after_program)
 after(os, "replace", lambda _old, new: new == hsm.UNANSWERED or step("file", is_counted=False))
 after(content, "write", lambda device, _pieces: device.endswith(".header") or step("write"))
@@ -123,7 +130,7 @@ if "root" in order:
     root_building.prepare = lambda *_arguments: True
     root_image.entries = root_image.faults = lambda *_arguments: {}
 reencryption.ZONE = order.get("zone", reencryption.ZONE)
-steps.STEPS["keys_only"] = keys_only
+steps.STEPS.update(keys_only=keys_only, look_at_root=look_at_root)
 if order.get("reruns"):
     rerun_until_it_ends()
 request, result = order["request"], {}

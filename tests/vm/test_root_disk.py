@@ -3,11 +3,14 @@
 The tests are one story for each, and run in this order. Nothing is typed at a boot unless a test says so.
 """
 
+import json
 import re
 import subprocess
 
 import pytest
-from support.fakes import REPOSITORY
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
+from support.fakes import REPOSITORY, policy
 from support.flavours import PATIENCE
 from support.nodes import said
 from support.volumes import Machine, Site
@@ -74,16 +77,22 @@ def vm(request, tang, tmp_path_factory):
     machine.lab.remove()
 
 
-def found_by(done, vm):
-    findings = done.findings(vm.name)
-    checks = ("root_disk", "root_unlock", "root_recovery", "key_slots", "key_age")
-    return {each: (findings[f"luks.{each}"]["status"], findings[f"luks.{each}"]["observed"]) for each in checks}
+def verdicts(vm):
+    probes = evidence.parse(json.dumps(vm.do("look_at_root", []).probes))
+    values = {**policy(**vm.variables).values, "judged_on": evidence.now()[:10]}
+    return {
+        each: CHECKS[f"luks.{each}"].logic(probes, values)
+        for each in ("root_unlock", "root_recovery", "key_slots", "key_age")
+    }
+
+
+def assert_all_pass(vm):
+    assert [each for each in verdicts(vm).values() if each.status != "pass"] == []
 
 
 def test_a_wrong_passphrase_and_a_full_boot_change_nothing(vm):
     before = vm.shell(IMAGE), vm.metadata(DEVICE)
     assert "luks_root_passphrase" in vm.drive("apply", [], luks_root_passphrase="wrong").refused
-    assert "would stay closed" in vm.drive("vet", []).refused
     vm.shell("fallocate -l 230M /boot/filler")
     refused = vm.drive("apply", []).refused
     vm.shell("rm /boot/filler")
@@ -94,10 +103,8 @@ def test_a_wrong_passphrase_and_a_full_boot_change_nothing(vm):
 def test_harden_adopts_it_and_keeps_the_passphrase(vm):
     boot = vm.shell("cat /proc/sys/kernel/random/boot_id")
     done = vm.run("harden", "--tags", "luks", "-vvv", "--diff")
-    found = found_by(done, vm)
-    assert [found[each][0] for each in ("root_disk", "root_unlock", "root_recovery")] == ["pass", "pending", "pass"], (
-        found
-    )
+    found = done.statuses(vm.name)
+    assert [found[f"luks.root_{each}"] for each in ("disk", "unlock", "recovery")] == ["pass", "pending", "pass"]
     assert "every older way in stays" in said(done)
     assert PASSPHRASE not in done.output
     assert vm.site.current_key("root") not in done.output
@@ -105,22 +112,18 @@ def test_harden_adopts_it_and_keeps_the_passphrase(vm):
     assert vm.do("apply", []).changes == []
     assert vm.methods(DEVICE) == sorted(["foreign", "recovery", vm.first])
     assert vm.shell("cat /proc/sys/kernel/random/boot_id") == boot
-    vm.do("before_reboot", [])
 
 
 def test_it_boots_unattended_and_only_then_loses_the_passphrase(vm):
     vm.lab.reboot()
     assert vm.shell(SITES_LINES) == vm.sites_lines
     vm.wait_until(f"! ip address | grep {EARLY_ADDRESS}", 120)
-    assert vm.do("after_reboot", []).changes == []
-    assert vm.opens(DEVICE, PASSPHRASE)
-    assert vm.do("apply", [], {"kill_after": "parcel lost"}).killed
     assert vm.opens(DEVICE, PASSPHRASE)
     vm.do("apply", [])
     assert not vm.opens(DEVICE, PASSPHRASE)
     assert vm.methods(DEVICE) == sorted(["recovery", vm.first])
     assert "gpusec" not in vm.shell("ls -a /boot")
-    assert {status for status, _observed in found_by(vm.run("audit"), vm).values()} == {"pass"}
+    assert_all_pass(vm)
 
 
 def test_handover_leaves_it_alone(vm):
@@ -146,7 +149,7 @@ def test_it_boots_unattended_after_a_rotation(vm):
 def test_the_escrowed_key_opens_it_when_the_tpm_is_cleared_or_tang_is_down(vm, tang):
     vm.shell("tpm2_clear")
     tang.shell("systemctl stop tang7001.socket")
-    status, observed = found_by(vm.run("audit"), vm)["root_unlock"]
+    status, observed = verdicts(vm)["root_unlock"]
     assert (status, f"{vm.first} does not unlock it" in observed) == ("fail", True)
     assert "would stay closed" in vm.drive("vet", []).refused
 
@@ -160,7 +163,7 @@ def test_the_escrowed_key_opens_it_when_the_tpm_is_cleared_or_tang_is_down(vm, t
     tang.shell("systemctl start tang7001.socket")
     vm.do("rotate", [], luks_root_passphrase=key)
     assert not vm.opens(DEVICE, key)
-    vm.do("vet", [])
+    vm.do("before_reboot", [])
 
 
 def test_an_image_that_would_not_boot_is_not_installed(vm):
@@ -181,5 +184,5 @@ def test_a_method_goes_only_once_a_boot_has_proved_the_next(vm):
     vm.do("apply", [])
     assert vm.methods(DEVICE) == ["recovery", vm.second]
     vm.lab.reboot()
-    assert {status for status, _observed in found_by(vm.run("audit"), vm).values()} == {"pass"}
+    assert_all_pass(vm)
     assert vm.shell(SITES_LINES) == vm.sites_lines

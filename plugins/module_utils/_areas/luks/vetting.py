@@ -13,7 +13,7 @@ from ..._core.text import some
 from ..._core.volumes import content, listed, opening, tables
 from ..._core.volumes.tools import Failed
 from . import mountpoint, planning
-from .header import FINISHED, UNFINISHED, Label, label_of
+from .header import FINISHED, RECOVERY, UNFINISHED, Label, label_of
 from .steward import Steward
 
 EARLY_OPTIONS = r"initramfs$|x-initrd\.attach$|keyscript=|header="
@@ -169,6 +169,9 @@ def _vet_lasting(run: Enforcement, request: dict[str, Any], plan: Plan) -> None:
         run.note("warning", f"volume {volume['name']}", f"it is LUKS1, so it gets no recovery key. {fix}")
         return
     plan.steward = Steward(run, request, volume, device)
+    is_bound = label and any(each.method != RECOVERY for each in plan.steward.header.bindings)
+    if is_bound and is_the_sites(host, volume) and _why_early(host, volume["name"]):
+        raise Refused("luks_root_unlock has bound it, and the boot would lose that. Take it off the list")
     plan.is_stillborn = bool(label and not blocks.mapping(host, volume["name"]) and _is_stillborn(plan.steward, label))
     plan.is_new = not label or plan.is_stillborn
 
