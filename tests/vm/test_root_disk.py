@@ -126,24 +126,13 @@ def test_it_boots_unattended_and_only_then_loses_the_passphrase(vm):
     assert_all_pass(vm)
 
 
-def test_handover_leaves_it_alone(vm):
-    before = vm.metadata(DEVICE)
-    as_scratch = {"name": "scratch", "device": DEVICE, "mount": "/scratch", "unlock": "random"}
-    assert "harden has not made it" in said(vm.try_to("handover", luks_volumes=[as_scratch]))
-    assert vm.drive("apply", [as_scratch]).refused
-    assert vm.metadata(DEVICE) == before
-
-
 def test_it_boots_unattended_after_a_rotation(vm):
     old_key, old_slots = vm.site.current_key("root"), vm.metadata(DEVICE)["keyslots"].values()
     assert "unlock secrets replaced" in said(vm.run("rotate_keys", luks_rotate_volumes=["root"]))
     assert not any(each in old_slots for each in vm.metadata(DEVICE)["keyslots"].values())
     assert not vm.opens(DEVICE, old_key)
-    # The next rotation is cut short just after the old slot has gone, as by a power cut.
-    assert vm.do("rotate", [], {"kill_after": f"old secret of {vm.first} / luksKillSlot"}).killed
     vm.lab.reboot()
-    assert "unlock secrets replaced" in "".join(vm.do("rotate", []).outcomes.values())
-    assert vm.methods(DEVICE) == sorted(["recovery", vm.first])
+    assert "Unlocked /dev/" in vm.shell("cat /run/gpusec-root-boot")
 
 
 def test_the_escrowed_key_opens_it_when_the_tpm_is_cleared_or_tang_is_down(vm, tang):
@@ -166,6 +155,14 @@ def test_the_escrowed_key_opens_it_when_the_tpm_is_cleared_or_tang_is_down(vm, t
     vm.do("before_reboot", [])
 
 
+def test_handover_leaves_it_alone(vm):
+    before = vm.metadata(DEVICE)
+    as_scratch = {"name": "scratch", "device": DEVICE, "mount": "/scratch", "unlock": "random"}
+    assert "harden has not made it" in said(vm.try_to("handover", luks_volumes=[as_scratch]))
+    assert vm.drive("apply", [as_scratch]).refused
+    assert vm.metadata(DEVICE) == before
+
+
 def test_an_image_that_would_not_boot_is_not_installed(vm):
     path, text, cause = SPOIL[vm.builder]
     before = vm.shell(IMAGE), vm.metadata(DEVICE)
@@ -181,8 +178,10 @@ def test_a_method_goes_only_once_a_boot_has_proved_the_next(vm):
     vm.do("apply", [])
     assert vm.methods(DEVICE) == ["recovery", "tang", "tpm2"]
     vm.lab.reboot()
-    vm.do("apply", [])
+    # Cut short just after the old slot has gone, as by a power cut.
+    assert vm.do("apply", [], {"kill_after": f"old secret of {vm.first} / luksKillSlot"}).killed
     assert vm.methods(DEVICE) == ["recovery", vm.second]
     vm.lab.reboot()
+    vm.do("apply", [])
     assert_all_pass(vm)
     assert vm.shell(SITES_LINES) == vm.sites_lines
