@@ -136,9 +136,8 @@ class Image:
             has_address = any(each.startswith("ip=") for each in self.entry.options) or installed_ip(self.host)
             is_started = self.builder == INITRAMFS_TOOLS or "rd.neednet=1" in self.options
             lacks += ["a network"] * (not (has_address and is_started))
-        is_current = all(
-            self.host.read_bytes(each) in filter(None, self.files.values()) for each in (SETTINGS, WITNESS)
-        )
+        packed = [each for each in self.files.values() if each]
+        is_current = all(self.host.read_bytes(each) in packed for each in (SETTINGS, WITNESS))
         return lacks + ["the present settings"] * (not is_current)
 
 
