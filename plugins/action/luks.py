@@ -19,7 +19,8 @@ WITH_SECRETS = ("apply", "rotate")
 # They also look at volumes that the policy does not list, such as the root disk.
 ON_EVERY_HOST = ("vet", "vet_flash", "before_flash", "before_reboot")
 # No step needs more than four for a volume.
-MOST_PARCELS, MOST_ROOT_DISKS = 8, 8
+MOST_PARCELS = 8
+MOST_ROOT_DISKS = 8
 NOT_PIPELINED = (
     "The host does not get a passphrase or a PIN, because Ansible would write it to a file there. Use a connection with "
     "pipelining, with sudo in place of su and with ANSIBLE_KEEP_REMOTE_FILES off. Or use `key_file` and `pin_file`."
