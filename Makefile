@@ -29,7 +29,7 @@ include $(wildcard tools/make/*.mk)
 LIVE_JOBS := $(patsubst tests/live/test_%.py,live-%,$(shell ls -S tests/live/test_*.py))
 # What does not fit into 55 minutes on two slow cores. `make test-all` has it.
 LATER_JOBS := $(addprefix live-,awx cluster_encryption gpu_firmware gpu_isolation gpusec_handover image_scan install gpusec_kubernetes log_shipping ssh_mfa luks_firmware \
-	luks_keys luks_room gpu_stack gpu_stack_precompiled vendors gpu_telemetry model_protection undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
+	luks_keys luks_room luks_root gpu_stack gpu_stack_precompiled vendors gpu_telemetry model_protection undo gpusec_upgrade_kubernetes gpusec_upgrade_slurm)
 TOGETHER := $(MAKE) --no-print-directory --jobs=3 --keep-going --output-sync=target
 
 test: packages tools
@@ -40,7 +40,7 @@ test-later: images evidence-tools
 	@$(TOGETHER) --assume-old=images machines $(LATER_JOBS)
 
 test-all: test
-	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all every-role detection-vm debian-nvidia \
+	@$(MAKE) --no-print-directory --keep-going test-later slow offline witness-long luks-all root-disk every-role detection-vm debian-nvidia \
 		flavours flavour-machines slurm-vm kernel-machines models-vm
 
 offline: tools

@@ -16,10 +16,23 @@ import types
 for name in ("ansible", "ansible.module_utils", "ansible.module_utils.basic"):
     sys.modules[name] = types.SimpleNamespace(AnsibleModule=None)
 
-from module_utils._areas.luks import enforce, fitting, header, hsm, reencryption, rotation, steps, vetting
+from module_utils._areas.luks import (
+    enforce,
+    fitting,
+    header,
+    hsm,
+    probe,
+    reencryption,
+    root_building,
+    root_disks,
+    root_image,
+    rotation,
+    steps,
+    vetting,
+)
 from module_utils._core.enforcement import Refused
 from module_utils._core.entry import prepared
-from module_utils._core.host import Host, Unreadable
+from module_utils._core.host import Host, Unreadable, attempt
 from module_utils._core.volumes import content, listed
 
 CHANGING = {
@@ -94,6 +107,12 @@ def keys_only(run, request):
     return result
 
 
+def look_at_root(run, _request):
+    """The two probes, at a tenth of the cost of an audit."""
+    seen = {name: attempt(probe.PROBES[name], run.host, {}) for name in ("root_keys", "root_boot")}
+    return {"is_done": True, "probes": {**seen, "volumes": {"by_name": {}}}}
+
+
 after(subprocess.Popen, "wait", after_program)
 after(os, "replace", lambda _old, new: new == hsm.UNANSWERED or step("file", is_counted=False))
 after(content, "write", lambda device, _pieces: device.endswith(".header") or step("write"))
@@ -104,8 +123,14 @@ if order.get("ignores_room"):
     fitting.fit = lambda _header, _change: fitting.Fit()
 if "boot" in order:
     run.host.boot_id = lambda: order["boot"]
+if "root" in order:
+    # An image file stands for the root disk, on a host whose initramfs needs nothing.
+    run.host.is_container = lambda: False
+    root_disks.find = lambda _host: [root_disks.Disk("luks-1", order["root"], "1", 2)]
+    root_building.prepare = lambda *_arguments: True
+    root_image.entries = root_image.faults = lambda *_arguments: {}
 reencryption.ZONE = order.get("zone", reencryption.ZONE)
-steps.STEPS["keys_only"] = keys_only
+steps.STEPS.update(keys_only=keys_only, look_at_root=look_at_root)
 if order.get("reruns"):
     rerun_until_it_ends()
 request, result = order["request"], {}
