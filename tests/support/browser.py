@@ -117,7 +117,9 @@ class Page:
 
     def violations(self):
         """What axe-core finds, of any impact. The debugger runs it, since the page's policy allows no other script."""
-        (source,) = tools().glob("axe_playwright_python/axe.min.js")
+        source = tools() / "node_modules/axe-core/axe.min.js"
+        if not shutil.which("npm"):
+            pytest.skip("npm, which installs axe-core, is not on PATH")
         if not self.run("return 'axe' in window"):
             self.driver.execute_cdp_cmd("Runtime.evaluate", {"expression": source.read_text()})
         found = self.driver.execute_async_script(
