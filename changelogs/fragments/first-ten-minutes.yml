@@ -4,7 +4,7 @@ major_changes:
 minor_changes:
   - A run ends, after Ansible's recap, with a verdict, the fixes that matter most, and the command for each.
   - >-
-    Runs after the first are quicker, because the modules that Ansible has packed are kept in ``~/.ansible/gpusec-packed-modules``. The folder
+    Runs after the first are quicker, because compiled code and packed modules are kept in ``~/.ansible/gpusec-packed-modules``. The folder
     can be deleted at any time.
 breaking_changes:
   - >-

@@ -13,7 +13,7 @@ from lab.common import REPOSITORY, run, state_dir
 
 from .timing import SETUP, medians, require, seconds_of, setup_command
 
-ROUNDS = 3
+ROUNDS = 7
 NEED_A_KERNEL = "auditd_policy,luks"
 EVERY, DEFAULT = "harden of every role, no change", "harden of default roles, no change"
 LYNIS = "lynis audit system --quick"
