@@ -2,7 +2,7 @@
 
 import gzip
 
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.root_image import SETTINGS, WITNESS
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.root_image import SETTINGS, WITNESSES
 
 RELEASE = "6.1.0-10-amd64"
 IMAGE = f"/boot/initrd.img-{RELEASE}"
@@ -38,6 +38,6 @@ def image(host, builder="initramfs-tools", without="\0", more=()):
     """Microcode, and then the compressed rest."""
     files = dict.fromkeys([*TO_BOOT, *CLEVIS, *BY_BUILDER[builder]], b"")
     files["etc/crypttab" if builder == "dracut" else "cryptroot/crypttab"] = b"root /dev/sda none luks\n"
-    files.update({path[1:]: host.read_bytes(path) or b"" for path in (SETTINGS, WITNESS)}, **dict(more))
+    files.update({path[1:]: host.read_bytes(path) or b"" for path in (SETTINGS, WITNESSES[builder])}, **dict(more))
     kept = {name: content for name, content in files.items() if without not in name}
     return archive({"kernel/x86/microcode/GenuineIntel.bin": b"12345"}) + gzip.compress(archive(kept), mtime=0)

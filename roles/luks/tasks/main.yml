@@ -24,6 +24,7 @@
     files:
       - {src: root-settings.j2, dest: /etc/gpusec/luks/root/settings}
       - {src: root-witness.sh.j2, dest: /etc/gpusec/luks/root/gpusec-root.sh, mode: "0755"}
+      - {src: root-witness.sh.j2, dest: /etc/initramfs-tools/scripts/local-premount/gpusec-root, mode: "0755"}
       - {src: root-initramfs-tools.j2, dest: /etc/initramfs-tools/hooks/gpusec-root, mode: "0755"}
       - {src: root-dracut.sh.j2, dest: /usr/lib/dracut/modules.d/61gpusec-root/module-setup.sh, mode: "0755"}
       - {src: root-network.conf.j2, dest: /etc/NetworkManager/conf.d/gpusec-root.conf}

@@ -1,8 +1,8 @@
 """Files that a variable names, as editors and shells really save them."""
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.action import image_scan
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec import delivery
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.image_scan import policy_inputs
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.intrusion_detection import feeds
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.redfish import Bmc
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import bundle
@@ -37,7 +37,7 @@ def test_the_authority_of_a_trivy_server_and_of_a_bmc(saved, tmp_path):
     certificate = Authority(tmp_path).cert.read_text()
     named = saved(certificate)
     policy = default_policy(image_scan_server="https://trivy.example", image_scan_server_ca_file=named)
-    assert image_scan._server_ca(policy) == certificate
+    assert policy_inputs.server_ca(policy) == certificate
     (trusted,) = Bmc("https://bmc.example", "user", "password", named)._tls.get_ca_certs()
     assert trusted["subject"] == ((("commonName", "site-ca"),),)
 

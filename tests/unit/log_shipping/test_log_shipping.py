@@ -1,5 +1,6 @@
 import grp
 import os
+import re
 import subprocess
 
 import pytest
@@ -62,7 +63,9 @@ def test_the_files_are_those_of_the_first_release(host, family, protocol, contai
     places = {"audit_log": '/a"b\\c', "docker_root": '/{{ d }}") stop'}
     with_sudo_rs = ("(/usr)?/bin/(sudo|su)", "(/usr|/usr/lib/cargo)?/bin/(sudo|su)([.]ws|-rs)?")
     before = old.rsyslog(settings, family, "gpu1", places, ["1234"]).replace(*with_sudo_rs)
-    assert enforce.configuration(run, places, settings["api_logs"], family == "debian") == before
+    now = enforce.configuration(run, places, settings["api_logs"], family == "debian")
+    for_the_models = r'(?ms)^ruleset\(name="models"\).*?^}\n\n|^ +if [^\n]* call models\n'
+    assert re.sub(for_the_models, "", now) == before
     assert run.text(enforce.VET_RECEIVER) == old.vet_script(settings)
     assert run.text(enforce.BOOKMARK) == released("logs.refusal").BOOKMARK_SCRIPT
     assert run.text(UNIT, entry="" if family == "debian" else "/usr/bin/env ") == old.HEADER + old.unit(family)

@@ -5,7 +5,7 @@ import json
 
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.header import deferral_path, digest_of
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.root_boot import RECORD
-from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.root_image import SETTINGS, WITNESS
+from ansible_collections.gpusec.hardening.plugins.module_utils._areas.luks.root_image import SETTINGS, WITNESSES
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.luks.policy import for_host
 from support.initramfs import IMAGE, image
 
@@ -75,7 +75,8 @@ def add(site):
     site.script("clevis", "printf PLANTED")
     site.script("gzip", 'exec gzip "$@"')
     site.put(SETTINGS, "methods='tpm2'\nip=''\n")
-    site.put(WITNESS, "the script")
+    for path in WITNESSES.values():
+        site.put(path, "the script")
     site.put(IMAGE, image(site))
     site.put(RECORD, f"Unlocked /dev/sda with clevis\nip \nunsealed /dev/sda {json.dumps(TPM)}\n")
 

@@ -130,7 +130,7 @@ def _configure(run: Enforcement, builder: str, methods: Collection[str], ip: str
     """Whether anything changed. The hooks do nothing until clevis is there."""
     drivers = " ".join(root_image.method_drivers(run.host, methods, ip))
     changes = [run.put(root_image.SETTINGS, methods=" ".join(sorted(methods)), ip=ip, drivers=drivers)]
-    changes += [run.put(root_image.WITNESS), run.put(HOOKS[builder])]
+    changes += [run.put(root_image.WITNESSES[builder]), run.put(HOOKS[builder])]
     if ip and builder == DRACUT and run.host.exists("/etc/NetworkManager"):
         run.put(HAND_BACK)
     else:

@@ -15,7 +15,12 @@ from . import archives
 from .root_disks import Disk, named_uuids
 
 INITRAMFS_TOOLS, DRACUT = "initramfs-tools", "dracut"
-SETTINGS, WITNESS = "/etc/gpusec/luks/root/settings", "/etc/gpusec/luks/root/gpusec-root.sh"
+SETTINGS = "/etc/gpusec/luks/root/settings"
+# initramfs-tools runs only the scripts that it finds in its own folders, and none that a hook copies.
+WITNESSES = {
+    INITRAMFS_TOOLS: "/etc/initramfs-tools/scripts/local-premount/gpusec-root",
+    DRACUT: "/etc/gpusec/luks/root/gpusec-root.sh",
+}
 READ = re.compile(r"(cryptroot|etc)/crypttab|etc/cmdline\.d/.*\.conf|.*gpusec.*")
 # Each is a pattern for the last parts of a path.
 CLEVIS = ("s?bin/clevis", "s?bin/clevis-decrypt", "s?bin/jose", "s?bin/bash", "s?bin/cryptsetup")
@@ -137,7 +142,7 @@ class Image:
             is_started = self.builder == INITRAMFS_TOOLS or "rd.neednet=1" in self.options
             lacks += ["a network"] * (not (has_address and is_started))
         packed = [each for each in self.files.values() if each]
-        is_current = all(self.host.read_bytes(each) in packed for each in (SETTINGS, WITNESS))
+        is_current = all(self.host.read_bytes(each) in packed for each in (SETTINGS, WITNESSES[self.builder]))
         return lacks + ["the present settings"] * (not is_current)
 
 
