@@ -11,8 +11,3 @@
     - name: Add, prove and escrow the new keys, then remove the old
       gpusec.hardening.luks:
         step: rotate
-      register: __luks_rotated
-
-    - name: Say what was done
-      ansible.builtin.debug:
-        msg: "{{ __luks_rotated.outcomes or 'No key was rotated.' }}"

@@ -31,11 +31,7 @@
           - {src: gpusec-cdi.service.j2, dest: /etc/systemd/system/gpusec-cdi.service}
       register: __gpusec_undone
 
-    - name: Say what was done, what waits and what stays
-      ansible.builtin.debug:
-        msg: "{{ __gpusec_undone.lines }}"
-
     - name: Fail a host on which a role could not be undone
       ansible.builtin.fail:
-        msg: "Failed: {{ __gpusec_undone.failures | join(', ') }}. The lines above give the cause."
+        msg: "Failed: {{ __gpusec_undone.failures | join(', ') }}. The summary below gives the cause."
       when: __gpusec_undone.failures | length > 0

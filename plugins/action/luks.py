@@ -8,7 +8,7 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from ..plugin_utils._ansible import host_keys, internals
+from ..plugin_utils._ansible import host_keys, internals, last_words
 from ..plugin_utils._ansible.role import Result, RoleAction, joined
 from ..plugin_utils._areas.luks import escrow, policy
 from ..plugin_utils._core.errors import Invalid
@@ -81,6 +81,13 @@ class ActionModule(RoleAction):
             request["is_first"] = False
 
     def apply(self) -> Result:
+        result = self._take_step()
+        if self.step == "rotate" and not result.get("failed"):
+            lines = [f"{name}: {outcome}" for name, outcome in result["outcomes"].items()]
+            last_words.say_of_host(self.variables["inventory_hostname"], lines or ["No key was rotated."])
+        return result
+
+    def _take_step(self) -> Result:
         # A full disk must not hold up a reboot's proof, or the end of a rotation.
         self.NEEDS_FIT_HOST = self.step == "apply"
         values, name = self.with_secrets if self.step in WITH_SECRETS else self.values, "measurements_may_change"

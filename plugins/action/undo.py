@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._undo import ROLES
+from ..plugin_utils._ansible import last_words
 from ..plugin_utils._ansible.action import cause_of
 from ..plugin_utils._ansible.guard import GuardedAction
 from ..plugin_utils._ansible.role import Result
@@ -93,10 +94,10 @@ class ActionModule(GuardedAction):
             lines.append(
                 "The next harden applies these roles again, unless the inventory or --skip-tags leaves them out."
             )
+        last_words.say_of_host(self.variables["inventory_hostname"], lines or ["There is nothing to undo."])
         return {
             "changed": is_changed,
             "diff": [diff for result in results.values() for diff in result.get("diff", ())],
-            "lines": lines or ["There is nothing to undo."],
             "failures": [name for name, result in results.items() if result.get("failed")],
         }
 
@@ -110,7 +111,6 @@ class ActionModule(GuardedAction):
             return self._take_off(plan["due"], [name for name in named if name in plan["present"]], absent_peers)
         possible = [name for name in plan["present"] if not ROLES[name].never]
         lines = [f"Can be undone: {', '.join(possible)}." if possible else "This host has no role to undo."]
-        return {
-            "lines": [*lines, "Nothing was changed. Add -e gpusec_undo=ROLE,ROLE or -e gpusec_undo=all."],
-            "failures": [],
-        }
+        lines.append("Nothing was changed. Add -e gpusec_undo=ROLE,ROLE or -e gpusec_undo=all.")
+        last_words.say_of_host(self.variables["inventory_hostname"], lines)
+        return {"failures": []}

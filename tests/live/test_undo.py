@@ -51,7 +51,7 @@ def give_own_way_in(node, name, key):
 
 
 def outcomes(done):
-    return dict(re.findall(r'(?m)^ +"(\w+): (.*?)",?$', done.output))
+    return dict(re.findall(r"(?m)^  (\w+): (.*)$", done.output.partition("PLAY RECAP")[2]))
 
 
 def undo(node, roles, *options, **variables):
@@ -165,7 +165,7 @@ def test_a_host_that_the_first_release_hardened_loses_all_that_is_ours(new_node,
         f"userns-remap in {DAEMON_JSON}: no earlier value",
         "the locks on",
         "the GPU devices' owners",
-        "any group or expiry date",
+        "any account, group or expiry date from release 0.1.0",
     ):
         assert told in done.output
     assert (
@@ -216,6 +216,36 @@ def test_an_undo_that_would_shut_anyone_out_is_refused_or_rolls_back(guarded, ke
     undo(node, "all")
     assert [keys.run(node, "ann", key, "sudo -n id -un") for key in ("laptop", "ann")] == ["root", None]
     assert node.sh("cat /etc/ssh/sshd_config; find /etc -name '*gpusec*'") == node.sshd_config
+
+
+def test_an_undo_is_refused_for_those_who_get_in_by_a_group_or_a_date_of_the_rosters(new_node, keys):
+    node, people = new_node("debian13"), ("ann", "dave", "erin")
+    node.sh("groupadd gpu-user; useradd -m ann; useradd -m dave; useradd -m -G gpu-user -e 2001-01-01 erin")
+    node.sh("sed -i '1i PerSourcePenalties no\\nAllowGroups gpu-user lab' /etc/ssh/sshd_config; systemctl reload ssh")
+    node.variables.update(roster(keys))
+    node.variables["gpusec_people"] += [
+        {"name": name, "role": "user", "ssh_keys": [keys.token(name)], "expires": "2097-01-01"}
+        for name in ("dave", "erin", "new")
+    ]
+    node.run(alone("gpu_access"))
+    for name in people:
+        give_own_way_in(node, name, keys.plain(f"{name}-own"))
+    for name in people[1:]:
+        node.sh(f"systemd-run --uid {name} --unit {name} sleep 900")
+    for options in ([], ["--check"]):
+        message = refusal(node, "all", *options)
+        assert "every admin of the roster (ann: sshd's AllowGroups leaves it out" in message
+        assert "dave, erin, who are at work here (dave: sshd's AllowGroups leaves it out" in message
+    assert [keys.run(node, name, f"{name}-own") for name in people] == list(people)
+
+    node.sh("sed -i /^AllowGroups/d /etc/ssh/sshd_config; systemctl reload ssh")
+    assert "erin, who is at work here (erin: its account has expired)" in refusal(node, "all")
+    node.sh("systemctl stop dave erin")
+    told = undo(node, "all").output.partition("PLAY RECAP")[2]
+    assert "the accounts of new:" in told
+    assert "the groups gpu-operator, gpu-admin:" in told
+    assert "0.1.0" not in told
+    assert [keys.run(node, name, f"{name}-own") for name in people] == ["ann", "dave", None]
 
 
 def test_an_undo_that_is_cut_off_rolls_back_and_can_be_run_again(guarded, keys, tmp_path):

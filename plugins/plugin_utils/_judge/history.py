@@ -44,7 +44,7 @@ class Failure(NamedTuple):
     last_seen: int
     # The day of the audit that showed it to be over.
     ended: int | None
-    # fixed, waived, not_applicable or not_checked if it has ended; otherwise open or no_evidence.
+    # fixed, waived, not_applicable, not_checked or policy_changed if it has ended; otherwise open or no_evidence.
     outcome: str
     # No earlier audit of the period showed the host without it.
     may_be_older: bool
@@ -163,13 +163,16 @@ class History:
             failure.days_unseen += max(0, day - failure.last_seen - 1)
             if not failure.is_current:
                 self._close(host, name, day, _outcome(failure, finding))
+            elif finding and finding["advice"] != failure.advice:
+                # Time as optional advice is no time in breach of the policy.
+                self._close(host, name, day, "policy_changed")
+                self._cleared[host] |= self._bits[name]
         for name, finding in findings.items():
             bit = self._bits.setdefault(name, 1 << len(self._bits))
             if finding["status"] in OPEN:
-                fresh = _Open(finding["expected"], day, day, not self._cleared[host] & bit, advice=True)
+                fresh = _Open(finding["expected"], day, day, not self._cleared[host] & bit, finding["advice"])
                 failure = failures.setdefault(name, fresh)
-                failure.last_seen, failure.advice = day, failure.advice and finding["advice"]
-                failure.expected = finding["expected"]
+                failure.last_seen, failure.expected = day, finding["expected"]
             elif finding["status"] in ("pass", "not_applicable") and finding.is_examined:
                 self._cleared[host] |= bit
             elif finding["status"] != "unknown":

@@ -32,6 +32,7 @@ OUTCOMES = {
     "waived": "waived",
     "not_checked": "no longer checked",
     "not_applicable": "no longer applies",
+    "policy_changed": "ended by a change of policy",
     "fixed": "fixed",
 }
 

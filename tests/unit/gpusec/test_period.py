@@ -97,6 +97,19 @@ def test_only_a_pass_fixes_a_failure(kept, tmp_path, states, expected):
     assert failures(history(tmp_path, len(states))) == expected
 
 
+def test_days_as_advice_are_not_days_in_breach_of_the_policy(kept, tmp_path):
+    for day, is_required in enumerate([False, False, True, True, False], 1):
+        record = like(kept, "a", f"2030-03-{day:02}T01:00:00Z", luks_require_encrypted_root=is_required)
+        record["probes"]["storage"]["root"] = [["plain", "sda"]]
+        save(tmp_path / str(day), record)
+    found = sorted(history(tmp_path, 5, ["luks.root_disk"])["failures"], key=lambda each: each["first_seen"])
+    assert [(each["advice"], each["days"], each["outcome"], each["may_be_older"]) for each in found] == [
+        (True, 2, "policy_changed", True),
+        (False, 2, "policy_changed", False),
+        (True, 0, "open", False),
+    ]
+
+
 def test_a_check_that_stops_looking_has_fixed_nothing(kept, tmp_path):
     failing = like(kept, "a", "2030-03-01T01:00:00Z")
     paths = failing["probes"]["storage"]["paths"]

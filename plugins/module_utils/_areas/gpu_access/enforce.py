@@ -15,6 +15,9 @@ from ..._core.guard.transaction import Guarded
 from ..._core.text import some
 from .edits import modify, set_members, set_password
 
+# Kinds in the record for `undo`. The second says that no earlier release has applied the role.
+MADE_ACCOUNT, FROM_THE_START = "made account", "whole record"
+
 
 def _create_groups(guard: Guarded, groups: list[str]) -> None:
     missing = [group for group in groups if not directory.group(group)]
@@ -49,6 +52,7 @@ def _create(guard: Guarded, roster: Roster) -> None:
             options += ["--no-user-group"] if directory.group(account["name"]) else []
             # An aged password stops key logins too, and nobody has one to change.
             options += ["--key", "PASS_MAX_DAYS=-1", "--inactive", "-1"]
+            guard.run.keep(MADE_ACCOUNT, account["name"], False, True)
             # "*" matches no password. The usual "!" would make sshd without PAM refuse keys too.
             guard.run.run(
                 ["useradd", "--create-home", "--shell", "/bin/bash", "--password", "*", *options, account["name"]]
@@ -95,6 +99,8 @@ def apply(guard: Guarded, request: dict[str, Any]) -> None:
     host, device_group = guard.host, request["device_group"]
     roster = Offboarded.read(host).remaining(request["accounts"], guard.run.note)
     rules = vetted_rules(guard.run, roster)
+    if not host.exists(sudoers.FILE):
+        guard.run.keep(FROM_THE_START, "gpu_access", False, True)
     directory.remember_gids(guard.run, request["groups"])
     _create_groups(guard, [*local.ROLE_GROUPS.values(), device_group])
     known = _less_the_unknown(guard, roster)

@@ -12,6 +12,7 @@ from ..._core.text import some
 from ..._core.undo import members, ways_in
 from ..._core.undo.undoing import Role, Undoing
 from .edits import modify, set_members, set_password
+from .enforce import FROM_THE_START, MADE_ACCOUNT
 
 PLAIN_SHELL = "/bin/bash"
 
@@ -30,12 +31,12 @@ def _retire_break_glass(undo: Undoing, name: str) -> None:
 
 def _put_dates_back(undo: Undoing) -> None:
     shadow, gone = local.shadow(undo.host), Offboarded.read(undo.host).people
-    for name in (each for each in undo.names("--expiredate") if each in shadow and each not in gone):
-        now = shadow[name].expires
-        if local.is_expired(now):
-            undo.stays(f"the expiry of {name}", "the date has passed")
+    earlier_days = ways_in.earlier_expiries(undo)
+    for name in (each for each in undo.names(ways_in.EXPIRY) if each in shadow and each not in gone):
+        if name in earlier_days:
+            modify(undo.guard, name, ways_in.EXPIRY, shadow[name].expires, earlier_days[name])
         else:
-            modify(undo.guard, name, "--expiredate", now, undo.earlier("--expiredate", name, now))
+            undo.stays(f"the expiry of {name}", "the date has passed")
     for name in (each for each in undo.names("--maxdays") if each in shadow):
         if (earlier := undo.earlier("--maxdays", name, shadow[name].max_days)) != shadow[name].max_days:
             back = shlex.join(["chage", "--maxdays", "-1", name])
@@ -44,6 +45,7 @@ def _put_dates_back(undo: Undoing) -> None:
 
 def _undo(undo: Undoing) -> None:
     guard, host = undo.guard, undo.host
+    was_applied = host.exists(sudoers.FILE)
     with ways_in.watched(undo):
         for group, (now, wanted) in members.due(undo).items():
             set_members(guard, group, now, wanted)
@@ -52,11 +54,12 @@ def _undo(undo: Undoing) -> None:
                 _retire_break_glass(undo, account.name)
         _put_dates_back(undo)
         undo.remove([sudoers.FILE, local.BREAK_GLASS_SHELL], guard)
-    everyone = local.ROLE_GROUPS["user"]
-    if people := local.local_groups(host).get(everyone):
-        undo.stays(f"the accounts of {some(people)}", "no account or home is deleted, and each keeps its password")
-        if everyone not in undo.names(members.MADE_GROUP):
-            undo.stays("any group or expiry date that release 0.1.0 gave them", "it kept no earlier ones")
+    if made := [name for name in undo.names(MADE_ACCOUNT) if local.find(host, name)]:
+        undo.stays(f"the accounts of {some(made)}", "no account or home is deleted, and each keeps its password")
+    if groups := undo.names(members.MADE_GROUP):
+        undo.stays(f"the groups {some(groups)}", "they may own files. They keep their members, and have no sudo rule")
+    if was_applied and not undo.names(FROM_THE_START):
+        undo.stays("any account, group or expiry date from release 0.1.0", "it kept no record of what it changed")
 
 
 ROLE = Role((sudoers.FILE, local.BREAK_GLASS_SHELL, directory.RECORD), _undo, is_guarded=True)

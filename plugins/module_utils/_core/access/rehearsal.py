@@ -10,7 +10,7 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..files import replace_file
 from ..host import Host, Output
@@ -64,11 +64,23 @@ class Rehearsal(Host):
     def _table(self, path: str, width: int) -> dict[str, list[str]]:
         return {row[0]: row for row in local.rows(self, path, width)}
 
+    def _shadow(self) -> dict[str, list[str]]:
+        """No hash is copied."""
+        return {
+            name: [name, "$x$" if local.Shadow(row[1]).has_password else row[1][:1], *row[2:]]
+            for name, row in self._table("/etc/shadow", 8).items()
+        }
+
+    def draft_earlier(self, members: Mapping[str, Sequence[str]], expiries: Mapping[str, str]) -> None:
+        """The groups' members and the accounts' expiry dates that an undo will give back."""
+        groups, shadow = self._table("/etc/group", 4), self._shadow()
+        regrouped = {name: [*groups[name][:3], ",".join(each)] for name, each in members.items()}
+        redated = {name: [*shadow[name][:7], day, *shadow[name][8:]] for name, day in expiries.items()}
+        self._draft_table("/etc/group", groups, {**groups, **regrouped}, 0o644)
+        self._draft_table("/etc/shadow", shadow, {**shadow, **redated}, 0o600)
+
     def _draft_users(self, entrants: Roster) -> None:
-        before = [self._table("/etc/passwd", 7), self._table("/etc/shadow", 8), self._table("/etc/group", 4)]
-        # No hash is copied.
-        for row in before[1].values():
-            row[1] = "$x$" if local.Shadow(row[1]).has_password else row[1][:1]
+        before = [self._table("/etc/passwd", 7), self._shadow(), self._table("/etc/group", 4)]
         users, shadow, groups = copy.deepcopy(before)
         taken = {row[2] for row in (*users.values(), *groups.values())}
         free = (str(number) for number in range(59000, 0, -1) if str(number) not in taken)

@@ -22,15 +22,23 @@ def _driver_still_asks_for(undo: Undoing, group: str) -> bool:
     return bool(gid) and (not option or originals.is_own(option["source"])) and gid == grp.getgrnam(group).gr_gid
 
 
-def due(undo: Undoing) -> dict[str, tuple[list[str], list[str]]]:
+def to_give_back(undo: Undoing) -> dict[str, tuple[list[str], list[str]]]:
     """By group, its members now and those to give it. A group that the role made keeps its own, as it may own files."""
     present, gone, found = accounts.local_groups(undo.host), Offboarded.read(undo.host).people, {}
     for group in (each for each in undo.names(MEMBERS) if each in present and each not in undo.names(MADE_GROUP)):
-        now, step = present[group], f"give {group} its earlier members"
+        now = present[group]
         earlier = undo.earlier(MEMBERS, group, now)
         wanted = [name for name in earlier if name in now or (name not in gone and accounts.find(undo.host, name))]
-        if set(wanted) == set(now):
-            continue
+        if set(wanted) != set(now):
+            found[group] = now, wanted
+    return found
+
+
+def due(undo: Undoing) -> dict[str, tuple[list[str], list[str]]]:
+    """Those of `to_give_back` that need not wait."""
+    found = {}
+    for group, (now, wanted) in to_give_back(undo).items():
+        step = f"give {group} its earlier members"
         if _driver_still_asks_for(undo, group):
             undo.run.defer(step, "until the next reboot, NVIDIA's driver opens the GPUs to that group alone")
         # A job's next step would start without the group.

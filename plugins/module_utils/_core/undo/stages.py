@@ -14,6 +14,7 @@ from ..guard.transaction import Guarded, guarded, once_settled
 from ..host import Host
 from ..programs import LIBRARY
 from ..ssh.paths import FOLDER as SSH_FOLDER
+from ..ssh.reloading import ManagedSshd
 from ..state import incident, upgrade
 from ..text import pairs
 from . import originals, ways_in
@@ -64,7 +65,9 @@ def _plan(run: Enforcement, roles: Roles, request: Mapping[str, Any]) -> dict[st
     for name in due:
         originals.read(host, name)
     if not request["accepts_shut_out"]:
-        ways_in.foresee(host, due)
+        ways_in.foresee(run, due)
+    if "ssh_mfa" in due and (sshd := ManagedSshd(host)).is_present() and (obstacle := sshd.why_not_to_reload()):
+        raise Refused(obstacle)
     return {"present": present, "due": due}
 
 

@@ -10,13 +10,15 @@ from ..access import directory, entry
 from ..access.offboarded import Offboarded
 from ..access.presence import at_work
 from ..access.rehearsal import rehearsed
-from ..enforcement import Refused
+from ..enforcement import Enforcement, Refused
 from ..host import Host
 from ..ssh import admission, paths
 from ..ssh.daemon import Sshd
 from ..text import some
+from . import members
 from .undoing import Undoing
 
+EXPIRY = "--expiredate"
 CONSENT = "gpusec_undo_accept_shut_out"
 WANTED = {"admin_networks": [], "directory_has_passwords": True}
 # Each costs a few programs' runs.
@@ -39,13 +41,14 @@ class _Login(_Root):
 
     def _account_refusal(self, settings: admission.Settings, name: str, origin: admission.Origin) -> str | None:
         """PAM is not asked, since pam_slurm_adopt would put the question into the user's job."""
-        return None
+        return "its account has expired" if local.is_expired(self.shadow.get(name, local.Shadow()).expires) else None
 
 
 class WaysIn:
     """Who can get in now. Make it before the change."""
 
-    def __init__(self, host: Host, with_users: bool) -> None:
+    def __init__(self, host: Host, with_users: bool, touched: Collection[str] = ()) -> None:
+        """`touched` are the accounts whose groups or dates change."""
         self.sshd = Sshd(host)
         gone, connection = Offboarded.read(host).people, entry.own_connection(host)
         admins = directory.group(local.ROLE_GROUPS["admin"])
@@ -56,7 +59,11 @@ class WaysIn:
             name
             for name in sorted(work)
             if name not in (*gone, self.own)
-            and (work[name].addresses or any(host.exists(f"{each}/{name}") for each in (paths.KEYS, paths.PRINCIPALS)))
+            and (
+                work[name].addresses
+                or name in touched
+                or any(host.exists(f"{each}/{name}") for each in (paths.KEYS, paths.PRINCIPALS))
+            )
         ][:MOST_ASKED]
         root, login = _Root(self.sshd, WANTED), _Login(self.sshd, WANTED)
         # What cannot be shown to work now goes by some way that is not understood here, and is left to the proof.
@@ -71,23 +78,37 @@ class WaysIn:
         if self.has_admin and all(root.refusal(name, []) for name in self.admins):
             lost.append(f"every admin of the roster ({self.admins[0]}: {root.refusal(self.admins[0], [])})")
         if users := [name for name in self.users if login.refusal(name, [])]:
-            lost.append(f"{some(users)}, who {'are' if users[1:] else 'is'} at work here")
+            why = login.refusal(users[0], [])
+            lost.append(f"{some(users)}, who {'are' if users[1:] else 'is'} at work here ({users[0]}: {why})")
         if lost:
             raise Refused(
-                f"The undo would shut out {', and '.join(lost)}. Give them a key in ~/.ssh/authorized_keys, and those who "
-                f"need root a sudo rule of your own. To go ahead without, add -e {CONSENT}=true."
+                f"The undo would shut out {', and '.join(lost)}. Give them a way in of your own: a key in "
+                "~/.ssh/authorized_keys, a group that sshd admits, and for root a sudo rule. "
+                f"To go ahead without, add -e {CONSENT}=true."
             )
 
 
-def foresee(host: Host, roles: Collection[str]) -> None:
+def earlier_expiries(undo: Undoing) -> dict[str, str]:
+    """The dates to give back. One that has passed stays, and so does that of somebody who was offboarded."""
+    shadow, gone = local.shadow(undo.host), Offboarded.read(undo.host).people
+    now = {name: shadow[name].expires for name in undo.names(EXPIRY) if name in shadow and name not in gone}
+    return {name: undo.earlier(EXPIRY, name, day) for name, day in now.items() if not local.is_expired(day)}
+
+
+def foresee(run: Enforcement, roles: Collection[str]) -> None:
     """Ask sshd, PAM and sudo about the host without these roles."""
+    host, undone = run.host, [Undoing(run, role) for role in roles]
+    groups = {group: each for undo in undone for group, each in members.to_give_back(undo).items()}
+    expiries = {name: day for undo in undone for name, day in earlier_expiries(undo).items()}
     ends_logins = "ssh_mfa" in roles and host.exists(paths.LOGINS)
-    if not (ends_logins or "gpu_access" in roles) or not Sshd(host).is_present():
+    if not (ends_logins or groups or "gpu_access" in roles) or not Sshd(host).is_present():
         return
-    ways = WaysIn(host, ends_logins)
+    touched = {*expiries, *(name for now, wanted in groups.values() for name in {*now} ^ {*wanted})}
+    ways = WaysIn(host, ends_logins or bool(touched), touched)
     with rehearsed(ways.sshd) as (stage, staged_sshd):
         if "gpu_access" in roles:
             stage.draft_accounts([], "")
+        stage.draft_earlier({group: wanted for group, (_now, wanted) in groups.items()}, expiries)
         if ends_logins:
             stage.draft(paths.LOGINS, "", 0o600)
             stage.mounted.append(paths.LOGINS)

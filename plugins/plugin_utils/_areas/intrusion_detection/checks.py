@@ -41,7 +41,8 @@ def _is_stale(last: LastCheck, policy: Policy) -> bool:
     DRIVER,
     expected="AIDE's last check is recent, and found no change but the collection's own.",
     why="A replaced module, library or sudo rule outlasts a reboot, and shows in no version number.",
-    remedy="If AIDE is not set up, run harden. Otherwise find out who made each change. Put the files back, or run harden with intrusion_detection_accept set to the id that is shown.",
+    remedy="If AIDE is not set up, run harden. Otherwise find out who made each change. "
+    "Put the files back, or run harden with intrusion_detection_accept set to the id that is shown.",
     controls=("NIST SI-7", "NIST SI-7(1)", "NIST CM-3", "HIPAA 164.312(c)(1)", "GDPR 32(1)(b)"),
     site_variable="intrusion_detection_aide",
 )
