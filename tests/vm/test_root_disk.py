@@ -93,7 +93,7 @@ def assert_all_pass(vm):
 def test_a_wrong_passphrase_and_a_full_boot_change_nothing(vm):
     before = vm.shell(IMAGE), vm.metadata(DEVICE)
     assert "luks_root_passphrase" in vm.drive("apply", [], luks_root_passphrase="wrong").refused
-    vm.shell("fallocate -l 230M /boot/filler")
+    vm.shell("fallocate -l $(($(df -BM --output=avail /boot | tr -dc 0-9) - 10))M /boot/filler")
     refused = vm.drive("apply", []).refused
     vm.shell("rm /boot/filler")
     assert "Remove an old kernel" in refused
