@@ -226,6 +226,14 @@ def test_with_the_tunnel_down_nothing_leaks_and_ssh_and_the_job_survive(nodes):
     job.finish()
 
 
+def test_the_table_is_back_at_once_after_a_flush(nodes):
+    a, b, _c = nodes
+    for _flush in range(3):
+        a.sh("sleep 3; nft delete table inet gpusec_mesh")
+        a.wait_until("nft list table inet gpusec_mesh", 10)
+    assert reaches(a, b.lab.address)
+
+
 def test_it_is_the_firewall_that_stops_the_leak_and_the_audit_sees_each_part_go(nodes):
     a, b, _c = nodes
     a.sh(
@@ -264,7 +272,11 @@ def test_what_would_be_cut_off_is_refused_before_the_start(nodes):
     _a, _b, c = nodes
     c.sh("ip address add 10.215.0.1/24 dev eth0")
     c.sh("""nft 'add table inet site; add chain inet site in; add rule inet site in iifname "eth*" accept'""")
-    told = said(play("harden", nodes, on=[c], may_fail=True))
+    c.sh("mv /usr/bin/wg /opt")
+    done = play("harden", nodes, on=[c], may_fail=True)
+    c.sh("mv /opt/wg /usr/bin")
+    told = said(done)
+    assert "install wireguard" not in told
     assert "A job could send in the clear from 10.215.0.1" in told
     assert "arrives on eth0 in table inet site" in told
     told = said(play("harden", nodes, on=[c], may_fail=True, cluster_encryption_clear_ports=2222))

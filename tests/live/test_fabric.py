@@ -167,3 +167,5 @@ def test_the_audit_agrees_with_what_can_be_done_before_and_after_the_remedies(no
         **dict.fromkeys(mended, "pass"),
         **dict.fromkeys(lasting, "fail"),
     }
+    node.sh("touch /etc/opensm/partitions.conf")
+    assert node.audit()["fabric.manager_partitions"] == "unknown"

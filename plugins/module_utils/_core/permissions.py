@@ -13,6 +13,7 @@ import struct
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from . import blocks
 from .access.accounts import Account, local_accounts, look_up, rows, sources
 from .host import Host, Unreadable
 from .processes import Process, user_name
@@ -69,6 +70,10 @@ class Permissions:
         self._members = functools.cache(self._find_members)
         self._node = functools.cache(self._read_node)
 
+    @functools.cached_property
+    def _mounts(self) -> list[blocks.Mount]:
+        return blocks.mounts(self.host)
+
     def _read_node(self, path: str, needed: int) -> _Node | None:
         if not (info := self.host.stat(path)):
             return None
@@ -102,9 +107,8 @@ class Permissions:
         if info.st_nlink > 1 and not stat.S_ISDIR(info.st_mode):
             return [way[-1:]]
         device = f"{os.major(info.st_dev)}:{os.minor(info.st_dev)}"
-        table = self.host.read("/proc/self/mountinfo") or ""
         ways = [way]
-        for source, point in re.findall(rf"(?m)^\d+ \d+ {device} (\S+) (\S+)", table):
+        for source, point in ((each.root, each.point) for each in self._mounts if each.number == device):
             # The table gives a mount's source from its file system's root, which may be mounted anywhere above.
             starts = [each.end() for each in re.finditer(re.escape(source.rstrip("/")) + "(?=/|$)", real)]
             for other in {point.rstrip("/") + real[start:] for start in starts} - {real}:

@@ -1,4 +1,5 @@
 import os
+import re
 import struct
 import threading
 import time
@@ -16,6 +17,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.model_prot
     users,
     watching,
 )
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import permissions
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.models import decoys
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import models
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_handover.policy import lasting_paths
@@ -36,6 +38,20 @@ def host(host):
     host.put("/etc/passwd", "root:x:0:0::/root:/bin/sh\nann:x:1500:1500::/:/bin/sh\n")
     host.mkdir(FOLDER)
     return host
+
+
+@pytest.mark.parametrize(("source", "point"), [("in", "b ind"), ("i n", "bind"), ("a\\b", "c\td"), ("a\nb", "c")])
+def test_a_bind_mount_leads_around_a_closed_folder_whatever_its_name(host, source, point):
+    host.put(weights := f"{FOLDER}/{source}/w", "weights")
+    host.at(FOLDER).chmod(0o700)
+    host.at("/").chmod(0o755)
+    assert permissions.Permissions(host).users(weights, permissions.READ) == {}
+    host.at(f"/{point}").symlink_to(host.at(f"{FOLDER}/{source}"))
+    device = host.stat(weights).st_dev
+    root, place = (re.sub(r"[\s\\]", lambda each: f"\\{ord(each[0]):03o}", name) for name in (source, point))
+    line = f"2 1 {os.major(device)}:{os.minor(device)} {FOLDER}/{root} /{place} rw - ext4 /dev/sda rw\n"
+    host.put("/proc/self/mountinfo", line)
+    assert permissions.Permissions(host).users(weights, permissions.READ) == {"anyone": "by the mode"}
 
 
 @pytest.fixture

@@ -48,16 +48,18 @@ def leave(run: Enforcement) -> dict[str, Any]:
 
 def _announce(run: Enforcement, settings: dict[str, Any]) -> dict[str, Any]:
     host = run.host
+    # Before any install, as far as the host's own programs can tell.
+    if host.which("ip"):
+        found = addresses.read(host)
+        faults = [*obstacles.to_addresses(found, settings)]
+        faults += [] if state.is_on(host) else obstacles.to_starting(host, found, settings)
+        if faults:
+            raise Refused(" ".join(faults))
     if missing := [program for program in ("wg", "nft", "ip") if not host.which(program)]:
         # A dry run ends here, and gpusec_drain goes by what it defers.
         if run.ask_for(missing, CHECKS) and run.check_mode:
             run.may_disrupt(JOIN, CHECKS)
         return {}
-    found = addresses.read(host)
-    faults = [*obstacles.to_addresses(found, settings)]
-    faults += [] if state.is_on(host) else obstacles.to_starting(host, found, settings)
-    if faults:
-        raise Refused(" ".join(faults))
     with _locked(run):
         if not run.check_mode:
             _sync(run)

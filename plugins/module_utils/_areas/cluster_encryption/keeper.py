@@ -9,7 +9,8 @@ import sys
 import time
 
 from ..._core.host import Host, Unreadable
-from . import kernel, links, state, tunnels
+from ..._core.table_watch import TableWatch
+from . import firewall, kernel, links, state, tunnels
 
 # Netlink's groups for interfaces, IPv4's addresses and rules, and IPv6's addresses and rules.
 NETWORK_CHANGES = 0x1 | 0x10 | 0x80 | 0x100 | 1 << 18
@@ -29,12 +30,13 @@ def _plan_time(host: Host) -> list[float | None]:
     return [info and info.st_mtime for info in map(host.stat, (state.PLAN, state.KEYS))]
 
 
-def _wait(host: Host, changes: socket.socket, mesh: state.Mesh | None, planned: list[float | None]) -> None:
+def _wait(
+    host: Host, changes: socket.socket, table: TableWatch, mesh: state.Mesh | None, planned: list[float | None]
+) -> None:
     """Until there may be something to do. It starts no program while no link is on offer, since jobs feel each one."""
     awaited = {(link["slot"], link["card"]["public"]) for link in links.offers(mesh).values()} if mesh else set()
     for _glance in range(ROUND_SECONDS // GLANCE_SECONDS):
-        time.sleep(GLANCE_SECONDS)
-        has_changed = False
+        has_changed = table.is_deleted_within(GLANCE_SECONDS)
         while select.select([changes], [], [], 0)[0]:
             has_changed = True
             # The queue may have overflowed.
@@ -47,10 +49,11 @@ def _wait(host: Host, changes: socket.socket, mesh: state.Mesh | None, planned: 
 def _keep(host: Host) -> None:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as changes:
         changes.bind((0, NETWORK_CHANGES))
+        table = TableWatch(firewall.TABLE)
         while True:
             try:
                 planned = _plan_time(host)
-                _wait(host, changes, _sync(host), planned)
+                _wait(host, changes, table, _sync(host), planned)
             except Unreadable as error:
                 print(error, file=sys.stderr, flush=True)  # pylint: disable=ansible-bad-function
                 time.sleep(RETRY_SECONDS)

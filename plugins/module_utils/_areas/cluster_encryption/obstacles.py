@@ -50,7 +50,7 @@ def to_starting(host: Host, found: Addresses, settings: dict[str, Any]) -> Itera
     if taken := ports & {settings["port"], settings["port"] + 1}:
         yield f"UDP port {min(taken)} is in use. Set cluster_encryption_port to the first of two that are free."
     interfaces = {each.interface for each in found.own if is_within(each.text, settings["networks"])}
-    if named := _named_by_other_firewalls(host, interfaces):
+    if named := host.which("nft") and _named_by_other_firewalls(host, interfaces):
         yield (
             f"Another firewall has rules for what arrives on {some(named)}. Give {' and '.join(INTERFACES)} the same "
             "rules, or the same zone."

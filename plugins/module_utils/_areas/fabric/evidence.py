@@ -43,6 +43,7 @@ class Partitions(TypedDict):
     # Why OpenSM ignores the file, and makes every port a full member.
     ignored: str | None
     open_to_all: list[str]
+    is_newer_than_process: bool
     enforcement: str
 
 

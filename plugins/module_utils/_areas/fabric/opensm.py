@@ -84,6 +84,7 @@ def _partitions(process: Process, options: dict[str, str]) -> Partitions:
         "ignored": None,
         "open_to_all": [],
         "enforcement": _enforcement(arguments, options),
+        "is_newer_than_process": daemons.is_newer(process, daemons.as_seen_by(process, file)),
     }
     if (text := process.host.read(daemons.as_seen_by(process, file))) is None:
         return {**found, "ignored": "it does not exist"}

@@ -113,8 +113,9 @@ def _partitions(manager: Manager) -> Verdict:
         faults.append(f"every port is a full member, because OpenSM ignores {found['file']}: {found['ignored']}")
     if found["enforcement"] != "both":
         faults.append(f"part_enforce is {found['enforcement']}, so switches do not check every packet")
-    if not faults and manager["keys"]["is_newer_than_process"]:
-        return unknown(f"{manager['file']} has changed since OpenSM started")
+    for file, read in ((manager["file"], manager["keys"]), (found["file"], found)):
+        if not faults and read["is_newer_than_process"]:
+            return unknown(f"{file} has changed since OpenSM started, so it may not be in force: restart OpenSM")
     return none_of(faults, f"{found['file']} opens no partition to every node, and switches enforce it")
 
 
@@ -125,7 +126,7 @@ def _partitions(manager: Manager) -> Verdict:
     SIDE_CHANNEL,
     expected="OpenSM accepts its partitions.conf, no partition has ALL as full members, and part_enforce is both.",
     why="With no such file, or one error in it, every node reaches every other.",
-    remedy="List each tenant's ports in a partition of its own in partitions.conf, keep ALL limited, and send OpenSM a SIGHUP.",
+    remedy="List each tenant's ports in a partition of its own in partitions.conf, keep ALL limited, and restart OpenSM.",
     controls=APART,
 )
 def manager_partitions(probes: Evidence, _policy: Policy) -> Verdict:
