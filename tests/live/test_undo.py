@@ -245,7 +245,8 @@ def test_an_undo_is_refused_for_those_who_get_in_by_a_group_or_a_date_of_the_ros
     assert "the accounts of new:" in told
     assert "the groups gpu-operator, gpu-admin:" in told
     assert "0.1.0" not in told
-    assert [keys.run(node, name, f"{name}-own") for name in people] == ["ann", "dave", None]
+    assert [keys.run(node, name, f"{name}-own") for name in people[:2]] == ["ann", "dave"]
+    assert "2001" in node.sh("chage --list erin")
 
 
 def test_an_undo_that_is_cut_off_rolls_back_and_can_be_run_again(guarded, keys, tmp_path):

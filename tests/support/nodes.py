@@ -103,9 +103,10 @@ class Node:
         assert controller.wait() == -signal.SIGKILL
 
     def fingerprint(self):
-        """Changes whenever a file that the roles could touch does."""
+        """Changes whenever a file that the roles could touch does. The budget's service writes its sums by itself."""
+        folders = "/etc /usr/local /var/lib/gpusec /var/lib/dpkg"
         return self.sh(
-            "find /etc /usr/local /var/lib/gpusec /var/lib/dpkg -printf '%p %C@\\n' 2>/dev/null | sort"
+            f"find {folders} -path /var/lib/gpusec/models -prune -o -printf '%p %C@\\n' 2>/dev/null | sort"
         ).splitlines()
 
 
