@@ -97,7 +97,7 @@ def test_with_nothing_named_or_in_a_dry_run_nothing_changes(site):
     dry = undo(site, "all", "--check", "--diff", "-v")
     assert (site.fingerprint(), differences(site.hardened, configuration(site))) == (before, {})
     names = re.search(r"Can be undone: (.*)\.", listed.output)[1].split(", ")
-    assert len(names) == 11
+    assert len(names) == 12
     assert {outcomes(dry)[name] for name in names} == {"would be undone"}
     assert '+  "log-level": "warn"' in dry.output
     assert SECRET not in dry.output
