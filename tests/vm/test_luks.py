@@ -70,6 +70,11 @@ systemctl kill --signal KILL gpusec-reencrypt-vault
 NOT_SPINNING = """
 for disk in work vault; do echo 0 > /sys/block/$(basename $(realpath /dev/disk/by-id/virtio-$disk))/queue/rotational; done
 """
+# As a real network manager does. Otherwise the short wait for Tang can end before the host has an address.
+WAIT_FOR_THE_NETWORK = """
+mkdir /etc/systemd/system/network-online.target.d
+printf '[Unit]\\nAfter=lab-network.service\\n' > /etc/systemd/system/network-online.target.d/lab.conf
+"""
 READ_AT_BOOT = "cat /etc/crypttab /etc/fstab /etc/gpusec/luks/* /etc/systemd/system/*.d/gpusec*.conf"
 WATCH = """
 auditctl -b 8192 -a always,exit -F arch=b64 -S execve
@@ -102,6 +107,7 @@ def vm(tang, tmp_path_factory):
         luks_volumes=ALL,
     )
     machine.add_hsm()
+    machine.shell(WAIT_FOR_THE_NETWORK)
     yield machine
     machine.lab.remove()
 
