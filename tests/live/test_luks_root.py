@@ -108,11 +108,13 @@ def test_tang_spares_it_an_allowance_only_once_a_boot_has_proved_tang(root):
 
 
 def test_a_rotation_killed_at_each_step_leaves_no_token_that_would_stall_the_boot(root):
-    spared = []
+    spared, (old,) = [], root.clevis_tokens()
+    old_slot = root.machine.metadata(root.device)["keyslots"][old["keyslots"][0]]
     while step := root.do("rotate", {"spared": spared}).killed:
         spared.append(step)
         assert {bool(each["keyslots"]) for each in root.clevis_tokens()} == {True}, step
-    assert any("remove the old secret of tpm2" in each for each in spared)
+    assert {"remove", "luksKillSlot"} <= {each.split(" / ")[1] for each in spared}, spared
+    assert old_slot not in root.machine.metadata(root.device)["keyslots"].values()
     assert root.methods() == ["foreign", "foreign", "recovery", "tpm2"]
 
 
