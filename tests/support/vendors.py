@@ -334,6 +334,20 @@ def add_kernel(node, release):
     node.sh(f"touch /boot/vmlinuz-{release}; mkdir -p /lib/modules/{release}; depmod {release} 2>/dev/null")
 
 
+@contextlib.contextmanager
+def grub_menu(node):
+    """As update-grub would have written it, where the test has given none. A container has no boot loader."""
+    if node.can("test -e /boot/grub/grub.cfg"):
+        yield
+        return
+    newest = node.sh("ls /boot | grep ^vmlinuz- | sort --version-sort | tail -1")
+    node.write("/boot/grub/grub.cfg", f"menuentry newest {{\nlinux /{newest}\n}}\n")
+    try:
+        yield
+    finally:
+        node.sh("rm /boot/grub/grub.cfg")
+
+
 def equip(node, mirror):
     """Make a container with a replayed GPU pass for the mirror's platform, with a kernel that has headers on offer."""
     if mirror.platform in RELEASES:
@@ -395,9 +409,9 @@ class Direct:
 
     def verdicts(self, *checks, **variables):
         values = policy(**{**self.node.variables, **variables}).values
-        probes = json.loads(
-            self._call(json.loads(observation.request(values)["request"])), object_pairs_hook=evidence.Observed
-        )
+        with grub_menu(self.node):
+            seen = self._call(json.loads(observation.request(values)["request"]))
+        probes = json.loads(seen, object_pairs_hook=evidence.Observed)
         probes["platform"] = {"secure_boot": "off"}
         return [judge.verdict_of(CHECKS[check], probes, values) for check in checks]
 

@@ -1,6 +1,7 @@
 """Debian's real NVIDIA packages. `make debian-nvidia` runs this, since the build takes minutes."""
 
 from support.nodes import changed, new_node  # noqa: F401
+from support.vendors import grub_menu
 
 MODULES = ("", "-drm", "-modeset", "-peermem", "-uvm")
 
@@ -18,7 +19,8 @@ def test_debians_driver_is_installed_built_signed_and_locked(new_node):  # noqa:
         "nvidia_stack_source": "distribution",
         "nvidia_stack_modules": "proprietary",
     }
-    findings = node.run("harden", "--tags=nvidia_stack").findings(node.name)
+    with grub_menu(node):
+        findings = node.run("harden", "--tags=nvidia_stack").findings(node.name)
     checks = ("nvidia.driver_pin", "nvidia.driver_locked", "gpu.driver_set", "gpu.next_kernel", "gpu.repository_trust")
     print(*(f"{check}: {findings[check]['status']}: {findings[check]['observed']}" for check in checks), sep="\n")
     assert [findings[check]["status"] for check in checks] == ["pending", "pass", "pass", "pass", "pass"]
