@@ -320,7 +320,8 @@ def test_a_re_encryption_whose_cryptsetup_was_killed_asks_for_a_reboot(vm):
 
 
 def test_a_power_cut_during_re_encryption_loses_nothing(vm):
-    vm.shell("cd /etc/systemd/system/multi-user.target.wants; rm docker.service containerd.service; sync")
+    # A sync of everything would wait for ever for a volume whose cryptsetup was killed.
+    vm.shell("cd /etc/systemd/system/multi-user.target.wants; rm docker.service containerd.service; sync -f .")
     with open(image(vm, "work"), "rb", buffering=0) as disk:
         # Just inside the second of five zones.
         watched = os.pread(disk.fileno(), 4096, 33 << 20)

@@ -19,6 +19,7 @@ def accounts(host):
         f"halt:x:7:{TEAM}::/:/sbin/halt\n",
     )
     host.put("/etc/group", f"team:x:{TEAM}:ann\n")
+    host.put("/proc/self/mountinfo", "1 0 8:0 / / rw - ext4 /dev/sda rw\n")
     host.put(FILE, mode=0o600)
     for folder in ("/", "/srv", "/srv/inner", "/etc"):
         host.at(folder).chmod(0o755)
