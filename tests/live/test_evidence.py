@@ -133,7 +133,8 @@ def test_an_audit_shows_drift_and_keeps_a_hostile_name_as_text(kept, tmp_path):
     ]
     for variable, message in {
         "gpusec_bundle_dir=kept": "always signed",
-        "gpusec_bundle_signing_key=none": "cannot sign",
+        "gpusec_bundle_signing_key=none": "is not on the controller",
+        "gpusec_bundle_signing_key=hosts.json": "cannot sign",
     }.items():
         done = ansible(tmp_path, *audit, "-e", variable)
         assert (message in done.said, "Observe the host" in done.said) == (True, False), done.stdout
