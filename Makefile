@@ -84,7 +84,9 @@ molecule-default: images
 molecule-strict: images
 	@for release in $(RELEASES); do $(LAB) run -- env GPUSEC_LAB_RELEASE=$$release molecule test --scenario-name strict || exit; done
 
-bench: bench-audit bench-fleet bench-auditd bench-report bench-roster bench-luks bench-telemetry bench-mesh bench-models bench-feeds
+# One at a time, and a missed target hides no other figure.
+bench:
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going $(addprefix bench-,audit fleet auditd report roster luks telemetry mesh models feeds)
 
 demo: RELEASES = debian13
 demo: images
