@@ -52,6 +52,8 @@ CASES = [
     ("telemetry.collector", "fail", lambda s: s.delete(paths.METRICS)),
     ("telemetry.collector", "fail", timer("inactive")),
     ("telemetry.collector", "fail", lambda s: s.policy["gpusec_people"].pop()),
+    # As 0.1.0 wrote them.
+    ("telemetry.collector", "pass", lambda s: s.edit(paths.SETTINGS, '"groups": [], ', "")),
     ("telemetry.collector", "unknown", lambda s: s.spoil(paths.METRICS)),
     ("telemetry.collector", "unknown", lambda s: s.edit(paths.SETTINGS, '"schema_version": 1', '"schema_version": 9')),
     ("telemetry.exporter", "fail", lambda s: s.delete(f"/proc/{PID}")),

@@ -27,7 +27,8 @@ def collector(probes: Evidence, policy: Policy) -> Verdict:
     if not probes["telemetry"]["installed"]:
         return failed("no collector is set up")
     found = probes["telemetry"]["collector"]
-    age, settings = found["age_seconds"], found["settings"]
+    # Settings that 0.1.0 wrote name no groups.
+    age, settings = found["age_seconds"], {"groups": [], **found["settings"]}
     if not found["is_scheduled"] or not found["starts_at_boot"]:
         return failed("its timer is stopped, or would not start at boot")
     if age is None:
