@@ -6,7 +6,7 @@ import pytest
 from support import flavours, precompiled
 from support.flavours import CLOUD, ENTERPRISE, NEWEST, left_open, unknown
 from support.nodes import changed, said
-from support.vendors import OLD
+from support.vendors import OLD, grub_menu
 
 # Why no role could fix each.
 BEYOND_THE_ROLES = {
@@ -32,7 +32,8 @@ def only(node, *names):
 
 def settle(node):
     node.sh("systemctl start gpusec-telemetry gpusec-integrity")
-    done = node.run("harden", "-v")
+    with grub_menu(node):
+        done = node.run("harden", "-v")
     assert changed(done) == 0, re.findall(r"(?m)^changed: .*", done.output)
     assert {
         check: why for check, why in unknown(done, node.name).items() if not re.search(UNSEEN, f"{check}: {why}")

@@ -24,7 +24,6 @@ BEYOND_THE_ROLES = {
     "kernel.cpu_mitigations": "fail",
     "packages.security_updates": "unknown",
     "gpu.next_kernel": "fail",
-    "gpu.driver_loaded": "unknown",
     "nvidia.inforom": "unknown",
 }
 
