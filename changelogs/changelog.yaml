@@ -368,7 +368,7 @@ releases:
           take the hold on logins for an intruder's change. Until then, on a host
           that 0.1.0 hardened, ``aide.scheduled`` and ``logs.shipping`` fail, and
           ``aide.changes`` and ``firmware.updates`` are ``unknown``.
-        - Runs after the first are quicker, because compiled code and packed modules
+        - Runs after the first are quicker, because the packed modules
           are kept in ``~/.ansible/gpusec-packed-modules``. The folder can be deleted
           at any time.
         - The access review has every account with a sudo rule. Rules that are not

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -37,6 +38,9 @@ PLAIN_CAUSES = {
 # Ansible imports an action before it forks, so this is done once and not for each task of each host.
 roles.preload()
 _registry.hooks("policy", "problems")
+_PACKED = internals.packed_modules()
+_PACKED.lend()
+atexit.register(_PACKED.keep)
 
 
 def cause_of(result: dict[str, Any]) -> str:

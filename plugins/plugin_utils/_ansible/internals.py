@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +10,7 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.vars import load_extra_vars
 
 from .._core.collection import ROOT
-from . import bytecode
 from .packed_modules import PackedModules
-
-PLUGINS = "ansible_collections.gpusec.hardening.plugins"
 
 
 def shared_by_forks(name: str) -> Path:
@@ -23,18 +18,16 @@ def shared_by_forks(name: str) -> Path:
     return Path(constants.DEFAULT_LOCAL_TMP) / name  # type: ignore[attr-defined]
 
 
-def _use_what_earlier_runs_built() -> None:
+def packed_modules() -> PackedModules:
     of_ansible = Path(constants.__file__).parent
-    sources = [ROOT / "plugins", of_ansible / "module_utils", of_ansible / "executor"]
+    sources = [
+        ROOT / "plugins/modules",
+        ROOT / "plugins/module_utils",
+        of_ansible / "module_utils",
+        of_ansible / "executor",
+    ]
     kept = Path(constants.ANSIBLE_HOME, "gpusec-packed-modules")  # type: ignore[attr-defined]
-    packed = PackedModules(shared_by_forks("ansiballz_cache"), kept, sources)
-    packed.lend()
-    atexit.register(packed.keep)
-    if folder := packed.folder():
-        sys.meta_path.insert(0, bytecode.Finder(PLUGINS, folder))
-
-
-_use_what_earlier_runs_built()
+    return PackedModules(shared_by_forks("ansiballz_cache"), kept, sources)
 
 
 def play_id(action: ActionBase) -> str:

@@ -52,25 +52,19 @@ class PackedModules:
             if not each.name.endswith(UNFINISHED) and not (target / each.name).exists()
         ]
 
-    def folder(self) -> Path | None:
-        """That of this version of the code, if it can be trusted."""
-        with contextlib.suppress(OSError):
-            self._kept.mkdir(0o700, exist_ok=True)
-            if self._version and self._is_private():
-                (self._kept / self._version).mkdir(0o700, exist_ok=True)
-                return self._kept / self._version
-        return None
-
     def lend(self) -> None:
         with contextlib.suppress(OSError):
-            if folder := self.folder():
-                for each in self._lacking(folder, self._of_this_run):
+            if self._version and self._is_private():
+                for each in self._lacking(self._kept / self._version, self._of_this_run):
                     Path(shutil.copy(each, self._of_this_run / "lent-part")).rename(self._of_this_run / each.name)
 
     def keep(self) -> None:
         with contextlib.suppress(OSError):
-            if self._version == self._version_now() and (folder := self.folder()):
-                for each in self._lacking(self._of_this_run, folder):
-                    replace_file(str(folder / each.name), each.read_bytes(), 0o600)
+            if not any(self._of_this_run.glob(OURS)) or not self._version or self._version != self._version_now():
+                return
+            self._kept.mkdir(0o700, exist_ok=True)
+            if self._is_private():
+                for each in self._lacking(self._of_this_run, self._kept / self._version):
+                    replace_file(str(self._kept / self._version / each.name), each.read_bytes(), 0o600)
                 for old in sorted(self._kept.iterdir(), key=os.path.getmtime)[:-MOST_VERSIONS]:
                     shutil.rmtree(old)

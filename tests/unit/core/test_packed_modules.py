@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible import bytecode, packed_modules
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible import packed_modules
 from support.fakes import ansible
 
 NAME = "ansible_collections.gpusec.hardening.plugins.modules.observe-ZIP_DEFLATED"
@@ -50,7 +50,7 @@ def test_only_ours_are_kept_and_only_until_a_source_changes(source, tmp_path):
 
 def test_nothing_is_kept_of_a_run_during_which_a_source_changed(source, tmp_path):
     run(source, lambda: edit(source))
-    assert not list(tmp_path.glob("kept/*/*"))
+    assert not (tmp_path / "kept").exists()
 
 
 def test_a_folder_that_others_can_write_is_not_used(source, tmp_path):
@@ -66,20 +66,3 @@ def test_ansible_packs_a_module_in_one_run_and_not_in_the_next(tmp_path):
         (True, True),
         (False, True),
     ]
-    assert list(tmp_path.glob("gpusec-packed-modules/*/plugin_utils._ansible.role.*"))
-
-
-def test_bytecode_is_used_again_and_a_damaged_file_is_not(source, tmp_path):
-    finder = bytecode.Finder("ours", tmp_path)
-
-    def value(text):
-        source.write_text(f"VALUE = {text}")
-        names = {}
-        exec(finder.find_spec("ours.probe", [str(source.parent)]).loader.get_code("ours.probe"), names)
-        return names["VALUE"]
-
-    assert [value(1), value(2)] == [1, 1]
-    (kept,) = tmp_path.glob("probe.*")
-    kept.write_bytes(kept.read_bytes()[:-9])
-    assert value(3) == 3
-    assert finder.find_spec("others.probe", [str(source.parent)]) is None

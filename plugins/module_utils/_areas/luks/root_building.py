@@ -80,8 +80,9 @@ def _replacing(host: Host, path: str) -> Iterator[str]:
     try:
         draft.unlink(missing_ok=True)
         yield str(draft)
+        old = host.stat(path)
         # It can hold the site's keys.
-        draft.chmod(stat.S_IMODE(draft.stat().st_mode) & (old.st_mode if (old := host.stat(path)) else 0o600))
+        draft.chmod(stat.S_IMODE(draft.stat().st_mode) & (old.st_mode if old else 0o600))
         with open(draft, "rb") as file:
             os.fsync(file.fileno())
         os.replace(draft, host.path(path))

@@ -1,6 +1,6 @@
 // The frameworks' controls. A control is counted by all of its checks, whichever of them the filter shows.
 const PARTIAL = "A check is partial evidence for a control, and no more. Each host is counted by its worst result. The mappings are model-labelled: a language model made them.";
-const OF_ADVICE = "“Optional advice” marks hosts that fall short of a control only through checks that their policy does not ask for. That fails no run, but the control is not met there: findings.json and OSCAL count those hosts by the check's true status.";
+const OF_ADVICE = "\u201cOptional advice\u201d marks hosts that fall short of a control only through checks that their policy does not ask for. That fails no run, but the control is not met there: findings.json and OSCAL count those hosts by the check's true status.";
 const standings = new Map();
 
 const controlLink = (name, text, view = "controls") => el("a", { href: address(view, { control: name }, { hosts: state.filter.hosts }) }, text);

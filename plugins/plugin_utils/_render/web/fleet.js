@@ -115,7 +115,7 @@ function gpusView() {
   return [
     heading("GPUs and firmware"),
     narrowedBySearch("gpus", "GPUs"),
-    quiet("Versions are as each GPU reports them: they show drift, not integrity. “Differs” compares a GPU with all of its model in the report."),
+    quiet("Versions are as each GPU reports them: they show drift, not integrity. \u201cDiffers\u201d compares a GPU with all of its model in the report."),
     unreadParts(["GPUs"]),
     kinds.length
       ? [section("kinds", "By model and firmware", table({ GPUs: 22, Versions: 32, Modes: 20, Hosts: 26 }, kinds, cells, "kinds", 10)), section("each-gpu", "Each GPU, the odd ones first", gpuTable(state.gpus))]

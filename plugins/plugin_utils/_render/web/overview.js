@@ -171,7 +171,7 @@ function searchResults() {
   ].filter(Boolean);
   const onHosts = hostsOf(within(Object.values(found).flat(), state.mask)).length;
   const absence = CVE.test(filter.q) && !onHosts && quiet("A CVE is found only if the table of advisories had it when this report was written.");
-  return [heading(onHosts ? `“${filter.q}” is found on ${count(onHosts, "host")}` : `“${filter.q}” is not found`), absence, sections];
+  return [heading(onHosts ? `\u201c${filter.q}\u201d is found on ${count(onHosts, "host")}` : `\u201c${filter.q}\u201d is not found`), absence, sections];
 }
 
 function overview() {

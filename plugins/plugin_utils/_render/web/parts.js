@@ -201,7 +201,7 @@ function tally(results) {
 function narrowedBySearch(kind, plural) {
   const { filter, found, doubtful, numbers } = state;
   const isIndirect = filter.q && numbers.length > 0 && !found[kind].length && !(kind === "results" && doubtful.length);
-  return isIndirect && quiet(`None of these has “${filter.q}”. They are the ${plural} of the ${count(numbers.length, "host")} on which it was found.`);
+  return isIndirect && quiet(`None of these has \u201c${filter.q}\u201d. They are the ${plural} of the ${count(numbers.length, "host")} on which it was found.`);
 }
 
 const nothing = (text) => el("p.nothing", text);
