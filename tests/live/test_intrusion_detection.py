@@ -294,6 +294,19 @@ def test_a_drill_fails_where_detectors_are_blind_and_cleans_up(node):
     assert leftovers(node) == ""
 
 
+def test_a_dry_run_of_the_drill_fails_where_the_drill_would(node, tmp_path):
+    # With no playbook of ours around it, the role is the first to see the policy.
+    playbook = tmp_path / "drill.yml"
+    playbook.write_text(
+        json.dumps([{"hosts": node.name, "gather_facts": False, "roles": ["gpusec.hardening.gpusec_drill"]}])
+    )
+    assert node.try_to(str(playbook), "--check").status == 0
+    done = node.try_to(str(playbook), "--check", gpusec_drill_timeout=-1)
+    assert (done.status, "gpusec_drill_timeout" in done.output, "ignoring" in done.output) == (2, True, False), (
+        done.output
+    )
+
+
 @pytest.mark.parametrize("end", ["its own clock", "a power cut"])
 def test_the_host_cleans_up_after_a_drill_whose_controller_died(node, end):
     script = (

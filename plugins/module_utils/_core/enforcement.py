@@ -9,7 +9,7 @@ from typing import Any
 
 from . import deferred, selinux
 from .files import make_folder, replace_file
-from .host import Host
+from .host import Host, Unreadable
 from .integrity import ledger
 from .text import some
 
@@ -97,7 +97,20 @@ class Enforcement:
             encoded = content.encode(errors="surrogateescape")
             with ledger.writing(self.host, path, encoded, mode, owner):
                 replace_file(self.host.path(path), encoded, mode, owner)
+                if not info:
+                    self._label_or_take_back(path, os.path.realpath(self.host.path(path)))
         return True
+
+    def _label_or_take_back(self, path: str, real: str) -> None:
+        """With its folder's label it may be closed to the program that needs it, and a later run would find it in order."""
+        try:
+            selinux.relabel(self.host, real)
+        except Unreadable as error:
+            os.unlink(real)
+            raise Refused(
+                f"{path} was not made, since it could not get its SELinux label: {error}. "
+                "Make `restorecon` work, which comes with policycoreutils."
+            ) from error
 
     def text(self, file: str, **on_host: object) -> str:
         """A listed file's text, with these values where its template has `{{ on_host.NAME }}`."""
@@ -130,7 +143,7 @@ class Enforcement:
             make_folder(os.path.dirname(real))
             with ledger.linking(self.host, path, target):
                 os.symlink(target, real)
-            selinux.label_new(real)
+                self._label_or_take_back(path, real)
         return True
 
     def remove(self, path: str) -> bool:

@@ -15,11 +15,16 @@ def is_on(host: Host) -> bool:
     return bool(host.names("/sys/fs/selinux/class"))
 
 
-def label_new(real_path: str) -> None:
+def relabel(host: Host, real_path: str) -> None:
     """What is new takes after its folder, whatever the policy says of its own name."""
-    if is_on(host := Host()):
-        with contextlib.suppress(Unreadable):
-            host.run(["restorecon", real_path])
+    if is_on(host):
+        host.output(["restorecon", real_path])
+
+
+def label_new(real_path: str) -> None:
+    """Also for a sandboxed service and for the controller's user, who may have no right to label anything."""
+    with contextlib.suppress(Unreadable):
+        relabel(Host(), real_path)
 
 
 def label_for(host: Host, folder: str) -> str:

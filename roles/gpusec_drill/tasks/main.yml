@@ -3,8 +3,8 @@
 # If the controller dies, a transient unit and a line in /etc/tmpfiles.d take them away.
 - name: Make the marked events, see what detects them, and clean up
   gpusec.hardening.gpusec_drill:
-  # A host that fails is listed below, and fails the run there.
-  ignore_errors: true
+  # A host that fails is listed below, and fails the run there. A dry run has no such list.
+  ignore_errors: "{{ not ansible_check_mode }}"
   ignore_unreachable: true
   register: __gpusec_drill_done
 
