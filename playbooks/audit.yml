@@ -8,8 +8,10 @@
       ansible.builtin.import_role:
         name: gpusec.hardening.gpusec
         tasks_from: preflight
+        rolespec_validate: false
 
     - name: Audit the hosts
       ansible.builtin.import_role:
         name: gpusec.hardening.gpusec
         tasks_from: audit
+        rolespec_validate: false

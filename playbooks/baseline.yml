@@ -8,6 +8,7 @@
       ansible.builtin.import_role:
         name: gpusec.hardening.gpusec
         tasks_from: preflight
+        rolespec_validate: false
 
     - name: Observe the host
       gpusec.hardening.observe:

@@ -41,6 +41,7 @@
       ansible.builtin.import_role:
         name: gpusec.hardening.gpusec
         tasks_from: preflight
+        rolespec_validate: false
       vars: {__gpusec_hardens: true}
       tags: [always]
 
@@ -58,6 +59,7 @@
           ansible.builtin.import_role:
             name: gpusec.hardening.gpusec
             tasks_from: harden
+            rolespec_validate: false
           vars:
             __gpusec_overrides: "{{ __gpusec_contact.overrides | default({}) }}"
           when: __gpusec_contact.go | default(false)
@@ -92,6 +94,7 @@
               ansible.builtin.import_role:
                 name: gpusec.hardening.gpusec
                 tasks_from: audit
+                rolespec_validate: false
               vars:
                 __gpusec_audit_of: harden
           always:

@@ -47,11 +47,13 @@
           ansible.builtin.import_role:
             name: gpusec.hardening.gpusec
             tasks_from: preflight
+            rolespec_validate: false
 
         - name: Audit the hosts
           ansible.builtin.import_role:
             name: gpusec.hardening.gpusec
             tasks_from: audit
+            rolespec_validate: false
       always:
         - name: Sum the roll-out up # noqa: run-once[task]
           gpusec.hardening.rollout:

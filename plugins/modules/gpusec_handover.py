@@ -21,8 +21,8 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._areas.gpusec_handover.enforce import apply
 from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._areas.gpusec_handover.enforce import apply
 from ..module_utils._core.entry import enforce
 
 

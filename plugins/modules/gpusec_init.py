@@ -21,9 +21,9 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._core.arguments import PRIVATE
 from ..module_utils._areas.gpu_stack.running import pins
 from ..module_utils._areas.gpusec_init.look import look
-from ..module_utils._core.arguments import PRIVATE
 from ..module_utils._core.host import Host
 
 

@@ -19,8 +19,8 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._areas.kernel_hardening.enforce import apply
 from ..module_utils._core.arguments import PRIVATE
+from ..module_utils._areas.kernel_hardening.enforce import apply
 from ..module_utils._core.entry import enforce
 
 

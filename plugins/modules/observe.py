@@ -24,13 +24,13 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._core.arguments import PRIVATE
 from ..module_utils._core.host import Host
 from ..module_utils._core.observe import observe
-from ..module_utils._registry import AREAS
+from ..module_utils._registry import areas
 
 
 def main() -> None:
     module = AnsibleModule(**PRIVATE)
     request = json.loads(module.params["request"])
-    probes = observe(Host(timeout=request["tool_timeout"]), AREAS, request["areas"])
+    probes = observe(Host(timeout=request["tool_timeout"]), areas(), request["areas"])
     # As one string, which the controller can measure before it parses any of it.
     module.exit_json(changed=False, probes=json.dumps(probes))
 

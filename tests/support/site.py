@@ -20,9 +20,9 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.docker_har
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import processes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.efi import EFI_VARIABLES, SECURE_BOOT
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import nodes
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.observe import GRACE_SECONDS, readers
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.observe import GRACE_SECONDS, observe, readers
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.parallel import side_by_side
-from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS as PROBED
+from ansible_collections.gpusec.hardening.plugins.module_utils._registry import areas
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import evidence, observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import judge
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge.catalogue import CHECKS
@@ -91,14 +91,14 @@ class Docker(BaseHTTPRequestHandler):
         pass
 
 
-def readers_for(host, inquiry):
-    return readers(host, PROBED, json.loads(inquiry.request["request"])["areas"])
+def settings_of(inquiry):
+    return json.loads(inquiry.request["request"])["areas"]
 
 
 class OnDemand(evidence.Observed):
     def __init__(self, host, inquiry):
         super().__init__(challenge=evidence.Observed(nonce=inquiry.nonce))
-        self.host, self.readers = host, readers_for(host, inquiry)
+        self.host, self.readers = host, dict(readers(host, areas(), settings_of(inquiry)))
 
     def __contains__(self, name):
         return name in self.readers or super().__contains__(name)
@@ -270,7 +270,7 @@ class Site:
             judge.verdict_of(CHECKS[for_check], read, {**self.policy, "judged_on": self.now[:10]})
             probes = json.loads(json.dumps({name: dict.get(read, name) for name in read}))
         else:
-            probes = inquiry.completed(side_by_side(readers_for(self.host, inquiry), self.host.timeout + GRACE_SECONDS))
+            probes = inquiry.completed(observe(self.host, areas(), settings_of(inquiry)))
         return {**evidence.new_record("node", "run", self.policy, None), "probes": probes, "collected_at": self.now}
 
     def findings(self):

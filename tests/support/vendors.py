@@ -79,8 +79,8 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_stack.
 from ansible_collections.gpusec.hardening.plugins.module_utils._core import enforcement, entry, host, observe
 params = json.load(sys.stdin)
 if "areas" in params:
-    from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
-    readers = observe.readers(host.Host(timeout=60), AREAS, params["areas"])
+    from ansible_collections.gpusec.hardening.plugins.module_utils._registry import areas
+    readers = dict(observe.readers(host.Host(timeout=60), areas(), params["areas"]))
     print(json.dumps({name: host.attempt(readers[name]) for name in ("gpus", "stacks", "package_trust", "deferred")}))
     sys.exit()
 run = entry.prepared(host.Host(timeout=60), params, params["check_mode"])

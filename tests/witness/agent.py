@@ -6,10 +6,11 @@ import subprocess
 import sys
 import tempfile
 
-from ansible_collections.gpusec.hardening.plugins.module_utils._core import host, observe, parallel
-from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
+from ansible_collections.gpusec.hardening.plugins.module_utils._core import host, observe
+from ansible_collections.gpusec.hardening.plugins.module_utils._registry import areas
 
 SECONDS = 90
+AREAS = list(areas())
 
 
 def shell(script):
@@ -27,8 +28,8 @@ def shell(script):
 def answer(order):
     if "scripts" in order:
         return [shell(script) for script in order["scripts"]]
-    readers = observe.readers(host.Host(timeout=SECONDS), AREAS, order["areas"])
-    return parallel.side_by_side({name: readers[name] for name in order["probes"]}, SECONDS)
+    asked = [(area, {name: probes[name] for name in order["probes"] if name in probes}) for area, probes in AREAS]
+    return observe.observe(host.Host(timeout=SECONDS), asked, order["areas"])
 
 
 for line in sys.stdin:

@@ -62,6 +62,9 @@ def _absent_is_fine(path: str) -> Iterator[None]:
 class Host:
     """Files under `root`, and programs. A reader returns None for what is absent."""
 
+    # Only in an audit, which changes nothing. See `parallel.shared_while_fresh`.
+    fresh_answers: dict[Any, Any] | None = None
+
     def __init__(self, root: str = "/", timeout: float = 15) -> None:
         self.root = root
         self.timeout = timeout

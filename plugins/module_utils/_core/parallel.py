@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import threading
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
-from .host import UNREADABLE, Host, Read, attempt
+from .host import UNREADABLE, Host, Read, Unreadable, attempt
+
+Reader = TypeVar("Reader", bound=Callable[..., Any])
+# Short, since a probe that compares processes with sockets or containers needs both as of about one moment.
+FRESH_SECONDS = 0.25
 
 
 def once(read: Callable[[], Read]) -> Callable[[], Read]:
@@ -28,24 +33,58 @@ def shared(read: Callable[[Host, Any], Read], host: Host, settings: dict[Any, An
     return answer()
 
 
-def side_by_side(readers: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, Any]:
-    """Each reader's result, or the marker for why there is none."""
+class _Answer:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.stale_at = 0.0
+        self.value: Any = None
+        self.error: Unreadable | None = None
+
+
+def shared_while_fresh(read: Reader) -> Reader:
+    """For what many probes ask of a host at nearly the same moment. Outside an audit, each call reads anew."""
+
+    @functools.wraps(read)
+    def ask(host: Host, *args: Any) -> Any:
+        if host.fresh_answers is None:
+            return read(host, *args)
+        answer = host.fresh_answers.setdefault((read, *args), _Answer())
+        with answer.lock:
+            if time.monotonic() >= answer.stale_at:
+                try:
+                    answer.value, answer.error = read(host, *args), None
+                except Unreadable as error:
+                    # Or each caller would wait out a hung program in turn.
+                    answer.error = error
+                answer.stale_at = time.monotonic() + FRESH_SECONDS
+            if answer.error:
+                raise answer.error
+            return copy.copy(answer.value)
+
+    return cast(Reader, ask)
+
+
+def side_by_side(
+    readers: Mapping[str, Callable[[], Any]] | Iterable[tuple[str, Callable[[], Any]]], seconds: float
+) -> dict[str, Any]:
+    """Each reader's result, or the marker for why there is none. A reader starts as soon as it is given."""
     results: dict[str, Any] = {}
 
-    def work(name: str) -> None:
+    def work(name: str, read: Callable[[], Any]) -> None:
         try:
-            results[name] = attempt(readers[name])
+            results[name] = attempt(read)
         except Exception as error:
             results[name] = {UNREADABLE: f"reading {name} failed: {type(error).__name__}: {error}"}
 
-    # Daemon threads, because a blocked read would keep an executor's thread from ever exiting.
-    threads = [threading.Thread(target=work, args=(name,), daemon=True) for name in readers]
+    threads = {}
+    for name, read in readers.items() if isinstance(readers, Mapping) else readers:
+        # Daemon threads, because a blocked read would keep an executor's thread from ever exiting.
+        threads[name] = threading.Thread(target=work, args=(name, read), daemon=True)
+        threads[name].start()
     deadline = time.monotonic() + seconds
-    for thread in threads:
-        thread.start()
-    for thread in threads:
+    for thread in threads.values():
         thread.join(max(0, deadline - time.monotonic()))
-    return {name: results.get(name, {UNREADABLE: f"reading {name} took over {seconds:g} s"}) for name in readers}
+    return {name: results.get(name, {UNREADABLE: f"reading {name} took over {seconds:g} s"}) for name in threads}
 
 
 def failure(result: Any) -> str | None:

@@ -10,6 +10,7 @@ import time
 from typing import NamedTuple
 
 from .host import Host, Unreadable
+from .parallel import shared_while_fresh
 from .text import pairs
 
 GPU_DEVICE = re.compile(r"/dev/(nvidia[^/ ]*|kfd|dri/renderD\d+|vfio/\d+|vfio/devices/vfio\d+)( \(deleted\))?")
@@ -136,6 +137,7 @@ def user_name(uid: int | None) -> str:
         return str(uid)
 
 
+@shared_while_fresh
 def list_processes(host: Host) -> list[Process]:
     """Every live process outside the kernel, but for the tools that this module runs."""
     names = host.required_names("/proc")

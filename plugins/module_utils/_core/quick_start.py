@@ -1,7 +1,8 @@
-"""Imported early by every module, to shorten the imports that follow. Outside a module's zip it does nothing."""
+"""Imported first by every private module, to shorten the imports that follow. Outside a module's zip it does nothing."""
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -22,3 +23,5 @@ if isinstance(getattr(__spec__, "loader", None), zipimport.zipimporter):
         del sys.path_importer_cache[folder]
     # Importing makes many objects and no garbage.
     gc.set_threshold(100_000)
+    # Nor is there any need to look for it as the process ends.
+    atexit.register(gc.freeze)

@@ -7,6 +7,7 @@ import struct
 from typing import NamedTuple
 
 from .host import Host, Unreadable
+from .parallel import shared_while_fresh
 
 LOOPBACK = ["127.0.0.0/8", "::1/128"]
 # The state in which a socket takes packets from anyone. For UDP that is "not connected".
@@ -32,6 +33,7 @@ def _address(text: str) -> str:
     return str(ipaddress.ip_address(struct.pack(f"={len(words)}I", *words)))
 
 
+@shared_while_fresh
 def _sockets(host: Host, protocol: str, folder: str) -> list[Socket]:
     found = []
     for table in (protocol, f"{protocol}6"):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from .host import Host, Unreadable
+from .parallel import shared_while_fresh
 from .text import pairs
 
 UNIT_FOLDERS = (
@@ -188,6 +189,7 @@ def command_on_disk(host: Host, unit: str, without: Collection[str] = ()) -> Com
     return Command(written, _with_variables(words, _environment(host, settings)), source)
 
 
+@shared_while_fresh
 def start_command(host: Host, unit: str) -> Command | None:
     """What the next start would run, as systemd says. Where its copy is older than the files, what those say."""
     command = command_on_disk(host, unit)

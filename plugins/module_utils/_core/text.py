@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import fnmatch
+import functools
 import ipaddress
 import re
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
-from fnmatch import fnmatchcase
 
 # While this is set, `some` cuts nothing. The judge sets it to learn what a finding's text has left out.
 UNCUT = ContextVar("uncut", default=False)
@@ -18,9 +19,14 @@ def pairs(text: str, separator: str | None = ":") -> dict[str, str]:
     return {parts[0].strip(): parts[1].strip() for parts in split if len(parts) == 2}
 
 
+@functools.lru_cache(maxsize=256)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """Whether any of these shell patterns fits."""
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return bool(_any_of(tuple(patterns)).match(name))
 
 
 def version_key(version: str) -> tuple[int, ...]:

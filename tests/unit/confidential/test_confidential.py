@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._areas.confidential import machine, nvattest
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.observe import observe
-from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
+from ansible_collections.gpusec.hardening.plugins.module_utils._registry import areas
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.confidential import claims
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._evidence import observation
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._judge import providers
@@ -88,7 +88,7 @@ def test_a_host_that_sends_its_last_answer_and_nonce_again_fails(site):
 
 
 def test_the_verifier_runs_only_when_asked_and_gets_its_key_by_the_environment(site):
-    observe(site.host, AREAS, json.loads(observation.request(site.policy)["request"])["areas"])
+    observe(site.host, areas(), json.loads(observation.request(site.policy)["request"])["areas"])
     assert site.calls("nvattest") == []
     site.put("/etc/nvidia.key", "\ufeffPLANTED\r\n")
     site.policy.update(gpusec_attestation_key_file="/etc/nvidia.key", gpusec_attestation_rim_dir="/srv/rims")

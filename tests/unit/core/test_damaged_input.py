@@ -9,7 +9,7 @@ import zlib
 import pytest
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Host, Unreadable, attempt
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.parallel import side_by_side
-from ansible_collections.gpusec.hardening.plugins.module_utils._registry import AREAS
+from ansible_collections.gpusec.hardening.plugins.module_utils._registry import areas
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.advisories import table
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_firmware import baseline
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec import publish
@@ -22,7 +22,7 @@ from support.site import VARIABLES, findings_of
 from support.stored import assess, by_check, like
 
 pytest_plugins = ["support.stored"]
-PROBES = {name: (area, probe) for area, probes in AREAS.items() for name, probe in probes.items()}
+PROBES = {name: (area, probe) for area, probes in areas() for name, probe in probes.items()}
 # More rounds search further: GPUSEC_DAMAGE_ROUNDS=50 make unit ARGS=tests/unit/core/test_damaged_input.py
 ROUNDS = int(os.environ.get("GPUSEC_DAMAGE_ROUNDS", "1"))
 

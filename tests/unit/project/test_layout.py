@@ -12,6 +12,7 @@ from support.fakes import REPOSITORY, ansible
 
 PLUGINS = REPOSITORY / "plugins"
 SOURCES = {str(path.relative_to(PLUGINS)): path.read_text() for path in PLUGINS.rglob("*.py")}
+PROBED = dict(on_hosts.areas())
 
 
 def having(pattern):
@@ -24,21 +25,21 @@ def folders(pattern):
 
 def test_each_area_is_in_its_registry_and_has_one_name():
     areas = set(on_controller.AREAS)
-    assert set(on_hosts.AREAS) == folders("plugins/module_utils/_areas/*/probe.py")
+    assert set(PROBED) == folders("plugins/module_utils/_areas/*/probe.py")
     assert folders("plugins/*_utils/_areas/*/*.py") == areas
     assert folders("tests/unit/*/*.py") - {"core", "project"} <= areas
 
 
 def test_no_two_areas_share_a_probes_name():
-    names = [name for probes in on_hosts.AREAS.values() for name in probes]
+    names = [name for probes in PROBED.values() for name in probes]
     assert len(names) == len(set(names))
 
 
-@pytest.mark.parametrize("area", on_hosts.AREAS)
+@pytest.mark.parametrize("area", PROBED)
 def test_the_checks_are_promised_the_types_that_the_probes_return(area):
     """mypy holds each side to its types. This holds the two together."""
     promised = typing.get_type_hints(import_module(f"{on_hosts.__package__}._areas.{area}.evidence").Evidence)
-    for name, probe in on_hosts.AREAS[area].items():
+    for name, probe in PROBED[area].items():
         assert typing.get_type_hints(probe).get("return") == promised[name], name
 
 
@@ -82,3 +83,10 @@ def test_ansible_doc_marks_every_module_private_but_those_that_the_docs_show(tmp
     assert [line.split()[0] for line in lines if "(private)" not in line] == [
         f"gpusec.hardening.{name}" for name in ("gpu_facts", "managed_files", "package")
     ]
+
+
+def test_a_private_module_starts_with_the_import_that_shortens_the_others():
+    private = [name for name in having(r"_core\.arguments import") if name.startswith("modules/")]
+    assert {re.search(r"(?m)^from \.\.\S+", SOURCES[name])[0] for name in private} == {
+        "from ..module_utils._core.arguments"
+    }

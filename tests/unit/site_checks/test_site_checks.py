@@ -40,7 +40,7 @@ def audited(*entries, name="node", root="/", seconds=5, **variables):
     """A record with only this area's evidence."""
     resolved = policy(gpusec_site_checks=list(entries), **variables)
     asked = json.loads(observation.Inquiry(resolved.values, resolved.with_secrets).request["request"])["areas"]
-    probes = observe(Host(str(root), seconds), {"site_checks": probe.PROBES}, asked)
+    probes = observe(Host(str(root), seconds), {"site_checks": probe.PROBES}.items(), asked)
     return {**evidence.new_record(name, "run", resolved.values, None), "probes": probes, "collected_at": NOW}
 
 

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from ..host import Host, Unreadable
+from ..parallel import shared_while_fresh
 from ..text import matches
 
 DPKG_STATUS = "/var/lib/dpkg/status"
@@ -52,6 +53,7 @@ def _rows(host: Host, argv: list[str], width: int) -> list[list[str]]:
     return rows
 
 
+@shared_while_fresh
 def _from_dpkg(host: Host) -> list[Package]:
     packages = []
     for name, version, architecture, source, source_version, status in _rows(
