@@ -148,6 +148,10 @@ releases:
           for an install. An admin whose sudo rule is in a directory needs to be in
           ``sudo``, ``wheel``, ``admin`` or ``gpu-admin``.
       bugfixes:
+        - Under a roster, RSA keys of the break-glass account, of service accounts and
+          within the cluster work again between OpenSSH 9.6 or later and an older client.
+          If you have such keys, run ``harden``. Until then ``access.admin_login`` fails
+          where the break-glass account has no other.
         - A CPU's unused graphics no longer count as a GPU, in ``gpu_facts``, the
           audit or ``handover``.
         - A bulletin's silence about a branch no longer clears it. If you keep a table

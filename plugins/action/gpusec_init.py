@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from ansible import context
+
 from ..module_utils._areas.gpu_stack.state import ROLES
 from ..module_utils._core.text import some
 from ..plugin_utils._ansible import internals, last_words
@@ -78,7 +80,7 @@ class ActionModule(GuardedAction):
             *(f"  {file['dest']:<30}{file['about']}" for file in self._task.args["files"]),
             *(f"Not seen in full: {some(names, 3)}: {why}" for why, names in described["gaps"].items()),
             "Read them, and then make a dry run:",
-            f"  $ ansible-playbook {commands.inventory_options(sources)} gpusec.hardening.harden --check --diff",
+            f"  $ ansible-playbook {commands.options_of_run(sources, context.CLIARGS)} gpusec.hardening.harden --check --diff",
         ]
         last_words.say(self._display, "\n".join(map(printable, lines)))
         return {"changed": True, "folder": str(self._folder)}

@@ -18,6 +18,7 @@ from ..plugin_utils._areas.gpusec_upgrade.ledger import of_this_run
 from ..plugin_utils._areas.gpusec_upgrade.steps import Steps
 from ..plugin_utils._core.errors import HostSilent, StepFailed
 from ..plugin_utils._evidence import observation
+from ..plugin_utils._render.groups import printable
 
 
 class ActionModule(RoleAction):
@@ -56,6 +57,9 @@ class ActionModule(RoleAction):
             raise HostSilent(cause_of({"msg": str(error)})) from error
         if result.get("failed"):
             raise StepFailed(f"It did not come back from its reboot: {cause_of(result)}")
+
+    def say(self, text: str) -> None:
+        self._display.display(printable(text))
 
     def apply(self) -> Result:
         ledger = of_this_run()

@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from ansible import context
+
 from ..plugin_utils._ansible import internals, last_words
 from ..plugin_utils._ansible.reporting import EvidenceAction
 from ..plugin_utils._areas.gpusec import archive, delivery, period, publish
@@ -17,7 +19,7 @@ from ..plugin_utils._judge.history import History
 from ..plugin_utils._judge.selection import Selection
 from ..plugin_utils._policy import roles
 from ..plugin_utils._policy.fleet import Policies
-from ..plugin_utils._render import groups, history_files, terminal
+from ..plugin_utils._render import commands, groups, history_files, terminal
 from ..plugin_utils._render.summary import summarize
 
 LOST = "the run lost this host before its audit"
@@ -111,9 +113,9 @@ class ActionModule(EvidenceAction):
         else:
             report, history = self._judge_this_run(task_vars, policy, run, fleet), None
 
-        inventories = task_vars.get("ansible_inventory_sources") or ()
-        written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"], inventories, history)
-        brief = summarize(report, inventories, run.folder)
+        options = commands.options_of_run(task_vars.get("ansible_inventory_sources") or (), context.CLIARGS)
+        written = publish.write_reports(report, run.folder, policy["gpusec_report_formats"], options, history)
+        brief = summarize(report, options, run.folder)
         run.share(publish.write_host_lists(brief))
         self._display.display(f"\n{terminal.details(report)}")
         if self._task.check_mode and self._task.args.get("after_harden"):

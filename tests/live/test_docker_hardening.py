@@ -114,6 +114,7 @@ def test_a_running_container_is_kept_and_the_next_idle_run_finishes_the_work(new
         "gpu.device_access",
     ]
     assert [statuses[check] for check in waiting] == ["pending"] * len(waiting)
+    assert all("gpusec_drain=true" in busy.findings(node.name)[check]["remedy"] for check in waiting)
     assert statuses["docker.live_restore"] == "pass"
     assert node.can_open("nobody", "/dev/nvidia0")
     assert node.sh("ls /etc/udev/rules.d") == ""
@@ -134,6 +135,7 @@ def test_check_mode_changes_nothing_and_shows_no_secret(new_node):
     secret = {"docker_hardening_log_driver": "syslog", "docker_hardening_log_options": {"tag": "PLANTED2"}}
     done = node.run("harden", "--check", "--diff", "-v", gpusec_profile="strict", **secret)
     assert '+  "icc": false' in done.output
+    assert "the other keys stay as they are" in done.output
     assert "PLANTED" not in done.output
     assert node.fingerprint() == before
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 from support.fakes import made_up_key
 from support.nodes import changed, said
-from support.ssh_keys import alone, automation
+from support.ssh_keys import PEER, alone, automation
 
-from lab.common import run
+from lab.common import CONTROLLER, run
 from lab.hosts import inventory_path
 
 ACCESS = "--tags=gpu_access,ssh_mfa"
@@ -69,6 +69,33 @@ def test_socket_activation_is_kept_and_a_missing_run_sshd_does_no_harm(new_node,
     assert "sshd" not in run("ansible", "-i", inventory_path(), node.name, "-m", "raw", "-a", "ls /run").split()
 
 
+@pytest.mark.parametrize("kind", ["rsa", "ecdsa"])
+def test_each_type_of_plain_key_works_where_the_roster_allows_one_and_nowhere_else(
+    new_node, release, keys, roster, kind
+):
+    node, key = new_node(release), {name: keys.plain(f"{name}-{kind}", kind) for name in ("backup2", "rescue", "ann")}
+
+    def login(name, source=CONTROLLER):
+        return keys.run(node, name, f"{name}-{kind}", source=source)
+
+    roster["gpusec_service_accounts"].append({"name": "backup2", "ssh_keys": [key["backup2"]], "sources": [CONTROLLER]})
+    roster.update(gpusec_break_glass={"name": "rescue", "ssh_keys": [key["rescue"]]}, ssh_mfa_cluster_networks=[PEER])
+    statuses = node.run("harden", ACCESS, **roster).statuses(node.name)
+    assert (statuses["access.admin_login"], statuses["ssh.token_required"]) == ("pass", "pass")
+    node.write("/home/ann/.ssh/authorized_keys", key["ann"])
+    node.sh(f"echo '{key['ann']}' >> /etc/ssh/gpusec/keys/ann")
+    assert login("backup2") == "backup2"
+    assert "rescue" in login("rescue")
+    assert (login("ann", PEER), login("ann")) == ("ann", None)
+
+    # As 0.1.0 left it. Whether the login then works depends on both ends' versions.
+    narrowed = "s/^PubkeyAcceptedAlgorithms .*/PubkeyAcceptedAlgorithms sk-ecdsa-sha2-nistp256@openssh.com/"
+    node.sh(f"sed -i '{narrowed}' /etc/ssh/sshd_config.d/00-gpusec-logins.conf && systemctl restart ssh")
+    is_hidden = kind == "rsa" and release != "debian12"
+    assert node.audit(**roster)["access.admin_login"] == ("fail" if is_hidden else "pass")
+    assert is_hidden or "rescue" in login("rescue")
+
+
 def test_a_crypto_policy_is_only_ever_narrowed(new_node, keys, roster):
     """The files are laid out as on RHEL 9, with a policy like FIPS."""
     node = new_node()
@@ -82,7 +109,9 @@ def test_a_crypto_policy_is_only_ever_narrowed(new_node, keys, roster):
     node.write("/etc/crypto-policies/back-ends/opensshserver.config", f"{policy},sk-ecdsa-sha2-nistp256@openssh.com\n")
     node.sh("systemctl restart ssh")
     node.run("harden", ACCESS, **roster)
-    assert node.sh("sshd -T | grep -E '^(ciphers|macs|pubkeyacceptedalgorithms) ' | cut -d' ' -f2").split() == [
+    assert node.sh(
+        "sshd -T -C user=ann,host=a,addr=192.0.2.1 | grep -E '^(ciphers|macs|pubkeyacceptedalgorithms) ' | cut -d' ' -f2"
+    ).split() == [
         "aes256-gcm@openssh.com",
         "hmac-sha2-512",
         "sk-ecdsa-sha2-nistp256@openssh.com",

@@ -52,8 +52,8 @@ class Keys:
             self._keygen("-t", kind, "-N", "", "-C", f"{name} on a laptop", "-f", self.folder / name, *options)
         return (self.folder / f"{name}.pub").read_text()
 
-    def plain(self, name):
-        return self._make(name, "ed25519")
+    def plain(self, name, kind="ed25519"):
+        return self._make(name, kind)
 
     def token(self, name, kind="ed25519-sk"):
         return self._make(name, kind, "-O", "verify-required")

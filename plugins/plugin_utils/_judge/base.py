@@ -42,6 +42,10 @@ class Unexamined(Verdict):
     """The verdict for that."""
 
 
+class Deferred(Verdict):
+    """Pending until `harden` finds the host idle. The policy asks for the fix already, so the check's own remedy would mislead."""
+
+
 def passed(observed: str) -> Verdict:
     return Verdict("pass", observed)
 

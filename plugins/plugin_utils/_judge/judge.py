@@ -26,6 +26,7 @@ from .base import (
     SEVERITIES,
     SITE,
     Check,
+    Deferred,
     NotApplicable,
     NotExamined,
     Policy,
@@ -48,10 +49,6 @@ MAX_UNCUT = 250_000
 GPU_FIELDS = ("vendor", "pci_address", "name", "driver_version", "ecc", "mig", "compute_partition", "confidential_mode")
 GPU_IDENTITY = ("uuid", "serial")
 Record = Mapping[str, Any]
-
-
-class _Deferred(Verdict):
-    """The policy asks for the fix already, so the check's own remedy would mislead."""
 
 
 class _Waiver(NamedTuple):
@@ -83,7 +80,7 @@ def verdict_of(check: Check, probes: Probes, policy: Policy) -> Verdict:
         return verdict
     if step.startswith("leave it to"):
         return pending(f"{verdict.observed}; harden has to {step}")
-    return _Deferred(
+    return Deferred(
         "pending", f"{verdict.observed}; harden with gpusec_drain, or one that finds the host idle, will {step}"
     )
 
@@ -163,7 +160,7 @@ def _findings(
     }
     for check in checks if record["probes"] is not None else [reachable]:
         verdict = verdict_of(check, record if check is reachable else probes, policy)
-        remedy = DRAIN_REMEDY if isinstance(verdict, _Deferred) else check.remedy
+        remedy = DRAIN_REMEDY if isinstance(verdict, Deferred) else check.remedy
         if verdict.status in NEEDS_ATTENTION:
             verdict = providers.attributed(verdict, check, provider)
         elif has_missed:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._judge import risk
 from .._judge.base import DRAIN_REMEDY
@@ -27,6 +27,18 @@ TAGS = {
 # Its hosts exchange keys within one run, so a run on some of them leaves those unlinked.
 RUNS_UNLIMITED = "cluster_encryption"
 NO_INVENTORY = "-i INVENTORY"
+# By ansible-playbook's own names for them.
+LOGIN_OPTIONS = {
+    "remote_user": "-u",
+    "private_key_file": "--private-key",
+    "ask_pass": "--ask-pass",
+    "connection_password_file": "--connection-password-file",
+    "become_ask_pass": "--ask-become-pass",
+    "become_password_file": "--become-password-file",
+    "ask_vault_pass": "--ask-vault-pass",
+    "vault_password_files": "--vault-password-file",
+    "vault_ids": "--vault-id",
+}
 
 
 class Play(NamedTuple):
@@ -45,8 +57,8 @@ class Play(NamedTuple):
         tags = f"--tags {','.join(self.tags)}" * bool(self.tags)
         return " ".join(filter(None, (f"gpusec.hardening.{self.playbook}", self.options, tags)))
 
-    def command(self, inventory: str, limit: str) -> str:
-        return f"ansible-playbook {inventory} {self.words}" + f" --limit {shlex.quote(limit)}" * self.takes_limit
+    def command(self, run_options: str, limit: str) -> str:
+        return f"ansible-playbook {run_options} {self.words}" + f" --limit {shlex.quote(limit)}" * self.takes_limit
 
 
 def play_for(finding: Finding) -> Play | None:
@@ -74,8 +86,13 @@ def near(path: str | Path) -> str:
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else str(path)
 
 
-def inventory_options(sources: Sequence[str]) -> str:
-    return (
-        " ".join(f"-i {shlex.quote(near(each))}" for each in sources if "," in each or os.path.exists(each))
-        or NO_INVENTORY
-    )
+def options_of_run(sources: Sequence[str], arguments: Mapping[str, Any]) -> str:
+    """Its inventories, its files of variables and its way to log in. Variables on the command line may be secrets."""
+    words = [word for each in sources if "," in each or os.path.exists(each) for word in ("-i", near(each))]
+    words = words or NO_INVENTORY.split()
+    words += [word for each in arguments.get("extra_vars") or () if each.startswith("@") for word in ("-e", each)]
+    for name, option in LOGIN_OPTIONS.items():
+        given = arguments.get(name) or ()
+        for value in [given] if isinstance(given, (str, bool)) else given:
+            words += [option] if value is True else [option, value]
+    return shlex.join(words)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._judge import controls, risk
@@ -157,7 +157,7 @@ def _names(report: groups.Report, history: History | None) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def of(report: groups.Report, inventories: Sequence[str], history: History | None) -> Data:
+def of(report: groups.Report, run_options: str, history: History | None) -> Data:
     names, drift = _names(report, history), report["drift"]
     numbers = {name: number for number, name in enumerate(names)}
 
@@ -169,7 +169,7 @@ def of(report: groups.Report, inventories: Sequence[str], history: History | Non
         "labels": groups.LABELS,
         "headlines": summary.HEADLINES,
         "only": report["only"],
-        "inventory": commands.inventory_options(inventories),
+        "inventory": run_options,
         **_hosts(report),
         **_findings(report["findings"], numbered),
         "frameworks": {prefix: each._asdict() for prefix, each in controls.SHOWN.items()},

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,14 +76,14 @@ def _by_safe_version(findings: Findings, change: Iterable[Finding]) -> dict[str,
     return {version: findings.hosts_of(each) for version, each in found.items()}
 
 
-def _fix(findings: Findings, change: list[Finding], inventory: str, file: Path | None) -> Fix:
+def _fix(findings: Findings, change: list[Finding], run_options: str, file: Path | None) -> Fix:
     hosts, play = findings.hosts_of(change), commands.together(change)
     file = file if play and play.takes_limit and len(hosts) > MOST_NAMED else None
     return Fix(
         checks={each["check"]: each["title"] for each in change},
         remedy=risk.remedy_of(change[0]),
         safe_versions=_by_safe_version(findings, change),
-        command=play.command(inventory, f"@{commands.near(file)}" if file else ",".join(hosts)) if play else None,
+        command=play.command(run_options, f"@{commands.near(file)}" if file else ",".join(hosts)) if play else None,
         hosts=hosts,
         hosts_file=file,
         points=risk.points_of(findings, change),
@@ -91,14 +91,10 @@ def _fix(findings: Findings, change: list[Finding], inventory: str, file: Path |
     )
 
 
-def summarize(report: groups.Report, inventories: Sequence[str] = (), folder: Path | None = None) -> Summary:
-    """`inventories` are the run's own. With the report's `folder`, a long list of hosts is a file there."""
+def summarize(report: groups.Report, run_options: str = commands.NO_INVENTORY, folder: Path | None = None) -> Summary:
+    """Commands begin with `run_options`. With the report's `folder`, a long list of hosts is a file there."""
     findings: Findings = report["findings"]
-    hosts, changes, inventory = (
-        _hosts_by_standing(report),
-        risk.changes(findings),
-        commands.inventory_options(inventories),
-    )
+    hosts, changes = _hosts_by_standing(report), risk.changes(findings)
     status, count = next(iter(hosts.items()), ("unknown", 0))
     return Summary(
         status=status,
@@ -108,7 +104,7 @@ def summarize(report: groups.Report, inventories: Sequence[str] = (), folder: Pa
         findings=groups.totals(report),
         points=sum(risk.points_of(findings, change) for change in changes),
         fixes=[
-            _fix(findings, change, inventory, folder and folder / f"fix-{number}.hosts")
+            _fix(findings, change, run_options, folder and folder / f"fix-{number}.hosts")
             for number, change in enumerate(changes[: risk.MOST_CHANGES], 1)
         ],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from ...module_utils._core.enforcement import BUSY, NEVER
 from ...module_utils._core.text import some
@@ -25,6 +26,12 @@ def _cut(text: str) -> str:
     """Only against a flood. A cause often comes last, so the middle goes."""
     half = LONGEST_TEXT // 2
     return text if len(text) <= LONGEST_TEXT else f"{text[:half]} [the report has the rest] {text[-half:]}"
+
+
+def _first_cause(hosts_by_cause: Mapping[str, list[str]]) -> str:
+    """Where hosts differ, it says whose it is."""
+    (cause, hosts), *others = hosts_by_cause.items()
+    return f"on {some(hosts, 3)}: {_cut(cause)} [the report has the other hosts' causes]" if others else _cut(cause)
 
 
 def _drift(report: groups.Report) -> list[str]:
@@ -57,9 +64,9 @@ def _worst(report: groups.Report) -> list[str]:
     open_groups = [group for group in groups.by_check(report) if group.label in ("fail", "pending")]
     for group in open_groups[:MOST_FINDINGS]:
         share = groups.hosts_phrase(group.counts[group.label], len(report["hosts"]))
-        observed = next(iter(group.rows))[2]
+        causes = {told: hosts for (label, _status, told), hosts in group.rows.items() if label == group.label}
         lines.append(
-            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<26} {share}: {_cut(observed)}"
+            f"  {group.label:<8}{group.about['severity']:<9}{group.about['check']:<26} {share}: {_first_cause(causes)}"
         )
     if open_groups[MOST_FINDINGS:]:
         lines.append(f"  and {len(open_groups) - MOST_FINDINGS} more in the report")
@@ -89,7 +96,7 @@ def _notes(report: groups.Report) -> list[str]:
     lines = []
     for (kind, step), reasons in notes[:MOST_NOTES]:
         hosts = [host for each in reasons.values() for host in each]
-        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_cut(next(iter(reasons)))}")
+        lines.append(f"{groups.NOTE_TITLES[kind]} on {some(hosts, 3)}: {step}: {_first_cause(reasons)}")
     return lines + [f"and {len(notes) - MOST_NOTES} more notes in the report"] * (len(notes) > MOST_NOTES)
 
 

@@ -91,6 +91,14 @@ def test_an_account_that_sudo_gives_no_answer_for_leaves_both_checks_unknown(sit
         assert (findings[check]["status"], findings[check]["observed"][:4]) == ("unknown", "ann:")
 
 
+@pytest.mark.parametrize(("rule", "status"), [("(root) NOPASSWD: /usr/bin/env", "unknown"), ("(ALL) ALL", "pass")])
+def test_with_no_roster_a_rule_short_of_everything_may_still_make_an_account_root(site, rule, status):
+    site.policy.update(gpusec_people=[], gpusec_service_accounts=[], gpusec_break_glass={})
+    site.sudo(ann=rule)
+    finding = findings_of(site.record())["access.root_equivalents"]
+    assert (finding["status"], "ann may run /usr/bin/env" in finding["observed"]) == (status, status == "unknown")
+
+
 def test_the_review_has_a_system_account_with_rules(site):
     site.put("/etc/passwd", site.read("/etc/passwd") + "jenkins:x:107:107::/:/bin/sh\n")
     site.sudo(jenkins="(ALL) ALL")

@@ -104,7 +104,7 @@ def report(kept, made, tmp_path_factory):
         earlier = [like(records[0], "gpu12"), like(records[11], "gpu1"), like(records[11], "left" + HOSTILE)]
         made.update(report=assess(records, earlier), path=folder / "report.html")
         made["path"].write_text(
-            "".join(report_html.stream(made["report"], ["a,"], history_of(kept, table))), errors="replace"
+            "".join(report_html.stream(made["report"], "-i a,", history_of(kept, table))), errors="replace"
         )
     return made["report"]
 
@@ -140,7 +140,7 @@ def test_the_first_screen_has_the_verdict_the_counts_and_a_command(page, report,
 
 
 def test_the_fixes_are_the_terminals_and_unknowns_take_no_share(page, report):
-    brief, shares = summarize(report, ["a,"]), page.open().texts(".share")
+    brief, shares = summarize(report, "-i a,"), page.open().texts(".share")
     assert page.texts(".fixes h4") == [f"Goal: {' · '.join(fix.checks.values())}" for fix in brief.fixes]
     assert shares[0] == f"{round(100 * brief.fixes[0].points / brief.points)}% of the risk"
     assert page.copied(".command button") == groups.printable(brief.fixes[0].command)

@@ -100,7 +100,7 @@ def test_ansible_takes_the_command_and_picks_those_hosts(kept, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my hosts.ini").write_text("gpu[0:19]\n")
     report = assess([with_passwords(kept, f"gpu{number}") for number in range(count)], only=TIMELESS)
-    brief = summarize(report, [str(tmp_path / "my hosts.ini")], tmp_path)
+    brief = summarize(report, commands.options_of_run([str(tmp_path / "my hosts.ini")], {}), tmp_path)
     assert len(publish.write_host_lists(brief)) == (count == 10)
     done = ansible(tmp_path, *shlex.split(brief.fixes[0].command)[1:], "--list-hosts", "--list-tasks")
     assert set(re.findall(r"\bgpu[0-9]+\b", done.stdout)) == set(brief.fixes[0].hosts)

@@ -10,8 +10,10 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.enforcement
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.state import firmware, upgrade
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible import remote
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade import turns
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.ledger import Ledger
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.memory import Memory
+from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.node import Node
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpusec_upgrade.steps import Steps
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._core.errors import HostSilent, StepFailed
 from support.fakes import REPOSITORY, FakeHost, ansible, default_policy
@@ -34,6 +36,7 @@ class Machine:
         self.policy = default_policy(gpusec_upgrade_drain_timeout=0, gpusec_upgrade_verify_timeout=0)
         self.stacks = {vendor: {"manages": False} for vendor in ("nvidia", "amd")}
         self.did = {role: [outcome()] for role in ("nvidia_stack", "rocm_stack", "gpu_firmware")}
+        self.said = []
         self.firmware(change_due=False)
 
     def driver(self, version, was="570.1"):
@@ -75,6 +78,9 @@ class Machine:
         self.host.put(BOOT_ID, str(int(self.host.boot_id()) + 1))
         hold.admit_logins(self.host)
 
+    def say(self, text):
+        self.said.append(text)
+
     def step(self, name):
         given = {"decide": {"stacks": self.stacks, "firmware": self.vetted}, "try_out": {"firmware": self.confirmed}}
         steps = Steps(self.fleet.ledger, self.policy, self.variables, self, self.fleet.check_mode)
@@ -114,6 +120,18 @@ def fleet(tmp_path, host):
     for program in ("env", "sh"):
         host.script(program, f'exec {program} "$@"')
     return Fleet(tmp_path)
+
+
+def test_a_wait_says_what_it_is_for_and_goes_on_until_the_work_ends(fleet, monkeypatch):
+    monkeypatch.setattr(turns, "QUIET_SECONDS", 0)
+    node = fleet.first
+    node.policy["gpusec_upgrade_drain_timeout"] = 600
+    node.driver("580.1")
+    answers = iter([["ann's train.py"], []])
+    monkeypatch.setattr(Node, "work", lambda *_args, **_more: next(answers, []))
+    assert node.begin()
+    (said,) = node.said
+    assert re.fullmatch(r"gpu1 waits until \S+ at most \(gpusec_upgrade_drain_timeout\) for: ann's train.py", said)
 
 
 def flashing(host):

@@ -61,6 +61,7 @@ def expect(cases, **options):
 def test_files(tmp_path):
     (tmp_path / "motd").write_bytes(b"\xff\0\nAuthorised use only\n")
     (tmp_path / "motd").chmod(0o640)
+    (tmp_path / "crlf").write_bytes(b"ClientAliveInterval 120\r\n")
     (tmp_path / "setuid").touch()
     (tmp_path / "setuid").chmod(0o4700)
     (tmp_path / "link").symlink_to("motd")
@@ -83,6 +84,7 @@ def test_files(tmp_path):
         "path: /motd, group: no-such-group": "fail",
         "path: /motd, matches: '^Authorised .* only$'": "pass",
         "path: /motd, matches: '^use'": "fail",
+        "path: /crlf, matches: '^ClientAliveInterval 120$'": "pass",
         "path: /absent": "fail",
         "path: /dangling": "fail",
         "path: /loop": "unknown",

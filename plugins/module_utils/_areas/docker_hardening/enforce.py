@@ -154,7 +154,8 @@ def show_changes(run: Enforcement, path: str, before: dict[str, Any], after: dic
     sides = [
         {key: "(hidden)" if key == "log-opts" else side[key] for key in keys if key in side} for side in (before, after)
     ]
-    run.show(path, *(json.dumps(side, indent=2) + "\n" for side in sides))
+    kept = {"...": "the other keys stay as they are"} if before.keys() - keys else {}
+    run.show(path, *(json.dumps({**kept, **side}, indent=2) + "\n" for side in sides))
 
 
 def _write_config(run: Enforcement, path: str, before: dict[str, Any], after: dict[str, Any]) -> None:

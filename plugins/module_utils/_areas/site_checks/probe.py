@@ -38,7 +38,7 @@ sys.exit(0 if re.search(pattern, text, re.MULTILINE) else {NO_MATCH})
 
 def _matches(host: Host, pattern: str, text: str, deadline: float) -> bool:
     seconds = max(1, int(deadline - time.monotonic()) + MATCHING_SECONDS)
-    given = json.dumps([seconds + 1, pattern, text])
+    given = json.dumps([seconds + 1, pattern, text.replace("\r\n", "\n")])
     status = host.run([sys.executable, "-BIS", "-c", MATCHER], seconds, "the search for `matches`", given).status
     if status not in (0, NO_MATCH):
         raise Unreadable("the host's Python could not search for `matches`, which may use syntax newer than it")

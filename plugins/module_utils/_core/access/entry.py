@@ -143,7 +143,7 @@ class Entrance:
         return (
             admission.list_refusal(self.host, settings, account.name, origin)
             or self._account_refusal(settings, account.name, origin)
-            or (None if by_password else admission.key_refusal(self.host, settings, account, origin))
+            or (None if by_password else admission.key_refusal(self.sshd, settings, account, origin))
             or self._session_refusal(settings, address)
             or self._sudo_refusal(account.name, settings.get("permittty") != "no")
         )

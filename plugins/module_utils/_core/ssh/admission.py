@@ -16,10 +16,11 @@ from ..access.accounts import Account
 from ..host import Host
 from ..text import is_within
 from . import keys
+from .algorithms import RSA_SIGNATURES
+from .daemon import Sshd
 
 Settings = dict[str, str]
 NO_KEY = "sshd finds no key for it"
-RSA_SIGNATURES = {"rsa-sha2-512", "rsa-sha2-256"}
 
 
 class Origin(NamedTuple):
@@ -142,8 +143,9 @@ def _has_certificate_login(host: Host, settings: Settings, account: Account, ori
     )
 
 
-def key_refusal(host: Host, settings: Settings, account: Account, origin: Origin) -> str | None:
+def key_refusal(sshd: Sshd, settings: Settings, account: Account, origin: Origin) -> str | None:
     """Why neither a key nor a certificate gives the account a shell."""
+    host = sshd.host
     if settings.get("pubkeyauthentication") == "no":
         return "sshd's PubkeyAuthentication is off for it"
     if not {"any", "publickey"} & set(settings.get("authenticationmethods", "any").split()):
@@ -157,6 +159,8 @@ def key_refusal(host: Host, settings: Settings, account: Account, origin: Origin
                 why = f"sshd skips {path}, for the owner or the mode of that or a folder above it"
             elif key.type not in accepted:
                 why = f"sshd's PubkeyAcceptedAlgorithms leaves out its {key.type} key"
+            elif key.type == "ssh-rsa" and sshd.hides_rsa():
+                why = "only a Match block gives it RSA, so clients before OpenSSH 9.6 do not offer its key"
             elif "command" in keys.options_of(key.options) or not options_admit(key.options, origin):
                 why = "its key has expired, or is held to a command or to other addresses"
             elif _is_revoked(host, settings, key):

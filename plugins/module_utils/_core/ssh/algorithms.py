@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 TRANSPORT = ("Ciphers", "MACs", "KexAlgorithms", "HostKeyAlgorithms")
+RSA_SIGNATURES = {"rsa-sha2-512", "rsa-sha2-256"}
 WEAK = re.compile(r"cbc|arcfour|3des|sha1|md5|ripemd|umac-64|^ssh-rsa|^ssh-dss")
 
 

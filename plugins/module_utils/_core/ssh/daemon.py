@@ -13,8 +13,9 @@ from collections.abc import Callable
 from .. import systemd
 from ..host import Host, Unreadable
 from ..processes import Process, list_processes
+from ..text import version_key
 from . import config, paths
-from .algorithms import TRANSPORT
+from .algorithms import RSA_SIGNATURES, TRANSPORT
 
 # A name that no Match block of a site's is likely to hold.
 STRANGER = "gpusec-any-user"
@@ -122,6 +123,16 @@ class Sshd:
     def outside_blocks(self, port: str) -> dict[str, str]:
         """What it would apply to a login that no Match block fits, but for those that ask only for this port."""
         return self._ask(self.host.path(self.config_path), "-C", f"lport={port}")
+
+    def hides_rsa(self) -> bool:
+        """From 9.6 it announces the algorithms outside its blocks, and an older client offers RSA only if that is among them."""
+        said = self.host.run([self.program or "sshd", "-V"])
+        version = re.search(r"OpenSSH_(\S+)", said.stdout + said.stderr)
+        if version and version_key(version[1]) < (9, 6):
+            return False
+        return RSA_SIGNATURES.isdisjoint(
+            self._ask(self.host.path(self.config_path))["pubkeyacceptedalgorithms"].split(",")
+        )
 
     def _with_only(self, is_kept: Callable[[config.Directive], bool]) -> dict[str, str]:
         keywords = {"hostkey", "pubkeyacceptedalgorithms", *map(str.lower, TRANSPORT)}

@@ -15,6 +15,7 @@ from ....module_utils._core.text import some, version_key
 from ..._judge.base import (
     DRIVER,
     REMOTE_API,
+    Deferred,
     NotApplicable,
     Policy,
     Verdict,
@@ -114,7 +115,7 @@ def _judge_setting(docker: Docker, key: str, is_good: Callable[[Any], object]) -
     if is_good(current):
         return passed(_spell(key, current))
     if is_good(docker["configured"].get(key, DEFAULTS[key])) and docker["configured"] != docker["loaded"]:
-        return pending(f"{_spell(key, current)} until dockerd restarts")
+        return Deferred("pending", f"{_spell(key, current)} until dockerd restarts")
     return failed(_spell(key, current))
 
 

@@ -368,6 +368,7 @@ def root_equivalents(probes: Evidence, policy: Policy) -> Verdict:
     if offences and not routes:
         return failed(some(offences, 8))
     rights, gaps = _sudo_rights(probes, policy)
+    unjudged = []
     if roster.accounts(policy):
         present = _present_roster(probes, policy)
         admins = {name for name, each in present.items() if each["role"] == "admin" or "ALL" in each["sudo"]}
@@ -375,6 +376,18 @@ def root_equivalents(probes: Evidence, policy: Policy) -> Verdict:
     else:
         # With no roster, the admins are those whom sudo makes root anyway, or may.
         admins = {name for name in routes if "ALL" in rights.get(name, ())}.union(*gaps.values())
+        # Many a command, such as env or systemctl, gives a shell. With a roster, access.sudo judges these.
+        unjudged = [
+            f"{name} may run {some(sorted(may), 2)}" for name, may in rights.items() if may and "ALL" not in may
+        ]
     offences += [f"{name}: {how}" for name, how in routes.items() if name not in admins]
+    if offences:
+        return failed(some(offences, 8))
     # The rules that sudo did not list may name a program that a user can change.
-    return _unanswered(gaps) if gaps and not offences else none_of(offences, "nobody else does")
+    if gaps:
+        return _unanswered(gaps)
+    if unjudged:
+        return unknown(
+            f"{some(unjudged)} through sudo, which may amount to root, and there is no roster to declare that"
+        )
+    return passed("nobody else does")

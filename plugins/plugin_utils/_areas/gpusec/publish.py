@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..._evidence import bundle, evidence, stored_policy
 from ..._evidence.run import Run, writing
 from ..._judge.history import History
 from ..._render import findings_json, groups, history_files, junit, oscal, page, spreadsheet
+from ..._render.commands import NO_INVENTORY
 from ..._render.summary import Summary
 
 # The page is last, since the terminal names the last file.
@@ -35,10 +36,10 @@ def write_reports(
     report: groups.Report,
     folder: Path,
     formats: list[str],
-    inventories: Sequence[str] = (),
+    run_options: str = NO_INVENTORY,
     history: History | None = None,
 ) -> list[Path]:
-    """The page names `inventories` in its commands."""
+    """The page has `run_options` in its commands."""
     streams = {
         name: functools.partial(stream, history)
         for kind, files in HISTORY_FORMATS.items()
@@ -46,7 +47,7 @@ def write_reports(
         if history and kind in formats
     }
     for kind in (kind for kind in FORMATS if kind in formats):
-        given = (report, inventories, history) if kind == "html" else (report,)
+        given = (report, run_options, history) if kind == "html" else (report,)
         streams.update({name: functools.partial(stream, *given) for name, stream in FORMATS[kind].items()})
     written = []
     for name, stream in streams.items():

@@ -32,7 +32,7 @@ IN_HARDEN = {
     "current": "Needed no drain",
 }
 FAILURES = ("failed", "unreachable", "staged", "not_started")
-LOST = "Ansible lost the host part-way. It may be drained; run {} on it again"
+LOST = "Ansible was interrupted, or lost the host part-way. It may be drained; run {} on it again"
 
 
 class Ledger:

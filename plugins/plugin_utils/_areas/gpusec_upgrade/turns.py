@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from ....module_utils._core import deferred
+from ....module_utils._core import clock, deferred
 from ....module_utils._core.host import Unreadable
 from ....module_utils._core.text import some
 from ..._ansible.action import cause_of
@@ -22,6 +22,8 @@ from .ledger import LOST, Ledger
 from .node import Node, wait_for_none
 
 Result = dict[str, Any]
+# A longer wait is explained.
+QUIET_SECONDS = 5
 
 
 class Remote(Protocol):
@@ -38,6 +40,8 @@ class Remote(Protocol):
         """By the update's name, how the controller remembers its bundle."""
 
     def reboot(self, seconds: int) -> None: ...
+
+    def say(self, text: str) -> None: ...
 
 
 def stays(kept: list[str]) -> str:
@@ -135,7 +139,14 @@ class Turns:
 
     def wait(self) -> Result:
         deadline = self.entry["deadline"]
-        work = wait_for_none(lambda: [] if self.ledger.is_stopped else self.node.work(evict_until=deadline), deadline)
+
+        def ask() -> list[str]:
+            return [] if self.ledger.is_stopped else self.node.work(evict_until=deadline)
+
+        if work := wait_for_none(ask, min(deadline, time.time() + QUIET_SECONDS)):
+            until = f"{clock.stamp(deadline)} at most (gpusec_upgrade_drain_timeout)"
+            self.remote.say(f"{self.host} waits until {until} for: {some(work, 3)}")
+            work = wait_for_none(ask, deadline) if time.time() < deadline else work
         if work:
             return self._give_back("skipped", f"still busy at the deadline: {some(work, 3)}")
         self.ledger.update(self.host, is_waiting=True, evicting=self.node.cluster and self.node.cluster.evicting)
