@@ -114,7 +114,8 @@ def test_a_running_container_is_kept_and_the_next_idle_run_finishes_the_work(new
         "gpu.device_access",
     ]
     assert [statuses[check] for check in waiting] == ["pending"] * len(waiting)
-    assert all("gpusec_drain=true" in busy.findings(node.name)[check]["remedy"] for check in waiting)
+    needs_a_reboot = [each for each in waiting if "gpusec_drain=true" not in busy.findings(node.name)[each]["remedy"]]
+    assert needs_a_reboot == ["gpu.device_access"]
     assert statuses["docker.live_restore"] == "pass"
     assert node.can_open("nobody", "/dev/nvidia0")
     assert node.sh("ls /etc/udev/rules.d") == ""

@@ -94,7 +94,7 @@ def worst(verdicts: Iterable[Verdict], if_none: str) -> Verdict:
     if not ranked:
         raise NotApplicable(if_none)
     shown = [verdict for verdict in ranked if verdict.status in NEEDS_ATTENTION] or ranked
-    return Verdict(ranked[0].status, "; ".join(dict.fromkeys(verdict.observed for verdict in shown)))
+    return ranked[0]._replace(observed="; ".join(dict.fromkeys(verdict.observed for verdict in shown)))
 
 
 # A check names the type of the evidence that it reads, which its area's probes return.

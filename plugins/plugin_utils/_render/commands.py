@@ -90,7 +90,8 @@ def options_of_run(sources: Sequence[str], arguments: Mapping[str, Any]) -> str:
     """Its inventories, its files of variables and its way to log in. Variables on the command line may be secrets."""
     words = [word for each in sources if "," in each or os.path.exists(each) for word in ("-i", near(each))]
     words = words or NO_INVENTORY.split()
-    words += [word for each in arguments.get("extra_vars") or () if each.startswith("@") for word in ("-e", each)]
+    files = [each[1:] for each in arguments.get("extra_vars") or () if each.startswith("@")]
+    words += [word for each in files for word in ("-e", f"@{near(each)}")]
     for name, option in LOGIN_OPTIONS.items():
         given = arguments.get(name) or ()
         for value in [given] if isinstance(given, (str, bool)) else given:
