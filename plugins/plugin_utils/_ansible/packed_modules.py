@@ -60,7 +60,9 @@ class PackedModules:
 
     def keep(self) -> None:
         with contextlib.suppress(OSError):
-            if not any(self._of_this_run.glob(OURS)) or not self._version or self._version != self._version_now():
+            packed = (each.name for each in self._of_this_run.glob(OURS) if not each.name.endswith(UNFINISHED))
+            is_kept = all((self._kept / self._version / name).exists() for name in packed)
+            if is_kept or not self._version or self._version != self._version_now():
                 return
             self._kept.mkdir(0o700, exist_ok=True)
             if self._is_private():
