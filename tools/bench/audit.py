@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import json
 import re
 import sys
 import tempfile
@@ -25,6 +26,14 @@ def _kit(name: str) -> Any:
     return importlib.import_module(name)
 
 
+def _pings(count: int, host: str) -> list[str]:
+    """What Ansible itself takes for that many calls."""
+    playbook = state_dir() / f"pings-{count}.yml"
+    play = {"hosts": host, "become": True, "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}] * count}
+    playbook.write_text(json.dumps([play]))
+    return plays.command(str(playbook), host, {})
+
+
 def main() -> None:
     every = _kit("support.every_role")
     nodes = _kit("support.nodes")
@@ -45,13 +54,15 @@ def main() -> None:
             DEFAULT: plays.command("harden", plain.name, {"gpusec_report_dir": str(state_dir() / "plain")}),
         }
         verbose = {name: run(*commands[name], "-vvv") for name in (EVERY, DEFAULT)}
-        for name, output in verbose.items():
-            print(f"{name}: {len(re.findall('SSH: EXEC', output))} round trips")
+        trips = {name: len(re.findall("SSH: EXEC", output)) for name, output in verbose.items()}
+        for name, count in trips.items():
+            print(f"{name}: {count} round trips")
         for name, argv in commands.items():
             # With a home of its own, Ansible has no module that an earlier run has packed.
             home = f"ANSIBLE_HOME={tempfile.mkdtemp(dir=state_dir())}"
             print(f"{name}, as a first run, once: {seconds_of(['env', home, *argv]):.1f} s")
-        seconds = medians(commands, ROUNDS)
+        floors = {f"{count} tasks of ping": _pings(count, node.name) for count in trips.values()}
+        seconds = medians({**commands, **floors}, ROUNDS)
         lynis = seconds_of(node.lab.ssh(f"sudo {LYNIS}"))
         print(f"{LYNIS}, once: {lynis:.1f} s")
     require(
