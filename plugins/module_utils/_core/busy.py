@@ -13,11 +13,10 @@ from .docker.api import DockerApi
 from .docker.flags import DEFAULT_CONFIG, parse_flags
 from .flashing import flashes
 from .host import Host, Unreadable
-from .processes import NAME_LENGTH, Process, find_daemon, is_person, is_system_account, list_processes
+from .processes import KUBELETS, NAME_LENGTH, Process, find_daemon, is_person, is_system_account, list_processes
 from .state import incident
 from .workloads import Workloads
 
-KUBELETS = ("kubelet", "k3s-agent", "k3s-server", "k3s", "kubelite")
 DOCKER_PLUGIN = "kind:DockerPlugin"
 # Their clients count by themselves.
 VENDORS_DAEMONS = (

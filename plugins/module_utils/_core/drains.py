@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import schedulers, systemd
-from .busy import KUBELETS
 from .enforcement import Enforcement, Refused
 from .host import Host, Unreadable
-from .processes import Process, list_processes
+from .processes import KUBELETS, Process, list_processes
 
 # By playbook, the reason that it gives.
 ROLL_OUTS = {"upgrade": "gpusec upgrade", "harden": "gpusec harden"}

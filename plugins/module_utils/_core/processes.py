@@ -21,6 +21,7 @@ CONTAINER_ID = re.compile(
 TELEMETRY_UNIT = "gpusec-telemetry.service"
 # One of its tools that is older than this is stuck in the driver.
 TELEMETRY_SECONDS = 120
+KUBELETS = ("kubelet", "k3s-agent", "k3s-server", "k3s", "kubelite")
 KERNEL_THREAD = 0x00200000
 # The kernel cuts a process's name to this length.
 NAME_LENGTH = 15

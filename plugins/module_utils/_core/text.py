@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import fnmatch
 import functools
 import ipaddress
 import re
 from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
+from fnmatch import fnmatchcase
 
 # While this is set, `some` cuts nothing. The judge sets it to learn what a finding's text has left out.
 UNCUT = ContextVar("uncut", default=False)
@@ -19,14 +19,14 @@ def pairs(text: str, separator: str | None = ":") -> dict[str, str]:
     return {parts[0].strip(): parts[1].strip() for parts in split if len(parts) == 2}
 
 
-@functools.lru_cache(maxsize=256)
-def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+@functools.cache
+def _plain_start(pattern: str) -> str:
+    return re.split(r"[*?[]", pattern)[0]
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
-    """Whether any of these shell patterns fits."""
-    return bool(_any_of(tuple(patterns)).match(name))
+    """Whether any of these shell patterns fits. Most are ruled out by how they start, and so are never compiled."""
+    return any(name.startswith(_plain_start(each)) and fnmatchcase(name, each) for each in patterns)
 
 
 def version_key(version: str) -> tuple[int, ...]:

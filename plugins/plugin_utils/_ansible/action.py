@@ -43,6 +43,13 @@ _PACKED.lend()
 atexit.register(_PACKED.keep)
 
 
+@atexit.register
+def _collect_once() -> None:
+    """As it ends, Python would search all that the run has imported for garbage, several times over."""
+    gc.collect()
+    gc.freeze()
+
+
 def cause_of(result: dict[str, Any]) -> str:
     """Why a module did not run, in one line."""
     said = [str(result.get(key) or "").strip() for key in ("msg", "module_stderr", "module_stdout")]

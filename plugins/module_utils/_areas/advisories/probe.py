@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._core import containerd, permissions
-from ..._core.busy import KUBELETS
 from ..._core.docker import toolkit, toolkit_calls
 from ..._core.docker.daemon import Daemon
 from ..._core.docker.toolkit_calls import Toolkit
@@ -19,7 +18,7 @@ from ..._core.host import Host, Unreadable, attempt
 from ..._core.observe import Probes
 from ..._core.packages.installed import Package, database, upstream_version
 from ..._core.parallel import shared, side_by_side
-from ..._core.processes import is_system_account
+from ..._core.processes import KUBELETS, is_system_account
 from ..._core.text import version_key
 from . import distribution, updates
 from . import nvidia as nvidias_own

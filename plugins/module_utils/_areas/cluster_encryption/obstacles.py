@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import systemd
-from ..._core.busy import KUBELETS
 from ..._core.host import Host
-from ..._core.processes import find_daemon, list_processes
+from ..._core.processes import KUBELETS, find_daemon, list_processes
 from ..._core.sockets import listening_sockets
 from ..._core.text import is_within, matches, some
 from . import routing

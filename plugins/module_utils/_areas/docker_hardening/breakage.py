@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from ..._core import systemd
-from ..._core.busy import KUBELETS
 from ..._core.docker.containers import PLAIN_RUNTIMES, Container, list_containers
 from ..._core.docker.daemon import Daemon
+from ..._core.processes import KUBELETS
 from ..._core.text import some, version_key
 from .obstacles import obstacle
 

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from ..._core import schedulers
-from ..._core.busy import KUBELETS
 from ..._core.enforcement import Refused
 from ..._core.host import Host, Unreadable
-from ..._core.processes import Process, is_system_account, list_processes
+from ..._core.processes import KUBELETS, Process, is_system_account, list_processes
 from ..._core.sockets import tcp_sockets
 from ..._core.text import pairs, some
 from . import endpoints

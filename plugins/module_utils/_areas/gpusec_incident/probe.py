@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import schedulers
-from ..._core.busy import KUBELETS, container_names, is_ignored, trusted_names
+from ..._core.busy import container_names, is_ignored, trusted_names
 from ..._core.freezing import frozen
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
-from ..._core.processes import list_processes
+from ..._core.processes import KUBELETS, list_processes
 from ..._core.state import incident as state
 from . import namespaces, tables
 from .evidence import Incident

@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._core import schedulers, system
-from ..._core.busy import KUBELETS
 from ..._core.host import Host, Unreadable
 from ..._core.observe import GRACE_SECONDS
 from ..._core.parallel import once, side_by_side
-from ..._core.processes import list_processes
+from ..._core.processes import KUBELETS, list_processes
 from ..._core.sockets import LOOPBACK, listening_sockets
 from ..._core.text import is_within, matches
 from . import people

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from ..._core import containerd, systemd
-from ..._core.busy import KUBELETS
 from ..._core.host import Host, attempt
 from ..._core.observe import Probes
-from ..._core.processes import Process, list_processes
+from ..._core.processes import KUBELETS, Process, list_processes
 from .evidence import Node
 
 UNITS = tuple(f"{name}.service" for name in ("kubelet", "k3s", "k3s-agent", "rke2-agent", "rke2-server"))

@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import systemd
-from ..._core.busy import KUBELETS
 from ..._core.docker.daemon import Daemon
 from ..._core.host import Host, Unreadable
 from ..._core.parallel import failure, side_by_side
-from ..._core.processes import list_processes
+from ..._core.processes import KUBELETS, list_processes
 from ..._core.sockets import Socket, tcp_sockets
 from ..._core.ssh.admission import first_address
 from ..._core.ssh.daemon import STRANGER, Sshd

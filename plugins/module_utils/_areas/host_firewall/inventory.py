@@ -7,11 +7,10 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._core.busy import KUBELETS
 from ..._core.docker.daemon import Daemon
 from ..._core.docker.flags import is_tcp
 from ..._core.host import Host, Unreadable
-from ..._core.processes import GPU_DEVICE, Process
+from ..._core.processes import GPU_DEVICE, KUBELETS, Process
 from ..._core.sockets import LOOPBACK, Socket, listening_sockets
 from ..._core.text import is_within
 from . import services

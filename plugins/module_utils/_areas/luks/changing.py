@@ -13,9 +13,10 @@ from ..._core.enforcement import Refused
 from ..._core.volumes import content
 from . import enlarging, escrow, reencryption
 from .allowance import ALLOWANCE
+from .evidence import ROOT
 from .header import LAST_SLOT, RECOVERY, UNFINISHED, VOLUME_KEY, Binding, deferral_path, format_device, label_of
 from .keyring import Sealed
-from .steward import ROOT, Steward
+from .steward import Steward
 
 
 def _enrolment(kind: str) -> str:

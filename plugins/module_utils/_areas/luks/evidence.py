@@ -6,6 +6,9 @@ from typing import Any, TypedDict
 
 from ..._core.backing import Places
 
+# What the policy and the escrow call the root disk, whatever the installer has named it.
+ROOT = "root"
+
 
 class Cipher(TypedDict):
     type: str | None

@@ -11,10 +11,11 @@ from ..._core.host import Host, Unreadable
 from ..._core.text import some
 from ..._core.volumes import listed
 from . import planning, root_boot, root_building, root_disks, root_image
+from .evidence import ROOT
 from .header import RECOVERY, Header
 from .keyring import Keyring
 from .root_disks import Disk
-from .steward import ROOT, Steward, given_passphrases
+from .steward import Steward, given_passphrases
 
 PLAIN = "it is not encrypted, and is never converted. See docs/root-disk.md"
 CHECKS = root_building.CHECKS

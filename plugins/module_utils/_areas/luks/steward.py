@@ -18,8 +18,6 @@ from .keyring import Keyring, Sealed
 
 GIVE_A_KEY = "Give the recovery key or another passphrase as the volume's `passphrase` or `key_file`"
 GIVE_A_ROOT_KEY = "Give the installer's passphrase or the recovery key as luks_root_passphrase or luks_root_key_file"
-# What the policy and the escrow call the root disk, whatever the installer has named it.
-ROOT = "root"
 
 
 def given_passphrases(host: Host, volume: dict[str, Any]) -> list[bytes]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..access.accounts import look_up
-from ..busy import KUBELETS, container_names, is_ignored, trusted_names
+from ..busy import container_names, is_ignored, trusted_names
 from ..enforcement import Refused
 from ..host import Host, Unreadable, attempt
-from ..processes import Process, is_system_account, list_processes
+from ..processes import KUBELETS, Process, is_system_account, list_processes
 from ..text import some
 
 NO_LOGIN = "4294967295"

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..busy import KUBELETS
 from ..host import Host, Unreadable
-from ..processes import list_processes
+from ..processes import KUBELETS, list_processes
 from . import facts, nvidia_smi, pci
 from .fabric import is_fabric_manager_masked
 from .record import Gpu

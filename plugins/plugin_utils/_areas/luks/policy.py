@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ....module_utils._areas.luks.steward import ROOT
+from ....module_utils._areas.luks.evidence import ROOT
 from ....module_utils._core.blocks import is_under
 from ....module_utils._core.ssh import keys
 from ..._core.errors import Invalid
