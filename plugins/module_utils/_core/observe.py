@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .host import Host
-from .parallel import side_by_side
+from .parallel import as_they_come
 
 # An area's probes, by their names in the evidence. Each gets the host, and what the area's `probe_settings` gave.
 Probes = Mapping[str, Callable[[Host, Any], object]]
@@ -26,4 +26,4 @@ def readers(host: Host, areas: Areas, settings: Mapping[str, Any]) -> Iterator[t
 def observe(host: Host, areas: Areas, settings: Mapping[str, Any]) -> dict[str, Any]:
     audited = copy.copy(host)
     audited.fresh_answers = {}
-    return side_by_side(readers(audited, areas, settings), host.timeout + GRACE_SECONDS)
+    return as_they_come(readers(audited, areas, settings), host.timeout + GRACE_SECONDS)

@@ -64,10 +64,13 @@ def shared_while_fresh(read: Reader) -> Reader:
     return cast(Reader, ask)
 
 
-def side_by_side(
-    readers: Mapping[str, Callable[[], Any]] | Iterable[tuple[str, Callable[[], Any]]], seconds: float
-) -> dict[str, Any]:
-    """Each reader's result, or the marker for why there is none. A reader starts as soon as it is given."""
+def side_by_side(readers: Mapping[str, Callable[[], Any]], seconds: float) -> dict[str, Any]:
+    """Each reader's result, or the marker for why there is none."""
+    return as_they_come(readers.items(), seconds)
+
+
+def as_they_come(readers: Iterable[tuple[str, Callable[[], Any]]], seconds: float) -> dict[str, Any]:
+    """The same, with each reader started before the next is asked for."""
     results: dict[str, Any] = {}
 
     def work(name: str, read: Callable[[], Any]) -> None:
@@ -77,7 +80,7 @@ def side_by_side(
             results[name] = {UNREADABLE: f"reading {name} failed: {type(error).__name__}: {error}"}
 
     threads = {}
-    for name, read in readers.items() if isinstance(readers, Mapping) else readers:
+    for name, read in readers:
         # Daemon threads, because a blocked read would keep an executor's thread from ever exiting.
         threads[name] = threading.Thread(target=work, args=(name, read), daemon=True)
         threads[name].start()

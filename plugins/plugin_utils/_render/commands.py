@@ -95,5 +95,5 @@ def options_of_run(sources: Sequence[str], arguments: Mapping[str, Any]) -> str:
     for name, option in LOGIN_OPTIONS.items():
         given = arguments.get(name) or ()
         for value in [given] if isinstance(given, (str, bool)) else given:
-            words += [option] if value is True else [option, value]
+            words += [option] if value is True else [option, str(value)]
     return shlex.join(words)

@@ -55,4 +55,4 @@ def test_a_reader_runs_before_the_next_is_given():
         was_in_time = has_run.wait(30)
         yield "second", lambda: was_in_time
 
-    assert parallel.side_by_side(readers(), 30) == {"first": None, "second": True}
+    assert parallel.as_they_come(readers(), 30) == {"first": None, "second": True}
