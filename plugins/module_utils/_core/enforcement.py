@@ -15,6 +15,7 @@ from .text import some
 
 BUSY = "the host is busy"
 NEVER = "gpusec_disruption is never"
+PERMISSIONS = "mode {:04o}\nuid {}\ngid {}\n"
 # Stands on both sides of a name that the host fills in. No variable can hold it.
 ON_HOST = "\0"
 
@@ -91,6 +92,8 @@ class Enforcement:
             self.show(path, "".join(gone), "".join(added))
         elif show:
             self.show(path, before or "", content)
+        if info and (had := (stat.S_IMODE(info.st_mode), info.st_uid, info.st_gid)) != (mode, *owner):
+            self.show(path, PERMISSIONS.format(*had), PERMISSIONS.format(mode, *owner))
         if self.change(f"write {path}"):
             if not outlasts_undo:
                 self._keep_file(self.host.real_path(path), {"text": content, "mode": mode, "owner": list(owner)})

@@ -109,3 +109,14 @@ def test_a_shared_file_keeps_its_mode_its_link_and_bytes_that_are_not_utf8(host)
     Enforcement(host).write("/etc/link", host.read("/etc/link") + "more\n")
     assert host.at("/etc/link").is_symlink()
     assert (host.read_bytes("/etc/real"), host.stat("/etc/real").st_mode & 0o777) == (b"caf\xe9\nmore\n", 0o640)
+
+
+@pytest.mark.parametrize("is_secret", [False, True])
+def test_a_dry_run_shows_a_change_of_mode_alone(host, is_secret):
+    host.put("/etc/file", "PLANTED\n", mode=0o666)
+    run, info = Enforcement(host, check_mode=True), host.stat("/etc/file")
+    run.write("/etc/file", "PLANTED\n", 0o600, show=not is_secret, owner=(info.st_uid, info.st_gid))
+    owner = f"uid {info.st_uid}\ngid {info.st_gid}\n"
+    shown = [(each["before"], each["after"]) for each in run.diffs if each["before"] != each["after"]]
+    assert shown == [(f"mode 0666\n{owner}", f"mode 0600\n{owner}")]
+    assert ("PLANTED" in repr(run.diffs)) is not is_secret
