@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -54,12 +55,15 @@ def cloud_image() -> Path | None:
 
 def cached(name: str, inputs: object, build: Callable[[Path], None]) -> Path:
     folder = CACHE / "images" / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder.parent))
-        unfinished.chmod(0o755)
-        build(unfinished)
-        unfinished.rename(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Jobs run side by side, and may need the same image.
+    with open(f"{folder}.lock", "w", encoding="utf-8") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            unfinished = Path(tempfile.mkdtemp(prefix="unfinished-", dir=folder.parent))
+            unfinished.chmod(0o755)
+            build(unfinished)
+            unfinished.rename(folder)
     return folder
 
 
