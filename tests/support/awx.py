@@ -1,8 +1,10 @@
 """A stand-in for AWX: its API as the awx.awx modules use it, and its way of starting a job with the real ansible-runner."""
 
 import copy
+import datetime
 import json
 import os
+import re
 import shutil
 import subprocess
 from http.server import BaseHTTPRequestHandler
@@ -128,6 +130,10 @@ def checkout(folder, site=None):
     shutil.copytree(REPOSITORY / "awx/project", folder)
     if site:
         shutil.copytree(REPOSITORY / "inventories" / site, folder / INVENTORY)
+        # The examples' waivers and accounts expire on fixed days, and a site renews its own.
+        renewed = f'expires: "{datetime.date.today() + datetime.timedelta(days=90)}"'
+        for file in (folder / INVENTORY).rglob("*.yml"):
+            file.write_text(re.sub(r'expires: "[\d-]+"', renewed, file.read_text()))
     return folder
 
 
