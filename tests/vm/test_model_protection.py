@@ -158,7 +158,9 @@ def test_a_dead_file_server_hangs_neither_the_audit_nor_an_alert(node, siem):
 
 
 def test_with_locked_rules_a_local_folder_is_watched_after_a_boot_and_a_share_is_shown_not_to_be(node, siem):
-    node.sh("echo '-e 2' > /etc/audit/rules.d/zz-site-lock.rules; umount /shared")
+    # What waited for the dead server holds the share until TCP tries again.
+    node.wait_until("umount /shared", 240)
+    node.sh("echo '-e 2' > /etc/audit/rules.d/zz-site-lock.rules")
     node.lab.reboot()
     assert "enabled 2" in node.sh("auditctl -s")
     node.sh(f"{MOUNT}; " + as_job("member2", f"head -c1 {FOLDER}/llama/part2.bin"))
