@@ -240,6 +240,8 @@ releases:
         - gpu_isolation, nvidia_stack, upgrade - A CDI specification that cannot be
           regenerated fails the step, and the next run tries again.
         - gpu_telemetry - EPEL's package is found under its new name, ``node-exporter``.
+        - gpu_telemetry - a node_exporter that is stopped but enabled could take the port at the next boot, and serve in
+          the clear. The role now refuses that, and masks the service of a package that it installs on every distribution.
         - handover - a reset that ``amd-smi`` does not confirm is a failure, and each
           XGMI hive is reset once.
         - handover - no GPU is reset while firmware may be flashing.

@@ -51,6 +51,7 @@ def test_standard_succeeds_and_a_second_run_changes_nothing(node):
     node.run("harden")
     settle(node)
     assert node.keys.run(node, "ann", "ann", "sudo -n id -un") == "root"
+    assert node.sh("systemctl is-enabled prometheus-node-exporter || true") == "masked"
 
 
 def test_an_update_brings_no_kernel_without_its_module(node):

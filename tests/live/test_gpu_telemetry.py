@@ -9,7 +9,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._areas.gpu_teleme
 from support import alerts
 from support.authorities import Authority
 from support.fakes import REPOSITORY, made_up_key
-from support.nodes import changed
+from support.nodes import changed, said
 from support.signals import XID, authority, gpu_node  # noqa: F401
 
 from lab.common import run, wait_for
@@ -106,6 +106,13 @@ def test_each_alert_fires_on_its_case_and_none_on_a_training_run(node):
     assert rules == {case[1] for case in alerts.CASES + alerts.HISTORY_CASES} - {None}
     for text in alerts.promtool_files(RULES):
         assert "SUCCESS" in run(*node.lab.ssh("cat > cases.yml && promtool test rules cases.yml"), stdin=text.encode())
+
+
+def test_the_packages_own_service_is_refused_once_it_is_enabled_though_it_is_stopped(node):
+    node.sh("systemctl unmask prometheus-node-exporter && systemctl enable prometheus-node-exporter")
+    refused = node.try_to("harden", ONLY)
+    node.sh("systemctl disable prometheus-node-exporter && systemctl mask prometheus-node-exporter")
+    assert "prometheus-node-exporter.service would take port 9100 at the next boot" in said(refused)
 
 
 def test_nothing_stays_resident_a_second_run_changes_nothing_and_it_can_be_removed(node):

@@ -19,6 +19,7 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import 
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu.modes import set_nvidia_modes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.programs import install_program
+from ansible_collections.gpusec.hardening.plugins.module_utils._core.systemd import boot_link
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_telemetry import policy as telemetry
 from support.fakes import (
@@ -304,6 +305,50 @@ def test_nothing_is_installed_or_masked_over_the_sites_own_exporter(host, port, 
     with pytest.raises(Refused, match=words):
         enforce.apply(run, {"remove": False, "address": "", "port": port})
     assert run.changes == []
+
+
+def enable_an_exporter(host, unit, arguments):
+    host.put(
+        f"/usr/lib/systemd/system/{unit}",
+        "[Service]\nEnvironmentFile=/etc/default/x\nExecStart=/opt/node_exporter $ARGS",
+    )
+    host.put("/etc/default/x", f'ARGS="{arguments}"')
+    host.put(boot_link(unit))
+
+
+@pytest.mark.parametrize("unit", ["prometheus-node-exporter.service", "node_exporter.service"])
+@pytest.mark.parametrize(
+    ("arguments", "address"),
+    [
+        ("", ""),
+        ("", "192.0.2.1"),
+        ("--web.listen-address=127.0.0.1:9100", ""),
+        ("--web.listen-address :9101 --web.listen-address [::]:9100", "192.0.2.1"),
+    ],
+)
+def test_a_stopped_exporter_that_would_take_the_port_at_boot_is_refused(host, unit, arguments, address):
+    host.script("node_exporter", "echo node_exporter, version 1.9.0")
+    host.put("/proc/net/tcp", "sl\n")
+    host.put("/etc/gpusec/tls/current/host.key")
+    enable_an_exporter(host, unit, arguments)
+    run = role_run(host, "gpu_telemetry")
+    with pytest.raises(Refused, match=f"port 9100 at the next boot. Run `systemctl disable {unit}`"):
+        enforce.apply(run, {**own_settings("gpu_telemetry", default_policy()), "address": address})
+    assert run.changes == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_masked"),
+    [("--web.listen-address=:9101", False), ("--web.listen-address=[::1]:9100", False), ("", True)],
+)
+def test_an_exporter_that_is_elsewhere_or_masked_leaves_the_port_free(host, arguments, is_masked):
+    host.put("/proc/net/tcp", "sl\n")
+    enable_an_exporter(host, "node_exporter.service", arguments)
+    if is_masked:
+        host.put("/etc/systemd/system/node_exporter.service", "")
+    run = role_run(host, "gpu_telemetry")
+    enforce.apply(run, {"remove": False, "address": "192.0.2.1", "port": 9100})
+    assert host.link("/etc/systemd/system/prometheus-node-exporter.service") == "/dev/null"
 
 
 def test_the_exporters_arguments_follow_the_policy(host):

@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from ..._core import system, systemd, text, units
+from ..._core import systemd, text, units
 from ..._core.clock import wait_until
 from ..._core.enforcement import Enforcement, Refused
 from ..._core.host import Host
@@ -19,7 +19,7 @@ from . import collector, exporter, paths
 
 ROLE = "gpu_telemetry"
 CHECKS = ("telemetry.collector", "telemetry.exporter")
-DEBIAN_UNIT = "prometheus-node-exporter.service"
+PACKAGES_UNIT = "prometheus-node-exporter.service"
 START_SECONDS = 20
 
 
@@ -36,16 +36,25 @@ def _web_config_option(version: tuple[int, ...]) -> str:
 
 
 def _refuse_a_taken_port(host: Host, settings: dict[str, Any]) -> None:
+    def clashes(address: str, port: int) -> bool:
+        overlaps = not settings["address"] or address in (settings["address"], "", "0.0.0.0", "::")
+        return overlaps and port == settings["port"]
+
     process = exporter.daemon(host)
     own = process.open_files() if process else set()
     for each in tcp_sockets(host):
-        overlaps = not settings["address"] or each.address in (settings["address"], "0.0.0.0", "::")
-        if each.is_listening and each.port == settings["port"] and overlaps and f"socket:[{each.inode}]" not in own:
+        if each.is_listening and clashes(each.address, each.port) and f"socket:[{each.inode}]" not in own:
             raise Refused(f"Another program listens on port {each.port}. Set gpu_telemetry_port to a free one.")
+    for unit, address, port in exporter.others_at_boot(host):
+        if clashes(address, port):
+            raise Refused(
+                f"{unit} would take port {port} at the next boot. "
+                f"Run `systemctl disable {unit}`, or set gpu_telemetry_port to a free one."
+            )
 
 
 def _refuse_to_mask_the_sites_unit(host: Host) -> None:
-    for path in (f"{folder}/{DEBIAN_UNIT}" for folder in systemd.UNIT_FOLDERS):
+    for path in (f"{folder}/{PACKAGES_UNIT}" for folder in systemd.UNIT_FOLDERS):
         if os.path.lexists(host.path(path)) and os.path.realpath(host.path(path)) != os.devnull:
             raise Refused(
                 f"The site has its own {path}, which installing the package would displace. "
@@ -106,12 +115,10 @@ def apply(run: Enforcement, settings: dict[str, Any]) -> None:
         remove(run)
     elif not program:
         _refuse_a_taken_port(run.host, settings)
-        is_debian = system.family(run.host) == "debian"
-        if is_debian:
-            _refuse_to_mask_the_sites_unit(run.host)
-        if run.ask_for(["node_exporter"], CHECKS) and is_debian:
-            # The package would start an exporter of its own, open to anyone and in the clear.
-            run.link(f"{units.FOLDER}/{DEBIAN_UNIT}", os.devnull)
+        _refuse_to_mask_the_sites_unit(run.host)
+        if run.ask_for(["node_exporter"], CHECKS):
+            # The package's own exporter is open to anyone and in the clear. Debian starts it, and a preset can anywhere.
+            run.link(f"{units.FOLDER}/{PACKAGES_UNIT}", os.devnull)
     else:
         version = _version(run.host, program)
         _vet(run, program, settings, version)

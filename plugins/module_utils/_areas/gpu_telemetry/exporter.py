@@ -1,15 +1,20 @@
-"""The collection's node_exporter as it is now."""
+"""The collection's node_exporter as it is now, and the host's others."""
 
 from __future__ import annotations
 
+import posixpath
+import re
+from collections.abc import Iterator
 from typing import Any
 
+from ..._core import systemd
 from ..._core.host import Host
 from ..._core.processes import NAME_LENGTH, Process, list_processes
 from ..._core.tls import paths as tls
 from . import paths
 
 PROGRAMS = ("prometheus-node-exporter", "node_exporter", "node-exporter")
+DEFAULT_LISTENER = ("", "9100")
 
 
 def environment(arguments: list[str]) -> str:
@@ -35,3 +40,13 @@ def daemon(host: Host) -> Process | None:
 def is_current(host: Host, process: Process) -> bool:
     """Only its arguments need a restart. It reads the TLS settings and the certificate again for each connection."""
     return host.read(paths.EXPORTER_ARGUMENTS) == environment(process.arguments())
+
+
+def others_at_boot(host: Host) -> Iterator[tuple[str, str, int]]:
+    """The unit, address and port of each other node_exporter that the next boot starts, whether or not it runs now."""
+    for unit in host.names(posixpath.dirname(systemd.boot_link(paths.EXPORTER))) or ():
+        is_other = unit != paths.EXPORTER and re.search("node.?exporter", unit)
+        command = systemd.start_command(host, unit) if is_other else None
+        if command and posixpath.basename(command.expanded[0]) in PROGRAMS:
+            given = re.findall(r"--web\.listen-address[= ]\[?(\S*?)\]?:(\d+)(?!\S)", " ".join(command.expanded))
+            yield from ((unit, address, int(port)) for address, port in given or [DEFAULT_LISTENER])
