@@ -1,6 +1,7 @@
 """`harden` is killed at each guarded step, and the operator does what the next run says."""
 
 import re
+import time
 
 import pytest
 from support.fakes import REPOSITORY
@@ -107,13 +108,20 @@ def test_every_way_to_start_the_revert_brings_access_back(nodes, keys, tmp_path,
     assert_everyone_gets_in(node, keys)
 
 
-def test_a_revert_that_cannot_reload_sshd_leaves_it_its_keys_and_can_be_run_again(nodes, keys, tmp_path):
+@pytest.mark.parametrize("again", ["now", "after {change} 1"], ids=["by hand", "when the time is up"])
+def test_a_revert_that_cannot_reload_sshd_leaves_it_its_keys_and_can_be_run_again(nodes, keys, tmp_path, again):
     node = nodes["sshd"]
     node.die_before_the_proof(tmp_path, "--tags=ssh_mfa")
+    change = node.sh(f"cat {GUARD}/armed/id")
     node.sh("echo 'Tpyo yes' >> /etc/ssh/sshd_config")
     failed = node.host.run(f"sh {GUARD}/revert.sh now")
     assert (failed.rc, "run this again" in failed.stderr) == (1, True)
+    # The timer looks once a second. Each try takes the keys away for a moment, just when the operator needs them.
+    time.sleep(3)
+    assert node.on_disk(f"{GUARD}/reverting/log").read_text().count("Tpyo") == 1
+    assert node.can(f"systemctl is-active gpusec-guard-{change}")
     assert keys.run(node, "ann", "ann", "sudo -n id -un") == "root"
-    assert "Tpyo" in node.sh(f"cat {GUARD}/reverting/log")
-    node.sh(f"sed -i /Tpyo/d /etc/ssh/sshd_config; sh {GUARD}/revert.sh now")
+    node.sh("sed -i /Tpyo/d /etc/ssh/sshd_config")
+    assert node.sh(f"sh {GUARD}/revert.sh {again.format(change=change)}") == "The change is undone."
     assert_everyone_gets_in(node, keys)
+    node.wait_until(f"! systemctl is-active gpusec-guard-{change}")
