@@ -112,6 +112,7 @@ def test_the_packages_own_service_is_refused_once_it_is_enabled_though_it_is_sto
     node.sh("systemctl unmask prometheus-node-exporter && systemctl enable prometheus-node-exporter")
     refused = node.try_to("harden", ONLY)
     node.sh("systemctl disable prometheus-node-exporter && systemctl mask prometheus-node-exporter")
+    assert "could take port 9100" in refused.findings(node.name)["telemetry.exporter"]["observed"]
     assert "prometheus-node-exporter.service would take port 9100 at the next boot" in said(refused)
 
 

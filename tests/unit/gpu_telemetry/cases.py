@@ -33,6 +33,19 @@ def timer(state):
     return lambda s: s.also_answer("systemctl", f"is-active {paths.TIMER}", f"echo {state}")
 
 
+def enable_an_exporter(host, unit, arguments):
+    host.put(
+        f"/usr/lib/systemd/system/{unit}",
+        "[Service]\nEnvironmentFile=/etc/default/x\nExecStart=/opt/node_exporter $ARGS",
+    )
+    host.put("/etc/default/x", f'ARGS="{arguments}"')
+    host.put(systemd.boot_link(unit))
+
+
+def another_would_listen(place):
+    return lambda s: enable_an_exporter(s, "node_exporter.service", f"--web.listen-address={place}")
+
+
 def add(site):
     site.put(paths.SETTINGS, json.dumps({"schema_version": 1, **collector_settings(site.policy)}))
     site.put(paths.WEB_CONFIG, json.dumps({"tls_server_config": exporter.server_config([])}))
@@ -64,6 +77,8 @@ CASES = [
     ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, "ca.pem", "other.pem")),
     ("telemetry.exporter", "fail", lambda s: s.edit(paths.WEB_CONFIG, '"min_', '"client_ca": "inline", "min_')),
     ("telemetry.exporter", "fail", lambda s: s.edit("/proc/net/tcp", "0100007F:238C", "00000000:238C")),
+    *[("telemetry.exporter", "fail", another_would_listen(place)) for place in (":9100", "127.0.0.1:9100")],
+    *[("telemetry.exporter", "pass", another_would_listen(place)) for place in (":9101", "192.0.2.1:9100")],
     ("telemetry.exporter", "pending", serves([*ARGUMENTS, "--collector.cpu"])),
     ("telemetry.exporter", "unknown", lambda s: s.put(paths.WEB_CONFIG, "tls_server_config:")),
 ]

@@ -19,7 +19,6 @@ from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu import 
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.gpu.modes import set_nvidia_modes
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.host import Unreadable
 from ansible_collections.gpusec.hardening.plugins.module_utils._core.programs import install_program
-from ansible_collections.gpusec.hardening.plugins.module_utils._core.systemd import boot_link
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._ansible.role import own_settings
 from ansible_collections.gpusec.hardening.plugins.plugin_utils._areas.gpu_telemetry import policy as telemetry
 from support.fakes import (
@@ -32,6 +31,7 @@ from support.fakes import (
     problems,
     role_run,
 )
+from unit.gpu_telemetry.cases import enable_an_exporter
 
 PYTHON = sys.executable
 QUERY = capture("h100")["cmd"]["query.xml"]
@@ -305,15 +305,6 @@ def test_nothing_is_installed_or_masked_over_the_sites_own_exporter(host, port, 
     with pytest.raises(Refused, match=words):
         enforce.apply(run, {"remove": False, "address": "", "port": port})
     assert run.changes == []
-
-
-def enable_an_exporter(host, unit, arguments):
-    host.put(
-        f"/usr/lib/systemd/system/{unit}",
-        "[Service]\nEnvironmentFile=/etc/default/x\nExecStart=/opt/node_exporter $ARGS",
-    )
-    host.put("/etc/default/x", f'ARGS="{arguments}"')
-    host.put(boot_link(unit))
 
 
 @pytest.mark.parametrize("unit", ["prometheus-node-exporter.service", "node_exporter.service"])

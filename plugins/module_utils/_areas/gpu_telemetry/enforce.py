@@ -37,19 +37,18 @@ def _web_config_option(version: tuple[int, ...]) -> str:
 
 def _refuse_a_taken_port(host: Host, settings: dict[str, Any]) -> None:
     def clashes(address: str, port: int) -> bool:
-        overlaps = not settings["address"] or address in (settings["address"], "", "0.0.0.0", "::")
-        return overlaps and port == settings["port"]
+        return exporter.overlaps(settings["address"], address) and port == settings["port"]
 
     process = exporter.daemon(host)
     own = process.open_files() if process else set()
     for each in tcp_sockets(host):
         if each.is_listening and clashes(each.address, each.port) and f"socket:[{each.inode}]" not in own:
             raise Refused(f"Another program listens on port {each.port}. Set gpu_telemetry_port to a free one.")
-    for unit, address, port in exporter.others_at_boot(host):
-        if clashes(address, port):
+    for other in exporter.others_at_boot(host):
+        if clashes(other["address"], other["port"]):
             raise Refused(
-                f"{unit} would take port {port} at the next boot. "
-                f"Run `systemctl disable {unit}`, or set gpu_telemetry_port to a free one."
+                f"{other['unit']} would take port {other['port']} at the next boot. "
+                f"Run `systemctl disable {other['unit']}`, or set gpu_telemetry_port to a free one."
             )
 
 

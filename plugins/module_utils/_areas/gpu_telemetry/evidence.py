@@ -13,6 +13,12 @@ class Collector(TypedDict):
     unread: list[str]
 
 
+class Listener(TypedDict):
+    unit: str
+    address: str
+    port: int
+
+
 class Exporter(TypedDict, total=False):
     is_running: bool
     is_current: bool
@@ -21,6 +27,7 @@ class Exporter(TypedDict, total=False):
     addresses: list[str]
     server: dict[str, Any]
     other_settings: list[str]
+    others_at_boot: list[Listener]
 
 
 class Telemetry(TypedDict, total=False):

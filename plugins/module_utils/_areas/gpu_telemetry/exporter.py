@@ -12,9 +12,11 @@ from ..._core.host import Host
 from ..._core.processes import NAME_LENGTH, Process, list_processes
 from ..._core.tls import paths as tls
 from . import paths
+from .evidence import Listener
 
 PROGRAMS = ("prometheus-node-exporter", "node_exporter", "node-exporter")
 DEFAULT_LISTENER = ("", "9100")
+EVERYWHERE = {"", "0.0.0.0", "::"}
 
 
 def environment(arguments: list[str]) -> str:
@@ -42,11 +44,16 @@ def is_current(host: Host, process: Process) -> bool:
     return host.read(paths.EXPORTER_ARGUMENTS) == environment(process.arguments())
 
 
-def others_at_boot(host: Host) -> Iterator[tuple[str, str, int]]:
-    """The unit, address and port of each other node_exporter that the next boot starts, whether or not it runs now."""
+def overlaps(own_address: str, address: str) -> bool:
+    return own_address in EVERYWHERE or address in (own_address, *EVERYWHERE)
+
+
+def others_at_boot(host: Host) -> Iterator[Listener]:
+    """Of each other node_exporter that the next boot starts, whether or not it runs now."""
     for unit in host.names(posixpath.dirname(systemd.boot_link(paths.EXPORTER))) or ():
         is_other = unit != paths.EXPORTER and re.search("node.?exporter", unit)
         command = systemd.start_command(host, unit) if is_other else None
         if command and posixpath.basename(command.expanded[0]) in PROGRAMS:
             given = re.findall(r"--web\.listen-address[= ]\[?(\S*?)\]?:(\d+)(?!\S)", " ".join(command.expanded))
-            yield from ((unit, address, int(port)) for address, port in given or [DEFAULT_LISTENER])
+            for address, port in given or [DEFAULT_LISTENER]:
+                yield {"unit": unit, "address": address, "port": int(port)}

@@ -52,6 +52,7 @@ def _exporter(host: Host) -> Exporter:
         "server": {name: value for name, value in server.items() if name in SETTINGS} if uses_config else {},
         # By name alone, since one can hold a key.
         "other_settings": sorted(server.keys() - SETTINGS),
+        "others_at_boot": attempt(lambda: list(exporter.others_at_boot(host))),
     }
 
 

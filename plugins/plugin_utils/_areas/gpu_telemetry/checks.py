@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from ....module_utils._areas.gpu_telemetry.evidence import Evidence
-from ....module_utils._areas.gpu_telemetry.exporter import server_config
+from ....module_utils._areas.gpu_telemetry.exporter import EVERYWHERE, overlaps, server_config
 from ....module_utils._core.text import some
-from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Verdict, check, failed, passed, pending
+from ..._judge.base import DRIVER, REMOTE_API, NotApplicable, Policy, Verdict, check, failed, passed, pending, unknown
 from .policy import collector_settings
 
 MISSED_RUNS = 3
-EVERYWHERE = {"", "0.0.0.0", "::"}
 
 
 @check(
@@ -50,7 +49,7 @@ def collector(probes: Evidence, policy: Policy) -> Verdict:
     REMOTE_API,
     expected="The collection's node_exporter listens, and asks each client for a certificate from the site's CA.",
     why="The metrics show who uses which GPU, and which driver and firmware to attack.",
-    remedy="Set gpu_telemetry_enabled and run harden.",
+    remedy="Set gpu_telemetry_enabled and run harden. If another exporter's unit is named, disable it.",
     controls=("NIST SI-4", "NIST SC-8", "HIPAA 164.312(e)(1)"),
     site_variable="gpu_telemetry_enabled",
 )
@@ -76,4 +75,9 @@ def exporter(probes: Evidence, policy: Policy) -> Verdict:
         return failed(f"it does not listen on port {policy['gpu_telemetry_port']} alone")
     if not set(found["addresses"]) <= (EVERYWHERE if address in EVERYWHERE else {address}):
         return failed(f"it listens on {some(found['addresses'])}, which is not as gpu_telemetry_address says")
+    if "others_at_boot" not in found:
+        return unknown("this evidence was collected before the audit looked for other exporters; audit the host again")
+    for other in found["others_at_boot"]:
+        if other["port"] in found["ports"] and overlaps(address, other["address"]):
+            return failed(f"{other['unit']} is enabled, and could take port {other['port']} at the next boot")
     return passed(f"port {found['ports'][0]} is open to {some(scrapers) or 'any certificate of the CA'}")
