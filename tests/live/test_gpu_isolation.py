@@ -47,6 +47,29 @@ def test_strict_leaves_the_sites_own_gpu_settings_alone_until_it_is_told(new_nod
     assert not node.can_open("student", "/dev/nvidia0")
 
 
+def test_undo_gives_the_gpus_their_earlier_modes_once_the_host_is_idle(new_node):
+    node = new_node(gpu="h100")
+    wanted = {"ecc": "disabled", "mig": "enabled", "compute_mode": "exclusive_process"}
+    modes = "nvidia-smi -q -x | grep -E '<((current|pending)_(ecc|mig)|compute_mode)>'"
+    before = node.sh(modes)
+    node.run("harden", ONLY_GPUS, **{f"gpu_isolation_{mode}": value for mode, value in wanted.items()})
+    node.lab.reboot()
+    # The stand-in forgets at a reboot, where a GPU would bring its pending ECC mode into force.
+    node.sh("sed -i 's/_ecc>Enabled/_ecc>Disabled/' /run/replay/query.xml")
+    hardened = node.sh(modes)
+    assert not set(hardened.splitlines()) & set(before.splitlines())
+
+    hold(node, "/dev/nvidia0")
+    assert "waits: set mig to disabled" in said(node.run("undo", gpusec_undo="gpu_isolation"))
+    assert node.sh(modes) == hardened
+    node.sh("systemctl stop job")
+    assert "it takes effect at the next reboot" in said(node.run("undo", gpusec_undo="gpu_isolation"))
+    assert node.sh(modes) == before.replace("<current_ecc>Enabled", "<current_ecc>Disabled")
+    node.lab.reboot()
+    assert "gpu_isolation: undone" in said(node.run("undo", gpusec_undo="gpu_isolation"))
+    assert (node.sh(modes), node.can("ls /etc/systemd/system/gpusec-*")) == (before, False)
+
+
 def test_ecc_is_pending_until_a_reboot(new_node):
     node = new_node(gpu="h100")
     node.sh("nvidia-smi -q -x | sed 's/_ecc>Enabled/_ecc>Disabled/' > /tmp/q && mv /tmp/q /run/replay/query.xml")

@@ -3,7 +3,7 @@
 import pytest
 from support import roll_outs
 from support.nodes import said
-from support.roll_outs import Upgrade, boot_id, defer_docker, outcomes, powered, states
+from support.roll_outs import RollOut, Upgrade, boot_id, defer_docker, outcomes, powered, states
 
 from lab.plays import play
 
@@ -47,6 +47,22 @@ def test_a_failed_canary_stops_its_batch_and_a_second_run_finishes(new_node):
     assert [node for node in nodes[1:] if node.can("test -e /etc/drained")] == [spared]
     assert "container job is running" in outcomes(done)[last.name][1]
     assert last.sh("docker inspect --format '{{.State.Pid}}' job") == job
+
+
+def test_a_rolling_harden_drains_a_batch_together_and_ends_no_job(new_node):
+    nodes = canary, *batch = [new_node() for _each in range(3)]
+    jobs = [node.start_job() for node in batch]
+    rolling = RollOut("harden", "all", "--tags=docker_hardening", gpusec_drain=True, gpusec_drain_batch=2, **SITE)
+    rolling.wait_for(lambda: all(node.can("test -e /etc/drained") for node in batch), "both drains")
+    assert (canary.can("test -e /etc/drained"), canary.can("grep -q icc /etc/docker/daemon.json")) == (False, True)
+    for node, job in zip(batch, jobs):
+        assert node.sh("docker inspect --format '{{.State.Pid}}' job") == job
+        assert not node.can("grep -q icc /etc/docker/daemon.json")
+        node.sh("docker rm --force job")
+    done = rolling.finish()
+    assert (done.status, [each for each, _why in outcomes(done, "drains.json").values()]) == (0, ["hardened"] * 3)
+    assert [done.statuses(node.name)["docker.icc"] for node in nodes] == ["pass"] * 3
+    assert not any(node.can("test -e /etc/drained") for node in nodes)
 
 
 def test_a_node_that_does_not_come_back_stops_this_roll_out_and_the_next(new_node):
