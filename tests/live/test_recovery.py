@@ -125,3 +125,35 @@ def test_a_revert_that_cannot_reload_sshd_leaves_it_its_keys_and_can_be_run_agai
     assert node.sh(f"sh {GUARD}/revert.sh {again.format(change=change)}") == "The change is undone."
     assert_everyone_gets_in(node, keys)
     node.wait_until(f"! systemctl is-active gpusec-guard-{change}")
+
+
+@pytest.mark.parametrize("overlaps", [False, True], ids=["apart", "overlapping"])
+def test_an_edit_that_is_made_while_a_change_is_armed_is_not_lost(nodes, keys, tmp_path, overlaps):
+    node, config = nodes["sshd"], "/etc/ssh/sshd_config"
+    # Above the stock Include, so that the role adds its own.
+    node.sh(f"cp -a {config} /root/stock; sed -i '1i PasswordAuthentication yes' {config}; systemctl reload ssh")
+    before = node.sh(f"cat {config}")
+    node.die_before_the_proof(tmp_path, "--tags=ssh_mfa")
+    node.sh(f"sed -i '{'1' if overlaps else '$'}a DenyUsers ci' {config}")
+    if not overlaps:
+        # The first try fails, so the second meets a file that is merged already.
+        node.sh(f"echo 'Tpyo yes' >> {config}; ! sh {GUARD}/revert.sh now; sed -i /Tpyo/d {config}")
+    told = node.sh(f"sh {GUARD}/revert.sh now")
+    assert_everyone_gets_in(node, keys)
+    if overlaps:
+        assert node.sh(f"cat {config}") == before
+        assert "DenyUsers ci" in node.sh(f"cat {told.split()[-1]}")
+    else:
+        assert (node.sh(f"cat {config}"), told) == (f"{before}\nDenyUsers ci", "The change is undone.")
+    node.sh(f"mv /root/stock {config}; systemctl reload ssh")
+
+
+def test_the_console_steps_leave_sshd_running_while_its_configuration_is_broken(nodes, keys):
+    node = nodes["sshd"]
+    node.run(alone("ssh_mfa"))
+    node.write("/root/steps", (REPOSITORY / "docs/locked-out.md").read_text().split("```sh\n")[1].split("```")[0])
+    node.sh("echo 'Tpyo yes' >> /etc/ssh/sshd_config")
+    assert "Tpyo" in node.sh("! sh /root/steps 2>&1")
+    assert keys.run(node, "ann", "ann") == "ann"
+    node.sh("sed -i /Tpyo/d /etc/ssh/sshd_config; systemctl stop ssh; rm -rf /run/sshd; sh /root/steps")
+    assert_everyone_gets_in(node, keys)

@@ -171,7 +171,7 @@ class Guarded:
             file.flush()
             os.fsync(file.fileno())
 
-    def _save(self, path: str) -> None:
+    def _save(self, path: str, written: str | None = None) -> None:
         if not self._begin(path):
             return
         real = os.path.realpath(self.host.path(path))
@@ -182,6 +182,9 @@ class Guarded:
         copy = self.host.path(f"{paths.ARMED}/saved/{name}")
         with open(real, "rb") as file:
             replace_file(copy, file.read(), info.st_mode & 0o7777, (info.st_uid, info.st_gid), label_of=real)
+        # Each file of the collection's own has its name in the path, and goes back whole.
+        if written is not None and "gpusec" not in path:
+            replace_file(f"{copy}.written", written.encode(errors="surrogateescape"), 0o600)
         self._journal(shlex.join(["restore", name, real]))
 
     def require_proof(self) -> None:
@@ -204,7 +207,7 @@ class Guarded:
         mode = int(self.run.files[path]["mode"], 8) if path in self.run.files else mode
         if not Enforcement(self.host, check_mode=True).write(path, content, mode):
             return False
-        self._save(path)
+        self._save(path, content)
         if show:
             self.run.show(path, shown_as(self.host.read(path) or ""), shown_as(content))
         return self.run.write(path, content, mode, show=False)
