@@ -202,6 +202,23 @@ def test_a_sites_allow_list_is_heeded_whether_or_not_sshd_has_read_it(new_node, 
     assert (done.status, cause in said(done), access_files(node), node.can_become_root()) == (2, True, before, True)
 
 
+def test_the_roster_outranks_a_drop_in_that_is_read_first_once_no_job_can_depend_on_that(new_node, keys):
+    node = new_node()
+    node.variables = roster(keys)
+    node.run("harden", ACCESS)
+    node.sh("echo ann:secret | chpasswd; cp /usr/bin/sleep /opt/mpirun; systemd-run --unit job /opt/mpirun 9000")
+    exception = "Match User ann\n  PasswordAuthentication yes\n  AuthenticationMethods password\n"
+    node.write("/etc/ssh/sshd_config.d/00-cis.conf", exception)
+    node.sh("systemctl reload ssh")
+    waiting = node.run("harden", ACCESS, gpusec_disruption="never")
+    assert "deferred: put the roster's logins ahead of /etc/ssh/sshd_config.d/00-cis.conf" in said(waiting)
+    assert keys.run(node, "ann", None, password="secret") == "ann"
+    node.sh("systemctl stop job")
+    assert node.run("harden", ACCESS).statuses(node.name)["ssh.password_auth"] == "pass"
+    assert (keys.run(node, "ann", None, password="secret"), keys.run(node, "ann", "ann")) == (None, "ann")
+    assert changed(node.run("harden", ACCESS)) == 0
+
+
 def test_a_revert_that_fails_stops_every_later_role_keeps_its_saved_files_and_is_finished_at_boot(new_node, keys):
     node = new_node()
     node.run("harden", "--tags=ssh_mfa", **roster(keys))

@@ -1,8 +1,8 @@
 ---
 # With no roster, only the algorithms are set. With one, the task also fills /etc/ssh/gpusec with each account's keys
 # and principals, the authorities and a revocation list (ssh-keygen -k). It shares that list with `offboard`, as it does
-# 00-gpusec-denials.conf, which names the list and keeps leavers out. If sshd_config does not begin by including the
-# drop-ins, it gets a line that does. sshd is reloaded, and all is undone unless a fresh login can become root.
+# 00-gpusec-denials.conf, which names the list and keeps leavers out. If sshd reads any setting before these drop-ins,
+# sshd_config gets a first line that includes them. sshd is reloaded, and all is undone unless a fresh login can become root.
 - name: Configure sshd, and prove a fresh login
   gpusec.hardening.ssh_mfa:
     packages:

@@ -10,6 +10,7 @@ from ..._core.access.entry import ANYWHERE
 from ..._core.access.offboarded import Offboarded
 from ..._core.access.pam import has_u2f
 from ..._core.guard.transaction import Guarded
+from ..._core.host import Host
 from ..._core.networks import covers
 from ..._core.processes import list_processes
 from ..._core.ssh import admission, algorithms, config, denials, keys, logins, paths
@@ -72,9 +73,20 @@ def _fill_folder(guard: Guarded, folder: str, files: dict[str, str]) -> None:
             guard.write(f"{folder}/{name}", text, 0o644, shown_as=keys.without_commands)
 
 
+def has_parallel_work(host: Host) -> bool:
+    return any(each.name in PARALLEL_WORK for each in list_processes(host))
+
+
+def _may_lead(guard: Guarded, sshd: Sshd) -> bool:
+    """A drop-in that is read before the roster's may make the exception by which jobs reach this node."""
+    ahead = sshd.drop_ins_ahead()
+    is_risky = ahead and guard.host.exists(paths.LOGINS) and has_parallel_work(guard.host)
+    return not is_risky or guard.run.may_disrupt(f"put the roster's logins ahead of {some(ahead)}", CHECKS)
+
+
 def _policy_for_now(guard: Guarded, sshd: Sshd, policy: dict[str, Any]) -> dict[str, Any] | None:
     """The policy, less what would stop a job's SSH between nodes. None if that is the whole roster."""
-    if not any(each.name in PARALLEL_WORK for each in list_processes(guard.host)):
+    if not has_parallel_work(guard.host):
         return policy
     networks, is_hostbased = policy["ssh_mfa_cluster_networks"], policy["ssh_mfa_cluster_hostbased"]
     if not logins.is_in_force(sshd.settings(STRANGER, "127.0.0.1")):
@@ -125,6 +137,7 @@ def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None
     accounts = Offboarded.read(guard.host).admitted(request["accounts"], run.note) if request["accounts"] else []
     if request["accounts"] and (accepted := foresight.vet(run, sshd, accounts, request)):
         run.note("warning", request["step"], f"as ssh_mfa_accept_shut_out allows, the roster will {accepted}")
+    may_lead = _may_lead(guard, sshd)
     changed = _set_algorithms(guard, sshd, policy["ssh_mfa_modern_algorithms"], policy["gpusec_profile"] == "strict")
     if request["accounts"]:
         changed = _set_logins(guard, sshd, request, accounts) or changed
@@ -133,7 +146,7 @@ def _enforce(guard: Guarded, sshd: ManagedSshd, request: dict[str, Any]) -> None
             why = f"it does not read {sshd.config_path}, so stop it or configure it yourself"
             run.note("left_out", f"apply the roster to {name}", why)
     if changed or any(map(guard.host.exists, (paths.ALGORITHMS, paths.LOGINS))):
-        changed = sshd.include_drop_ins(guard) or changed
+        changed = sshd.include_drop_ins(guard, must_lead=may_lead) or changed
         # Somebody else's unread edit is no reason for a reload of ours.
         if changed or any(map(paths.is_ours, sshd.unread_files())):
             sshd.bring_into_force(guard)

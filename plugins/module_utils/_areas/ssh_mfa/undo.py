@@ -6,13 +6,12 @@ from ..._core.access.offboarded import Offboarded
 from ..._core.clock import wait_until
 from ..._core.enforcement import Refused
 from ..._core.host import Host
-from ..._core.processes import list_processes
 from ..._core.ssh import denials, paths
 from ..._core.ssh.reloading import INCLUDE, ManagedSshd
 from ..._core.undo import ways_in
 from ..._core.undo.undoing import Role, Undoing, Waits
 from . import console
-from .enforce import PARALLEL_WORK
+from .enforce import has_parallel_work
 
 # The steps by hand of release 0.1.0 left the last of these.
 DROP_INS = (paths.LOGINS, paths.ALGORITHMS, paths.LOGINS.replace(".conf", ".off"))
@@ -44,7 +43,7 @@ def _give_sshd_back(undo: Undoing, sshd: ManagedSshd) -> None:
         if paths.FOLDER in each.value and not paths.is_ours(each.file):
             raise Refused(f"{each.file} line {each.line} names a file in {paths.FOLDER}, which would go. Change that.")
     has_logins = host.exists(paths.LOGINS)
-    may_cut_jobs = has_logins and any(each.name in PARALLEL_WORK for each in list_processes(host))
+    may_cut_jobs = has_logins and has_parallel_work(host)
     if may_cut_jobs and not undo.run.may_disrupt("end the roster's logins, by which jobs may reach other nodes"):
         raise Waits
     if has_logins and (own := denials.sites_own_list(sshd)):

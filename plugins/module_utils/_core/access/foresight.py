@@ -115,7 +115,7 @@ def vet(run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any])
         refusals.append(str(refusal))
     keeps_authorities = host.read(paths.AUTHORITIES) == logins.authorities_file(request["authorities"])
     try:
-        if not (is_hardened and keeps_authorities and _is_in_force(host, accounts, rules)):
+        if sshd.drop_ins_ahead() or not (is_hardened and keeps_authorities and _is_in_force(host, accounts, rules)):
             accepted = shut_out.vet(sshd, accounts, request, _barred_by_name(host, accounts, request))
     except Refused as refusal:
         refusals.append(str(refusal))

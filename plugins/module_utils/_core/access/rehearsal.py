@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import fnmatch
-import glob
 import os
 import shlex
 import tempfile
@@ -132,14 +130,12 @@ class Rehearsal(Host):
         # The roster's files hold no key that this list will.
         self.draft(paths.REVOCATION_LIST, "")
         ours, lines = self.draft(paths.LOGINS, login_rules), (self.read(sshd.config_path) or "").split("\n")
-        if include := sshd.include_of_drop_ins():
-            # File by file, so that ours keeps its place among the site's.
-            files = [
-                ours if path == paths.LOGINS else path
-                for pattern in config.patterns_of(include.value)
-                for path in sorted({*glob.glob(pattern), *fnmatch.filter([paths.LOGINS], pattern)})
+        if (include := sshd.include_of_drop_ins()) and not sshd.drop_ins_ahead():
+            # File by file, so that the draft takes the place of ours.
+            files = config.included(sshd.host, include.value, also=paths.LOGINS)
+            lines[include.line - 1 : include.line] = [
+                f'Include "{ours if path == paths.LOGINS else path}"' for path in files
             ]
-            lines[include.line - 1 : include.line] = [f'Include "{path}"' for path in files]
         else:
             lines.insert(0, f"Include {ours}")
         self.draft(sshd.config_path, "\n".join(lines), 0o600)

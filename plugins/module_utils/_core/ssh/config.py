@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import glob
 import os
 import re
@@ -47,11 +48,13 @@ def patterns_of(include: str) -> list[str]:
     return [os.path.join("/etc/ssh", quoted or bare) for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', include)]
 
 
-def _included(host: Host, value: str) -> list[str]:
-    patterns = patterns_of(value)
-    return [
-        "/" + os.path.relpath(path, host.root) for pattern in patterns for path in sorted(glob.glob(host.path(pattern)))
-    ]
+def included(host: Host, value: str, also: str = "") -> list[str]:
+    """The files of an Include, in order. `also` is one that may not exist yet."""
+    files = []
+    for pattern in patterns_of(value):
+        found = {"/" + os.path.relpath(path, host.root) for path in glob.glob(host.path(pattern))}
+        files += sorted({*found, *fnmatch.filter([also] if also else [], pattern)})
+    return files
 
 
 def read(host: Host, path: str, outer: str | None = None, depth: int = 0) -> list[Directive]:
@@ -67,5 +70,5 @@ def read(host: Host, path: str, outer: str | None = None, depth: int = 0) -> lis
             match = " ".join([each for each in (outer, parts[2]) if each and each.lower() != "all"]) or parts[2]
         directives.append(Directive(keyword, parts[2], match, path, number))
         if keyword == "include":
-            directives += [each for file in _included(host, parts[2]) for each in read(host, file, match, depth + 1)]
+            directives += [each for file in included(host, parts[2]) for each in read(host, file, match, depth + 1)]
     return directives

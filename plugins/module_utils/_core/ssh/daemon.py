@@ -6,6 +6,7 @@ import copy
 import fnmatch
 import functools
 import getopt
+import itertools
 import re
 import tempfile
 from collections.abc import Callable
@@ -185,3 +186,11 @@ class Sshd:
         first = next(iter(self.directives()), None)
         patterns = config.patterns_of(first.value) if first and first.keyword == "include" else []
         return first if any(fnmatch.fnmatch(paths.LOGINS, each) for each in patterns) else None
+
+    def drop_ins_ahead(self) -> list[str]:
+        """The site's files that this Include reads before ours, such as 00-cis.conf."""
+        include = self.include_of_drop_ins()
+        files = config.included(self.host, include.value, also=paths.LOGINS) if include else []
+        ahead = itertools.takewhile(lambda path: path != paths.LOGINS, files)
+        # No Include of ours can get ahead of a file that it matches.
+        return [path for path in ahead if not fnmatch.fnmatch(path, paths.DROP_INS) and config.read(self.host, path)]

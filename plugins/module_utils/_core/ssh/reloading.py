@@ -61,8 +61,8 @@ class ManagedSshd(Sshd):
             f'else echo "$said"; cp -an {KEPT_KEYS}/. {paths.FOLDER}; failed=1; fi'
         )
 
-    def include_drop_ins(self, guard: Guarded) -> bool:
-        if self.include_of_drop_ins():
+    def include_drop_ins(self, guard: Guarded, must_lead: bool = False) -> bool:
+        if self.include_of_drop_ins() and not (must_lead and self.drop_ins_ahead()):
             return False
         guard.run.show(self.config_path, "", INCLUDE)
         return guard.write(self.config_path, INCLUDE + (self.host.read(self.config_path) or ""), show=False)
