@@ -133,6 +133,14 @@ def test_a_leaver_is_not_drafted_and_a_sleeper_is_no_admin():
     assert "have no entry: backup." in texts["group_vars/all/roster.yml"]
 
 
+def test_an_account_with_the_break_glass_name_is_drafted_once():
+    roster = settings(drafted({"a": {"accounts": {"breakglass": account(1001), "ann": account(1002)}}}), "roster", True)
+    assert ([each["name"] for each in roster["gpusec_people"][1:]], roster["gpusec_break_glass"]["name"]) == (
+        ["ann"],
+        "breakglass",
+    )
+
+
 def test_the_firewall_keeps_every_port_of_sshd_open():
     network = settings(drafted({"a": {"ssh_ports": [22]}, "b": {"ssh_ports": [2222]}}), "network", True)
     assert (network["host_firewall_admin_ports"], network["host_firewall_inbound"][0]["ports"]) == (

@@ -11,6 +11,7 @@ from ..._policy import roster
 from .sighting import Account, Sighting
 
 MOST_KEYS = 8
+BREAK_GLASS = "breakglass"
 
 
 def _keys(name: str, where: list[Sighting], only_tokens: bool) -> list[str]:
@@ -68,7 +69,7 @@ def draft(seen: Mapping[str, Sighting]) -> dict[str, Any]:
     for host, sighting in seen.items():
         for name, account in sighting.accounts.items():
             can_log_in = account.is_active or name in sighting.keys or (account.is_person and account.has_password)
-            if name in logins or name in kept_out or account.is_kept_out or not can_log_in:
+            if name in (*logins, BREAK_GLASS) or name in kept_out or account.is_kept_out or not can_log_in:
                 continue
             if account.is_person and not account.is_local:
                 members[name] = account
@@ -83,6 +84,7 @@ def draft(seen: Mapping[str, Sighting]) -> dict[str, Any]:
         # Hosts that were set up by hand give one number to different people.
         "people": [each if uids[each["uid"]] == 1 else {**each, "uid": None} for each in people],
         "services": [_service(name, seen) for name in logins],
+        "break_glass": BREAK_GLASS,
         "groups": groups,
         "other_groups": sorted(
             {name for each in members.values() for name in each.directory_groups} - set(dict(groups))
