@@ -27,6 +27,9 @@ releases:
           PIN, password hash or token. Put the hosts' keys in ``known_hosts``, and
           remove ``host_key_checking = false`` and ``StrictHostKeyChecking=no``. Under
           AWX, commit them as ``ssh_known_hosts`` at the root of the project.
+        - A drop-in of sshd's whose name sorts before ``00-gpusec`` no longer overrides
+          the roster. Declare an exception that you made there in ``gpusec_service_accounts``
+          or ``ssh_mfa_cluster_networks``.
         - A playbook whose pattern, limit or inventory leaves it with no host fails,
           and says why. If you import one for a group that can be empty, import it
           only where that group has hosts.
@@ -179,8 +182,8 @@ releases:
           unit.
         - The checks ``network.listeners`` and ``network.exposed_apis`` are ``unknown``
           on a node whose NodePorts are not in iptables.
-        - The commands that undo ``ssh_mfa`` and ``gpu_access`` keep the admins' way
-          in and the revocations.
+        - The guard's rollback keeps an edit that was made to ``sshd_config`` or a PAM
+          file while it was armed.
         - The recovery command that ``harden`` printed after an interrupted run, ``revert.sh
           boot``, locked every account out. The script is now safe in every mode,
           and the next ``harden`` replaces it on each host. Until then, do not run
@@ -192,8 +195,6 @@ releases:
           is not in ``/boot``. They took the newest.'
         - '`gpusec_report_only` with a CVE looks at a finding''s whole list of CVEs,
           and keeps a host whose bulletin is only partly in the table.'
-        - access.root_equivalents - it is ``unknown`` when sudo gives no answer for
-          an account.
         - access.sudo, log_shipping, auditd_policy - sudo-rs is understood, and its
           use is recorded.
         - audit - ``container.all_gpus`` sees ``nvidia.com/gpu=all``, and an image

@@ -37,6 +37,7 @@ def test_every_link_leads_to_a_file_and_its_heading():
 def test_every_message_of_the_troubleshooting_page_is_one_that_the_code_has():
     trees = (ast.parse(path.read_text()) for path in REPOSITORY.glob("plugins/**/*.py"))
     texts = [node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    texts.append((REPOSITORY / "roles/gpusec/templates/guard-revert.sh.j2").read_text())
     code = "\n".join(each for each in texts if isinstance(each, str))
     cells = re.findall(r"(?m)^\| (`.*?`) \|", (REPOSITORY / "docs/troubleshooting.md").read_text())
     messages = [message for cell in cells for message in cell.split("`")[1::2]]
