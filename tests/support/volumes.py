@@ -163,6 +163,8 @@ class Machine(Node):
         spared = []
         while step := self.do(operation, volumes, {"spared": spared}, **variables).killed:
             spared.append(step)
+            # A re-encryption outlives the kill. A key that is tried just as it rewrites the slots is refused.
+            self.wait_until("! systemctl list-units --no-legend 'gpusec-reencrypt-*' | grep -q .")
             yield step
 
     def follow_manual(self, word, name, device, mount=""):
