@@ -219,6 +219,33 @@ def test_the_roster_outranks_a_drop_in_that_is_read_first_once_no_job_can_depend
     assert changed(node.run("harden", ACCESS)) == 0
 
 
+def test_while_the_roster_waits_behind_a_drop_in_the_admins_must_get_past_that(new_node, keys):
+    node = new_node()
+    node.variables = roster(keys)
+    node.run("harden", ACCESS)
+    node.sh("cp /usr/bin/sleep /opt/mpirun; systemd-run --unit job /opt/mpirun 9000")
+    node.write("/etc/ssh/sshd_config.d/00-cis.conf", "Match User bob\n  PubkeyAuthentication no\n")
+    node.sh("systemctl reload ssh")
+    successor = [{"name": "bob", "role": "admin", "ssh_keys": [keys.token("bob")]}]
+    refused = node.try_to("harden", ACCESS, gpusec_people=successor, gpusec_disruption="never")
+    assert "no login was changed: under it no admin can log in and use sudo (bob:" in said(refused)
+    assert keys.run(node, "ann", "ann", "sudo -n id -un") == "root"
+
+
+def test_somebody_at_work_who_gets_in_by_a_drop_in_is_not_shut_out_unasked(new_node, keys):
+    node = new_node()
+    node.variables = roster(keys)
+    node.run("harden", ACCESS)
+    node.sh("useradd --create-home ci; echo ci:secret | chpasswd; systemd-run --uid ci sleep 9000")
+    exception = "Match User ci\n  PasswordAuthentication yes\n  AuthenticationMethods password\n"
+    node.write("/etc/ssh/sshd_config.d/00-cis.conf", exception)
+    node.sh("systemctl reload ssh")
+    assert "shut out ci" in said(node.try_to("harden", ACCESS))
+    assert keys.run(node, "ci", None, password="secret") == "ci"
+    node.run("harden", ACCESS, ssh_mfa_accept_shut_out=["ci"])
+    assert keys.run(node, "ci", None, password="secret") is None
+
+
 def test_a_revert_that_fails_stops_every_later_role_keeps_its_saved_files_and_is_finished_at_boot(new_node, keys):
     node = new_node()
     node.run("harden", "--tags=ssh_mfa", **roster(keys))

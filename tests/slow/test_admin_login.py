@@ -52,18 +52,14 @@ CASES = [
     (sshd("DenyUsers ann@10.99.0.0/16"), True),
     (sshd('AllowGroups lab "gpu-admin x"'), False),
     (sshd("DenyGroups gpu-*"), False),
+    (sshd(f"Match User ann Address {CONTROLLER} LocalPort 22\\nPubkeyAuthentication no"), False),
+    (sshd("Match Group gpu-admin\\nAuthenticationMethods publickey,publickey"), False),
     (sshd("Match User ann\\nForceCommand /bin/true"), False),
     (sshd("Match User ann\\nChrootDirectory /srv"), False),
+    (sshd("Match User ann\\nPubkeyAcceptedAlgorithms sk-ecdsa-sha2-nistp256@openssh.com"), False),
 ]
 # `harden` puts these right.
-MENDED = [
-    "chmod 666 /etc/ssh/gpusec/keys/ann",
-    "rm /etc/ssh/gpusec/keys/ann",
-    "chage --lastday 1 --maxdays 90 ann",
-    sshd(f"Match User ann Address {CONTROLLER} LocalPort 22\\nPubkeyAuthentication no"),
-    sshd("Match Group gpu-admin\\nAuthenticationMethods publickey,publickey"),
-    sshd("Match User ann\\nPubkeyAcceptedAlgorithms sk-ecdsa-sha2-nistp256@openssh.com"),
-]
+MENDED = ["chmod 666 /etc/ssh/gpusec/keys/ann", "rm /etc/ssh/gpusec/keys/ann", "chage --lastday 1 --maxdays 90 ann"]
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -108,7 +104,7 @@ def test_the_preflight_agrees_with_a_real_login(node, keys, change, gets_in):
 
 @pytest.mark.parametrize("change", MENDED)
 def test_what_the_roster_owns_fails_the_audit_and_is_put_right(node, keys, change):
-    node.sh(f"{change}; systemctl reload ssh")
+    node.sh(change)
     assert (becomes_root(node, keys), node.audit()["access.admin_login"]) == (False, "fail")
     node.run(alone("gpu_access", "ssh_mfa", preflight=True))
     assert becomes_root(node, keys)

@@ -44,7 +44,12 @@ def rules_for(run: Enforcement, sshd: Sshd, accounts: Roster, policy: dict[str, 
 
 
 def _require_entry(
-    run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any], login_rules: str | None
+    run: Enforcement,
+    sshd: Sshd,
+    accounts: Roster,
+    request: dict[str, Any],
+    login_rules: str | None,
+    must_lead: bool = True,
 ) -> None:
     wanted, offboarded = request["entrants"], Offboarded.read(sshd.host)
     wanted = {**wanted, "admins": [name for name in wanted["admins"] if name not in offboarded.people]}
@@ -56,7 +61,7 @@ def _require_entry(
             entrants = [each for each in entrants if not silence or local.find(sshd.host, each["name"])]
             stage.draft_accounts(entrants, fitting.vetted_rules(run, accounts))
         if login_rules:
-            stage.draft_logins(sshd, entrants, logins.authorities_file(request["authorities"]), login_rules)
+            stage.draft_logins(sshd, entrants, logins.authorities_file(request["authorities"]), login_rules, must_lead)
         # Otherwise it is asked once the accounts are made, which is still before any login changes.
         found = entry.problems(entry.Entrance(staged_sshd, wanted).survey()) if stage.is_possible() else []
     if found and silence:
@@ -108,14 +113,17 @@ def vet(run: Enforcement, sshd: Sshd, accounts: Roster, request: dict[str, Any])
             _require_entry(run, sshd, accounts, request, None)
         return ""
     rules = rules_for(run, sshd, accounts, request["policy"])
-    refusals, accepted = [], ""
+    refusals, accepted, is_behind = [], "", bool(sshd.drop_ins_ahead())
     try:
         _require_entry(run, sshd, accounts, request, rules)
+        # On a busy host, a roster that is there already changes while it stays behind the site's drop-ins.
+        if is_behind and host.exists(paths.LOGINS):
+            _require_entry(run, sshd, accounts, request, rules, must_lead=False)
     except Refused as refusal:
         refusals.append(str(refusal))
     keeps_authorities = host.read(paths.AUTHORITIES) == logins.authorities_file(request["authorities"])
     try:
-        if sshd.drop_ins_ahead() or not (is_hardened and keeps_authorities and _is_in_force(host, accounts, rules)):
+        if is_behind or not (is_hardened and keeps_authorities and _is_in_force(host, accounts, rules)):
             accepted = shut_out.vet(sshd, accounts, request, _barred_by_name(host, accounts, request))
     except Refused as refusal:
         refusals.append(str(refusal))

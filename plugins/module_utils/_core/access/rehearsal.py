@@ -121,7 +121,7 @@ class Rehearsal(Host):
             self.drafts[folder] = draft
             self.mounted.append(folder)
 
-    def draft_logins(self, sshd: Sshd, entrants: Roster, authorities: str, login_rules: str) -> None:
+    def draft_logins(self, sshd: Sshd, entrants: Roster, authorities: str, login_rules: str, must_lead: bool) -> None:
         """What ssh_mfa will have done for these."""
         for account in entrants:
             self.draft(f"{paths.KEYS}/{account['name']}", logins.key_file(account))
@@ -130,7 +130,7 @@ class Rehearsal(Host):
         # The roster's files hold no key that this list will.
         self.draft(paths.REVOCATION_LIST, "")
         ours, lines = self.draft(paths.LOGINS, login_rules), (self.read(sshd.config_path) or "").split("\n")
-        if (include := sshd.include_of_drop_ins()) and not sshd.drop_ins_ahead():
+        if (include := sshd.include_of_drop_ins()) and not (must_lead and sshd.drop_ins_ahead()):
             # File by file, so that the draft takes the place of ours.
             files = config.included(sshd.host, include.value, also=paths.LOGINS)
             lines[include.line - 1 : include.line] = [

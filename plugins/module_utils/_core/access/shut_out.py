@@ -51,7 +51,8 @@ class _Change:
         self.declared = {each["fingerprint"] for each in request["authorities"]}
         self.now = sshd.settings(STRANGER, ANYWHERE)
         self.shadow = local.shadow(self.host)
-        self.is_first = not logins.is_in_force(self.now)
+        # Behind a drop-in of the site's, the roster may not be what decides a login yet.
+        self.is_first = not logins.is_in_force(self.now) or bool(sshd.drop_ins_ahead())
 
     def ended_sources(self) -> list[str]:
         """Those that the site's own configuration names, and that count now. What the policy gave, it may take."""
